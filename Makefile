@@ -1,0 +1,73 @@
+PYTHON ?= python3
+# cuda where an NVIDIA GPU answers, else cpu.
+EXTRA ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo cuda || echo cpu)
+# Passed on to the server or to pytest: make demo ARGS="--port 9000"
+ARGS ?=
+
+UV := .tools/bin/uv
+INPUTS := pyproject.toml $(wildcard requirements/*.txt)
+INSTALL := $(UV) pip install --overrides requirements/overrides.txt --constraints requirements/$(EXTRA).txt
+PRODUCT := .venv/.installed-$(EXTRA)
+
+.PHONY: install demo serve test test-quick test-real test-install lint pins libnuma
+.NOTPARALLEL:
+
+install: $(PRODUCT)
+
+demo: $(PRODUCT)
+	.venv/bin/cosmos-gateway serve --demo $(ARGS)
+
+serve: $(PRODUCT)
+	.venv/bin/cosmos-gateway serve $(ARGS)
+
+test: test-quick test-real
+
+test-quick: .venv-quick/.installed
+	.venv-quick/bin/pytest tests --ignore tests/real --ignore tests/install $(ARGS)
+
+test-real: .venv/.tests-installed
+	.venv/bin/pytest tests/real $(ARGS)
+
+test-install: .venv-quick/.installed
+	.venv-quick/bin/pytest tests/install $(ARGS)
+
+lint: .venv-quick/.installed
+	.venv-quick/bin/ruff check .
+	.venv-quick/bin/ruff format --check .
+	.venv-quick/bin/mypy
+	.venv-quick/bin/lint-imports
+
+# Rewrites the pins of indirect dependencies after a change to pyproject.toml.
+pins: $(UV)
+	for extra in cpu cuda; do \
+	  $(UV) pip compile --quiet pyproject.toml --extra $$extra --group test --group lint --python-version 3.11 \
+	    --overrides requirements/overrides.txt --no-annotate --custom-compile-command "make pins" \
+	    --output-file requirements/$$extra.txt || exit 1; \
+	done
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv==0.13.15
+
+# The two builds of vLLM share a folder, so a change of extra starts from an empty environment.
+# Without bytecode, every process that imports vLLM spends most of a minute compiling it.
+$(PRODUCT): $(INPUTS) | $(UV) $(if $(filter cpu,$(EXTRA)),libnuma)
+	test -e $@ || $(UV) venv --quiet --clear .venv
+	$(INSTALL) --python .venv --compile-bytecode --editable '.[$(EXTRA)]'
+	touch $@
+
+.venv/.tests-installed: $(PRODUCT)
+	$(INSTALL) --python .venv --group test
+	touch $@
+
+# The base install alone, which shows that the quick tests and the gateway need no torch.
+.venv-quick/.installed: $(INPUTS) | $(UV)
+	$(UV) venv --quiet --allow-existing .venv-quick
+	$(INSTALL) --python .venv-quick --compile-bytecode --editable . --group test --group lint
+	touch $@
+
+# vLLM's CPU kernels link against this system library. If it stays missing, the server says so at start.
+libnuma:
+	@$(PYTHON) -c 'import ctypes; ctypes.CDLL("libnuma.so.1")' 2>/dev/null \
+	  || { test "$$(id -u)" = 0 && apt-get update -qq && apt-get install -y -qq libnuma1; } \
+	  || echo "libnuma is missing. Install it with: sudo apt-get install libnuma1"
