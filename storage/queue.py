@@ -1,0 +1,80 @@
+"""The durable queue: one per model, carrying job ids. The only module that knows DBOS."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat
+
+# These are stored with every queued job. Changing one strands the jobs of earlier releases.
+APPLICATION = "cosmos-gateway"
+APPLICATION_VERSION = "1"
+WORKFLOW = "render"
+
+POLL_SECONDS = 0.05
+
+
+def _queue_name(model: str) -> str:
+    return f"render:{model}"
+
+
+def migrate(engine: sa.Engine) -> None:
+    DBOS.migrate(engine.url.render_as_string(hide_password=False))
+
+
+def _client(engine: sa.Engine) -> DBOSClient:
+    return DBOSClient(
+        system_database_engine=engine,
+        application_name=APPLICATION,
+        serializer=DBOSPortableJSONSerializer(),
+        retry_connection_errors=False,
+    )
+
+
+class Producer:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._client = _client(engine)
+
+    def enqueue(self, transaction: sa.Connection, model: str, job_id: str, priority: int) -> None:
+        """Lower priorities run first."""
+        self._client.enqueue_in_transaction(
+            transaction,
+            {
+                "workflow_name": WORKFLOW,
+                "queue_name": _queue_name(model),
+                "workflow_id": job_id,
+                "app_version": APPLICATION_VERSION,
+                "priority": priority,
+                "serialization_type": WorkflowSerializationFormat.PORTABLE,
+            },
+            job_id,
+        )
+
+
+def consume(engine: sa.Engine, model: str, handle: Callable[[str], None]) -> None:
+    """Call `handle` with one job id at a time, from a background thread, for the life of the process.
+
+    A call that never returns is made again by the next process that consumes this model's queue.
+    """
+    DBOS(
+        config={
+            "name": APPLICATION,
+            "application_version": APPLICATION_VERSION,
+            # A data folder has one worker a model, and DBOS recovers its own id's work at launch.
+            "executor_id": f"local:{model}",
+            "system_database_url": engine.url.render_as_string(hide_password=False),
+            "system_database_engine": engine,
+            "serializer": DBOSPortableJSONSerializer(),
+            "enable_otlp": False,
+            "log_level": "WARNING",
+        }
+    )
+
+    # The job record counts crashes, since DBOS cannot tell one from an orderly stop.
+    @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None, serialization_type=WorkflowSerializationFormat.PORTABLE)
+    def render(job_id: str) -> None:
+        handle(job_id)
+
+    DBOS.listen_queues([_queue_name(model)])
+    # Registered before launch, so that the first poll already sees it.
+    _client(engine).register_queue(_queue_name(model), worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
+    DBOS.launch()
