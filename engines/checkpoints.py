@@ -1,0 +1,74 @@
+"""Reads a checkpoint's small files from a folder or the hub, before any weights are fetched."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import httpx
+import huggingface_hub
+from huggingface_hub import errors as hub_errors
+
+from engines.errors import StartFailed
+
+
+def read_config(model: str, filename: str) -> dict[str, Any] | None:
+    """The parsed JSON file, or None if the checkpoint exists and has no such file."""
+    path = Path(model, filename) if Path(model).is_dir() else _download(model, filename)
+    if path is None or not path.is_file():
+        return None
+    try:
+        config = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise StartFailed(f"Cannot read {filename} of {model}: {error}.") from error
+    if not isinstance(config, dict):
+        raise StartFailed(f"{filename} of {model} is not a JSON object.")
+    return config
+
+
+def is_refused(repository: str) -> bool:
+    """Whether the hub denies access. Being offline is not a refusal: the files may be cached."""
+    try:
+        huggingface_hub.auth_check(repository)
+    except (OSError, httpx.HTTPError) as error:
+        return _is_denial(error)
+    return False
+
+
+def how_to_log_in(repository: str) -> str:
+    return (
+        f"Accept its licence at https://huggingface.co/{repository}, then set HF_TOKEN to a token from "
+        "https://huggingface.co/settings/tokens or run `hf auth login`."
+    )
+
+
+def _download(model: str, filename: str) -> Path | None:
+    try:
+        return Path(huggingface_hub.hf_hub_download(model, filename))
+    except hub_errors.RemoteEntryNotFoundError:
+        return None
+    except hub_errors.HFValidationError as error:
+        raise StartFailed(f"{model} is not a folder, nor a hub id such as owner/name.") from error
+    except (OSError, httpx.HTTPError) as error:
+        raise StartFailed(_explain(model, error)) from error
+
+
+def _explain(model: str, error: Exception) -> str:
+    if isinstance(error, hub_errors.GatedRepoError):
+        return f"{model} is a gated model. {how_to_log_in(model)}"
+    if isinstance(error, hub_errors.RepositoryNotFoundError):
+        return (
+            f"{model} is not a folder, and the hub has no such model. Check the name. "
+            "For a private model, set HF_TOKEN or run `hf auth login`."
+        )
+    if _is_denial(error):
+        return f"The hub denied access to {model}, which may be gated. {how_to_log_in(model)}"
+    return f"{model} is not a folder or in the cache, and the hub did not deliver it: {error}"
+
+
+def _is_denial(error: BaseException | None) -> bool:
+    # The hub client wraps a plain 403 in its "cannot connect" error.
+    while error is not None:
+        if isinstance(error, hub_errors.HfHubHTTPError):
+            return error.response.status_code in (401, 403)
+        error = error.__cause__
+    return False

@@ -1,0 +1,58 @@
+"""What a Cosmos3 checkpoint renders by default, told from its own config."""
+
+from dataclasses import dataclass
+
+from engines.checkpoints import how_to_log_in, is_refused, read_config
+from engines.errors import StartFailed
+
+GUARDRAIL_REPOSITORY = "nvidia/Cosmos-1.0-Guardrail"
+
+# The VAE's grid: sides are multiples of 16, and lengths are 4k+1 frames.
+SIDE_STEP = 16
+FRAME_STEP = 4
+
+
+@dataclass(frozen=True)
+class Defaults:
+    size: tuple[int, int]
+    num_inference_steps: int
+    guidance_scale: float
+    flow_shift: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    video: Defaults
+    image: Defaults
+    num_frames: int = 189
+    fps: float = 24.0
+    distilled_steps: int | None = None
+    """Set for a distilled checkpoint, which has a fixed schedule and no guidance."""
+
+
+STANDARD = Profile(video=Defaults((1280, 720), 35, 6.0, 10.0), image=Defaults((1024, 1024), 50, 7.0, 3.0))
+EDGE = Profile(video=Defaults((832, 480), 35, 5.0, 3.0), image=Defaults((640, 640), 50, 7.0, 3.0))
+
+
+def read_profile(model: str) -> Profile:
+    index = read_config(model, "model_index.json") or {}
+    if not str(index.get("_class_name")).startswith("Cosmos3"):
+        raise StartFailed(
+            f"{model} cannot be the generator: it has no model_index.json that names a Cosmos3 pipeline. "
+            "Pass a Cosmos3 checkpoint in Diffusers layout to --generator, or `none`."
+        )
+    transformer = read_config(model, "transformer/config.json") or {}
+    scheduler = read_config(model, "scheduler/scheduler_config.json") or {}
+    base = EDGE if transformer.get("backbone_type") == "cosmos3_edge_nemotron_dense" else STANDARD
+    if scheduler.get("_class_name") != "FlowMatchEulerDiscreteScheduler":
+        return base
+    schedule = (scheduler.get("fixed_step_sampler_config") or {}).get("t_list") or []
+    return Profile(base.video, base.image, distilled_steps=len(schedule))
+
+
+def require_guardrail_access() -> None:
+    if is_refused(GUARDRAIL_REPOSITORY):
+        raise StartFailed(
+            f"The guardrails need the gated model {GUARDRAIL_REPOSITORY}. "
+            f"{how_to_log_in(GUARDRAIL_REPOSITORY)} To run without them, pass --guardrails off."
+        )

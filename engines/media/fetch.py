@@ -1,0 +1,123 @@
+"""Turns a media URL into bytes, within what the operator allows."""
+
+import asyncio
+import base64
+import socket
+from collections.abc import Collection
+from contextlib import aclosing
+from pathlib import Path
+from urllib.parse import unquote, unquote_to_bytes
+
+import httpx
+
+from engines.media.addresses import is_public
+from engines.media.errors import BadMedia
+
+TIMEOUT_SECONDS = 120
+MAX_REDIRECTS = 5
+
+
+class Fetcher:
+    def __init__(self, *, max_bytes: int, allowed_hosts: Collection[str], allowed_path: Path | None) -> None:
+        self._max_bytes = max_bytes
+        self._allowed_hosts = {host.lower().strip("[]") for host in allowed_hosts}
+        self._allowed_path = allowed_path.resolve() if allowed_path else None
+        self._tls = httpx.create_ssl_context()
+
+    async def fetch(self, url: str) -> bytes:
+        scheme = url[:8].partition(":")[0].lower()
+        if scheme == "data":
+            return await asyncio.to_thread(_decode_data_url, url)
+        if scheme == "file":
+            return await asyncio.to_thread(self._read_file, url)
+        try:
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                return await self._download(httpx.URL(url))
+        except TimeoutError:
+            raise BadMedia(f"the download took over {TIMEOUT_SECONDS} s. Send it as a data: URL.") from None
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError) as error:
+            cause = str(error) or type(error).__name__
+            raise BadMedia(f"the URL could not be fetched ({cause}). Check it, or use a data: URL.") from error
+
+    def _read_file(self, url: str) -> bytes:
+        if self._allowed_path is None:
+            raise BadMedia("file: URLs are off. Use a data: URL, or start the server with --allowed-local-media-path.")
+        try:
+            path = Path(unquote(url[len("file:") :].removeprefix("//localhost").removeprefix("//"))).resolve()
+            if not path.is_relative_to(self._allowed_path):
+                raise BadMedia("the file is outside --allowed-local-media-path. Move it, or use a data: URL.")
+            if not path.is_file():
+                raise BadMedia("the server has no such file. Check the path.")
+            self._check_size(path.stat().st_size)
+            return path.read_bytes()
+        except (OSError, ValueError, RuntimeError) as error:
+            raise BadMedia(f"the file cannot be read ({error}). Check the path.") from error
+
+    async def _download(self, url: httpx.URL) -> bytes:
+        for _ in range(MAX_REDIRECTS + 1):
+            async with (
+                httpx.AsyncClient(verify=self._tls, timeout=None) as client,
+                aclosing(await self._open(client, url)) as response,
+            ):
+                if not response.has_redirect_location:
+                    return await self._read_body(response)
+                url = url.join(response.headers["location"])
+        raise BadMedia(f"the URL redirects more than {MAX_REDIRECTS} times. Send the final URL.")
+
+    async def _open(self, client: httpx.AsyncClient, url: httpx.URL) -> httpx.Response:
+        """Connect to an address that was checked, so that a second DNS answer cannot differ."""
+
+        async def send(address: str) -> httpx.Response:
+            request = client.build_request(
+                "GET",
+                url.copy_with(host=address),
+                headers={"Host": url.netloc.decode(), "User-Agent": "cosmos-gateway"},
+                extensions={"sni_hostname": url.raw_host.decode()},
+            )
+            return await client.send(request, stream=True)
+
+        *others, last = await self._checked_addresses(url)
+        for address in others:
+            try:
+                return await send(address)
+            except httpx.ConnectError:
+                continue
+        return await send(last)
+
+    async def _checked_addresses(self, url: httpx.URL) -> list[str]:
+        if url.scheme not in ("http", "https") or not url.host:
+            raise BadMedia("this is not a media URL. Use data:, http://, https:// or file://.")
+        found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
+        addresses = [str(entry[4][0]) for entry in found]
+        if url.host not in self._allowed_hosts and not all(map(is_public, addresses)):
+            raise BadMedia(
+                f"{url.host} is not a public address. Use a data: URL, or start the server with "
+                f"--allowed-media-host {url.host}."
+            )
+        return addresses
+
+    async def _read_body(self, response: httpx.Response) -> bytes:
+        if not response.is_success:
+            raise BadMedia(f"the URL answered HTTP {response.status_code}. Check it, or use a data: URL.")
+        body = bytearray()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            self._check_size(len(body))
+        return bytes(body)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise BadMedia(f"the file is over max_request_bytes ({self._max_bytes:,}). Send a smaller one.")
+
+
+def _decode_data_url(url: str) -> bytes:
+    header, _, payload = url.partition(",")
+    content = unquote_to_bytes(payload)
+    if not header.lower().endswith(";base64"):
+        return content
+    # Wrapped lines, missing padding and the URL-safe alphabet all have one meaning.
+    compact = b"".join(content.split()).rstrip(b"=")
+    try:
+        return base64.b64decode(compact + b"=" * (-len(compact) % 4), altchars=b"-_", validate=True)
+    except ValueError as error:
+        raise BadMedia("the data: URL is not valid base64. Use data:<type>;base64,<content>.") from error

@@ -1,0 +1,67 @@
+"""Sets up the processes that engines run in."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+OWNER_VARIABLE = "_COSMOS_GATEWAY_OWNER_PID"
+
+
+def prepare_environment(*, on_gpu: bool, scratch: Path) -> None:
+    """Call before importing an engine. What the operator has set wins."""
+    defaults = {
+        "VLLM_NO_USAGE_STATS": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        # The engines' own sockets stay on this host.
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        # Importing vllm_omni creates this folder.
+        "VLLM_OMNI_SERVER_STORAGE__PATH": str(scratch / "vllm-omni"),
+    }
+    if not on_gpu:
+        defaults |= {
+            "VLLM_CPU_KVCACHE_SPACE": "1",
+            "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+            # Lets the model run in the engine core's process, which saves starting another.
+            "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+            # Even in eager mode vLLM compiles its sampler on first use, which is slow and needs a C++ compiler.
+            "TORCH_COMPILE_DISABLE": "1",
+        }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    # Forking a process that has threads can deadlock.
+    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"
+    # An `app` or `engines` folder in the working directory must not shadow ours in child processes.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    claim_child_processes()
+
+
+def claim_child_processes() -> None:
+    """Engine processes started from here on end when this process does."""
+    os.environ[OWNER_VARIABLE] = str(os.getpid())
+
+
+def on_engine_process_start() -> None:
+    """A vLLM plugin, run in each of its processes. It leaves a vLLM that we did not start alone."""
+    if OWNER_VARIABLE not in os.environ:
+        return
+    owner = int(os.environ[OWNER_VARIABLE])
+    if owner != os.getpid():
+        threading.Thread(target=_exit_with, args=(owner,), name="owner-watch", daemon=True).start()
+
+    from engines.reasoner.vllm_hooks import count_unsplit_images
+
+    count_unsplit_images()
+
+
+def _exit_with(owner: int) -> None:
+    """vLLM's engine core would outlive a killed gateway and keep its memory."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(owner)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    os._exit(1)
