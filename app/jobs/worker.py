@@ -1,0 +1,106 @@
+"""The worker process: loads one generator and renders its queue until the gateway hangs up."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from app.jobs.runner import JobRunner
+from app.logs import configure_logging
+from app.supervision.worker import STOP_SECONDS, WorkerReport, WorkerSpec
+from engines.generator.interface import Generator, GeneratorSpec
+from engines.processes import claim_child_processes
+from storage import database, queue
+from storage.blobs import BlobStore
+from storage.data_dir import DataDir
+from storage.jobs import JobStore
+
+logger = logging.getLogger("app.jobs.worker")
+
+HEALTH_CHECK_SECONDS = 0.25
+
+
+def main(load_generator: Callable[[GeneratorSpec], Generator]) -> NoReturn:
+    configure_logging()
+    claim_child_processes()
+    gateway = socket.socket(fileno=int(sys.argv[1]))
+    gateway.set_inheritable(False)
+    spec = WorkerSpec.model_validate_json(gateway.makefile().readline())
+    serving, stop = threading.Event(), threading.Event()
+    threading.Thread(target=_watch_gateway, args=(gateway, serving, stop), daemon=True).start()
+    try:
+        generator = load_generator(spec.generator)
+        serving.set()
+        # A service manager signals every process at once, and that is no crash.
+        signal.signal(signal.SIGTERM, lambda *_: stop.set())
+        asyncio.run(_serve(spec, generator, gateway, stop))
+        generator.shutdown()
+    except Exception as error:
+        logger.exception("The worker for %s is stopping on an error", spec.model)
+        _report(gateway, str(error) or type(error).__name__)
+    _exit()
+
+
+async def _serve(spec: WorkerSpec, generator: Generator, gateway: socket.socket, stop: threading.Event) -> None:
+    data_dir = DataDir(spec.data_dir)
+    engine = database.connect(data_dir.database)
+    runner = JobRunner(generator, JobStore(engine), BlobStore(data_dir.blobs), data_dir.scratch)
+    loop = asyncio.get_running_loop()
+    handed_over: asyncio.Queue[tuple[str, threading.Event]] = asyncio.Queue()
+
+    def handle(job_id: str) -> None:
+        # Returning tells the queue that the job is over. If this process ends first, the next one gets it.
+        over = threading.Event()
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(handed_over.put_nowait, (job_id, over))
+        over.wait()
+
+    async def run_jobs() -> None:
+        while True:
+            job_id, over = await handed_over.get()
+            await runner.run(job_id)
+            over.set()
+
+    await asyncio.to_thread(queue.consume, engine, spec.model, handle)
+    _report(gateway, None)
+    work = asyncio.create_task(run_jobs())
+    while not (stop.is_set() or work.done()) and (runner.busy or await generator.is_alive()):
+        await asyncio.wait([work], timeout=HEALTH_CHECK_SECONDS)
+    work.cancel()
+    with suppress(asyncio.CancelledError):
+        await work
+
+
+def _report(gateway: socket.socket, error: str | None) -> None:
+    with suppress(OSError):
+        gateway.sendall(WorkerReport(error=error).model_dump_json().encode() + b"\n")
+
+
+def _watch_gateway(gateway: socket.socket, serving: threading.Event, stop: threading.Event) -> None:
+    with suppress(OSError):
+        gateway.recv(1)
+    stop.set()
+    threading.Timer(STOP_SECONDS if serving.is_set() else 0, _exit).start()
+
+
+def _exit() -> NoReturn:
+    """The queue's and the engine's threads never end by themselves."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
+
+
+def _load_omni(spec: GeneratorSpec) -> Generator:
+    from engines.generator.omni_engine import OmniGenerator
+
+    return OmniGenerator(spec)
+
+
+if __name__ == "__main__":
+    main(_load_omni)

@@ -1,0 +1,62 @@
+"""Field types that take values as people and forms write them."""
+
+import json
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from engines.generator.profile import SIDE_STEP
+
+MAX_SIDE = 4096
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, but got {json.dumps(value)}.")
+    return value
+
+
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _parse_json_text(value: Any) -> Any:
+    """A form can only carry an object as text."""
+    if not isinstance(value, str):
+        return value
+    try:
+        parsed = json.loads(value)
+        json.dumps(parsed, ensure_ascii=False).encode()  # Fails on half a surrogate pair.
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f'is not valid JSON ({error}). Write it like {{"key": "value"}}.') from error
+    return parsed
+
+
+def _parse_size(value: Any) -> tuple[int, int] | None:
+    text = str(value).strip().lower()
+    if text == "auto":
+        return None
+    match = re.fullmatch(r"(\d{1,9})\s*[x*\N{MULTIPLICATION SIGN}]\s*(\d{1,9})", text)
+    if match is None:
+        raise ValueError(f"should be WIDTHxHEIGHT, such as 1280x720, but got {text[:40]!r}.")
+    width, height = int(match[1]), int(match[2])
+    if min(width, height) < SIDE_STEP or max(width, height) > MAX_SIDE:
+        raise ValueError(f"each side should be from {SIDE_STEP} to {MAX_SIDE}, but got {width}x{height}.")
+    return width, height
+
+
+Numeric = BeforeValidator(_not_boolean)
+LowerCase = BeforeValidator(_lower_case)
+JsonText = BeforeValidator(_parse_json_text)
+
+Count = Annotated[int, Field(ge=1, le=2**31), Numeric]
+Positive = Annotated[float, Field(gt=0, le=2**31), Numeric]
+Side = Annotated[int, Field(ge=SIDE_STEP, le=MAX_SIDE), Numeric]
+Seed = Annotated[int, Field(ge=-(2**63), lt=2**63), Numeric]
+Steps = Annotated[int, Field(ge=1, le=200), Numeric]
+Size = Annotated[
+    tuple[int, int] | None,
+    BeforeValidator(_parse_size),
+    WithJsonSchema({"type": "string", "examples": ["1280x720", "auto"]}),
+]

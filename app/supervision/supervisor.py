@@ -1,0 +1,83 @@
+"""Starts an engine, and starts it again when it dies."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Generic, Literal, Protocol, TypeVar
+
+from app.catalog import ServedModel
+from app.errors import not_ready
+from engines.errors import StartFailed
+
+logger = logging.getLogger(__name__)
+
+CHECK_SECONDS = 0.25
+FIRST_BACKOFF_SECONDS = 1
+LONGEST_BACKOFF_SECONDS = 60
+
+State = Literal["loading", "ready", "restarting"]
+
+
+class Process(Protocol):
+    def is_alive(self) -> bool: ...
+
+    def shutdown(self) -> None: ...
+
+
+Engine = TypeVar("Engine", bound=Process)
+
+
+class Supervisor(Generic[Engine]):
+    def __init__(self, model: ServedModel, start: Callable[[], Awaitable[Engine]]) -> None:
+        self.model = model
+        self.loaded_once = asyncio.Event()
+        self._start = start
+        self._engine: Engine | None = None
+
+    @property
+    def engine(self) -> Engine | None:
+        return self._engine if self._engine is not None and self._engine.is_alive() else None
+
+    @property
+    def state(self) -> State:
+        if self.engine is not None:
+            return "ready"
+        return "restarting" if self.loaded_once.is_set() else "loading"
+
+    def require(self) -> Engine:
+        if (engine := self.engine) is None:
+            raise not_ready(f"{self.model.name} is {self.state}. Try again once /v1/health/ready answers 200.")
+        return engine
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        """Raises StartFailed if the first start fails, which is a matter of set-up that retries won't mend."""
+        label = f"{self.model.role} {self.model.name}"
+        backoff = FIRST_BACKOFF_SECONDS
+        while not stopping.is_set():
+            logger.info("Loading the %s", label)
+            try:
+                self._engine = await self._start()
+            except Exception as error:
+                logger.error("The %s did not start", label, exc_info=not isinstance(error, StartFailed))
+                if not self.loaded_once.is_set():
+                    raise StartFailed(f"The {label} did not start: {error}") from error
+                backoff = min(2 * backoff, LONGEST_BACKOFF_SECONDS)
+            else:
+                logger.info("The %s is ready", label)
+                self.loaded_once.set()
+                backoff = FIRST_BACKOFF_SECONDS
+                await self._hold(self._engine)
+            if not stopping.is_set():
+                logger.error("The %s is down. Restarting it in %d s", label, backoff)
+            await asyncio.sleep(backoff)
+
+    async def _hold(self, engine: Engine) -> None:
+        try:
+            while engine.is_alive():  # noqa: ASYNC110  The engines offer no event for this.
+                await asyncio.sleep(CHECK_SECONDS)
+        finally:
+            self._engine = None
+            try:
+                await asyncio.to_thread(engine.shutdown)
+            except Exception:
+                logger.exception("%s did not shut down cleanly", self.model.name)
