@@ -1,7 +1,9 @@
 """Turns pydantic's findings into one error that names the field and the remedy."""
 
+import json
 import reprlib
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -74,6 +76,9 @@ def _path(finding: ErrorDetails, data: Any) -> list[str | int]:
     """The finding's location, less the names that pydantic gives to a union's alternatives."""
     path: list[str | int] = []
     for position, step in enumerate(finding["loc"], start=1):
+        if isinstance(data, str):
+            with suppress(ValueError, RecursionError):
+                data = json.loads(data)  # A form carries an object as text.
         if (isinstance(data, dict) and step in data) or (isinstance(data, list) and step in range(len(data))):
             data = data[step]  # type: ignore[index]
             path.append(step)
