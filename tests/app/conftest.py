@@ -1,0 +1,11 @@
+import pytest
+
+from tests.doubles.launch import gateway_with_doubles
+
+
+@pytest.fixture(scope="session")
+def gateway(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gateway")
+    flags = ["--alias", "sora-2=generator", "--alias", "gpt-4o=acme/reasoner", "--allowed-local-media-path", folder]
+    with gateway_with_doubles(folder, *flags, env={"COSMOS_GATEWAY_MAX_REQUEST_BYTES": "3000000"}) as running:
+        yield running.ready()

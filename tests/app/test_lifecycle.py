@@ -1,0 +1,79 @@
+"""Starting, stopping and being killed, with real processes."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from PIL import Image
+
+from tests.doubles.launch import gateway_with_doubles, renders
+from tests.support.gateway import error_of, eventually, is_gone
+from tests.support.media import data_url, decoded, saved
+
+
+def test_the_server_answers_and_queues_while_engines_load(tmp_path):
+    for hold in ("hold-reasoner", "hold-generator"):
+        (tmp_path / hold).touch()
+    with gateway_with_doubles(tmp_path) as gateway:
+        assert gateway.http.get("/health").status_code == 200
+        assert "acme/reasoner is loading" in error_of(gateway.http.get("/v1/health/ready"), 503)["message"]
+        assert error_of(gateway.chat(), 503)["code"] == "model_not_ready"
+        assert len(gateway.sdk.models.list().data) == 2
+        job = gateway.submit()
+
+        (tmp_path / "hold-reasoner").unlink()
+        eventually(lambda: gateway.http.get("/v1/health/ready?model=acme/reasoner").status_code == 200)
+        error_of(gateway.http.get("/v1/health/ready"), 503)
+        error_of(gateway.http.get("/v1/health/ready?model=cosmos3"), 503)
+
+        (tmp_path / "hold-generator").unlink()
+        assert gateway.ready().finished(job)["status"] == "completed"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_finished_running_and_queued_jobs_outlive_a_restart(tmp_path, ending):
+    with gateway_with_doubles(tmp_path) as first, ThreadPoolExecutor() as pool:
+        done = first.submit()
+        mp4 = first.content(done)
+        running = first.reaches(first.submit("wait for restart"), "in_progress")
+        queued = first.submit(input_reference=data_url(saved(Image.new("RGB", (64, 48), "blue"))))
+        waiting = pool.submit(first.http.post, "/v1/videos/sync", json={"prompt": "waited on"})
+        waited_on = eventually(lambda: [video for video in first.sdk.videos.list() if video.prompt == "waited on"])[0]
+        children = first.children()
+        first.process.send_signal(ending)
+        eventually(lambda: all(map(is_gone, children)))
+        if ending == signal.SIGTERM:
+            assert first.process.wait() == 0
+            assert waited_on.id in error_of(waiting.result(), 503)["message"]
+
+    (tmp_path / "restart").touch()
+    with gateway_with_doubles(tmp_path) as second:
+        assert second.content(done) == mp4
+        assert len(decoded(second.content(running))) == 9
+        assert decoded(second.content(queued))[0, 0, 0].tolist() == pytest.approx([0, 0, 255], abs=3)
+        assert second.finished({"id": waited_on.id})["status"] == "completed"
+        assert len(renders(second)) == 5
+
+
+def test_a_job_that_keeps_killing_its_worker_fails_and_the_queue_moves_on(tmp_path):
+    with gateway_with_doubles(tmp_path, "--reasoner", "none") as gateway:
+        fatal, following = gateway.submit("crash"), gateway.submit()
+        assert gateway.finished(fatal)["error"]["code"] == "worker_crashed"
+        assert gateway.finished(following)["status"] == "completed"
+        assert [render["prompt"] for render in renders(gateway)].count("crash") == 3
+        assert "--reasoner" in error_of(gateway.chat(), 404, "model")["message"]
+
+
+def test_an_engine_that_cannot_load_ends_the_server_with_the_cause(tmp_path):
+    (tmp_path / "broken-generator").touch()
+    gateway = gateway_with_doubles(tmp_path)
+    assert gateway.process.wait(30) == 1
+    assert gateway.log.endswith("Error: The generator acme/generator did not start: the weights are damaged\n")
+
+
+def test_a_data_folder_or_port_in_use_is_refused(gateway, tmp_path):
+    same_folder = gateway_with_doubles(tmp_path, "--data-dir", gateway.data_dir)
+    same_port = gateway_with_doubles(tmp_path, "--port", gateway.url.rpartition(":")[2])
+    assert (same_folder.process.wait(30), same_port.process.wait(30)) == (1, 1)
+    assert "Another cosmos-gateway is using" in same_folder.log
+    assert "Pass another --host or --port" in same_port.log

@@ -1,0 +1,97 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from app.deployment import GeneratorPlan
+from app.jobs.resolve import Resolver
+from app.schemas.generation import ImageBody, VideoBody
+from engines.errors import InvalidInput
+from engines.generator.interface import GeneratorSpec
+from engines.generator.profile import STANDARD
+from engines.validation import validate
+
+
+def resolver(profile=STANDARD):
+    return Resolver(GeneratorPlan("model", GeneratorSpec("model", False, False), profile), 10**9)
+
+
+def video(reference=None, profile=STANDARD, **fields):
+    used = resolver(profile)
+    return used.video(validate(VideoBody, {"prompt": "a"} | fields), reference), " ".join(used.warnings)
+
+
+def test_what_is_not_given_is_the_model_s_default():
+    clip, warnings = video()
+    picture = resolver().image(ImageBody(prompt="a"))
+    assert (clip.num_frames, clip.fps, warnings) == (189, 24, "")
+    assert [(r.size, r.num_inference_steps, r.guidance_scale, r.flow_shift) for r in (clip, picture)] == [
+        ("1280x720", 35, 6, 10),
+        ("1024x1024", 50, 7, 3),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "frames", "warning"),
+    [
+        ({"num_frames": 1}, 1, ""),
+        ({"num_frames": 10}, 13, "10 frames became 13"),
+        ({"seconds": "4"}, 97, "96 frames became 97"),
+        ({"seconds": 0.5, "fps": 10}, 5, ""),
+        ({"seconds": 0.001}, 1, ""),
+        ({"seconds": 8, "num_frames": 193}, 193, ""),
+    ],
+)
+def test_the_length_lands_on_the_model_s_grid(fields, frames, warning):
+    request, warnings = video(**fields)
+    assert (request.num_frames, warnings.partition(":")[0]) == (frames, warning)
+
+
+@pytest.mark.parametrize("size", ["640x480", " 640 X 480 ", "640*480", "640\N{MULTIPLICATION SIGN}480", "650x490"])
+def test_sizes_are_taken_as_typed(size):
+    assert video(size=size)[0].size == "640x480"
+
+
+def test_a_reference_sets_the_shape_unless_a_size_is_given():
+    request, warnings = video(reference=(1080, 1920))
+    assert (request.size, warnings) == ("720x1280", "")
+    request, warnings = video(reference=(1080, 1920), size="640x480")
+    assert request.size == "640x480"
+    assert "cropped" in warnings
+    assert video(reference=(20000, 1))[0].size == "4096x16"
+
+
+def test_zero_is_a_value():
+    request, _ = video(seed=0, guidance_scale=0)
+    assert (request.seed, request.guidance_scale) == (0, 0)
+
+
+def test_a_structured_prompt_may_be_an_object():
+    assert json.loads(video(prompt={"subjects": []})[0].prompt) == {"subjects": []}
+
+
+def test_a_system_prompt_turns_itself_on():
+    assert video(extra_params={"system_prompt": "x"})[0].extra_params["use_system_prompt"] is True
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"negative_prompt": "blur", "guidance_scale": 1}, "negative_prompt"),
+        ({"guidance_scale": 0.5}, "guidance_scale"),
+        ({"extra_params": {"guardrails": True}}, "guardrails"),
+        ({"extra_params": {"system_prompt": "x", "use_system_prompt": False}}, "system_prompt"),
+        ({"prompt": "{}", "extra_params": {"use_duration_template": True}}, "use_duration_template"),
+    ],
+)
+def test_an_option_that_will_have_no_effect_earns_a_warning(fields, named):
+    assert named in video(**fields)[1]
+
+
+def test_a_distilled_model_reports_the_schedule_that_it_really_uses():
+    distilled = replace(STANDARD, distilled_steps=4)
+    request, warnings = video((1280, 720), distilled, num_inference_steps=35, flow_shift=5)
+    assert (request.num_inference_steps, request.guidance_scale) == (4, 1)
+    assert warnings.count("no effect") == 2
+    with pytest.raises(InvalidInput, match="input_reference"):
+        video(profile=distilled)

@@ -1,0 +1,27 @@
+import json
+import sys
+
+from tests.doubles.checkpoints import generator_folder, reasoner_folder
+from tests.support.gateway import ROOT, Gateway
+
+
+def gateway_with_doubles(folder, *flags, env=None):
+    """Serves acme/reasoner and acme/generator, with a real worker, queue, store and encoder."""
+    reasoner_folder(folder / "acme/reasoner")
+    generator_folder(folder / "acme/generator")
+    settings = {
+        "PYTHONPATH": str(ROOT),
+        "COSMOS_GATEWAY_REASONER": "acme/reasoner",
+        "COSMOS_GATEWAY_GENERATOR": "acme/generator",
+        "COSMOS_GATEWAY_GUARDRAILS": "off",
+        "COSMOS_GATEWAY_DEFAULT_VIDEO_SIZE": "64x48",
+        "COSMOS_GATEWAY_DEFAULT_IMAGE_SIZE": "32x32",
+        "COSMOS_GATEWAY_DEFAULT_NUM_FRAMES": "9",
+    }
+    return Gateway(folder, *flags, command=[sys.executable, "-m", "tests.doubles.gateway"], env=settings | (env or {}))
+
+
+def renders(gateway):
+    """Every request that reached the generator, in order."""
+    log = gateway.data_dir.parent / "renders.jsonl"
+    return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []

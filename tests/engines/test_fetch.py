@@ -1,0 +1,82 @@
+import asyncio
+
+import pytest
+
+from engines.media.addresses import is_public
+from engines.media.errors import BadMedia
+from engines.media.fetch import Fetcher
+from tests.support.web import web_server
+
+
+def fetch(url, hosts=(), path=None):
+    return asyncio.run(Fetcher(max_bytes=100, allowed_hosts=hosts, allowed_path=path).fetch(url))
+
+
+@pytest.fixture
+def server():
+    def answer(path):
+        return {
+            "/file": (200, {}, b"content"),
+            "/big": (200, {}, b"x" * 101),
+            "/moved": (302, {"Location": "/file"}, b""),
+            "/loop": (302, {"Location": "/loop"}, b""),
+            "/elsewhere": (302, {"Location": f"http://localhost:{running.server_port}/file"}, b""),
+        }.get(path, (404, {}, b""))
+
+    with web_server(answer) as running:
+        yield running
+
+
+@pytest.mark.parametrize("payload", [";base64,/+8=", ";base64,/+8", ";base64,_-8=", ";base64,/+\r\n8%3D", ",%ff%ef"])
+def test_data_urls_are_taken_as_tools_write_them(payload):
+    assert fetch(f"data:image/png{payload}") == b"\xff\xef"
+
+
+@pytest.mark.parametrize("url", ["data:image/png;base64,@@@", "clip.mp4", "", "ftp:x", "http://", "http://[", "\x00"])
+def test_a_malformed_url_is_refused(url):
+    with pytest.raises(BadMedia, match="data:"):
+        fetch(url)
+
+
+def test_an_allowed_host_is_fetched_through_redirects_under_its_own_name(server):
+    host = f"localhost:{server.server_port}"
+    assert fetch(f"http://{host}/moved", ["LocalHost"]) == b"content"
+    assert server.seen == [("/moved", host), ("/file", host)]
+
+
+def test_a_private_host_is_never_contacted_unless_allowed_even_after_a_redirect(server):
+    with pytest.raises(BadMedia, match=r"--allowed-media-host 127\.0\.0\.1"):
+        fetch(f"{server.url}/file")
+    with pytest.raises(BadMedia, match="--allowed-media-host localhost"):
+        fetch(f"{server.url}/elsewhere", ["127.0.0.1"])
+    assert [path for path, _ in server.seen] == ["/elsewhere"]
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"), [("/nothing", "404"), ("/big", "max_request_bytes"), ("/loop", "redirects")]
+)
+def test_a_failed_download_names_the_cause(server, path, cause):
+    with pytest.raises(BadMedia, match=cause):
+        fetch(server.url + path, ["127.0.0.1"])
+
+
+def test_files_are_read_only_from_the_allowed_folder(tmp_path):
+    allowed = tmp_path / "media"
+    allowed.mkdir()
+    (allowed / "a b").write_bytes(b"content")
+    (tmp_path / "private").write_bytes(b"private")
+    (allowed / "link").symlink_to(tmp_path / "private")
+
+    assert fetch((allowed / "a b").as_uri(), path=allowed) == b"content"
+    for name, folder in (("a b", None), ("../private", allowed), ("link", allowed)):
+        with pytest.raises(BadMedia, match="--allowed-local-media-path"):
+            fetch((allowed / name).as_uri(), path=folder)
+    with pytest.raises(BadMedia, match="no such file"):
+        fetch((allowed / "missing").as_uri(), path=allowed)
+
+
+def test_only_addresses_on_the_open_internet_are_public():
+    private = ["127.0.0.1", "0.0.0.0", "10.1.2.3", "192.168.0.1", "169.254.1.1", "100.64.0.1", "224.0.0.1"]
+    private += ["::1", "::", "fe80::1", "fd00::1", "::ffff:127.0.0.1", "::127.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"]
+    assert not [address for address in private if is_public(address)]
+    assert all(map(is_public, ["93.184.216.34", "2606:2800::1", "64:ff9b::5db8:d822"]))

@@ -1,0 +1,72 @@
+"""Two servers and one bare engine serve this whole tier, because each start takes most of a minute."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from app.settings import DEMO_GENERATOR
+from tests.real.cases import DIRECT_CALLS, SLOW_VIDEO
+from tests.support.gateway import ROOT, Gateway, eventually, is_gone
+
+PATIENCE = 500
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: "successor" in item.fixturenames)
+
+
+def run_module(name, *arguments):
+    subprocess.run([sys.executable, "-m", name, *arguments], cwd=ROOT, check=True, timeout=PATIENCE)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """`cosmos-gateway serve --demo`, as on a machine with no C++ compiler."""
+    with Gateway(tmp_path_factory.mktemp("demo"), "--demo", env={"CXX": "missing"}, patience=PATIENCE) as gateway:
+        yield gateway.ready()
+
+
+@pytest.fixture(scope="session")
+def direct(demo, tmp_path_factory):
+    """What stock AsyncOmni renders from the demo's checkpoint, by case name."""
+    folder = tmp_path_factory.mktemp("direct")
+    run_module("tests.real.direct_omni", demo.data_dir / "models" / DEMO_GENERATOR, folder, json.dumps(DIRECT_CALLS))
+    return {name: np.load(folder / f"{name}.npy") for name in DIRECT_CALLS}
+
+
+@dataclass
+class Succession:
+    gateway: Gateway
+    finished: dict
+    finished_mp4: bytes
+    interrupted: dict
+    queued: dict
+    survivors: list
+
+
+@pytest.fixture(scope="session")
+def successor(demo):
+    """Kills the demo in mid-render, then serves its data folder with a tiny Qwen3-VL. Its users run last."""
+    folder = demo.data_dir.parent
+    run_module("tests.real.tiny_qwen3_vl", folder / "tiny-qwen3-vl")
+    finished = demo.submit(seed=5)
+    finished_mp4 = demo.content(finished)
+    interrupted = demo.reaches(demo.submit(**SLOW_VIDEO | {"num_inference_steps": 60}), "in_progress")
+    queued = demo.submit(seed=5)
+    assert demo.job(interrupted)["status"] == "in_progress"
+    children = demo.children()
+    demo.process.kill()
+    try:
+        eventually(lambda: all(map(is_gone, children)), 20)
+    except AssertionError:
+        for child in (survivors := [child for child in children if not is_gone(child)]):
+            child.kill()
+    else:
+        survivors = []
+    flags = ["--reasoner", "tiny-qwen3-vl", "--max-model-len", "2048", "--generator", DEMO_GENERATOR]
+    with Gateway(folder, *flags, "--guardrails", "off", patience=PATIENCE) as gateway:
+        yield Succession(gateway.ready(), finished, finished_mp4, interrupted, queued, survivors)

@@ -1,0 +1,85 @@
+"""SmolVLM2 on vLLM, through the OpenAI SDK."""
+
+import json
+
+import pytest
+
+from tests.support.gateway import chat_body, error_of, eventually
+from tests.support.media import clip_of, disc, part, saved, text
+from tests.support.requests import abandoned_post
+
+
+def ask(demo, content, **fields):
+    model = demo.sdk.models.list().data[0].id
+    return demo.sdk.chat.completions.create(model=model, **chat_body(content, temperature=0, max_tokens=16) | fields)
+
+
+def answer(reply):
+    return reply.choices[0].message.content.lower()
+
+
+def test_a_stream_says_what_the_whole_reply_says_and_both_count_usage(demo):
+    whole = ask(demo, "What is the capital of France?")
+    *chunks, last = ask(demo, "What is the capital of France?", stream=True, stream_options={"include_usage": True})
+
+    assert "paris" in answer(whole)
+    assert len(chunks) > 2
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks).lower() == answer(whole)
+    assert last.usage.total_tokens == whole.usage.total_tokens > whole.usage.completion_tokens > 0
+
+
+@pytest.mark.parametrize("colour", ["red", "blue"])
+def test_it_sees_a_picture(demo, colour):
+    picture = part("image", saved(disc(colour))) | {"uuid": "the same for both"}
+    assert colour in answer(ask(demo, [picture, text("What color is the circle?")]))
+
+
+def test_it_sees_a_clip_as_at_most_eight_small_frames(demo):
+    clip = clip_of([disc("green", (1280, 720))] * 30, fps=3)
+    reply = ask(demo, [part("video", clip), text("What color is the circle?")], extra_body={"fps": 30})
+    assert "green" in answer(reply)
+    assert reply.usage.prompt_tokens // 77 == 8
+
+
+def test_a_reply_can_be_sent_back_as_it_came(demo):
+    messages = [{"role": "user", "content": "Say hello."}]
+    first = ask(demo, None, messages=messages)
+    messages += [first.choices[0].message.model_dump(), {"role": "user", "content": "Again."}]
+    assert ask(demo, None, messages=messages).usage.prompt_tokens > first.usage.total_tokens
+
+
+def test_sampling_options_take_effect(demo):
+    seeded = [answer(ask(demo, "Tell a story.", temperature=1, seed=seed)) for seed in (1, 1, 2)]
+    assert seeded[0] == seeded[1] != seeded[2]
+    assert "paris" not in answer(ask(demo, "What is the capital of France?", stop="Paris"))
+    reply = ask(demo, "Hello", n=2, temperature=1, logprobs=True, top_logprobs=3)
+    assert [len(choice.logprobs.content[0].top_logprobs) for choice in reply.choices] == [3, 3]
+    schema = {"type": "json_schema", "json_schema": {"name": "verdict", "schema": {"enum": ["up", "down"]}}}
+    assert json.loads(answer(ask(demo, "Hello", response_format=schema))) in ("up", "down")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_aborts_its_request(demo, stream):
+    # Left to run, this takes minutes.
+    body = chat_body("Count.", max_tokens=8000, ignore_eos=True, stream=stream)
+    with abandoned_post(demo, "/v1/chat/completions", body):
+        eventually(lambda: demo.running_chats() == 1)
+    assert eventually(lambda: demo.running_chats() == 0, 15)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        (chat_body("many words " * 9000), "messages"),
+        ({"max_tokens": 99999}, "max_tokens"),
+        ({"max_tokens": 2, "min_tokens": 5}, "min_tokens"),
+        ({"logit_bias": {"99999999": 1}}, "logit_bias"),
+        ({"response_format": {"type": "poem"}}, "response_format.type"),
+        ({"structured_outputs": {"regex": "("}}, "structured_outputs"),
+        ({"continue_final_message": True}, "continue_final_message"),
+    ],
+)
+def test_what_the_engine_refuses_is_a_400_that_names_the_field(demo, fields, param, stream):
+    error_of(demo.http.post("/v1/chat/completions", json=chat_body("Hi", stream=stream) | fields), 400, param)
+    assert demo.running_chats() == 0

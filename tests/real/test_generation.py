@@ -1,0 +1,137 @@
+"""The tiny Cosmos3 on vLLM-Omni, against the same engine called directly."""
+
+import base64
+import io
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.real.cases import KNOBS, REFERENCE, SLOW_VIDEO, VIDEO
+from tests.support.gateway import eventually
+from tests.support.media import assert_plays_everywhere, decoded, disc, frame_rate, saved
+from tests.support.requests import REFERENCE_FORM, multipart
+
+CHANGES = [
+    {"prompt": "a car turns left"},
+    {"negative_prompt": "dark and grainy"},
+    {"width": 112},
+    {"height": 80},
+    {"num_inference_steps": 3},
+    {"guidance_scale": 9.0},
+    {"flow_shift": 1.5},
+    {"seed": 8},
+    {"extra_params": {"use_resolution_template": False}},
+]
+EXTRA_CHANGES = [
+    {"use_system_prompt": True},
+    {"system_prompt": "You draw robots."},
+    {"negative_metadata_mode": "none"},
+    {"max_sequence_length": 12},
+    {"guidance_interval": [0, 500]},
+]
+CHANGES += [{"extra_params": KNOBS["extra_params"] | change} for change in EXTRA_CHANGES]
+VIDEO_CHANGES = [
+    {"num_frames": 13},
+    {"num_frames": None, "seconds": 1},
+    {"fps": 30},
+    {"extra_params": KNOBS["extra_params"] | {"use_duration_template": True}},
+]
+
+
+def pictures(demo, prompt, n=1, **knobs):
+    reply = demo.sdk.images.generate(prompt=prompt, n=n, extra_body=knobs)
+    return [np.asarray(Image.open(io.BytesIO(base64.b64decode(item.b64_json)))) for item in reply.data]
+
+
+def clip(demo, prompt, reference=None, **knobs):
+    upload = {"input_reference": saved(reference)} if reference else {}
+    video = demo.sdk.videos.create(prompt=prompt, extra_body=knobs, **upload)
+    return demo.content({"id": video.id})
+
+
+def luma_psnr(mp4, rendered):
+    """On brightness alone, since 4:2:0 discards most of the colour in noise by design."""
+    difference = (decoded(mp4) - rendered[0] * 255) @ [0.2126, 0.7152, 0.0722]
+    return 10 * np.log10(255**2 / np.mean(difference**2))
+
+
+def test_the_sdk_renders_polls_and_downloads_with_the_demo_s_defaults(demo):
+    video = demo.sdk.videos.create_and_poll(prompt="a robot", model="cosmos3")
+    mp4 = demo.sdk.videos.download_content(video.id).read()
+
+    assert (video.status, video.progress, video.size) == ("completed", 100, "256x144")
+    assert (decoded(mp4).shape, frame_rate(mp4)) == ((25, 144, 256, 3), 24)
+    assert_plays_everywhere(mp4)
+    assert "noise" in video.model
+    assert "clips and pictures are noise" in demo.log
+    assert clip(demo, "a robot", seed=video.seed) == mp4
+
+
+def test_pictures_equal_a_direct_call(demo, direct):
+    first, second = pictures(demo, n=2, **KNOBS)
+    assert np.array_equal(first, direct["picture"])
+    assert np.array_equal(second, direct["next_picture"])
+
+
+def test_clips_equal_a_direct_call_within_codec_loss(demo, direct):
+    from_text, from_picture = clip(demo, **VIDEO), clip(demo, reference=REFERENCE, **VIDEO)
+    matched = luma_psnr(from_text, direct["clip"]), luma_psnr(from_picture, direct["clip_from_picture"])
+    crossed = luma_psnr(from_text, direct["clip_from_picture"]), luma_psnr(from_picture, direct["clip"])
+    assert min(matched) > 30 > max(crossed)
+
+
+def test_one_frame_on_the_video_route_is_an_mp4_of_the_engine_s_video_mode(demo, direct):
+    mp4 = clip(demo, **VIDEO | {"num_frames": 1})
+    assert_plays_everywhere(mp4)
+    assert len(decoded(mp4)) == 1
+    assert luma_psnr(mp4, direct["one_frame_clip"]) > 30
+
+
+def test_changing_any_one_field_changes_the_picture(demo):
+    (base,) = pictures(demo, **KNOBS)
+    assert np.array_equal(pictures(demo, **KNOBS)[0], base)
+    assert not [change for change in CHANGES if np.array_equal(pictures(demo, **KNOBS | change)[0], base)]
+
+
+def test_changing_any_one_field_changes_the_clip(demo):
+    def frames(change):
+        return decoded(clip(demo, **VIDEO | change))
+
+    base = frames({})
+    assert np.array_equal(frames({}), base)
+    assert not [change for change in CHANGES + VIDEO_CHANGES if np.array_equal(frames(change), base)]
+    assert not np.array_equal(frames({"reference": disc("red")}), frames({"reference": disc("blue")}))
+
+
+def test_the_reference_request_renders_at_a_size_that_a_cpu_can_afford(demo):
+    response = demo.http.post("/v1/videos/sync", files=multipart(REFERENCE_FORM | {"size": "64x48"}))
+    assert decoded(response.content).shape == (193, 48, 64, 3)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"num_inference_steps": 120, "flow_shift": 10},
+        {"num_inference_steps": 200, "flow_shift": 100},
+        {"num_inference_steps": 200, "flow_shift": 0.01},
+        {"num_inference_steps": 1, "guidance_scale": 0},
+        {"size": "16x16", "seed": -(2**63)},
+        {"size": "70x70", "num_frames": 10, "prompt": " ", "fps": 240},
+    ],
+    ids=str,
+)
+def test_the_edges_of_what_is_accepted_render_what_the_job_describes(demo, fields):
+    job = demo.submit(**{"size": "32x32", "num_frames": 5} | fields)
+    assert decoded(demo.content(job)).shape == (job["num_frames"], job["height"], job["width"], 3)
+
+
+def test_deleting_a_running_job_frees_the_engine(demo):
+    # Left to run, this takes many minutes.
+    endless = demo.reaches(demo.submit(**SLOW_VIDEO | {"size": "1024x1024", "num_frames": 49}), "in_progress")
+    following = demo.submit()
+    time.sleep(2)  # Into the denoising loop, which the stock engine cannot leave.
+    demo.sdk.videos.delete(endless["id"])
+    eventually(lambda: demo.job(following)["status"] == "completed", 60)
+    assert f"Stopped {endless['id']}" in demo.log

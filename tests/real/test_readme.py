@@ -1,0 +1,25 @@
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.gateway import ROOT
+from tests.support.media import assert_plays_everywhere
+
+
+def example(demo, pattern):
+    code = re.search(pattern, (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    return code.replace("http://127.0.0.1:8000", demo.url)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_curl_example_saves_a_clip(demo, tmp_path):
+    subprocess.run(["sh", "-ec", example(demo, r"```sh\n(curl .*?)```")], cwd=tmp_path, check=True)
+    assert_plays_everywhere((tmp_path / "clip.mp4").read_bytes())
+
+
+def test_the_python_example_renders_a_clip_and_asks_about_it(demo):
+    output = subprocess.check_output([sys.executable, "-c", example(demo, r"```python\n(.*?)```")], text=True)
+    assert re.match(r"http://\S+/content +\S", output)

@@ -1,0 +1,132 @@
+"""A gateway in a process of its own, on a free loopback port."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import openai
+import psutil
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [str(Path(sys.executable).with_name("cosmos-gateway"))]
+
+
+def eventually(check, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return result
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def error_of(response, status, param=...):
+    assert response.status_code == status, response.text
+    error = response.json()["error"]
+    assert error.keys() == {"message", "type", "param", "code"}
+    assert all(isinstance(error[key], str) and error[key] for key in ("message", "type", "code"))
+    assert param in (..., error["param"]), error
+    return error
+
+
+class Gateway:
+    def __init__(self, folder, *flags, command=COMMAND, env=None, patience=30):
+        self.data_dir = folder / "data"
+        self.patience = patience
+        self._log = folder / f"gateway-{time.time_ns()}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, "serve", "--port", "0", "--data-dir", self.data_dir, *flags],
+                cwd=folder,
+                env=os.environ | (env or {}),
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+
+    def __enter__(self):
+        try:
+            self.url = self._wait(lambda: re.search(r"Listening on (http://[^,]+)", self.log))[1]
+        except BaseException:
+            self.stop()
+            raise
+        self.http = httpx.Client(base_url=self.url, timeout=self.patience)
+        self.sdk = openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0, timeout=self.patience)
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.sdk.close()
+        self.stop()
+        print(re.sub(r".*HTTP/1.1.*\n", "", self.log)[-20_000:])
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    def children(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def stop(self):
+        if self.process.poll() is None:
+            children = self.children()
+            self.process.terminate()
+            try:
+                self.process.wait(60)
+            except subprocess.TimeoutExpired:
+                for process in (self.process, *children):
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+                raise
+        return self.process.returncode
+
+    def ready(self):
+        self._wait(lambda: self.http.get("/v1/health/ready").status_code == 200)
+        return self
+
+    def submit(self, prompt="a robot", **fields):
+        response = self.http.post("/v1/videos", json={"prompt": prompt, **fields})
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def job(self, job):
+        return self.http.get(f"/v1/videos/{job['id']}").json()
+
+    def reaches(self, job, *statuses):
+        return self._wait(lambda: (now := self.job(job))["status"] in statuses and now)
+
+    def finished(self, job):
+        return self.reaches(job, "completed", "failed")
+
+    def content(self, job):
+        done = self.finished(job)
+        assert done["status"] == "completed", done["error"]
+        return self.http.get(done["url"]).content
+
+    def chat(self, content="Hello", **fields):
+        return self.http.post("/v1/chat/completions", json=chat_body(content, **fields))
+
+    def running_chats(self):
+        return self.http.get("/v1/health/ready").json()["engines"][0]["running_requests"]
+
+    def _wait(self, check):
+        def alive_and_done():
+            assert self.process.poll() is None, f"The gateway exited:\n{self.log[-8000:]}"
+            with suppress(httpx.TransportError):
+                return check()
+
+        return eventually(alive_and_done, self.patience)
+
+
+def chat_body(content, **fields):
+    return {"messages": [{"role": "user", "content": content}], **fields}

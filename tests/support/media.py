@@ -1,0 +1,75 @@
+import base64
+import io
+import subprocess
+import tempfile
+from pathlib import Path
+
+import av
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image, ImageDraw
+
+
+def data_url(content):
+    return f"data:application/octet-stream;base64,{base64.b64encode(content).decode()}"
+
+
+def part(kind, content):
+    return {"type": f"{kind}_url", f"{kind}_url": {"url": content if isinstance(content, str) else data_url(content)}}
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def saved(picture, file_format="png", **options):
+    buffer = io.BytesIO()
+    picture.save(buffer, file_format, **options)
+    return buffer.getvalue()
+
+
+def disc(colour, size=(256, 256)):
+    picture = Image.new("RGB", size, "white")
+    ImageDraw.Draw(picture).circle((size[0] / 2, size[1] / 2), min(size) * 0.4, fill=colour)
+    return picture
+
+
+def ffmpeg(*arguments, suffix=".mp4", stdin=None):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"clip{suffix}")
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-loglevel", "error", *arguments, path]
+        subprocess.run(command, input=stdin, check=True)
+        return path.read_bytes()
+
+
+def clip_of(frames, *options, fps=10, suffix=".mp4"):
+    frames = np.stack([np.asarray(frame) for frame in frames])
+    source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{frames.shape[2]}x{frames.shape[1]}", "-r", str(fps)]
+    return ffmpeg(*source, "-i", "-", *options, suffix=suffix, stdin=frames.tobytes())
+
+
+def clock_clip(*options, seconds=4, size=(96, 64), suffix=".mp4"):
+    """At 10 fps. Each frame's grey level is 50 times its own time."""
+    frames = [np.full((size[1], size[0], 3), 5 * index, np.uint8) for index in range(round(seconds * 10))]
+    return clip_of(frames, *options, suffix=suffix)
+
+
+def decoded(mp4):
+    with av.open(io.BytesIO(mp4)) as container:
+        return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
+
+
+def frame_rate(mp4):
+    with av.open(io.BytesIO(mp4)) as container:
+        return float(container.streams.video[0].average_rate)
+
+
+def assert_plays_everywhere(mp4):
+    with av.open(io.BytesIO(mp4)) as container:
+        codec = container.streams.video[0].codec_context
+        assert "mp4" in container.format.name
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
+        bt709 = limited_range = 1
+        assert (codec.colorspace, codec.color_primaries, codec.color_trc) == (bt709, bt709, bt709)
+        assert codec.color_range == limited_range
+    assert mp4.index(b"moov") < mp4.index(b"mdat")
