@@ -1,6 +1,7 @@
 """Sets up the processes that engines run in."""
 
 import os
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -16,13 +17,16 @@ def prepare_environment(*, on_gpu: bool, scratch: Path) -> None:
     defaults = {
         "VLLM_NO_USAGE_STATS": "1",
         "HF_HUB_DISABLE_TELEMETRY": "1",
-        # The engines' own sockets stay on this host.
+        # Keeps vLLM's and Gloo's own sockets on this host.
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         # Importing vllm_omni creates this folder.
         "VLLM_OMNI_SERVER_STORAGE__PATH": str(scratch / "vllm-omni"),
     }
-    if not on_gpu:
+    if on_gpu:
+        # FlashInfer's sampler compiles itself at start, and fails on a host that has a driver but no toolkit.
+        defaults["VLLM_USE_FLASHINFER_SAMPLER"] = "0"
+    else:
         defaults |= {
             "VLLM_CPU_KVCACHE_SPACE": "1",
             "VLLM_CPU_OMP_THREADS_BIND": "nobind",
@@ -37,6 +41,8 @@ def prepare_environment(*, on_gpu: bool, scratch: Path) -> None:
     os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"
     # An `app` or `engines` folder in the working directory must not shadow ours in child processes.
     os.environ["PYTHONSAFEPATH"] = "1"
+    # Kernel builds run `ninja`, which is installed beside us but not on the PATH of an unactivated environment.
+    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
     claim_child_processes()
 
 
