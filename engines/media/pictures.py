@@ -33,6 +33,8 @@ def read_picture(content: bytes) -> Image.Image:
 
 
 def _to_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode in ("I", "F"):
+        raise BadMedia("its 32-bit values have no agreed black and white. Save it with 8 or 16 bits.")
     if picture.mode.startswith("I;16"):
         # Pillow would clip 16-bit grey to white.
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))

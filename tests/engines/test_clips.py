@@ -47,12 +47,22 @@ def test_a_single_frame_is_a_clip():
     assert (probe(content).frame_count, sample(content, [0.05], (32, 32)).timestamps) == (1, [0])
 
 
-@pytest.mark.parametrize("degrees", ["90", "180", "270"])
-def test_a_rotated_clip_reads_as_ffmpeg_shows_it(tmp_path, degrees):
+@pytest.mark.parametrize("offset", ["0", "500"])
+def test_joined_transport_streams_play_one_after_the_other(offset):
+    first, second = (clock_clip("-c:v", "libx264", "-output_ts_offset", at, suffix=".ts") for at in ("20", offset))
+    assert probe(first + second).seconds == pytest.approx(8, abs=0.01)
+    clip = sample(first + second, [3.05, 5.05], (48, 32))
+    assert clip.timestamps == pytest.approx([3, 5], abs=0.01)
+    assert shown_times(clip) == pytest.approx([3, 1], abs=0.06)
+
+
+@pytest.mark.parametrize("mirror", [[], ["-display_hflip"]])
+@pytest.mark.parametrize("degrees", ["0", "90", "180", "270"])
+def test_a_turned_or_mirrored_clip_reads_as_ffmpeg_shows_it(tmp_path, degrees, mirror):
     frame = np.zeros((64, 96, 3), np.uint8)
     frame[:32, :32] = 255
     (tmp_path / "flat.mp4").write_bytes(clip_of([frame] * 2))
-    tagged = ffmpeg("-display_rotation", degrees, "-i", tmp_path / "flat.mp4", "-c", "copy")
+    tagged = ffmpeg("-display_rotation", degrees, *mirror, "-i", tmp_path / "flat.mp4", "-c", "copy")
     (tmp_path / "tagged.mp4").write_bytes(tagged)
     baked = ffmpeg("-i", tmp_path / "tagged.mp4")
 

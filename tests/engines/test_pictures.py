@@ -28,6 +28,12 @@ def test_a_photo_is_turned_upright_once():
     assert upright.size == read_picture(saved(upright)).size == (20, 40)
 
 
+@pytest.mark.parametrize("mode", ["F", "I"])
+def test_values_with_no_agreed_range_are_refused(mode):
+    with pytest.raises(BadMedia, match="8 or 16 bits"):
+        read_picture(saved(Image.new(mode, (4, 4)), "tiff"))
+
+
 def test_a_huge_picture_is_refused_before_it_is_decoded():
     with pytest.raises(BadMedia, match="Scale it down"):
         read_picture(saved(Image.new("1", (9000, 9000))))
