@@ -24,7 +24,7 @@ class ChatPreparer:
         self._reader = reader
 
     async def prepare(self, body: ChatBody, max_model_len: int) -> tuple[Json, Media]:
-        request = body.model_dump(include=set(Decoding.model_fields), exclude_none=True)
+        request = _decoding(body)
         sampling = self._sampling(body)
         parts = [part for message in body.messages if isinstance(message.content, list) for part in message.content]
         tokens = tokens_per_item(max_model_len, max(1, sum(part.media is not None for part in parts)))
@@ -63,6 +63,14 @@ class ChatPreparer:
         for name in ("max_frames", "max_pixels"):
             asked[name] = _lowest(asked.get(name), getattr(self._defaults, name))
         return replace(self._defaults, **asked)
+
+
+def _decoding(body: ChatBody) -> Json:
+    if body.temperature == 0 and (body.n or 1) > 1:
+        raise InvalidInput("n", "at temperature 0 every choice is the same. Raise temperature, or leave n out.")
+    if body.structured_outputs and body.response_format and body.response_format.type != "text":
+        raise InvalidInput("structured_outputs", "it takes the place of response_format. Send only one.")
+    return body.model_dump(include=set(Decoding.model_fields), exclude_none=True, by_alias=True)
 
 
 def _lowest(*limits: int | None) -> int | None:

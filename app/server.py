@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import socket
+from collections import Counter
 from types import FrameType
 
 import uvicorn
@@ -58,7 +59,7 @@ def _announce(deployment: Deployment, url: str, jobs: JobStore) -> None:
         logger.warning("There is no authentication: whoever can reach %s can use this server.", url)
     if settings.generator == DEMO_GENERATOR:
         logger.warning("%s has random weights: its clips and pictures are noise.", DEMO_GENERATOR)
-    for model, count in jobs.unfinished_by_model().items():
+    for model, count in Counter(job.model for job in jobs.unfinished("video")).items():
         if model == settings.generator:
             logger.info("Unfinished jobs that resume once the generator is ready: %d", count)
         else:
@@ -79,6 +80,7 @@ class _Server(uvicorn.Server):
 
 
 async def _run(services: Services, listener: socket.socket, url: str) -> None:
+    await services.jobs.drop_abandoned()
     # uvicorn raises its signal again once it is done, which would end us before the engines are shut down.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)

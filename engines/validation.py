@@ -25,9 +25,10 @@ class StrictModel(BaseModel):
     def _check_names(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for name in data:
-            if name not in cls.model_fields:
-                raise PydanticCustomError("unknown_field", "", {"name": name, "known": list(cls.model_fields)})
+            if name not in known:
+                raise PydanticCustomError("unknown_field", "", {"name": name, "known": known})
         return {name: value for name, value in data.items() if value is not None}
 
 

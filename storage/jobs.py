@@ -107,10 +107,9 @@ class JobStore:
         with self._engine.connect() as connection:
             return [_job(row) for row in connection.execute(query)]
 
-    def unfinished_by_model(self) -> dict[str, int]:
-        query = sa.select(jobs.c.model, sa.func.count()).where(UNFINISHED).group_by(jobs.c.model)
+    def unfinished(self, kind: Kind) -> list[Job]:
         with self._engine.connect() as connection:
-            return {row[0]: row[1] for row in connection.execute(query)}
+            return [_job(row) for row in connection.execute(jobs.select().where(UNFINISHED, jobs.c.kind == kind))]
 
     def delete(self, job_id: str) -> Job | None:
         return self._one(jobs.delete().where(jobs.c.id == job_id).returning(jobs))

@@ -5,8 +5,10 @@ import json
 import re
 from collections.abc import Collection
 from typing import Any, NoReturn
+from urllib.parse import parse_qsl
 
 from fastapi import Request
+from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, UploadFile
 from starlette.types import Message
 
@@ -16,13 +18,15 @@ from engines.validation import given_twice
 
 Fields = dict[str, Any]
 
-FORM_TYPES = ("multipart/form-data", "application/x-www-form-urlencoded")
+MULTIPART = "multipart/form-data"
+URLENCODED = "application/x-www-form-urlencoded"
+TAIL_BYTES = 4096
 # An empty form field means "not set", except where empty text is a value.
 TEXT_FIELDS = ("prompt", "negative_prompt")
 
 
 async def read_json(request: Request, max_bytes: int) -> Fields:
-    return await asyncio.to_thread(_parse_json, await _limited(request, max_bytes).body())
+    return await asyncio.to_thread(_parse_json, await _Body(request, max_bytes).request.body())
 
 
 async def read_json_or_form(
@@ -30,34 +34,66 @@ async def read_json_or_form(
 ) -> tuple[Fields, dict[str, bytes]]:
     """The fields, and the content of those named in `uploads` that came as files."""
     content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if content_type not in FORM_TYPES:
+    if content_type not in (MULTIPART, URLENCODED):
         return await read_json(request, max_bytes), {}
-    request = _limited(request, max_bytes)
+    if content_type == MULTIPART:
+        return await _read_multipart(request, max_bytes, uploads)
+    body = await _Body(request, max_bytes).request.body()
     # `curl -d` labels JSON as a form.
-    if content_type == FORM_TYPES[1] and (body := await request.body()).lstrip().startswith(b"{"):
-        return await asyncio.to_thread(_parse_json, body), {}
+    return await asyncio.to_thread(_parse_json if body.lstrip().startswith(b"{") else _parse_urlencoded, body), {}
+
+
+class _Body:
+    """Stands between a request and its parser, to count the bytes and see how they end."""
+
+    def __init__(self, request: Request, max_bytes: int) -> None:
+        if request.query_params:
+            name = next(iter(request.query_params))
+            raise InvalidInput(name, "it is in the URL's query. Send it in the body.", "unknown_parameter")
+        declared = request.headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > max_bytes:
+            raise _too_large(max_bytes)
+        self._source = request
+        self._max_bytes = max_bytes
+        self._received = 0
+        self.tail = b""
+        self.request = Request(request.scope, self._receive)
+
+    async def _receive(self) -> Message:
+        message = await self._source.receive()
+        chunk = message.get("body", b"")
+        self._received += len(chunk)
+        if self._received > self._max_bytes:
+            raise _too_large(self._max_bytes)
+        self.tail = (self.tail + chunk[-TAIL_BYTES:])[-TAIL_BYTES:]
+        return message
+
+
+async def _read_multipart(
+    request: Request, max_bytes: int, uploads: Collection[str]
+) -> tuple[Fields, dict[str, bytes]]:
+    body = _Body(request, max_bytes)
     try:
-        async with request.form(max_part_size=max_bytes) as form:
+        async with body.request.form(max_part_size=max_bytes) as form:
+            # The parser silently drops a last part that is cut short.
+            _, options = parse_options_header(request.headers["content-type"])
+            if b"--" + options[b"boundary"] + b"--" not in body.tail:
+                raise ValueError("it ends before its closing boundary")
             return await _read_form(form, uploads)
     except (ValueError, LookupError) as error:
         raise InvalidInput(None, f"The form cannot be read ({error}). Check how it is encoded.") from error
 
 
-def _limited(request: Request, max_bytes: int) -> Request:
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > max_bytes:
-        raise _too_large(max_bytes)
-    received = 0
-
-    async def receive() -> Message:
-        nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
-        if received > max_bytes:
-            raise _too_large(max_bytes)
-        return message
-
-    return Request(request.scope, receive)
+def _parse_urlencoded(body: bytes) -> Fields:
+    # Starlette would read unescaped UTF-8, which `curl -d` sends, as Latin-1.
+    try:
+        pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=1000)
+    except ValueError as error:
+        raise InvalidInput(None, f"The form cannot be read ({error}). Encode it as UTF-8.") from error
+    fields: Fields = {}
+    for name, value in pairs:
+        _place(fields, name, value)
+    return fields
 
 
 def _too_large(max_bytes: int) -> ApiError:
@@ -97,8 +133,7 @@ async def _read_form(form: FormData, uploads: Collection[str]) -> tuple[Fields, 
     files: dict[str, bytes] = {}
     for name, value in form.multi_items():
         if not isinstance(value, UploadFile):
-            if value or name in TEXT_FIELDS:
-                _place(fields, name, value)
+            _place(fields, name, value)
         elif name not in uploads:
             allowed = f" Only {', '.join(uploads)} takes a file." if uploads else ""
             raise InvalidInput(name, f"it came as a file. Send it as text.{allowed}")
@@ -106,14 +141,15 @@ async def _read_form(form: FormData, uploads: Collection[str]) -> tuple[Fields, 
             if name in files:
                 raise given_twice(name)
             files[name] = await value.read()
-    if both := files.keys() & fields.keys():
+    if both := {name for name in files if fields.get(name) is not None}:
         raise given_twice(both.pop())
     _check_text(fields)
     return fields, files
 
 
-def _place(fields: Fields, name: str, value: str) -> None:
+def _place(fields: Fields, name: str, text: str) -> None:
     """The OpenAI SDK writes nested values as `a[b]`, and the items of a list as `a[b][]`."""
+    value = text if text or name in TEXT_FIELDS else None
     is_item = name.endswith("[]")
     *parents, last = re.split(r"\]?\[", name.removesuffix("[]").removesuffix("]"))
     for parent in parents:

@@ -59,6 +59,10 @@ class Resolver:
             output_compression=_first(body.output_compression, 100),
             **self._shared(body, self._profile.image, self._profile.image.size),
         )
+        if request.extra_params.get("use_duration_template"):
+            self.warnings.append("use_duration_template has no effect on a picture.")
+        if request.seeds[-1] >= 2**63:
+            raise InvalidInput("seed", "the pictures use seed to seed + n - 1, which must be below 2^63. Lower it.")
         return self._within_limit(request, "size or n")
 
     def _shared(self, body: GenerationBody, defaults: Defaults, default_size: tuple[int, int]) -> dict[str, Any]:
@@ -78,8 +82,12 @@ class Resolver:
                     self.warnings.append(f"{name} has no effect on this distilled model.")
         if guidance < 1:
             self.warnings.append("guidance_scale below 1 renders the same as 1, which is no guidance.")
-        if guidance <= 1 and negative_prompt:
-            self.warnings.append("negative_prompt has no effect unless guidance_scale is above 1.")
+        for name, value in (
+            ("negative_prompt", negative_prompt),
+            ("guidance_interval", extra.get("guidance_interval")),
+        ):
+            if value and guidance <= 1:
+                self.warnings.append(f"{name} has no effect unless guidance_scale is above 1.")
         width, height = self._size(body, default_size)
         return {
             "prompt": body.prompt,
@@ -106,7 +114,9 @@ class Resolver:
         if extra.get("guardrails") and not self._guardrails:
             self.warnings.append("guardrails do not run: this server was started with them off.")
         templates = [name for name in ("use_resolution_template", "use_duration_template") if extra.get(name)]
-        if templates and _is_json_object(body.prompt):
+        if "negative_metadata_mode" in extra and not templates:
+            self.warnings.append("negative_metadata_mode has no effect unless one of the templates is on.")
+        if _is_json_object(body.prompt) and templates:
             self.warnings.append(f"With a JSON prompt, {' and '.join(templates)} act on negative_prompt only.")
         return extra
 
@@ -176,8 +186,10 @@ def _same_shape(reference: tuple[int, int], default: tuple[int, int]) -> tuple[i
     return min(max(width, SIDE_STEP), MAX_SIDE), min(max(height, SIDE_STEP), MAX_SIDE)
 
 
-def _is_json_object(text: str) -> bool:
+def _is_json_object(prompt: str) -> bool:
     try:
-        return isinstance(json.loads(text), dict)
-    except (ValueError, RecursionError):
+        return isinstance(json.loads(prompt), dict)
+    except ValueError:
         return False
+    except RecursionError as error:  # The engine tries the same parse, and would fail the job.
+        raise InvalidInput("prompt", "it is JSON that is nested too deeply. Flatten it.") from error

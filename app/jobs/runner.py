@@ -6,14 +6,13 @@ import tempfile
 from pathlib import Path
 from typing import NoReturn
 
-from app.jobs.service import reference_key
 from app.racing import unless
 from engines.errors import EngineLost, RenderFailed
 from engines.generator.interface import Generator, Rendered, RenderedImage
 from engines.generator.request import GenerationRequest
 from engines.media.encode import encode_mp4, encode_picture
 from engines.media.pictures import read_picture
-from storage.blobs import BlobStore
+from storage.blobs import BlobStore, reference_key
 from storage.jobs import Job, JobStore, Output
 
 logger = logging.getLogger(__name__)

@@ -11,14 +11,10 @@ from app.errors import DO_NOT_RETRY, ApiError
 from app.racing import unless
 from engines.generator.request import GenerationRequest
 from engines.media.encode import encode_picture
-from storage.blobs import BlobStore
+from storage.blobs import BlobStore, reference_key
 from storage.jobs import Job, JobStore, Kind, Output, new_job_id
 
 POLL_SECONDS = 0.03
-
-
-def reference_key(job_id: str) -> str:
-    return f"{job_id}/reference.png"
 
 
 class JobService:
@@ -59,6 +55,11 @@ class JobService:
         """A worker that is rendering the job notices that its record is gone, and stops."""
         await asyncio.to_thread(self._jobs.delete, job.id)
         await self._blobs.delete_job(job.id)
+
+    async def drop_abandoned(self) -> None:
+        """For start-up. An image's id goes out only with its result, so nobody can claim an unfinished one."""
+        for job in await asyncio.to_thread(self._jobs.unfinished, "image"):
+            await self.delete(job)
 
     async def wait(self, job: Job, disconnected: Coroutine[Any, Any, NoReturn]) -> Job:
         """The finished job. If the client leaves first, nobody knows the job's id, so it is deleted."""

@@ -25,12 +25,14 @@ class Ready(BaseModel):
     engines: list[ReadyEngine]
 
 
+@router.head("/health", include_in_schema=False)
 @router.get("/health")
 async def alive() -> Alive:
     """Answers as soon as the server listens, also while engines load."""
     return Alive()
 
 
+@router.head("/v1/health/ready", include_in_schema=False)
 @router.get("/v1/health/ready", response_model_exclude_none=True)
 async def ready(services: ServicesDep, model: str | None = None) -> Ready:
     """200 once every engine is loaded, or the one named. 503 until then."""

@@ -80,6 +80,39 @@ class MediaIoOptions(StrictModel):
 class StreamOptions(StrictModel):
     include_usage: bool = False
     continuous_usage_stats: bool = False
+    include_obfuscation: Literal[False] = Field(False, exclude=True)
+
+
+class JsonSchemaFormat(StrictModel):
+    name: str = "response"
+    description: str | None = None
+    json_schema: dict[str, Any] = Field(alias="schema")
+    strict: bool | None = None
+
+
+class ResponseFormat(StrictModel):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: JsonSchemaFormat | None = None
+
+    @model_validator(mode="after")
+    def _has_a_schema_if_it_names_one(self) -> "ResponseFormat":
+        if (self.type == "json_schema") != (self.json_schema is not None):
+            raise ValueError("send 'json_schema' when, and only when, the type is 'json_schema'.")
+        return self
+
+
+class StructuredOutputs(StrictModel):
+    json_schema: dict[str, Any] | Phrase | None = Field(None, alias="json")
+    json_object: Literal[True] | None = None
+    regex: Phrase | None = None
+    choice: Annotated[list[Phrase], Field(min_length=1)] | None = None
+    grammar: Phrase | None = None
+
+    @model_validator(mode="after")
+    def _has_one_constraint(self) -> "StructuredOutputs":
+        if len(self.model_fields_set) != 1:
+            raise ValueError("send exactly one of json, json_object, regex, choice and grammar.")
+        return self
 
 
 class Decoding(StrictModel):
@@ -99,15 +132,15 @@ class Decoding(StrictModel):
     frequency_penalty: Penalty | None = None
     repetition_penalty: Annotated[float, Field(ge=0.01, le=100), Numeric] | None = None
     seed: Seed | None = None
-    stop: Annotated[list[Phrase], BeforeValidator(_as_list)] | None = None
+    stop: Annotated[list[Phrase], Field(max_length=4), BeforeValidator(_as_list)] | None = None
     stop_token_ids: list[Index] | None = None
     include_stop_str_in_output: bool | None = None
     ignore_eos: bool | None = None
     logit_bias: dict[str, Annotated[float, Field(ge=-100, le=100)]] | None = None
     logprobs: bool | None = None
     top_logprobs: Annotated[int, Field(ge=0, le=20), Numeric] | None = None
-    response_format: dict[str, Any] | None = None
-    structured_outputs: dict[str, Any] | None = None
+    response_format: ResponseFormat | None = None
+    structured_outputs: StructuredOutputs | None = None
     skip_special_tokens: bool | None = None
     add_generation_prompt: bool | None = None
     continue_final_message: bool | None = None

@@ -51,6 +51,7 @@ class VllmReasoner:
         return dict((await self._submit(request, media)).model_dump(mode="json"))
 
     async def stream(self, request: Json, media: Media) -> AsyncGenerator[Json]:
+        unfinished = request.get("n", 1)
         async with aclosing(await self._submit(request, media)) as events:
             async for event in events:
                 data = event.removeprefix("data: ").strip()
@@ -59,7 +60,11 @@ class VllmReasoner:
                 chunk = json.loads(data)
                 if "error" in chunk:
                     raise self._translate(chunk["error"], request)
+                unfinished -= sum(bool(choice.get("finish_reason")) for choice in chunk["choices"])
                 yield chunk
+        if unfinished:
+            # vLLM drops the error of a request that fails before its first token.
+            raise RuntimeError("vLLM ended a stream without finishing it.")
 
     def is_alive(self) -> bool:
         return not self._engine.errored
@@ -100,6 +105,8 @@ def _arguments(spec: ReasonerSpec) -> Namespace:
     # "auto" is the model's whole context, or as much of it as the KV cache holds.
     flags = ["--model", spec.source, "--served-model-name", spec.name]
     flags += ["--max-model-len", str(spec.max_model_len or "auto"), "--enable-prompt-tokens-details"]
+    # Left on "auto", vLLM picks a backend for each request but keeps using the first one that it built.
+    flags += ["--structured-outputs-config", json.dumps({"backend": "guidance"})]
     if spec.gpu_memory_utilization is not None:
         flags += ["--gpu-memory-utilization", str(spec.gpu_memory_utilization)]
     if spec.family.tile_side is not None:

@@ -1,3 +1,6 @@
+from functools import partial
+
+import huggingface_hub
 import pytest
 
 from app.deployment import plan_deployment
@@ -6,6 +9,7 @@ from engines.errors import StartFailed
 from engines.generator.profile import EDGE
 from engines.hardware import Gpu, Hardware
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
+from tests.support.web import web_server
 
 CARD = Gpu("GPU-a", 80 * 2**30)
 
@@ -75,3 +79,23 @@ def test_one_checkpoint_can_serve_both_roles(plan, tmp_path):
 def test_an_alias_must_point_to_a_served_model(plan):
     with pytest.raises(SettingsError, match="points to nothing"):
         plan(aliases=["short=nothing"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "code", "advice"),
+    [
+        ({"reasoner": "acme/gated"}, 401, "GatedRepo", "https://huggingface.co/acme/gated"),
+        ({"generator": "acme/gated"}, 403, "", "https://huggingface.co/acme/gated"),
+        ({"reasoner": "acme/typo"}, 404, "RepoNotFound", "Check the name"),
+        ({"guardrails": "on"}, 401, "GatedRepo", "--guardrails off"),
+    ],
+)
+def test_a_model_that_the_hub_withholds_says_how_to_log_in(plan, tmp_path, monkeypatch, flags, status, code, advice):
+    with web_server(lambda _: (status, {"X-Error-Code": code}, b"")) as hub:
+        api = huggingface_hub.HfApi(endpoint=hub.url, token=False)
+        monkeypatch.setattr(huggingface_hub, "auth_check", api.auth_check)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", partial(api.hf_hub_download, cache_dir=tmp_path))
+        with pytest.raises(StartFailed, match="hf auth login") as refusal:
+            plan(**flags)
+    assert advice in str(refusal.value)
+    assert hub.seen

@@ -56,6 +56,11 @@ def test_the_cookbook_s_spelling_is_taken(gateway):
     assert renders(gateway)[-1].items() >= {"flow_shift": 2, "extra_params": {"use_resolution_template": True}}.items()
 
 
+def test_a_video_option_earns_a_warning(gateway):
+    (warning,) = generate(gateway, extra_params={"use_duration_template": True}).json()["warnings"]
+    assert "use_duration_template" in warning
+
+
 def test_openai_s_hints_are_taken_with_a_warning(gateway):
     reply = gateway.sdk.images.generate(prompt="a", size="auto", quality="hd", style="vivid", user="me")
     assert [warning.split()[0] for warning in reply.warnings] == ["quality", "style"]
@@ -63,7 +68,15 @@ def test_openai_s_hints_are_taken_with_a_warning(gateway):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"n": 0}, {"n": 11}, {"output_format": "gif"}, {"response_format": "file"}, {"num_frames": 9}, {"stream": True}],
+    [
+        {"seed": 2**63 - 1, "n": 2},
+        {"n": 0},
+        {"n": 11},
+        {"output_format": "gif"},
+        {"response_format": "file"},
+        {"num_frames": 9},
+        {"stream": True},
+    ],
 )
 def test_a_mistake_names_the_field(gateway, fields):
     error_of(generate(gateway, **fields), 400, next(iter(fields)))

@@ -6,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
+from storage import database
+from storage.data_dir import DataDir
+from storage.jobs import JobStore
 from tests.doubles.launch import gateway_with_doubles, renders
 from tests.support.gateway import error_of, eventually, is_gone
 from tests.support.media import data_url, decoded, saved
@@ -15,7 +18,7 @@ def test_the_server_answers_and_queues_while_engines_load(tmp_path):
     for hold in ("hold-reasoner", "hold-generator"):
         (tmp_path / hold).touch()
     with gateway_with_doubles(tmp_path) as gateway:
-        assert gateway.http.get("/health").status_code == 200
+        assert gateway.http.get("/health").status_code == gateway.http.head("/health").status_code == 200
         assert "acme/reasoner is loading" in error_of(gateway.http.get("/v1/health/ready"), 503)["message"]
         assert error_of(gateway.chat(), 503)["code"] == "model_not_ready"
         assert len(gateway.sdk.models.list().data) == 2
@@ -39,6 +42,9 @@ def test_finished_running_and_queued_jobs_outlive_a_restart(tmp_path, ending):
         queued = first.submit(input_reference=data_url(saved(Image.new("RGB", (64, 48), "blue"))))
         waiting = pool.submit(first.http.post, "/v1/videos/sync", json={"prompt": "waited on"})
         waited_on = eventually(lambda: [video for video in first.sdk.videos.list() if video.prompt == "waited on"])[0]
+        pool.submit(first.http.post, "/v1/images/generations", json={"prompt": "nobody can claim this"})
+        records = JobStore(database.connect(DataDir(first.data_dir).database))
+        eventually(lambda: records.unfinished("image"))
         children = first.children()
         first.process.send_signal(ending)
         eventually(lambda: all(map(is_gone, children)))
@@ -53,6 +59,7 @@ def test_finished_running_and_queued_jobs_outlive_a_restart(tmp_path, ending):
         assert decoded(second.content(queued))[0, 0, 0].tolist() == pytest.approx([0, 0, 255], abs=3)
         assert second.finished({"id": waited_on.id})["status"] == "completed"
         assert len(renders(second)) == 5
+        assert records.page("image", after=None, limit=1, newest_first=True) == []
 
 
 def test_a_job_that_keeps_killing_its_worker_fails_and_the_queue_moves_on(tmp_path):

@@ -78,6 +78,8 @@ def test_a_system_prompt_turns_itself_on():
     ("fields", "named"),
     [
         ({"negative_prompt": "blur", "guidance_scale": 1}, "negative_prompt"),
+        ({"extra_params": {"guidance_interval": [0, 9]}, "guidance_scale": 1}, "guidance_interval"),
+        ({"extra_params": {"negative_metadata_mode": "same"}}, "negative_metadata_mode"),
         ({"guidance_scale": 0.5}, "guidance_scale"),
         ({"extra_params": {"guardrails": True}}, "guardrails"),
         ({"extra_params": {"system_prompt": "x", "use_system_prompt": False}}, "system_prompt"),

@@ -90,6 +90,26 @@ def test_a_reference_reaches_the_generator(gateway, body):
     assert frames[0, 0, 0].tolist() == pytest.approx([200, 30, 30], abs=3)
 
 
+def test_curl_d_keeps_non_ascii_text_and_a_stray_ampersand_is_noticed(gateway):
+    def post(body):
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        return gateway.http.post("/v1/videos", content=body.encode(), headers=headers)
+
+    assert post("prompt=café 机器人+%C3%A9").json()["prompt"] == "café 机器人 é"
+    error_of(post("prompt=cats&dogs"), 400, "dogs")
+
+
+def test_a_form_that_is_cut_short_is_refused(gateway):
+    whole = gateway.http.build_request("POST", "/v1/videos", data={"prompt": "a"}, files={"input_reference": RED})
+    headers = {"Content-Type": whole.headers["content-type"]}
+    response = gateway.http.post("/v1/videos", content=whole.read()[:-60], headers=headers)
+    assert "closing boundary" in error_of(response, 400)["message"]
+
+
+def test_a_field_in_the_query_is_not_ignored(gateway):
+    error_of(gateway.http.post("/v1/videos?seed=5", json={"prompt": "a"}), 400, "seed")
+
+
 def test_blank_form_fields_count_as_not_set(gateway):
     files = [*multipart({"prompt": "a", "seed": "", "size": ""}), ("input_reference", ("", b""))]
     assert gateway.http.post("/v1/videos", files=files).json()["size"] == "64x48"
@@ -152,6 +172,7 @@ def test_the_list_pages_both_ways_and_past_a_deleted_cursor(gateway):
         ({"prompt": None}, "prompt", "required"),
         ({"prompt": ""}, "prompt", "at least 1"),
         ({"prompt": 7}, "prompt", "string"),
+        ({"prompt": "[" * 50_000}, "prompt", "nested"),
         ({"size": "big"}, "size", "WIDTHxHEIGHT"),
         ({"size": "8x8"}, "size", "from 16"),
         ({"size": "4096x4096", "num_frames": 4001}, "size", "max_render_pixels"),

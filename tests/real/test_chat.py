@@ -58,6 +58,23 @@ def test_sampling_options_take_effect(demo):
     assert json.loads(answer(ask(demo, "Hello", response_format=schema))) in ("up", "down")
 
 
+def test_every_kind_of_constraint_works_after_every_other(demo):
+    def constrained(**fields):
+        return answer(ask(demo, "Hello", extra_body=fields)).strip()
+
+    assert constrained(response_format={"type": "json_object"}).startswith("{")
+    assert constrained(structured_outputs={"regex": r"\p{L}{3}"}).isalpha()
+    assert constrained(structured_outputs={"grammar": "start: /[0-9]{2}/"}).isdigit()
+    assert constrained(structured_outputs={"json": {"const": 7}}) == "7"
+    assert constrained(structured_outputs={"choice": ["up", "down"]}) in ("up", "down")
+    assert demo.chat(structured_outputs={"choice": ["a\0b"]}, max_tokens=4).status_code in (200, 400)
+
+
+def test_a_stream_of_several_choices_finishes_each(demo):
+    chunks = ask(demo, "Hello", n=2, temperature=1, max_tokens=4, stream=True)
+    assert sorted(choice.index for chunk in chunks for choice in chunk.choices if choice.finish_reason) == [0, 1]
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_client_that_leaves_aborts_its_request(demo, stream):
     # Left to run, this takes minutes.

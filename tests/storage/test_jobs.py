@@ -33,7 +33,7 @@ def test_a_job_that_cannot_be_queued_is_not_recorded(engine, monkeypatch):
     monkeypatch.setattr(Producer, "enqueue", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         submit(store)
-    assert store.unfinished_by_model() == {}
+    assert store.unfinished("video") == []
 
 
 def test_an_orderly_stop_does_not_count_as_an_attempt(engine):
