@@ -1,6 +1,7 @@
 """Starting, stopping and being killed, with real processes."""
 
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -78,9 +79,11 @@ def test_an_engine_that_cannot_load_ends_the_server_with_the_cause(tmp_path):
     assert gateway.log.endswith("Error: The generator acme/generator did not start: the weights are damaged\n")
 
 
-def test_a_data_folder_or_port_in_use_is_refused(gateway, tmp_path):
-    same_folder = gateway_with_doubles(tmp_path, "--data-dir", gateway.data_dir)
-    same_port = gateway_with_doubles(tmp_path, "--port", gateway.url.rpartition(":")[2])
-    assert (same_folder.process.wait(30), same_port.process.wait(30)) == (1, 1)
+def test_a_data_folder_or_port_in_use_is_refused(tmp_path):
+    with DataDir(tmp_path / "taken").claimed(), socket.create_server(("127.0.0.1", 0)) as taken:
+        same_folder = gateway_with_doubles(tmp_path, "--data-dir", tmp_path / "taken")
+        assert same_folder.process.wait(30) == 1
+        same_port = gateway_with_doubles(tmp_path, "--port", str(taken.getsockname()[1]))
+        assert same_port.process.wait(30) == 1
     assert "Another cosmos-gateway is using" in same_folder.log
     assert "Pass another --host or --port" in same_port.log
