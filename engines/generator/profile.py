@@ -35,7 +35,7 @@ EDGE = Profile(video=Defaults((832, 480), 35, 5.0, 3.0), image=Defaults((640, 64
 
 
 def read_profile(model: str) -> Profile:
-    index = read_config(model, "model_index.json") or {}
+    index = read_config(model, "model_index.json") or read_config(model, "modular_model_index.json") or {}
     if not str(index.get("_class_name")).startswith("Cosmos3"):
         raise StartFailed(
             f"{model} cannot be the generator: it has no model_index.json that names a Cosmos3 pipeline. "

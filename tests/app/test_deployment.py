@@ -6,7 +6,7 @@ import pytest
 from app.deployment import plan_deployment
 from app.settings import SettingsError, load_settings
 from engines.errors import StartFailed
-from engines.generator.profile import EDGE
+from engines.generator.profile import EDGE, STANDARD
 from engines.hardware import Gpu, Hardware
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.web import web_server
@@ -68,6 +68,11 @@ def test_a_checkpoint_s_own_config_decides_how_it_is_served(plan, tmp_path):
 def test_a_model_of_the_wrong_kind_is_refused(plan, flags, message):
     with pytest.raises(StartFailed, match=message):
         plan(**flags)
+
+
+def test_a_modular_checkpoint_is_a_generator_too(plan, tmp_path):
+    (tmp_path / "g/model_index.json").rename(tmp_path / "g/modular_model_index.json")
+    assert plan().generator.profile == STANDARD
 
 
 def test_one_checkpoint_can_serve_both_roles(plan, tmp_path):

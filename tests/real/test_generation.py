@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from app.settings import DEMO_GENERATOR
+from engines.generator.profile import STANDARD, read_profile
 from tests.real.cases import KNOBS, REFERENCE, SLOW_VIDEO, VIDEO
 from tests.support.gateway import eventually
 from tests.support.media import assert_plays_everywhere, decoded, disc, frame_rate, saved
@@ -67,6 +69,10 @@ def test_the_sdk_renders_polls_and_downloads_with_the_demo_s_defaults(demo):
     assert "noise" in video.model
     assert "clips and pictures are noise" in demo.log
     assert clip(demo, "a robot", seed=video.seed) == mp4
+
+
+def test_a_checkpoint_that_diffusers_saved_is_recognised_as_cosmos3(demo):
+    assert read_profile(str(demo.data_dir / "models" / DEMO_GENERATOR)) == STANDARD
 
 
 def test_pictures_equal_a_direct_call(demo, direct):
