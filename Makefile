@@ -23,7 +23,7 @@ serve: $(PRODUCT)
 test: test-quick test-real
 
 test-quick: .venv-quick/.installed
-	.venv-quick/bin/pytest -n 2 --dist loadfile tests --ignore tests/real --ignore tests/install $(ARGS)
+	.venv-quick/bin/pytest -n 2 --dist worksteal tests --ignore tests/real --ignore tests/install $(ARGS)
 
 test-real: .venv/.tests-installed
 	.venv/bin/pytest tests/real $(ARGS)

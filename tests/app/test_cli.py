@@ -26,3 +26,4 @@ def test_with_no_models_it_serves_without_any_engine_installed(tmp_path):
     with Gateway(tmp_path, "--reasoner", "none", "--generator", "none") as gateway:
         assert gateway.ready().sdk.videos.list().data == []
         assert "--generator" in error_of(gateway.http.post("/v1/videos", json={"prompt": "a"}), 404)["message"]
+        assert "--reasoner" in error_of(gateway.chat(), 404, "model")["message"]

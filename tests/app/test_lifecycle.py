@@ -34,8 +34,24 @@ def test_the_server_answers_and_queues_while_engines_load(tmp_path):
         assert gateway.ready().finished(job)["status"] == "completed"
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_finished_running_and_queued_jobs_outlive_a_restart(tmp_path, ending):
+def records_of(gateway):
+    return JobStore(database.connect(DataDir(gateway.data_dir).database))
+
+
+def wait_for_a_picture(gateway, pool):
+    waiting = pool.submit(gateway.http.post, "/v1/images/generations", json={"prompt": "nobody can claim this"})
+    eventually(lambda: records_of(gateway).unfinished("image"))
+    return waiting
+
+
+def end(gateway, ending):
+    children = gateway.children()
+    gateway.process.send_signal(ending)
+    eventually(lambda: all(map(is_gone, children)))
+    return gateway.process.wait()
+
+
+def test_finished_running_and_queued_jobs_outlive_a_stop_and_then_a_kill(tmp_path):
     with gateway_with_doubles(tmp_path) as first, ThreadPoolExecutor() as pool:
         done = first.submit()
         mp4 = first.content(done)
@@ -43,33 +59,38 @@ def test_finished_running_and_queued_jobs_outlive_a_restart(tmp_path, ending):
         queued = first.submit(input_reference=data_url(saved(Image.new("RGB", (64, 48), "blue"))))
         waiting = pool.submit(first.http.post, "/v1/videos/sync", json={"prompt": "waited on"})
         waited_on = eventually(lambda: [video for video in first.sdk.videos.list() if video.prompt == "waited on"])[0]
-        pool.submit(first.http.post, "/v1/images/generations", json={"prompt": "nobody can claim this"})
-        records = JobStore(database.connect(DataDir(first.data_dir).database))
-        eventually(lambda: records.unfinished("image"))
-        children = first.children()
-        first.process.send_signal(ending)
-        eventually(lambda: all(map(is_gone, children)))
-        if ending == signal.SIGTERM:
-            assert first.process.wait() == 0
-            assert waited_on.id in error_of(waiting.result(), 503)["message"]
+        picture = wait_for_a_picture(first, pool)
+
+        assert end(first, signal.SIGTERM) == 0
+        assert waited_on.id in error_of(waiting.result(), 503)["message"]
+        error_of(picture.result(), 503)
+        assert records_of(first).get(running["id"]).attempts == 0
+
+    with gateway_with_doubles(tmp_path) as second, ThreadPoolExecutor() as pool:
+        eventually(lambda: len(renders(second)) == 3)
+        wait_for_a_picture(second, pool)
+        end(second, signal.SIGKILL)
 
     (tmp_path / "restart").touch()
-    with gateway_with_doubles(tmp_path) as second:
-        assert second.content(done) == mp4
-        assert len(decoded(second.content(running))) == 9
-        assert decoded(second.content(queued))[0, 0, 0].tolist() == pytest.approx([0, 0, 255], abs=3)
-        assert second.finished({"id": waited_on.id})["status"] == "completed"
-        assert len(renders(second)) == 5
-        assert records.page("image", after=None, limit=1, newest_first=True) == []
+    with gateway_with_doubles(tmp_path, "--reasoner", "none") as third:
+        assert third.content(done) == mp4
+        assert len(decoded(third.content(running))) == 9
+        assert decoded(third.content(queued))[0, 0, 0].tolist() == pytest.approx([0, 0, 255], abs=3)
+        assert third.finished({"id": waited_on.id})["status"] == "completed"
+        assert len(renders(third)) == 6
+        assert records_of(third).page("image", after=None, limit=1, newest_first=True) == []
 
 
-def test_a_job_that_keeps_killing_its_worker_fails_and_the_queue_moves_on(tmp_path):
-    with gateway_with_doubles(tmp_path, "--reasoner", "none") as gateway:
-        fatal, following = gateway.submit("crash"), gateway.submit()
-        assert gateway.finished(fatal)["error"]["code"] == "worker_crashed"
-        assert gateway.finished(following)["status"] == "completed"
-        assert [render["prompt"] for render in renders(gateway)].count("crash") == 3
-        assert "--reasoner" in error_of(gateway.chat(), 404, "model")["message"]
+def test_a_job_that_kills_its_worker_a_third_time_fails_and_the_queue_moves_on(gateway):
+    blocker = gateway.reaches(gateway.submit("wait for deletion"), "in_progress")
+    fatal, following = gateway.submit("crash"), gateway.submit()
+    for _ in range(2):  # What two earlier crashes leave in the record.
+        records_of(gateway).start(fatal["id"])
+    gateway.sdk.videos.delete(blocker["id"])
+
+    assert gateway.finished(fatal)["error"]["code"] == "worker_crashed"
+    assert gateway.ready().finished(following)["status"] == "completed"
+    assert [render["prompt"] for render in renders(gateway)].count("crash") == 1
 
 
 def test_an_engine_that_cannot_load_ends_the_server_with_the_cause(tmp_path):
