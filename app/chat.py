@@ -12,7 +12,7 @@ from engines.reasoner.family import Family
 from engines.reasoner.fitting import Sampling, tokens_per_item
 from engines.reasoner.interface import Json, Media
 from engines.reasoner.parts import Fitted, fit_clip, fit_picture
-from engines.validation import given_twice
+from engines.validation import agreed
 
 LOW_DETAIL_PIXELS = 512 * 512
 
@@ -55,8 +55,7 @@ class ChatPreparer:
         io_options = body.media_io_kwargs.video if body.media_io_kwargs else None
         for source in filter(None, (body, body.mm_processor_kwargs, io_options)):
             for name, value in source.model_dump(include=set(FrameOptions.model_fields), exclude_none=True).items():
-                if asked.setdefault(name, value) != value:
-                    raise given_twice(name)
+                asked[name] = agreed(name, asked.get(name), value)
         if "fps" in asked and "num_frames" in asked:
             raise InvalidInput("num_frames", "it takes the place of fps. Send only one, or use max_frames.")
         # The operator's limits are ceilings.

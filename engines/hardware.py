@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from typing import Literal
 
+import psutil
+
 from engines.errors import StartFailed
 
 Build = Literal["cpu", "cuda"]
@@ -68,8 +70,7 @@ def parse_gpus(listing: str, visible: str | None) -> tuple[Gpu, ...]:
     for line in listing.strip().splitlines():
         uuid, mebibytes = (cell.strip() for cell in line.split(","))
         # Unified-memory machines report "[N/A]": their GPU has the host's memory.
-        host_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        gpus.append(Gpu(uuid, int(mebibytes) * 2**20 if mebibytes.isdigit() else host_bytes))
+        gpus.append(Gpu(uuid, int(mebibytes) * 2**20 if mebibytes.isdigit() else psutil.virtual_memory().total))
     if visible is None:
         return tuple(gpus)
     names = [name.strip() for name in visible.split(",") if name.strip()]

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from engines.errors import InvalidInput
 
 Model = TypeVar("Model", bound=BaseModel)
+Value = TypeVar("Value")
 
 
 class StrictModel(BaseModel):
@@ -64,6 +65,13 @@ def unknown_field(param: str, known: Iterable[str]) -> InvalidInput:
 
 def given_twice(param: str) -> InvalidInput:
     return InvalidInput(param, "it is given twice, with different values. Send it once.")
+
+
+def agreed(param: str, one: Value | None, other: Value | None) -> Value | None:
+    """The value of an option that has two spellings."""
+    if one is not None and other is not None and one != other:
+        raise given_twice(param)
+    return other if one is None else one
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

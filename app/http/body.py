@@ -34,10 +34,10 @@ async def read_json_or_form(
 ) -> tuple[Fields, dict[str, bytes]]:
     """The fields, and the content of those named in `uploads` that came as files."""
     content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if content_type not in (MULTIPART, URLENCODED):
-        return await read_json(request, max_bytes), {}
     if content_type == MULTIPART:
         return await _read_multipart(request, max_bytes, uploads)
+    if content_type != URLENCODED:
+        return await read_json(request, max_bytes), {}
     body = await _Body(request, max_bytes).request.body()
     # `curl -d` labels JSON as a form.
     return await asyncio.to_thread(_parse_json if body.lstrip().startswith(b"{") else _parse_urlencoded, body), {}

@@ -11,7 +11,7 @@ from app.schemas.generation import GenerationBody, ImageBody, VideoBody
 from engines.errors import InvalidInput
 from engines.generator.profile import FRAME_STEP, SIDE_STEP, Defaults
 from engines.generator.request import GenerationRequest
-from engines.validation import given_twice
+from engines.validation import agreed
 
 MAX_FRAMES = 4001
 
@@ -67,8 +67,8 @@ class Resolver:
 
     def _shared(self, body: GenerationBody, defaults: Defaults, default_size: tuple[int, int]) -> dict[str, Any]:
         extra = self._extra_params(body)
-        negative_prompt = _agreed("negative_prompt", body.negative_prompt, extra.pop("negative_prompt", None))
-        flow_shift = _agreed("flow_shift", body.flow_shift, extra.pop("flow_shift", None))
+        negative_prompt = agreed("negative_prompt", body.negative_prompt, extra.pop("negative_prompt", None))
+        flow_shift = agreed("flow_shift", body.flow_shift, extra.pop("flow_shift", None))
         steps = _first(body.num_inference_steps, defaults.num_inference_steps)
         guidance = _first(body.guidance_scale, defaults.guidance_scale)
         if self._profile.distilled_steps is not None:
@@ -105,7 +105,7 @@ class Resolver:
         extra: dict[str, Any] = {}
         for given in filter(None, (body.extra_params, body.extra_args)):
             for name, value in given.model_dump(mode="json", exclude_none=True).items():
-                extra[name] = _agreed(f"extra_params.{name}", extra.get(name), value)
+                extra[name] = agreed(f"extra_params.{name}", extra.get(name), value)
         low, high = extra.get("guidance_interval", (0, 0))
         if low > high:
             raise InvalidInput("extra_params.guidance_interval", "give the lower timestep first.")
@@ -116,7 +116,8 @@ class Resolver:
         templates = [name for name in ("use_resolution_template", "use_duration_template") if extra.get(name)]
         if "negative_metadata_mode" in extra and not templates:
             self.warnings.append("negative_metadata_mode has no effect unless one of the templates is on.")
-        if _is_json_object(body.prompt) and templates:
+        structured_prompt = _parse_prompt(body.prompt)
+        if templates and isinstance(structured_prompt, dict):
             self.warnings.append(f"With a JSON prompt, {' and '.join(templates)} act on negative_prompt only.")
         return extra
 
@@ -169,12 +170,6 @@ def _first(given: Value | None, default: Value) -> Value:
     return default if given is None else given
 
 
-def _agreed(name: str, one: Value | None, other: Value | None) -> Value | None:
-    if one is not None and other is not None and one != other:
-        raise given_twice(name)
-    return other if one is None else one
-
-
 def _on_frame_grid(frames: int) -> int:
     return math.ceil((frames - 1) / FRAME_STEP) * FRAME_STEP + 1
 
@@ -186,10 +181,11 @@ def _same_shape(reference: tuple[int, int], default: tuple[int, int]) -> tuple[i
     return min(max(width, SIDE_STEP), MAX_SIDE), min(max(height, SIDE_STEP), MAX_SIDE)
 
 
-def _is_json_object(prompt: str) -> bool:
+def _parse_prompt(prompt: str) -> object:
+    """The prompt as JSON, or None for plain text. Refuses one that the engine could not parse."""
     try:
-        return isinstance(json.loads(prompt), dict)
+        return json.loads(prompt)
     except ValueError:
-        return False
-    except RecursionError as error:  # The engine tries the same parse, and would fail the job.
+        return None
+    except RecursionError as error:
         raise InvalidInput("prompt", "it is JSON that is nested too deeply. Flatten it.") from error

@@ -4,16 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from app.schemas.fields import Count, Numeric, Positive, Seed
+from app.schemas.fields import Count, Numeric, Positive, Seed, text_as
 from engines.validation import StrictModel
 
 
 def _only_item(value: Any) -> Any:
     return value[0] if isinstance(value, list) and len(value) == 1 else value
-
-
-def _bare_url(value: Any) -> Any:
-    return {"url": value} if isinstance(value, str) else value
 
 
 def _as_list(value: Any) -> Any:
@@ -33,8 +29,8 @@ class MediaUrl(StrictModel):
 class Part(StrictModel):
     type: Literal["text", "image_url", "video_url"]
     text: str | None = None
-    image_url: Annotated[MediaUrl, BeforeValidator(_bare_url)] | None = None
-    video_url: Annotated[MediaUrl, BeforeValidator(_bare_url)] | None = None
+    image_url: Annotated[MediaUrl, text_as("url")] | None = None
+    video_url: Annotated[MediaUrl, text_as("url")] | None = None
     uuid: str | None = Field(None, description="A cache hint. The gateway keys its caches by content.")
 
     @model_validator(mode="after")

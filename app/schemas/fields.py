@@ -33,6 +33,11 @@ def _parse_json_text(value: Any) -> Any:
     return parsed
 
 
+def text_as(key: str) -> BeforeValidator:
+    """Takes a bare string for an object that holds it under `key`."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
 def _parse_size(value: Any) -> tuple[int, int] | None:
     text = str(value).strip().lower()
     if text == "auto":

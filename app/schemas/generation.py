@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from app.schemas.fields import Count, JsonText, LowerCase, Numeric, Positive, Seed, Side, Size, Steps
+from app.schemas.fields import Count, JsonText, LowerCase, Numeric, Positive, Seed, Side, Size, Steps, text_as
 from engines.generator.request import ImageFormat
 from engines.validation import StrictModel
 
@@ -18,10 +18,6 @@ def _structured_prompt(value: Any) -> Any:
 
 def _image_format(value: Any) -> Any:
     return "jpeg" if value == "jpg" else value
-
-
-def _bare_url(value: Any) -> Any:
-    return {"image_url": value} if isinstance(value, str) else value
 
 
 Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARACTERS), BeforeValidator(_structured_prompt)]
@@ -68,7 +64,7 @@ class VideoBody(GenerationBody):
     seconds: Positive | None = None
     num_frames: Count | None = None
     fps: Annotated[float, Field(ge=1, le=240), Numeric] | None = None
-    input_reference: Annotated[ImageReference, BeforeValidator(_bare_url)] | None = Field(
+    input_reference: Annotated[ImageReference, text_as("image_url")] | None = Field(
         None, description="The first frame: a URL, or in a form an uploaded picture."
     )
 

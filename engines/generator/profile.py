@@ -1,6 +1,6 @@
 """What a Cosmos3 checkpoint renders by default, told from its own config."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engines.checkpoints import how_to_log_in, is_refused, read_config
 from engines.errors import StartFailed
@@ -47,7 +47,7 @@ def read_profile(model: str) -> Profile:
     if scheduler.get("_class_name") != "FlowMatchEulerDiscreteScheduler":
         return base
     schedule = (scheduler.get("fixed_step_sampler_config") or {}).get("t_list") or []
-    return Profile(base.video, base.image, distilled_steps=len(schedule))
+    return replace(base, distilled_steps=len(schedule))
 
 
 def require_guardrail_access() -> None:

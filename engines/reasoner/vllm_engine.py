@@ -94,10 +94,10 @@ class VllmReasoner:
             return EngineLost(message)
         if error["code"] >= 500:
             return RuntimeError(message)
-        # vLLM names some fields its own way and others not at all.
-        suspects = [error.get("param"), *re.findall(r"\w+_\w+", message), "response_format", "structured_outputs"]
         if error.get("param") in ("input_text", "input_tokens"):
             return InvalidInput("messages", message, "context_length_exceeded")
+        # vLLM names some fields its own way and others not at all.
+        suspects = [error.get("param"), *re.findall(r"\w+_\w+", message), "response_format", "structured_outputs"]
         return InvalidInput(next((name for name in suspects if name in request), "messages"), message)
 
 
