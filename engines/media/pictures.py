@@ -1,43 +1,155 @@
 """Reads a picture as a viewer would show it."""
 
 import io
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
+from engines.media.colour import on_white
 from engines.media.errors import BadMedia
+from engines.media.limits import MAX_PIXELS, TOO_LARGE
+from engines.media.signatures import Kind, kind_of
+from engines.media.source import Source, open_source
 
 # Named, because some of Pillow's other readers run outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
-MAX_PIXELS = 80_000_000
-TOO_LARGE = f"it has more than {MAX_PIXELS:,} pixels. Scale it down."
+# The further pictures in a JPEG or a TIFF are previews or pages.
+ANIMATED_FORMATS = ("PNG", "WEBP", "GIF", "AVIF")
+# JPEG's own shrinking is coarse, so it stops this far above the size asked for.
+DRAFT_HEADROOM = 2
+
+Turn = Image.Transpose
+TURN_OF_ORIENTATION = {
+    2: Turn.FLIP_LEFT_RIGHT,
+    3: Turn.ROTATE_180,
+    4: Turn.FLIP_TOP_BOTTOM,
+    5: Turn.TRANSPOSE,
+    6: Turn.ROTATE_270,
+    7: Turn.TRANSVERSE,
+    8: Turn.ROTATE_90,
+}
+SIDEWAYS = (Turn.TRANSPOSE, Turn.ROTATE_270, Turn.TRANSVERSE, Turn.ROTATE_90)
+
+SEND_A_PICTURE = f"Send one of: {', '.join(FORMATS)}."
+A_CLIP = "this is a video, not a picture. Send it as a video, or send one of its frames."
+DAMAGED = "the picture is damaged or cut off. Save it again and resend it."
+REFUSALS = {
+    Kind.EMPTY: "the file is empty. Check the upload, and send the picture again.",
+    Kind.HEIC: "HEIC pictures are not supported. Save it as JPEG or PNG.",
+    Kind.JPEG: DAMAGED,
+    Kind.WEBP: DAMAGED,
+    Kind.PICTURE: DAMAGED,
+    Kind.SOUND: f"this is sound, not a picture. {SEND_A_PICTURE}",
+    Kind.MP4: A_CLIP,
+    Kind.CLIP: A_CLIP,
+    Kind.UNKNOWN: f"this is not a picture. {SEND_A_PICTURE}",
+}
 
 
-def read_picture(content: bytes) -> Image.Image:
-    """Upright 8-bit RGB, whatever the content's label says."""
+@dataclass(frozen=True)
+class PictureInfo:
+    width: int
+    height: int
+    is_animated: bool
+
+
+def probe_picture(source: Source) -> PictureInfo:
+    """The upright size, from the header."""
+    with _opened(source) as (stored, turn):
+        width, height = _turned(stored.size, turn)
+        return PictureInfo(width, height, stored.format in ANIMATED_FORMATS and getattr(stored, "is_animated", False))
+
+
+def read_picture(source: Source, size: tuple[int, int] | None = None) -> Image.Image:
+    """Upright 8-bit sRGB, whatever the content's label says. Of an animation, the first frame."""
+    with _opened(source) as (stored, turn):
+        width, height = _turned(size, turn) if size else stored.size
+        draft = stored.draft(None, (width * DRAFT_HEADROOM, height * DRAFT_HEADROOM))
+        stored.load()
+        picture = _to_rgb(stored).resize((width, height), Image.Resampling.BICUBIC, draft[1] if draft else None)
+    picture.info.clear()
+    return picture if turn is None else picture.transpose(turn)
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[tuple[ImageFile.ImageFile, Turn | None]]:
     try:
-        with Image.open(io.BytesIO(content), formats=FORMATS) as opened:
-            if opened.width * opened.height > MAX_PIXELS:
+        with open_source(source) as file, Image.open(file, formats=FORMATS) as stored:
+            if stored.width * stored.height > MAX_PIXELS:
                 raise BadMedia(TOO_LARGE)
-            picture = _to_rgb(ImageOps.exif_transpose(opened))
+            if stored.mode in ("I", "F"):
+                raise BadMedia("its 32-bit values have no agreed black and white. Save it with 8 or 16 bits.")
+            yield stored, _upright_turn(stored, file)
     except BadMedia:
         raise
     except Image.DecompressionBombError as error:
         raise BadMedia(TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        raise BadMedia(f"this is not a picture. Send one of: {', '.join(FORMATS)}.") from error
+        raise BadMedia(REFUSALS[kind_of(source)]) from error
     except Exception as error:  # Pillow's readers raise many types on damaged files.
         raise BadMedia(f"the picture is damaged ({error}). Save it again and resend it.") from error
-    picture.info.clear()
-    return picture
+
+
+def _upright_turn(stored: Image.Image, file: IO[bytes]) -> Turn | None:
+    if stored.format == "TIFF":
+        return None  # Pillow turns it while reading.
+    with suppress(Exception):  # A viewer shows a picture whose EXIF is damaged.
+        if stored.format == "PNG" and "exif" not in stored.info and (exif := _late_png_exif(file)):
+            stored.info["exif"] = exif
+        # The base method, because the PNG reader's own decodes the pixels first.
+        return TURN_OF_ORIENTATION.get(Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1))
+    return None
+
+
+def _late_png_exif(file: IO[bytes]) -> bytes | None:
+    """Some writers put it after the pixels."""
+    file.seek(8)
+    while len(header := file.read(8)) == 8:
+        length, name = struct.unpack(">I4s", header)
+        if name == b"eXIf":
+            return file.read(min(length, ImageFile.SAFEBLOCK))
+        if name == b"IEND":
+            break
+        file.seek(length + 4, io.SEEK_CUR)
+    return None
+
+
+def _turned(size: tuple[int, int], turn: Turn | None) -> tuple[int, int]:
+    return (size[1], size[0]) if turn in SIDEWAYS else size
 
 
 def _to_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode in ("I", "F"):
-        raise BadMedia("its 32-bit values have no agreed black and white. Save it with 8 or 16 bits.")
+    profile = picture.info.get("icc_profile")
     if picture.mode.startswith("I;16"):
-        # Pillow would clip 16-bit grey to white.
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        picture = _from_16_bit_grey(picture)
+    is_grey = picture.mode in ("1", "L", "LA")
     if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture.convert("RGB")
+        picture = on_white(picture.convert("RGBA"))
+    if profile:
+        with suppress(ImageCms.PyCMSError, OSError):  # A viewer ignores a profile that is damaged or does not fit.
+            return _to_srgb(_in_mode(picture, "CMYK" if picture.mode == "CMYK" else "L" if is_grey else "RGB"), profile)
+    return _in_mode(picture, "RGB")
+
+
+def _from_16_bit_grey(picture: Image.Image) -> Image.Image:
+    """Pillow would clip it to white."""
+    levels = np.asarray(picture)
+    grey = (levels >> 8).astype(np.uint8)
+    if "transparency" in picture.info:
+        grey[levels == picture.info["transparency"]] = 255
+    return Image.fromarray(grey)
+
+
+def _to_srgb(picture: Image.Image, profile: bytes) -> Image.Image:
+    embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+    return ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), picture.mode, "RGB").apply(picture)
+
+
+def _in_mode(picture: Image.Image, mode: str) -> Image.Image:
+    """Without the copy that `convert` always makes."""
+    return picture if picture.mode == mode else picture.convert(mode)

@@ -1,0 +1,151 @@
+"""Decodes the wanted frames of a clip, and as few others as it can."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import av
+from av.codec.context import ThreadType
+from av.video.frame import PictureType
+
+from engines.media.containers import NO_FRAMES
+from engines.media.errors import BadMedia
+from engines.media.index import Index
+from engines.media.seeking import PacketCursor
+from engines.media.source import Source
+from engines.media.timeline import HIDDEN
+
+MAX_B_FRAMES = 16
+
+
+@dataclass(frozen=True)
+class Frame:
+    number: int
+    picture: av.VideoFrame
+
+
+class _Damaged(Exception):
+    """With threads, a damaged packet takes good frames with it."""
+
+
+class _FalseStart(Exception):
+    """Decoding began at a packet that is marked as a key frame, and is not a whole one."""
+
+
+class FrameReader:
+    def __init__(self, source: Source, index: Index, *, threaded: bool = True) -> None:
+        self._index = index
+        self._cursor = PacketCursor(source, index)
+        self._threaded = threaded
+        self._false_entries: set[int] = set()
+        self._frames: Iterator[Frame] | None = None
+        self._shown: Frame | None = None
+        self._ahead: Frame | None = None
+
+    def close(self) -> None:
+        self._frames = self._shown = self._ahead = None
+        self._cursor.close()
+
+    def read(self, number: int) -> Frame:
+        """That frame or, if it is lost, the one left on screen. Numbers must not fall from call to call."""
+        step_back = 1
+        while True:
+            entry = self._index.entry_for(number)
+            while entry in self._false_entries:
+                entry -= 1
+            try:
+                return self._read_from(entry, number)
+            except _Damaged:
+                self._threaded = False
+            except _FalseStart:
+                self._false_entries.update(range(max(1, entry + 1 - step_back), entry + 1))
+                step_back *= 2
+            self._frames = None
+            self._cursor.rewind()
+
+    def _read_from(self, entry: int, number: int) -> Frame:
+        if self._frames is None or self._index.entries.packets[entry] > self._cursor.upcoming:
+            self._cursor.move_to(entry)
+            self._frames = _in_order(self._numbered(self._pictures(entry)))
+            self._shown = self._ahead = None
+        while self._shown is None or self._shown.number < number:
+            self._ahead = self._ahead or next(self._frames, None)
+            if self._ahead is None and self._threaded:
+                raise _Damaged  # PyAV hides an error among the last frames, and drops those behind it.
+            if self._ahead is None or self._ahead.number > number:
+                break
+            self._shown, self._ahead = self._ahead, None
+        if self._shown is None and entry > 0:
+            raise _FalseStart
+        frame = self._shown or self._ahead
+        if frame is None:
+            raise BadMedia(NO_FRAMES)
+        return frame
+
+    def _pictures(self, entry: int) -> Iterator[av.VideoFrame]:
+        """In the order shown, each with the number of its packet as its `pts`."""
+        decoder = self._cursor.track.stream.codec_context
+        if decoder.is_open:
+            decoder.flush_buffers()
+        else:
+            decoder.thread_type = ThreadType.AUTO
+            decoder.thread_count = 0 if self._threaded else 1
+        start = int(self._index.entries.packets[entry])
+        for packet in chain(self._labelled_packets(start), [None]):
+            try:
+                pictures = decoder.decode(packet)
+            except av.FFmpegError as error:
+                if self._threaded:
+                    raise _Damaged from error
+                if entry > 0 and packet is not None and packet.pts == start:
+                    raise _FalseStart from error
+                continue  # A player skips a damaged packet too.
+            for picture in pictures:
+                if entry > 0 and picture.pts == start and not _stands_alone(picture):
+                    raise _FalseStart
+                if picture.pts is not None:
+                    yield picture
+
+    def _labelled_packets(self, start: int) -> Iterator["av.Packet[av.VideoStream]"]:
+        for number, packet in self._cursor:
+            packet.pts = packet.dts = number
+            if number == start:
+                for data in self._index.setup_for(start):
+                    packet.set_sidedata(data)
+            yield packet
+
+    def _numbered(self, pictures: Iterator[av.VideoFrame]) -> Iterator[Frame]:
+        timeline = self._index.timeline
+        recent: deque[int] = deque(maxlen=MAX_B_FRAMES)
+        place = -1
+        for picture in pictures:
+            packet = picture.pts or 0
+            if not timeline.is_in_file_order:
+                place = packet
+            elif picture.pict_type == PictureType.B and recent:
+                place += 1
+            else:
+                # It was stored ahead of the B-frames that were shown before it.
+                place = packet + sum(other > packet for other in recent)
+            recent.append(packet)
+            if 0 <= place < len(timeline.frame_of_packet) and timeline.frame_of_packet[place] != HIDDEN:
+                yield Frame(int(timeline.frame_of_packet[place]), picture)
+
+
+def _stands_alone(picture: av.VideoFrame) -> bool:
+    return (picture.key_frame or picture.pict_type == PictureType.I) and not picture.is_corrupt
+
+
+def _in_order(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """Without those whose time is damaged. One that claims to be far ahead would freeze the clip until then."""
+    passed, held = -1, None
+    for frame in frames:
+        if frame.number <= passed or (held and frame.number == held.number):
+            continue
+        if held and held.number < frame.number:
+            passed = held.number
+            yield held
+        held = frame
+    if held:
+        yield held
