@@ -3,7 +3,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from app.errors import ErrorBody, install_error_handlers
-from app.routes import chat, health, images, models, videos
+from app.routes import chat, files, health, images, models, videos
 from app.services import Services
 
 
@@ -16,6 +16,6 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     install_error_handlers(app)
-    for routes in (chat, videos, images, models, health):
+    for routes in (chat, videos, images, files, models, health):
         app.include_router(routes.router)
     return app

@@ -1,6 +1,7 @@
 """The served models, and the names that they answer to."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -24,6 +25,9 @@ class Catalog:
     def __init__(self, models: Sequence[ServedModel], aliases: Mapping[str, str]) -> None:
         # Reasoner clients take the first model that is listed.
         self.models = sorted(models, key=lambda model: model.role != "reasoner")
+        for model, count in Counter(models).items():
+            if count > 1:
+                raise SettingsError(f"Two {model.role}s are served as {model.name}. Give each its own `name`.")
         self.created = int(time.time())
         self._by_name = {name: [model for model in self.models if model.name == name] for name in self.names}
         if generators := self._in_role("generator"):
@@ -37,7 +41,7 @@ class Catalog:
                     f"The alias {alias} points to {target}, which is not served. Point it to one of: "
                     f"{', '.join([*self.names, *(model.role for model in self.models)]) or 'none'}."
                 )
-            self._by_name[alias] = found
+            self._by_name[alias] = [model for model in found if model.name == found[0].name]
 
     @property
     def names(self) -> list[str]:

@@ -1,102 +1,181 @@
 """Works out what to load and where, and refuses what cannot work before any weights are fetched."""
 
-import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from app.catalog import Catalog, ServedModel
-from app.settings import DEMO_GENERATOR, Settings
-from engines.errors import StartFailed
+from app.planning.choice import Choice, Chooser, Lineup
+from app.planning.models import GeneratorModel, ReasonerModel, stored_checkpoint
+from app.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry, Settings
+from engines.arguments import as_flags, merged
+from engines.checkpoints import Checkpoint
+from engines.errors import OutOfMemory
 from engines.generator.interface import GeneratorSpec
-from engines.generator.profile import STANDARD, Defaults, Profile, read_profile, require_guardrail_access
-from engines.hardware import Hardware
-from engines.placement import Placement, place
-from engines.reasoner.family import read_family
+from engines.generator.profile import Profile
+from engines.hardware import Gpu
+from engines.memory.fallback import smaller_generator, smaller_reasoner
+from engines.memory.generator import GeneratorFit, RenderRoom
+from engines.memory.plan import MemoryPlan
+from engines.memory.reasoner import ReasonerFit
 from engines.reasoner.interface import ReasonerSpec
 from storage.data_dir import DataDir
 
-logger = logging.getLogger(__name__)
+# Clients may send these to any server whose model was left to the default.
+USUAL_DEFAULTS = {"reasoner": "nvidia/Cosmos-Reason2-2B", "generator": "nvidia/Cosmos3-Nano"}
+
+
+@dataclass(frozen=True)
+class ReasonerPlan:
+    model: ReasonerModel
+    fit: ReasonerFit
+    cards: Sequence[Gpu]
+
+    @property
+    def name(self) -> str:
+        return self.model.entry.served_name
+
+    @property
+    def spec(self) -> ReasonerSpec:
+        return self._spec(self.fit)
+
+    def fallback(self, error: OutOfMemory) -> tuple[ReasonerSpec, str]:
+        """With the flags that give it."""
+        smaller = smaller_reasoner(
+            self.fit,
+            self.model.arguments,
+            context=self.model.context,
+            vision_is_given=self.model.vision_tokens is not None or not self.model.family.takes_video,
+            lower_share=bool(self.cards) and not error.for_cache,
+        )
+        return self._spec(smaller), self.flags(smaller)
+
+    def flags(self, fit: ReasonerFit) -> str:
+        family, filled = self.model.family, dict(fit.arguments)
+        if fit.vision_tokens and self.model.vision_tokens is None and family.takes_video:
+            filled["vision_total_pixels"] = fit.vision_tokens * family.token_side**2
+        return as_flags(filled)
+
+    def _spec(self, fit: ReasonerFit) -> ReasonerSpec:
+        arguments = merged(fit.arguments, self.model.arguments)
+        if not self.cards:
+            arguments.pop("gpu_memory_utilization", None)
+        return ReasonerSpec(
+            name=self.name,
+            source=self.model.checkpoint.source,
+            family=self.model.family,
+            on_gpu=bool(self.cards),
+            arguments=arguments,
+            vision_tokens=fit.vision_tokens,
+            # With one card there is nothing to choose, and vLLM cannot look a MIG slice up by its id.
+            devices=tuple(self.cards[device].uuid for device in fit.devices) if len(self.cards) > 1 else (),
+        )
 
 
 @dataclass(frozen=True)
 class GeneratorPlan:
-    name: str
+    model: GeneratorModel
+    fit: GeneratorFit
     spec: GeneratorSpec
     profile: Profile
+    room: RenderRoom | None
+    """Set where the plan, and not the operator, limits a render."""
+
+    @property
+    def name(self) -> str:
+        return self.model.entry.served_name
+
+    @property
+    def max_render_pixels(self) -> int:
+        return self.model.entry.max_render_pixels or DEFAULT_MAX_RENDER_PIXELS
+
+    def fallback(self, _error: OutOfMemory) -> tuple[GeneratorSpec, str]:
+        given = self.model.entry.args
+        smaller = smaller_generator(self.fit.arguments, given, on_gpu=self.spec.on_gpu)
+        return replace(self.spec, arguments=merged(smaller, given)), as_flags(smaller, "generator-")
 
 
 @dataclass(frozen=True)
 class Deployment:
     settings: Settings
+    cards: Sequence[Gpu]
     catalog: Catalog
-    placement: Placement
-    reasoner: ReasonerSpec | None
-    generator: GeneratorPlan | None
+    reasoners: list[ReasonerPlan]
+    generators: list[GeneratorPlan]
+    notices: list[str]
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether the plan had to hold an engine back."""
+        return any(plan.fit.arguments for plan in self.reasoners) or any(plan.fit.arguments for plan in self.generators)
 
 
-def plan_deployment(settings: Settings, hardware: Hardware) -> Deployment:
-    wanted = [ServedModel(settings.reasoner, "reasoner"), ServedModel(settings.generator, "generator")]
-    models = [model for model in wanted if model.name != "none"]
-    catalog = Catalog(models, settings.aliases)
-    roles = {model.role for model in models}
-    if not hardware.gpus and (defaulted := sorted(roles - settings.model_fields_set)):
-        raise StartFailed(
-            "No NVIDIA GPU was found, and the default models need one. Use --demo (or `make demo`) to try the "
-            f"server on this CPU, or pass a small model or `none` to --{' and --'.join(defaulted)}."
-        )
-    if models:
-        hardware.require_engines()
-    if hardware.gpus and hardware.build == "cpu":
-        logger.warning("This machine has a GPU, but the CPU build of vLLM is installed. Use the `cuda` extra.")
-    placement = place(hardware.gpus if hardware.on_gpu else (), both_engines=len(models) == 2)
+def plan_deployment(
+    settings: Settings, cards: Sequence[Gpu], open_checkpoint: Callable[[Entry], Checkpoint] = stored_checkpoint
+) -> Deployment:
+    """With no cards, every model must be named."""
+    named_reasoners, named_generators = settings.named_reasoners(), settings.named_generators()
+    reasoners = None if named_reasoners is None else [ReasonerModel(e, open_checkpoint(e)) for e in named_reasoners]
+    generators = None if named_generators is None else [GeneratorModel(e, open_checkpoint(e)) for e in named_generators]
+    if cards:
+        choice = Chooser(settings, reasoners, generators).choose(cards)
+    else:
+        choice = _on_the_cpu(reasoners or [], generators or [])
+    # The published shapes chose the default models. Their own configs say how they are served.
+    if reasoners is None:
+        reasoners = [ReasonerModel(model.entry, open_checkpoint(model.entry)) for model in choice.lineup.reasoners]
+    if generators is None:
+        generators = [GeneratorModel(model.entry, open_checkpoint(model.entry)) for model in choice.lineup.generators]
+
+    served = [ServedModel(model.entry.served_name, "reasoner") for model in reasoners]
+    served += [ServedModel(model.entry.served_name, "generator") for model in generators]
+    defaulted = {
+        role for role, named in (("reasoner", named_reasoners), ("generator", named_generators)) if named is None
+    }
     return Deployment(
-        settings=settings,
-        catalog=catalog,
-        placement=placement,
-        reasoner=_plan_reasoner(settings, hardware, placement) if "reasoner" in roles else None,
-        generator=_plan_generator(settings, hardware) if "generator" in roles else None,
+        settings,
+        cards,
+        Catalog(served, _aliases(settings, served, defaulted)),
+        [ReasonerPlan(model, fit, cards) for model, fit in zip(reasoners, choice.memory.reasoners, strict=True)],
+        [
+            _plan_generator(*pair, settings, bool(cards))
+            for pair in zip(generators, choice.memory.generators, strict=True)
+        ],
+        choice.notices,
     )
 
 
-def _plan_reasoner(settings: Settings, hardware: Hardware, placement: Placement) -> ReasonerSpec:
-    if settings.gpu_memory_utilization is not None and not hardware.on_gpu:
-        logger.warning("gpu_memory_utilization has no effect on a CPU. VLLM_CPU_KVCACHE_SPACE sizes the cache.")
-    source = _source(settings.reasoner)
-    share = settings.gpu_memory_utilization or placement.reasoner_memory_share
-    return ReasonerSpec(
-        name=settings.reasoner,
-        source=source,
-        family=read_family(source),
-        on_gpu=hardware.on_gpu,
-        max_model_len=settings.max_model_len,
-        gpu_memory_utilization=share if hardware.on_gpu else None,
+def _aliases(settings: Settings, served: list[ServedModel], defaulted: set[str]) -> dict[str, str]:
+    """Which model is the default, if any, depends on the cards. Names that stand for it must not."""
+    names, roles = {model.name for model in served}, {model.role for model in served}
+    usual = {name: role for role, name in USUAL_DEFAULTS.items() if role in defaulted and name not in names}
+    aliases = usual | {alias: usual.get(target, target) for alias, target in settings.aliases.items()}
+    return {alias: target for alias, target in aliases.items() if target not in defaulted - roles}
+
+
+def _on_the_cpu(reasoners: list[ReasonerModel], generators: list[GeneratorModel]) -> Choice:
+    notices = []
+    if any(model.entry.gpu_memory_utilization for model in reasoners):
+        notices.append("gpu_memory_utilization has no effect on a CPU. VLLM_CPU_KVCACHE_SPACE sizes the cache.")
+    if any(model.entry.devices for model in reasoners) or any(model.entry.devices for model in generators):
+        notices.append("Devices have no effect on a CPU.")
+    memory = MemoryPlan(
+        [ReasonerFit(vision_tokens=model.vision_tokens) for model in reasoners],
+        [GeneratorFit([()] * (model.entry.replicas or 1)) for model in generators],
     )
+    return Choice(Lineup(reasoners, generators), memory, notices)
 
 
-def _plan_generator(settings: Settings, hardware: Hardware) -> GeneratorPlan:
-    is_demo = settings.generator == DEMO_GENERATOR
-    source = str(DataDir(settings.data_dir).models / DEMO_GENERATOR) if is_demo else _source(settings.generator)
-    profile = STANDARD if is_demo else read_profile(source)
-    guardrails = settings.guardrails == "on"
-    if guardrails:
-        require_guardrail_access()
-    spec = GeneratorSpec(source, on_gpu=hardware.on_gpu, guardrails=guardrails, is_demo_checkpoint=is_demo)
-    return GeneratorPlan(settings.generator, spec, _with_operator_defaults(profile, settings))
-
-
-def _with_operator_defaults(profile: Profile, settings: Settings) -> Profile:
-    def override(defaults: Defaults, size: tuple[int, int] | None) -> Defaults:
-        steps = settings.default_steps or defaults.num_inference_steps
-        return replace(defaults, size=size or defaults.size, num_inference_steps=steps)
-
-    return replace(
-        profile,
-        video=override(profile.video, settings.default_video_size),
-        image=override(profile.image, settings.default_image_size),
-        num_frames=settings.default_num_frames or profile.num_frames,
+def _plan_generator(model: GeneratorModel, fit: GeneratorFit, settings: Settings, on_gpu: bool) -> GeneratorPlan:
+    source: Path | str = (
+        DataDir(settings.data_dir).models / DEMO_GENERATOR if model.is_demo else model.checkpoint.source
     )
-
-
-def _source(model: str) -> str:
-    folder = Path(model).expanduser()
-    return str(folder.absolute()) if folder.is_dir() else model
+    spec = GeneratorSpec(
+        str(source),
+        on_gpu=on_gpu,
+        guardrails=model.entry.guardrails == "on",
+        is_demo_checkpoint=model.is_demo,
+        arguments=merged(fit.arguments, model.entry.args),
+    )
+    limits_renders = settings.memory_check == "on" and model.entry.max_render_pixels is None
+    return GeneratorPlan(model, fit, spec, model.profile, fit.room if limits_renders else None)

@@ -2,35 +2,73 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from app.settings import Settings
 from engines.errors import InvalidInput
 from engines.media.errors import BadMedia
 from engines.media.fetch import Fetcher
+from engines.media.source import Source
+from storage.files import ID_PREFIX
 
-Decoded = TypeVar("Decoded")
+Result = TypeVar("Result")
+Fetch = Callable[[str], Awaitable[Source]]
+
+
+@contextmanager
+def blaming(param: str) -> Iterator[None]:
+    try:
+        yield
+    except BadMedia as error:
+        raise InvalidInput(param, str(error), "invalid_media") from error
 
 
 class MediaReader:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, scratch: Path, find_file: Fetch | None = None) -> None:
         self._fetcher = Fetcher(
             max_bytes=settings.max_request_bytes,
             allowed_hosts=settings.allowed_media_hosts,
             allowed_path=settings.allowed_local_media_path,
         )
+        self._scratch = scratch
+        self._find_file = find_file
         # Its own pool, so that long clips never hold up the database calls of other requests.
         self._decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="decode")
 
-    async def read(self, param: str, source: str | bytes, decode: Callable[[bytes], Decoded]) -> Decoded:
-        """`source` is a URL or the content itself, and `param` is the field to blame."""
+    @asynccontextmanager
+    async def fetching(self) -> AsyncIterator[Fetch]:
+        """Gives a function from a URL or a file's id to its media. Downloads last until the block ends."""
+        downloads: list[Path] = []
+
+        def new_path() -> Path:
+            downloads.append(self._scratch / f"download-{secrets.token_hex(16)}")
+            return downloads[-1]
+
+        async def fetch(location: str) -> Source:
+            if self._find_file and location.startswith(ID_PREFIX):
+                return await self._find_file(location)
+            return await self._fetcher.fetch(location, new_path)
+
         try:
-            content = source if isinstance(source, bytes) else await self._fetcher.fetch(source)
-            return await asyncio.get_running_loop().run_in_executor(self._decoders, decode, content)
-        except BadMedia as error:
-            raise InvalidInput(param, str(error), "invalid_media") from error
+            yield fetch
+        finally:
+            for path in downloads:
+                await asyncio.to_thread(path.unlink, missing_ok=True)
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._decoders, work)
+
+    async def read(self, param: str, source: str | Source, decode: Callable[[Source], Result]) -> Result:
+        """`source` is a URL, a file's id or the media itself, and `param` is the field to blame."""
+        async with self.fetching() as fetch:
+            with blaming(param):
+                media = await fetch(source) if isinstance(source, str) else source
+                return await self.run(lambda: decode(media))
 
     def close(self) -> None:
         self._decoders.shutdown(wait=False, cancel_futures=True)

@@ -10,14 +10,16 @@ from types import FrameType
 import uvicorn
 
 from app.api import create_app
-from app.deployment import Deployment, plan_deployment
-from app.services import Adapters, Services
+from app.deployment import Deployment
+from app.services import Services
 from app.settings import DEMO_GENERATOR, Settings
+from app.startup import prepare
+from app.supervision.fleet import Adapters
 from engines.errors import StartFailed
-from engines.processes import prepare_environment
 from storage import database
 from storage.blobs import BlobStore
 from storage.data_dir import DataDir
+from storage.files import FileStore
 from storage.jobs import JobStore
 
 logger = logging.getLogger(__name__)
@@ -27,9 +29,7 @@ GRACE_SECONDS = 10
 
 def serve(settings: Settings, adapters: Adapters) -> None:
     data_dir = DataDir(settings.data_dir)
-    hardware = adapters.detect_hardware()
-    deployment = plan_deployment(settings, hardware)
-    prepare_environment(on_gpu=hardware.on_gpu, scratch=data_dir.scratch)
+    deployment = prepare(settings, adapters, data_dir.scratch)
     with data_dir.claimed(), _listen(settings.host, settings.port) as listener:
         engine = database.connect(data_dir.database)
         database.migrate(engine)
@@ -37,7 +37,8 @@ def serve(settings: Settings, adapters: Adapters) -> None:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         _announce(deployment, url, jobs)
-        asyncio.run(_run(Services(deployment, adapters, jobs, BlobStore(data_dir.blobs)), listener, url))
+        services = Services(deployment, adapters, jobs, FileStore(engine), BlobStore(data_dir.blobs))
+        asyncio.run(_run(services, listener, url, deployment))
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -57,13 +58,17 @@ def _announce(deployment: Deployment, url: str, jobs: JobStore) -> None:
     logger.info("Listening on %s, with data in %s", url, settings.data_dir)
     if settings.host not in ("127.0.0.1", "::1", "localhost"):
         logger.warning("There is no authentication: whoever can reach %s can use this server.", url)
-    if settings.generator == DEMO_GENERATOR:
+    if _renders_noise(deployment):
         logger.warning("%s has random weights: its clips and pictures are noise.", DEMO_GENERATOR)
     for model, count in Counter(job.model for job in jobs.unfinished("video")).items():
-        if model == settings.generator:
+        if any(plan.name == model for plan in deployment.generators):
             logger.info("Unfinished jobs that resume once the generator is ready: %d", count)
         else:
             logger.warning("Unfinished jobs that wait for --generator %s: %d", model, count)
+
+
+def _renders_noise(deployment: Deployment) -> bool:
+    return any(plan.model.is_demo for plan in deployment.generators)
 
 
 class _Server(uvicorn.Server):
@@ -79,14 +84,14 @@ class _Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
 
-async def _run(services: Services, listener: socket.socket, url: str) -> None:
+async def _run(services: Services, listener: socket.socket, url: str, deployment: Deployment) -> None:
     await services.jobs.drop_abandoned()
     # uvicorn raises its signal again once it is done, which would end us before the engines are shut down.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     server = _Server(services)
-    engines = [asyncio.create_task(supervisor.run(services.stopping)) for supervisor in services.supervisors]
-    notice = asyncio.create_task(_say_when_ready(services, url))
+    engines = [asyncio.create_task(supervisor.run(services.stopping)) for supervisor in services.fleet.supervisors]
+    notice = asyncio.create_task(_say_when_ready(services, url, deployment))
     http = asyncio.create_task(server.serve([listener]))
     await asyncio.wait([http, *engines], return_when=asyncio.FIRST_COMPLETED)
     asked_to_stop = services.stopping.is_set()
@@ -104,8 +109,8 @@ async def _run(services: Services, listener: socket.socket, url: str) -> None:
             raise outcome
 
 
-async def _say_when_ready(services: Services, url: str) -> None:
-    for supervisor in services.supervisors:
+async def _say_when_ready(services: Services, url: str, deployment: Deployment) -> None:
+    for supervisor in services.fleet.supervisors:
         await supervisor.loaded_once.wait()
-    noise = f" {DEMO_GENERATOR} renders noise." if services.settings.generator == DEMO_GENERATOR else ""
+    noise = f" {DEMO_GENERATOR} renders noise." if _renders_noise(deployment) else ""
     logger.info("Ready on %s/v1, serving %s.%s", url, ", ".join(services.catalog.names) or "stored files", noise)

@@ -1,26 +1,18 @@
-"""Settings from flags, then COSMOS_GATEWAY_* variables, then a TOML file, then defaults."""
+"""What an operator can set."""
 
-import codecs
-import logging
-import tomllib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from app.schemas.fields import Count, LowerCase, Numeric, Positive, Size, Steps
-from engines.errors import InvalidInput
-from engines.validation import StrictModel, suggest, validate
+from app.schemas.vision import Pixels
+from engines.arguments import merged
+from engines.memory.knobs import ContextLength
+from engines.validation import StrictModel
 
-logger = logging.getLogger(__name__)
-
-ENV_PREFIX = "COSMOS_GATEWAY_"
-DEFAULT_FILE = Path("cosmos-gateway.toml")
-
-DEFAULT_REASONER = "nvidia/Cosmos-Reason2-2B"
-DEFAULT_GENERATOR = "nvidia/Cosmos3-Nano"
+DEFAULT_MAX_RENDER_PIXELS = 1_000_000_000
 DEMO_GENERATOR = "cosmos3-demo-noise"
 DEMO_DEFAULTS = {
     "reasoner": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
@@ -53,6 +45,17 @@ def _pairs(value: Any) -> Any:
     return {name.strip(): target.strip() for name, _, target in pairs}
 
 
+def _devices(value: Any) -> Any:
+    items = _split_commas(value)
+    return [str(item).lower().removeprefix("cuda:") for item in (items if isinstance(items, list) else [items])]
+
+
+def _distinct(devices: tuple[int, ...]) -> tuple[int, ...]:
+    if len(set(devices)) < len(devices):
+        raise ValueError("names a card twice. For several workers on one card, set the replicas.")
+    return devices
+
+
 def _on_or_off(value: Any) -> Any:
     spellings = {"true": "on", "yes": "on", "1": "on", "false": "off", "no": "off", "0": "off"}
     return spellings.get(str(value).lower(), value)
@@ -70,83 +73,105 @@ def _none_in_any_case(model: str) -> str:
 
 Text = Annotated[str, BeforeValidator(_not_blank), AfterValidator(str.strip)]
 ModelName = Annotated[Text, AfterValidator(_none_in_any_case)]
-Folder = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(lambda path: path.expanduser().absolute())]
+Location = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(lambda path: path.expanduser().absolute())]
+Switch = Annotated[Literal["on", "off"], LowerCase, BeforeValidator(_on_or_off)]
+Devices = Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_devices), AfterValidator(_distinct)]
+Replicas = Annotated[int, Field(ge=1, le=64), Numeric]
+Bytes = Annotated[int, Field(ge=1), Numeric]
 
 
-class Settings(StrictModel):
-    demo: bool = False
-    host: Text = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535), Numeric] = 8000
-    data_dir: Folder = Field(default_factory=lambda: user_data_path("cosmos-gateway"))
-
-    reasoner: ModelName = DEFAULT_REASONER
-    generator: ModelName = DEFAULT_GENERATOR
-    aliases: Annotated[dict[str, str], BeforeValidator(_pairs)] = {}
-
-    max_model_len: Count | None = None
+class ReasonerOptions(StrictModel):
+    max_model_len: Annotated[ContextLength, Numeric] | None = None
     gpu_memory_utilization: Annotated[float, Field(gt=0, le=1), Numeric] | None = None
-    fps: Positive = 4.0
+    max_num_seqs: Count | None = None
+    chat_template: Location | None = None
+    fps: Positive | None = None
     max_frames: Count | None = None
     max_pixels: Count | None = None
+    vision_total_pixels: Pixels | None = None
+    vision_config: Location | None = None
 
-    guardrails: Annotated[Literal["on", "off"], LowerCase, BeforeValidator(_on_or_off)] = "on"
+
+class GeneratorOptions(StrictModel):
+    guardrails: Switch = "on"
     default_video_size: Size = None
     default_image_size: Size = None
     default_num_frames: Count | None = None
     default_steps: Steps | None = None
+    max_render_pixels: Pixels | None = None
+
+
+class Entry(StrictModel):
+    model: Text
+    name: Text | None = None
+    devices: Devices = ()
+    args: dict[str, Any] = {}
+
+    @property
+    def served_name(self) -> str:
+        return self.name or self.model
+
+
+class ReasonerEntry(Entry, ReasonerOptions):
+    pass
+
+
+class GeneratorEntry(Entry, GeneratorOptions):
+    replicas: Replicas | None = None
+
+
+AnyEntry = TypeVar("AnyEntry", ReasonerEntry, GeneratorEntry)
+
+
+class Settings(ReasonerOptions, GeneratorOptions):
+    demo: bool = False
+    host: Text = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535), Numeric] = 8000
+    data_dir: Location = Field(default_factory=lambda: user_data_path("cosmos-gateway"))
+    aliases: Annotated[dict[str, str], BeforeValidator(_pairs)] = {}
+    memory_check: Switch = "on"
+
+    reasoner: ModelName | None = None
+    reasoners: list[ReasonerEntry] | None = None
+    reasoner_devices: Devices = ()
+    reasoner_args: dict[str, Any] = {}
+
+    generator: ModelName | None = None
+    generators: list[GeneratorEntry] | None = None
+    generator_devices: Devices = ()
+    generator_replicas: Replicas | None = None
+    generator_args: dict[str, Any] = {}
 
     allowed_media_hosts: Annotated[list[str], BeforeValidator(_split_commas)] = []
-    allowed_local_media_path: Folder | None = None
-    max_request_bytes: Annotated[int, Field(ge=1), Numeric] = 512 * 2**20
-    max_render_pixels: Annotated[int, Field(ge=1), Numeric] = 1_000_000_000
+    allowed_local_media_path: Location | None = None
+    max_request_bytes: Bytes = 512 * 2**20
+    max_file_bytes: Bytes = 32 * 2**30
+
+    def named_reasoners(self) -> list[ReasonerEntry] | None:
+        """None leaves the choice to the memory plan."""
+        listed = _listed(self.reasoners, self.reasoner, ReasonerEntry)
+        return None if listed is None else [self.completed(entry) for entry in listed]
+
+    def named_generators(self) -> list[GeneratorEntry] | None:
+        listed = _listed(self.generators, self.generator, GeneratorEntry)
+        return None if listed is None else [self.completed(entry) for entry in listed]
+
+    def completed(self, entry: AnyEntry) -> AnyEntry:
+        """With the top-level settings in place of those that it leaves out."""
+        role = "reasoner" if isinstance(entry, ReasonerEntry) else "generator"
+        defaults = {
+            name: getattr(self, top_level_name(role, name))
+            for name in type(entry).model_fields.keys() - entry.model_fields_set - {"name"}
+        }
+        return entry.model_copy(update=defaults | {"args": merged(getattr(self, f"{role}_args"), entry.args)})
 
 
-def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Path | None = None) -> Settings:
-    """`flags` holds None for what was not given."""
-    if file is None and environ.get(f"{ENV_PREFIX}CONFIG"):
-        file = Path(environ[f"{ENV_PREFIX}CONFIG"])
-    if file is None and DEFAULT_FILE.exists():
-        file = DEFAULT_FILE
-    layers = {
-        f"in {file}": _read_file(file.expanduser()) if file else {},
-        f"from a {ENV_PREFIX}* variable": _read_environment(environ),
-        "on the command line": {name: value for name, value in flags.items() if value is not None},
-    }
-    given = {name: value for layer in layers.values() for name, value in layer.items()}
-    try:
-        settings = validate(Settings, given)
-        return validate(Settings, DEMO_DEFAULTS | given) if settings.demo else settings
-    except InvalidInput as error:
-        name = (error.param or "").partition(".")[0].partition("[")[0]
-        origin = next((origin for origin in reversed(layers) if name in layers[origin]), "")
-        raise SettingsError(f"Bad setting {origin}: {error}") from error
+def top_level_name(role: str, name: str) -> str:
+    """Of an entry's setting."""
+    return f"{role}_{name}" if name in ("devices", "replicas", "args") else name
 
 
-def _read_environment(environ: Mapping[str, str]) -> dict[str, str]:
-    names = {ENV_PREFIX + name.upper(): name for name in Settings.model_fields}
-    for variable in environ.keys() - names.keys() - {f"{ENV_PREFIX}CONFIG"}:
-        # Not an error: Kubernetes sets such variables for a service of our name.
-        if variable.startswith(ENV_PREFIX):
-            remedy = suggest(variable.removeprefix(ENV_PREFIX), Settings.model_fields)
-            logger.warning("%s is not a setting. %s", variable, remedy)
-    return {name: environ[variable] for variable, name in names.items() if environ.get(variable)}
-
-
-def _read_file(path: Path) -> dict[str, Any]:
-    try:
-        content = path.read_bytes()
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        table = tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"Cannot read the settings file {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}.") from error
-    values: dict[str, Any] = {}
-    for key, value in table.items():
-        name = key.replace("-", "_")
-        if name in values:
-            raise SettingsError(f"{path} sets {name} twice. Remove one.")
-        values[name] = value
-    return values
+def _listed(entries: list[AnyEntry] | None, model: str | None, kind: type[AnyEntry]) -> list[AnyEntry] | None:
+    if entries is not None or model is None:
+        return entries
+    return [] if model == "none" else [kind(model=model)]

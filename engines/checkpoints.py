@@ -1,8 +1,10 @@
 """Reads a checkpoint's small files from a folder or the hub, before any weights are fetched."""
 
 import json
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import httpx
 import huggingface_hub
@@ -10,19 +12,69 @@ from huggingface_hub import errors as hub_errors
 
 from engines.errors import StartFailed
 
+Config = dict[str, Any]
 
-def read_config(model: str, filename: str) -> dict[str, Any] | None:
-    """The parsed JSON file, or None if the checkpoint exists and has no such file."""
-    path = Path(model, filename) if Path(model).is_dir() else _download(model, filename)
-    if path is None or not path.is_file():
+
+class Checkpoint(Protocol):
+    @property
+    def source(self) -> str: ...
+
+    def config(self, filename: str) -> Config | None:
+        """The parsed JSON file, or None if the checkpoint exists and has no such file."""
+
+    def weight_bytes(self, filename: str) -> int | None:
+        """The size of a weights file, or of the shards that stand for it, if that can be told."""
+
+
+class Unreachable(StartFailed):
+    """The hub did not deliver a file."""
+
+
+@dataclass(frozen=True)
+class StoredCheckpoint:
+    """A folder, or a model on the hub."""
+
+    source: str
+    revision: str | None = None
+    token: str | None = field(default=None, repr=False)
+
+    def config(self, filename: str) -> Config | None:
+        path = Path(self.source, filename) if Path(self.source).is_dir() else self._download(filename)
+        if path is None or not path.is_file():
+            return None
+        try:
+            config = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise StartFailed(f"Cannot read {filename} of {self.source}: {error}.") from error
+        if not isinstance(config, dict):
+            raise StartFailed(f"{filename} of {self.source} is not a JSON object.")
+        return config
+
+    def weight_bytes(self, filename: str) -> int | None:
+        with suppress(Unreachable):
+            index = self.config(f"{filename}.index.json") or {}
+            if total := (index.get("metadata") or {}).get("total_size"):
+                return int(total)
+        path = Path(self.source, filename)
+        if Path(self.source).is_dir():
+            return sum(shard.stat().st_size for shard in path.parent.glob(f"{path.stem}*{path.suffix}")) or None
+        with suppress(OSError, httpx.HTTPError):
+            return huggingface_hub.hf_hub_download(
+                self.source, filename, revision=self.revision, token=self.token, dry_run=True
+            ).file_size
         return None
-    try:
-        config = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise StartFailed(f"Cannot read {filename} of {model}: {error}.") from error
-    if not isinstance(config, dict):
-        raise StartFailed(f"{filename} of {model} is not a JSON object.")
-    return config
+
+    def _download(self, filename: str) -> Path | None:
+        try:
+            return Path(
+                huggingface_hub.hf_hub_download(self.source, filename, revision=self.revision, token=self.token)
+            )
+        except hub_errors.RemoteEntryNotFoundError:
+            return None
+        except hub_errors.HFValidationError as error:
+            raise StartFailed(f"{self.source} is not a folder, nor a hub id such as owner/name.") from error
+        except (OSError, httpx.HTTPError) as error:
+            raise Unreachable(_explain(self.source, error)) from error
 
 
 def is_refused(repository: str) -> bool:
@@ -39,17 +91,6 @@ def how_to_log_in(repository: str) -> str:
         f"Accept its licence at https://huggingface.co/{repository}, then set HF_TOKEN to a token from "
         "https://huggingface.co/settings/tokens or run `hf auth login`."
     )
-
-
-def _download(model: str, filename: str) -> Path | None:
-    try:
-        return Path(huggingface_hub.hf_hub_download(model, filename))
-    except hub_errors.RemoteEntryNotFoundError:
-        return None
-    except hub_errors.HFValidationError as error:
-        raise StartFailed(f"{model} is not a folder, nor a hub id such as owner/name.") from error
-    except (OSError, httpx.HTTPError) as error:
-        raise StartFailed(_explain(model, error)) from error
 
 
 def _explain(model: str, error: Exception) -> str:

@@ -7,11 +7,23 @@ class InvalidInput(Exception):
     def __init__(self, param: str | None, message: str, code: str = "invalid_value") -> None:
         super().__init__(f"{param}: {message}" if param else message)
         self.param = param
+        self.reason = message
         self.code = code
 
 
 class StartFailed(Exception):
     """An engine cannot start. The message is for the operator."""
+
+
+class OutOfMemory(StartFailed):
+    def __init__(self, message: str, *, for_cache: bool = False) -> None:
+        """`for_cache`: the weights loaded, but the engine's share left too little for the KV cache."""
+        super().__init__(message)
+        self.for_cache = for_cache
+
+
+class BadArgument(Exception):
+    """The engine does not take an argument, or its value."""
 
 
 class EngineLost(Exception):

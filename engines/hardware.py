@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
@@ -18,6 +19,7 @@ Build = Literal["cpu", "cuda"]
 class Gpu:
     uuid: str
     total_bytes: int
+    free_bytes: int
 
 
 @dataclass(frozen=True)
@@ -57,26 +59,42 @@ def installed_build() -> Build | None:
 
 
 def visible_gpus() -> tuple[Gpu, ...]:
-    query = ["nvidia-smi", "--query-gpu=uuid,memory.total", "--format=csv,noheader,nounits"]
-    try:
-        listing = subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout
-    except (OSError, subprocess.SubprocessError):
-        return ()
-    return parse_gpus(listing, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible and visible.startswith("MIG-"):
+        return parse_slice(_nvidia_smi("-L"), visible)
+    return parse_gpus(
+        _nvidia_smi("--query-gpu=uuid,memory.total,memory.free", "--format=csv,noheader,nounits"), visible
+    )
 
 
 def parse_gpus(listing: str, visible: str | None) -> tuple[Gpu, ...]:
     gpus = []
     for line in listing.strip().splitlines():
-        uuid, mebibytes = (cell.strip() for cell in line.split(","))
-        # Unified-memory machines report "[N/A]": their GPU has the host's memory.
-        gpus.append(Gpu(uuid, int(mebibytes) * 2**20 if mebibytes.isdigit() else psutil.virtual_memory().total))
+        uuid, total, free = (cell.strip() for cell in line.split(","))
+        if total.isdigit():
+            gpus.append(Gpu(uuid, int(total) * 2**20, int(free if free.isdigit() else total) * 2**20))
+        else:
+            # Unified-memory machines report "[N/A]": their GPU has the host's memory.
+            host = psutil.virtual_memory()
+            gpus.append(Gpu(uuid, host.total, host.available))
     if visible is None:
         return tuple(gpus)
     names = [name.strip() for name in visible.split(",") if name.strip()]
-    if gpus and names and names[0].startswith("MIG-"):
-        # This listing has whole cards only, and a process can use just one slice.
-        return (Gpu(names[0], 0),)
     return tuple(
         gpu for name in names for index, gpu in enumerate(gpus) if name == str(index) or gpu.uuid.startswith(name)
     )
+
+
+def parse_slice(listing: str, visible: str) -> tuple[Gpu, ...]:
+    """A process can use just one MIG slice, whose size shows only in its name, as in "MIG 3g.40gb"."""
+    name = visible.partition(",")[0].strip()
+    found = re.search(rf"MIG \S*?(\d+)gb.*UUID: {re.escape(name)}", listing)
+    size = int(found[1]) * 10**9 if found else None
+    return (Gpu(name, size, size),) if size else ()
+
+
+def _nvidia_smi(*options: str) -> str:
+    try:
+        return subprocess.run(["nvidia-smi", *options], capture_output=True, text=True, check=True, timeout=30).stdout
+    except (OSError, subprocess.SubprocessError):
+        return ""

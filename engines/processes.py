@@ -9,10 +9,12 @@ from pathlib import Path
 
 import psutil
 
+from engines.start_faults import FAULT_FILE_VARIABLE, report_faults
+
 OWNER_VARIABLE = "_COSMOS_GATEWAY_OWNER_PID"
 
 
-def prepare_environment(*, on_gpu: bool, scratch: Path) -> None:
+def prepare_environment(*, on_gpu: bool, is_tight: bool, scratch: Path) -> None:
     """Call before importing an engine. What the operator has set wins."""
     defaults = {
         "VLLM_NO_USAGE_STATS": "1",
@@ -22,7 +24,12 @@ def prepare_environment(*, on_gpu: bool, scratch: Path) -> None:
         "GLOO_SOCKET_IFNAME": "lo",
         # Importing vllm_omni creates this folder.
         "VLLM_OMNI_SERVER_STORAGE__PATH": str(scratch / "vllm-omni"),
+        # vLLM's own constraints for tool calls need the xgrammar backend.
+        "VLLM_ENFORCE_STRICT_TOOL_CALLING": "0",
     }
+    if is_tight and "PYTORCH_ALLOC_CONF" not in os.environ:
+        # Memory that is free but in fragments is otherwise lost to a large allocation.
+        defaults["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
     if on_gpu:
         # FlashInfer's sampler compiles itself at start, and fails on a host that has a driver but no toolkit.
         defaults["VLLM_USE_FLASHINFER_SAMPLER"] = "0"
@@ -49,6 +56,7 @@ def prepare_environment(*, on_gpu: bool, scratch: Path) -> None:
 def claim_child_processes() -> None:
     """Engine processes started from here on end when this process does."""
     os.environ[OWNER_VARIABLE] = str(os.getpid())
+    os.environ.pop(FAULT_FILE_VARIABLE, None)
 
 
 def on_engine_process_start() -> None:
@@ -58,6 +66,7 @@ def on_engine_process_start() -> None:
     owner = int(os.environ[OWNER_VARIABLE])
     if owner != os.getpid():
         threading.Thread(target=_exit_with, args=(owner,), name="owner-watch", daemon=True).start()
+        report_faults()
 
     from engines.reasoner.vllm_hooks import count_unsplit_images
 

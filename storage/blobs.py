@@ -1,4 +1,4 @@
-"""Files that belong to jobs, under keys of the form `<job id>/<name>`."""
+"""The content of jobs and uploads, under keys of the form `<job or file id>/<name>`."""
 
 import asyncio
 import os
@@ -25,6 +25,10 @@ class BlobStore:
         await asyncio.to_thread(self._put_durably, key, content)
         return await self.size(key)
 
+    def path(self, key: str) -> Path:
+        """For readers that seek."""
+        return self._root / key
+
     async def size(self, key: str) -> int:
         """Raises FileNotFoundError, as do `read` and `stream`."""
         return (await self._store.head_async(key))["size"]
@@ -37,17 +41,17 @@ class BlobStore:
         result = await self._store.get_async(key, options={"range": (start, stop)})
         return aiter(result.stream(min_chunk_size=CHUNK_BYTES))
 
-    async def delete_job(self, job_id: str) -> None:
+    async def delete_all(self, owner_id: str) -> None:
         # The gateway and the worker may both be clearing up after the same job.
         with suppress(FileNotFoundError):
-            for blob in await self._store.list(job_id).collect_async():
+            for blob in await self._store.list(owner_id).collect_async():
                 with suppress(FileNotFoundError):
                     await self._store.delete_async(blob["path"])
 
     def _put_durably(self, key: str, content: bytes | Path) -> None:
         self._store.put(key, content)
         # obstore renames atomically but never syncs.
-        path = self._root / key
+        path = self.path(key)
         for entry in (path, path.parent, self._root):
             descriptor = os.open(entry, os.O_RDONLY)
             try:

@@ -1,12 +1,12 @@
 """Job records: the one truth about what was asked and how it ended. Every call blocks."""
 
-import secrets
 import time
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from storage.paging import new_id, paged
 from storage.queue import Producer
 
 Kind = Literal["video", "image"]
@@ -62,8 +62,7 @@ class Job:
 
 
 def new_job_id(kind: Kind) -> str:
-    """Ids sort by age, so one still marks a place in the list after its job is deleted."""
-    return f"{kind}_{time.time_ns():016x}{secrets.token_hex(12)}"
+    return new_id(f"{kind}_")
 
 
 def _job(row: sa.Row[Any]) -> Job:
@@ -100,10 +99,7 @@ class JobStore:
         return self._one(jobs.select().where(jobs.c.id == job_id))
 
     def page(self, kind: Kind, *, after: str | None, limit: int, newest_first: bool) -> list[Job]:
-        query = jobs.select().where(jobs.c.kind == kind).limit(limit)
-        query = query.order_by(jobs.c.id.desc() if newest_first else jobs.c.id)
-        if after is not None:
-            query = query.where(jobs.c.id < after if newest_first else jobs.c.id > after)
+        query = paged(jobs, after=after, limit=limit, newest_first=newest_first).where(jobs.c.kind == kind)
         with self._engine.connect() as connection:
             return [_job(row) for row in connection.execute(query)]
 

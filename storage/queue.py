@@ -17,6 +17,10 @@ def _queue_name(model: str) -> str:
     return f"render:{model}"
 
 
+def _executor_id(model: str, replica: int) -> str:
+    return f"local:{model}" if replica == 0 else f"local-{replica}:{model}"
+
+
 def migrate(engine: sa.Engine) -> None:
     DBOS.migrate(engine.url.render_as_string(hide_password=False))
 
@@ -50,17 +54,17 @@ class Producer:
         )
 
 
-def consume(engine: sa.Engine, model: str, handle: Callable[[str], None]) -> None:
+def consume(engine: sa.Engine, model: str, handle: Callable[[str], None], *, replica: int, replicas: int) -> None:
     """Call `handle` with one job id at a time, from a background thread, for the life of the process.
 
-    A call that never returns is made again by the next process that consumes this model's queue.
+    A call that never returns is made again by the next process that is this replica of this model.
     """
     DBOS(
         config={
             "name": APPLICATION,
             "application_version": APPLICATION_VERSION,
-            # A data folder has one worker a model, and DBOS recovers its own id's work at launch.
-            "executor_id": f"local:{model}",
+            # DBOS recovers its own id's work at launch.
+            "executor_id": _executor_id(model, replica),
             "system_database_url": engine.url.render_as_string(hide_password=False),
             "system_database_engine": engine,
             "serializer": DBOSPortableJSONSerializer(),
@@ -78,3 +82,9 @@ def consume(engine: sa.Engine, model: str, handle: Callable[[str], None]) -> Non
     # Registered before launch, so that the first poll already sees it.
     _client(engine).register_queue(_queue_name(model), worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
     DBOS.launch()
+    if replica == 0:
+        # An earlier server may have had more replicas, whose jobs nobody else would take.
+        running = DBOS.list_workflows(status="PENDING", queue_name=_queue_name(model), load_input=False)
+        current = {_executor_id(model, number) for number in range(replicas)}
+        if retired := {workflow.executor_id for workflow in running if workflow.executor_id} - current:
+            DBOS.recover_workflows(sorted(retired))

@@ -25,34 +25,41 @@ TAIL_BYTES = 4096
 TEXT_FIELDS = ("prompt", "negative_prompt")
 
 
+def content_type_of(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
 async def read_json(request: Request, max_bytes: int) -> Fields:
-    return await asyncio.to_thread(_parse_json, await _Body(request, max_bytes).request.body())
+    return await asyncio.to_thread(_parse_json, await LimitedBody(request, max_bytes).request.body())
 
 
 async def read_json_or_form(
     request: Request, max_bytes: int, uploads: Collection[str] = ()
 ) -> tuple[Fields, dict[str, bytes]]:
     """The fields, and the content of those named in `uploads` that came as files."""
-    content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    content_type = content_type_of(request)
     if content_type == MULTIPART:
         return await _read_multipart(request, max_bytes, uploads)
     if content_type != URLENCODED:
         return await read_json(request, max_bytes), {}
-    body = await _Body(request, max_bytes).request.body()
+    body = await LimitedBody(request, max_bytes).request.body()
     # `curl -d` labels JSON as a form.
     return await asyncio.to_thread(_parse_json if body.lstrip().startswith(b"{") else _parse_urlencoded, body), {}
 
 
-class _Body:
+class LimitedBody:
     """Stands between a request and its parser, to count the bytes and see how they end."""
 
-    def __init__(self, request: Request, max_bytes: int) -> None:
+    def __init__(self, request: Request, max_bytes: int, setting: str = "max_request_bytes") -> None:
+        self._too_large = ApiError(
+            413, "request_too_large", f"The body is over {setting} ({max_bytes:,}). Send less, or raise that setting."
+        )
         if request.query_params:
             name = next(iter(request.query_params))
             raise InvalidInput(name, "it is in the URL's query. Send it in the body.", "unknown_parameter")
         declared = request.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > max_bytes:
-            raise _too_large(max_bytes)
+            raise self._too_large
         self._source = request
         self._max_bytes = max_bytes
         self._received = 0
@@ -64,24 +71,31 @@ class _Body:
         chunk = message.get("body", b"")
         self._received += len(chunk)
         if self._received > self._max_bytes:
-            raise _too_large(self._max_bytes)
+            raise self._too_large
         self.tail = (self.tail + chunk[-TAIL_BYTES:])[-TAIL_BYTES:]
         return message
+
+    def require_closing_boundary(self) -> None:
+        """The multipart parser silently drops a last part that is cut short."""
+        _, options = parse_options_header(self.request.headers["content-type"])
+        if b"--" + options[b"boundary"] + b"--" not in self.tail:
+            raise ValueError("it ends before its closing boundary")
 
 
 async def _read_multipart(
     request: Request, max_bytes: int, uploads: Collection[str]
 ) -> tuple[Fields, dict[str, bytes]]:
-    body = _Body(request, max_bytes)
+    body = LimitedBody(request, max_bytes)
     try:
         async with body.request.form(max_part_size=max_bytes) as form:
-            # The parser silently drops a last part that is cut short.
-            _, options = parse_options_header(request.headers["content-type"])
-            if b"--" + options[b"boundary"] + b"--" not in body.tail:
-                raise ValueError("it ends before its closing boundary")
+            body.require_closing_boundary()
             return await _read_form(form, uploads)
     except (ValueError, LookupError) as error:
-        raise InvalidInput(None, f"The form cannot be read ({error}). Check how it is encoded.") from error
+        raise unreadable_form(error) from error
+
+
+def unreadable_form(error: Exception) -> InvalidInput:
+    return InvalidInput(None, f"The form cannot be read ({error}). Check how it is encoded.")
 
 
 def _parse_urlencoded(body: bytes) -> Fields:
@@ -92,13 +106,8 @@ def _parse_urlencoded(body: bytes) -> Fields:
         raise InvalidInput(None, f"The form cannot be read ({error}). Encode it as UTF-8.") from error
     fields: Fields = {}
     for name, value in pairs:
-        _place(fields, name, value)
+        place_field(fields, name, value)
     return fields
-
-
-def _too_large(max_bytes: int) -> ApiError:
-    message = f"The body is over max_request_bytes ({max_bytes:,}). Send smaller media, or raise that setting."
-    return ApiError(413, "request_too_large", message)
 
 
 def _parse_json(body: bytes) -> Fields:
@@ -133,7 +142,7 @@ async def _read_form(form: FormData, uploads: Collection[str]) -> tuple[Fields, 
     files: dict[str, bytes] = {}
     for name, value in form.multi_items():
         if not isinstance(value, UploadFile):
-            _place(fields, name, value)
+            place_field(fields, name, value)
         elif name not in uploads:
             allowed = f" Only {', '.join(uploads)} takes a file." if uploads else ""
             raise InvalidInput(name, f"it came as a file. Send it as text.{allowed}")
@@ -147,7 +156,7 @@ async def _read_form(form: FormData, uploads: Collection[str]) -> tuple[Fields, 
     return fields, files
 
 
-def _place(fields: Fields, name: str, text: str) -> None:
+def place_field(fields: Fields, name: str, text: str) -> None:
     """The OpenAI SDK writes nested values as `a[b]`, and the items of a list as `a[b][]`."""
     value = text if text or name in TEXT_FIELDS else None
     is_item = name.endswith("[]")

@@ -11,7 +11,7 @@ from storage.jobs import Output
 
 
 async def content_response(request: Request, blobs: BlobStore, output: Output) -> Response:
-    # A key is written for one job only, and never changes once the job is complete.
+    # A key belongs to one job or file, and its content never changes.
     name = output.key.replace("/", "_")
     etag = f'"{name}"'
     headers = {"Accept-Ranges": "bytes", "ETag": etag, "Content-Disposition": f'inline; filename="{name}"'}
@@ -32,7 +32,7 @@ async def content_response(request: Request, blobs: BlobStore, output: Output) -
             return Response(None, status, headers, output.media_type)
         return StreamingResponse(await blobs.stream(output.key, start, stop), status, headers, output.media_type)
     except FileNotFoundError as error:
-        message = "This file is no longer in the blob store. Submit the job again, with its seed."
+        message = "This file is no longer in the blob store. Upload it again, or submit its job again with its seed."
         raise ApiError(404, "content_missing", message, headers=DO_NOT_RETRY) from error
 
 

@@ -15,6 +15,12 @@ def request_body(model: type[BaseModel], *, form: bool = False, upload: str | No
     return {"requestBody": {"required": True, "content": content}}
 
 
+def upload_body(model: type[BaseModel], upload: str) -> dict[str, Any]:
+    body = request_body(model, form=True, upload=upload)
+    del body["requestBody"]["content"]["application/json"]
+    return body
+
+
 def _inline(node: Any, definitions: dict[str, Any]) -> Any:
     if isinstance(node, list):
         return [_inline(item, definitions) for item in node]

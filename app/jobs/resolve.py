@@ -11,6 +11,8 @@ from app.schemas.generation import GenerationBody, ImageBody, VideoBody
 from engines.errors import InvalidInput
 from engines.generator.profile import FRAME_STEP, SIDE_STEP, Defaults
 from engines.generator.request import GenerationRequest
+from engines.memory.generator import Render
+from engines.memory.reasoner import gib
 from engines.validation import agreed
 
 MAX_FRAMES = 4001
@@ -21,10 +23,11 @@ Value = TypeVar("Value")
 class Resolver:
     """For one request."""
 
-    def __init__(self, generator: GeneratorPlan, max_render_pixels: int) -> None:
+    def __init__(self, generator: GeneratorPlan) -> None:
         self._profile = generator.profile
         self._guardrails = generator.spec.guardrails
-        self._max_render_pixels = max_render_pixels
+        self._max_render_pixels = generator.max_render_pixels
+        self._room = generator.room
         self.warnings: list[str] = []
 
     def video(self, body: VideoBody, reference_size: tuple[int, int] | None) -> GenerationRequest:
@@ -162,6 +165,15 @@ class Resolver:
                 "size",
                 f"this is {pixels:,} pixels in all, over max_render_pixels ({self._max_render_pixels:,}). "
                 f"Lower {knobs}.",
+            )
+        render = Render(request.width, request.height, request.num_frames)
+        if self._room and self._room.need(render) > self._room.size:
+            most = self._room.most_frames(request.width, request.height)
+            remedy = f"At this size there is room for {most} frames." if most > 1 else "Lower the size."
+            raise InvalidInput(
+                "num_frames" if most > 1 else "size",
+                f"{render} needs about {gib(self._room.need(render))} of GPU memory to render, and the server has "
+                f"{gib(self._room.size)}. {remedy} Setting max_render_pixels on the server replaces this estimate.",
             )
         return request
 

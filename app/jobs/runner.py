@@ -40,7 +40,7 @@ class JobRunner:
             if job := await asyncio.to_thread(self._jobs.start, job_id):
                 await self._attempt(job)
             if await asyncio.to_thread(self._jobs.get, job_id) is None:
-                await self._blobs.delete_job(job_id)
+                await self._blobs.delete_all(job_id)
         except asyncio.CancelledError:
             await asyncio.to_thread(self._jobs.release, job_id)
             raise

@@ -38,7 +38,7 @@ class JobService:
                 await self._blobs.put(reference_key(job_id), content)
             return await asyncio.to_thread(self._jobs.submit, job_id, request.modality, model, stored, warnings)
         except Exception:
-            await self._blobs.delete_job(job_id)
+            await self._blobs.delete_all(job_id)
             raise
 
     async def get(self, kind: Kind, job_id: str) -> Job:
@@ -54,7 +54,7 @@ class JobService:
     async def delete(self, job: Job) -> None:
         """A worker that is rendering the job notices that its record is gone, and stops."""
         await asyncio.to_thread(self._jobs.delete, job.id)
-        await self._blobs.delete_job(job.id)
+        await self._blobs.delete_all(job.id)
 
     async def drop_abandoned(self) -> None:
         """For start-up. An image's id goes out only with its result, so nobody can claim an unfinished one."""

@@ -14,6 +14,7 @@ from typing import NoReturn
 from app.jobs.runner import JobRunner
 from app.logs import configure_logging
 from app.supervision.worker import STOP_SECONDS, WorkerReport, WorkerSpec
+from engines.errors import OutOfMemory
 from engines.generator.interface import Generator, GeneratorSpec
 from engines.processes import claim_child_processes
 from storage import database, queue
@@ -43,7 +44,8 @@ def main(load_generator: Callable[[GeneratorSpec], Generator]) -> NoReturn:
         generator.shutdown()
     except Exception as error:
         logger.exception("The worker for %s is stopping on an error", spec.model)
-        _report(gateway, str(error) or type(error).__name__)
+        cause = str(error) or type(error).__name__
+        _report(gateway, WorkerReport(error=cause, is_out_of_memory=isinstance(error, OutOfMemory)))
     _exit()
 
 
@@ -67,8 +69,8 @@ async def _serve(spec: WorkerSpec, generator: Generator, gateway: socket.socket,
             await runner.run(job_id)
             over.set()
 
-    await asyncio.to_thread(queue.consume, engine, spec.model, handle)
-    _report(gateway, None)
+    await asyncio.to_thread(queue.consume, engine, spec.model, handle, replica=spec.replica, replicas=spec.replicas)
+    _report(gateway, WorkerReport())
     work = asyncio.create_task(run_jobs())
     while not (stop.is_set() or work.done()) and (runner.busy or await generator.is_alive()):
         await asyncio.wait([work], timeout=HEALTH_CHECK_SECONDS)
@@ -77,9 +79,9 @@ async def _serve(spec: WorkerSpec, generator: Generator, gateway: socket.socket,
         await work
 
 
-def _report(gateway: socket.socket, error: str | None) -> None:
+def _report(gateway: socket.socket, report: WorkerReport) -> None:
     with suppress(OSError):
-        gateway.sendall(WorkerReport(error=error).model_dump_json().encode() + b"\n")
+        gateway.sendall(report.model_dump_json().encode() + b"\n")
 
 
 def _watch_gateway(gateway: socket.socket, serving: threading.Event, stop: threading.Event) -> None:

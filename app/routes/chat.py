@@ -1,12 +1,15 @@
+from collections.abc import Awaitable
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
+from app.chat.service import Exchange
 from app.http.body import read_json
 from app.http.openapi import request_body
 from app.http.streaming import EventStream, disconnected
 from app.racing import unless
-from app.schemas.chat import ChatBody
-from app.services import Services, ServicesDep
+from app.schemas.chat import ChatBody, CompletionBody
+from app.services import ServicesDep
 from engines.validation import validate
 
 router = APIRouter(tags=["chat"])
@@ -16,14 +19,18 @@ router = APIRouter(tags=["chat"])
 async def create_chat_completion(request: Request, services: ServicesDep) -> Response:
     """Answer a question about text, pictures and clips."""
     body = validate(ChatBody, await read_json(request, services.settings.max_request_bytes))
-    return await unless(disconnected(request.receive), _answer(body, services))
+    return await unless(disconnected(request.receive), _answer(services.chat_for(body.model).chat(body)))
 
 
-async def _answer(body: ChatBody, services: Services) -> Response:
-    reasoner, preparer = services.reasoner_for(body.model)
-    engine_request, media = await preparer.prepare(body, reasoner.max_model_len)
-    if not body.stream:
-        return JSONResponse(await reasoner.complete(engine_request, media))
-    chunks = reasoner.stream(engine_request, media)
-    # Some mistakes surface only with the first chunk, and deserve a real HTTP status.
-    return EventStream(await anext(chunks), chunks)
+@router.post("/v1/completions", openapi_extra=request_body(CompletionBody))
+async def create_completion(request: Request, services: ServicesDep) -> Response:
+    """Continue a text, with no chat template."""
+    body = validate(CompletionBody, await read_json(request, services.settings.max_request_bytes))
+    return await unless(disconnected(request.receive), _answer(services.chat_for(body.model).completion(body)))
+
+
+async def _answer(preparing: Awaitable[Exchange]) -> Response:
+    exchange = await preparing
+    if exchange.request.get("stream"):
+        return EventStream(*await exchange.stream())
+    return JSONResponse(await exchange.whole())

@@ -18,6 +18,7 @@ class ReadyEngine(BaseModel):
     model: str
     role: Role
     running_requests: int | None = None
+    workers: int | None = None
 
 
 class Ready(BaseModel):
@@ -35,19 +36,19 @@ async def alive() -> Alive:
 @router.head("/v1/health/ready", include_in_schema=False)
 @router.get("/v1/health/ready", response_model_exclude_none=True)
 async def ready(services: ServicesDep, model: str | None = None) -> Ready:
-    """200 once every engine is loaded, or the one named. 503 until then."""
-    models = services.catalog.find(model) if model else services.catalog.models
-    supervisors = [supervisor for supervisor in services.supervisors if supervisor.model in models]
-    if waiting := [supervisor for supervisor in supervisors if supervisor.state != "ready"]:
-        states = "; ".join(f"{supervisor.model.name} is {supervisor.state}" for supervisor in waiting)
-        raise not_ready(f"{states}. Try again shortly.")
-    return Ready(
-        engines=[
-            ReadyEngine(
-                model=supervisor.model.name,
-                role=supervisor.model.role,
-                running_requests=supervisor.require().running_requests if supervisor is services.reasoner else None,
+    """200 once every model is loaded, or the one named. 503 until then. One ready worker is enough for a generator."""
+    engines, waiting = [], []
+    for served in services.catalog.find(model) if model else services.catalog.models:
+        supervisors = [supervisor for supervisor in services.fleet.supervisors if supervisor.model == served]
+        loaded = [engine for supervisor in supervisors if (engine := supervisor.engine)]
+        if not loaded:
+            waiting.append(f"{served.name} is {supervisors[0].state}")
+        elif served.role == "reasoner":
+            engines.append(
+                ReadyEngine(model=served.name, role=served.role, running_requests=loaded[0].running_requests)
             )
-            for supervisor in supervisors
-        ]
-    )
+        else:
+            engines.append(ReadyEngine(model=served.name, role=served.role, workers=len(loaded)))
+    if waiting:
+        raise not_ready(f"{'; '.join(waiting)}. Try again shortly.")
+    return Ready(engines=engines)

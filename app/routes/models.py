@@ -36,11 +36,11 @@ async def get_model(model: str, services: ServicesDep) -> Model:
 
 def _describe(services: Services, name: str) -> Model:
     roles = [model.role for model in services.catalog.find(name)]
-    engine = services.reasoner.engine if services.reasoner and "reasoner" in roles else None
+    engine = services.fleet.reasoners[name].engine if "reasoner" in roles else None
     return Model(
         id=name,
         created=services.catalog.created,
         roles=roles,
         aliases=services.catalog.aliases_of(name),
-        max_model_len=engine.max_model_len if engine else None,
+        max_model_len=engine.abilities.max_model_len if engine else None,
     )

@@ -51,13 +51,7 @@ async def list_videos(request: Request, services: ServicesDep, query: Annotated[
     jobs = await services.jobs.page(
         "video", after=query.after, limit=query.limit + 1, newest_first=query.order == "desc"
     )
-    videos = [_describe(request, job) for job in jobs[: query.limit]]
-    return VideoPage(
-        data=videos,
-        first_id=videos[0].id if videos else None,
-        last_id=videos[-1].id if videos else None,
-        has_more=len(jobs) > query.limit,
-    )
+    return VideoPage.of([_describe(request, job) for job in jobs], query.limit)
 
 
 @router.get("/{video_id}")
@@ -86,7 +80,7 @@ async def _submit(request: Request, services: Services) -> Job:
     fields, files = await read_json_or_form(request, services.settings.max_request_bytes, [REFERENCE])
     body = validate(VideoBody, fields)
     model, resolver = services.generator_for(body.model)
-    source = body.input_reference.image_url if body.input_reference else files.get(REFERENCE)
+    source = body.input_reference.location if body.input_reference else files.get(REFERENCE)
     reference = None if source is None else await services.media.read(REFERENCE, source, read_picture)
     resolved = resolver.video(body, None if reference is None else reference.size)
     return await services.jobs.submit(model, resolved, resolver.warnings, reference)

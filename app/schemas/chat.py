@@ -1,76 +1,26 @@
-"""What the chat route accepts."""
+"""What the chat and completion routes accept."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from app.schemas.fields import Count, Numeric, Positive, Seed, text_as
+from app.schemas.fields import Count, JsonText, LowerCase, Numeric, Seed, as_list
+from app.schemas.messages import Message
+from app.schemas.tools import NamedTool, Tool
+from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions
 from engines.validation import StrictModel
 
 
-def _only_item(value: Any) -> Any:
-    return value[0] if isinstance(value, list) and len(value) == 1 else value
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+def _as_batch(value: Any) -> Any:
+    is_one = isinstance(value, str) or (isinstance(value, list) and value and isinstance(value[0], int))
+    return [value] if is_one else value
 
 
 Index = Annotated[int, Field(ge=0, lt=2**31), Numeric]
 Penalty = Annotated[float, Field(ge=-2, le=2), Numeric]
 Phrase = Annotated[str, Field(min_length=1)]
-
-
-class MediaUrl(StrictModel):
-    url: str
-    detail: Literal["auto", "low", "high"] = "auto"
-
-
-class Part(StrictModel):
-    type: Literal["text", "image_url", "video_url"]
-    text: str | None = None
-    image_url: Annotated[MediaUrl, text_as("url")] | None = None
-    video_url: Annotated[MediaUrl, text_as("url")] | None = None
-    uuid: str | None = Field(None, description="A cache hint. The gateway keys its caches by content.")
-
-    @model_validator(mode="after")
-    def _holds_what_its_type_names(self) -> "Part":
-        held = [name for name in ("text", "image_url", "video_url") if getattr(self, name) is not None]
-        if held != [self.type]:
-            raise ValueError(f"a part of type '{self.type}' should have '{self.type}' and no other content.")
-        return self
-
-    @property
-    def media(self) -> MediaUrl | None:
-        return self.image_url or self.video_url
-
-
-class Message(StrictModel):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | Annotated[list[Part], Field(min_length=1)]
-    name: str | None = None
-    # The rest lets a client send an earlier reply back as it came.
-    reasoning: str | None = None
-    refusal: None = None
-    annotations: Annotated[list[Any], Field(max_length=0)] | None = Field(None, exclude=True)
-    tool_calls: Annotated[list[Any], Field(max_length=0)] | None = Field(None, exclude=True)
-    audio: None = None
-    function_call: None = None
-
-
-class FrameOptions(StrictModel):
-    fps: Annotated[Positive, BeforeValidator(_only_item)] | None = None
-    num_frames: Count | None = None
-    max_frames: Count | None = None
-    max_pixels: Count | None = None
-
-
-class ProcessorOptions(FrameOptions):
-    do_sample_frames: Literal[True] | None = None
-
-
-class MediaIoOptions(StrictModel):
-    video: FrameOptions | None = None
+Alternatives = Annotated[int, Field(ge=0, le=20), Numeric]
+Effort = Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"], LowerCase]
 
 
 class StreamOptions(StrictModel):
@@ -98,7 +48,7 @@ class ResponseFormat(StrictModel):
 
 
 class StructuredOutputs(StrictModel):
-    json_schema: dict[str, Any] | Phrase | None = Field(None, alias="json")
+    json_schema: Annotated[dict[str, Any], JsonText] | None = Field(None, alias="json")
     json_object: Literal[True] | None = None
     regex: Phrase | None = None
     choice: Annotated[list[Phrase], Field(min_length=1)] | None = None
@@ -118,7 +68,6 @@ class Decoding(StrictModel):
     stream_options: StreamOptions | None = None
     n: Annotated[int, Field(ge=1, le=128), Numeric] | None = None
     max_tokens: Count | None = None
-    max_completion_tokens: Count | None = None
     min_tokens: Index | None = None
     temperature: Annotated[float, Field(ge=0, le=2), Numeric] | None = None
     top_p: Annotated[float, Field(gt=0, le=1), Numeric] | None = None
@@ -128,27 +77,42 @@ class Decoding(StrictModel):
     frequency_penalty: Penalty | None = None
     repetition_penalty: Annotated[float, Field(ge=0.01, le=100), Numeric] | None = None
     seed: Seed | None = None
-    stop: Annotated[list[Phrase], Field(max_length=4), BeforeValidator(_as_list)] | None = None
+    stop: Annotated[list[Phrase], Field(max_length=4), BeforeValidator(as_list)] | None = None
     stop_token_ids: list[Index] | None = None
     include_stop_str_in_output: bool | None = None
     ignore_eos: bool | None = None
     logit_bias: dict[str, Annotated[float, Field(ge=-100, le=100)]] | None = None
-    logprobs: bool | None = None
-    top_logprobs: Annotated[int, Field(ge=0, le=20), Numeric] | None = None
     response_format: ResponseFormat | None = None
     structured_outputs: StructuredOutputs | None = None
     skip_special_tokens: bool | None = None
-    add_generation_prompt: bool | None = None
-    continue_final_message: bool | None = None
     return_token_ids: bool | None = None
 
 
-class ChatBody(Decoding, FrameOptions):
+class ChatDecoding(Decoding):
+    logprobs: bool | None = None
+    top_logprobs: Alternatives | None = None
+    add_generation_prompt: bool | None = None
+    continue_final_message: bool | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    parallel_tool_calls: bool | None = None
+
+
+class ReasoningOptions(StrictModel):
+    effort: Effort = "medium"
+
+
+class ChatBody(ChatDecoding, FrameOptions):
     messages: Annotated[list[Message], Field(min_length=1)]
     model: str | None = None
+    max_completion_tokens: Count | None = None
     modalities: Annotated[list[Literal["text"]], Field(max_length=1)] | None = None
     mm_processor_kwargs: ProcessorOptions | None = None
     media_io_kwargs: MediaIoOptions | None = None
+    timestamps: bool = Field(False, description="Draw each frame's time on a strip under it.")
+    reasoning: bool | ReasoningOptions | None = None
+    reasoning_effort: Effort | None = None
+    tools: Annotated[list[Tool], Field(max_length=128)] = []
+    tool_choice: Literal["none", "auto", "required"] | NamedTool = "auto"
 
     # OpenAI's bookkeeping, which does not bear on the answer.
     user: str | None = None
@@ -157,3 +121,18 @@ class ChatBody(Decoding, FrameOptions):
     safety_identifier: str | None = None
     prompt_cache_key: str | None = None
     service_tier: Literal["auto", "default"] | None = None
+
+
+class CompletionBody(Decoding):
+    prompt: Annotated[
+        list[Phrase | Annotated[list[Index], Field(min_length=1)]],
+        Field(min_length=1, max_length=1024, description="Text or token ids, or a list of either."),
+        BeforeValidator(_as_batch),
+    ]
+    model: str | None = Field(None, exclude=True)
+    max_tokens: Annotated[int, Field(ge=0, le=2**31), Numeric] = 16
+    echo: bool | None = None
+    logprobs: Alternatives | None = None
+    add_special_tokens: bool = True
+    best_of: Literal[1] | None = Field(None, exclude=True)
+    user: str | None = Field(None, exclude=True)

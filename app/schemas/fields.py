@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from engines.generator.profile import SIDE_STEP
 
 MAX_SIDE = 4096
+SECONDS_IN = {"h": 3600, "min": 60, "m": 60, "sec": 1, "s": 1, "ms": 0.001}
 
 
 def _not_boolean(value: Any) -> Any:
@@ -38,6 +39,10 @@ def text_as(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _parse_size(value: Any) -> tuple[int, int] | None:
     text = str(value).strip().lower()
     if text == "auto":
@@ -51,12 +56,24 @@ def _parse_size(value: Any) -> tuple[int, int] | None:
     return width, height
 
 
+def _parse_seconds(value: Any) -> Any:
+    """Takes 90, "90s", "1.5m", "1m30s" and "01:30"."""
+    text = value.strip().lower() if isinstance(value, str) else ""
+    if re.fullmatch(r"\d+(:[0-5]?\d){1,2}(\.\d+)?", text):
+        return sum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":"))))
+    amount = r"(\d+(?:\.\d*)?|\.\d+) ?(h|min|ms|m|sec|s) ?"
+    if re.fullmatch(f"(?:{amount})+", text):
+        return sum(float(number) * SECONDS_IN[unit] for number, unit in re.findall(amount, text))
+    return value
+
+
 Numeric = BeforeValidator(_not_boolean)
 LowerCase = BeforeValidator(_lower_case)
 JsonText = BeforeValidator(_parse_json_text)
 
 Count = Annotated[int, Field(ge=1, le=2**31), Numeric]
 Positive = Annotated[float, Field(gt=0, le=2**31), Numeric]
+Seconds = Annotated[float, Field(ge=0, le=2**31), Numeric, BeforeValidator(_parse_seconds)]
 Side = Annotated[int, Field(ge=SIDE_STEP, le=MAX_SIDE), Numeric]
 Seed = Annotated[int, Field(ge=-(2**63), lt=2**63), Numeric]
 Steps = Annotated[int, Field(ge=1, le=200), Numeric]

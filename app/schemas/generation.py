@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from app.schemas.fields import Count, JsonText, LowerCase, Numeric, Positive, Seed, Side, Size, Steps, text_as
 from engines.generator.request import ImageFormat
@@ -57,7 +57,18 @@ class GenerationBody(StrictModel):
 
 
 class ImageReference(StrictModel):
-    image_url: str
+    image_url: str | None = None
+    file_id: str | None = None
+
+    @model_validator(mode="after")
+    def _names_its_picture_once(self) -> "ImageReference":
+        if (self.image_url is None) == (self.file_id is None):
+            raise ValueError("give either 'image_url' or 'file_id'.")
+        return self
+
+    @property
+    def location(self) -> str:
+        return self.image_url or self.file_id or ""
 
 
 class VideoBody(GenerationBody):
@@ -65,7 +76,7 @@ class VideoBody(GenerationBody):
     num_frames: Count | None = None
     fps: Annotated[float, Field(ge=1, le=240), Numeric] | None = None
     input_reference: Annotated[ImageReference, text_as("image_url")] | None = Field(
-        None, description="The first frame: a URL, or in a form an uploaded picture."
+        None, description="The first frame: a URL, a file's id, or in a form an uploaded picture."
     )
 
 

@@ -1,6 +1,6 @@
 """What the video and image routes answer."""
 
-from typing import Literal
+from typing import Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, JsonValue
 
@@ -8,13 +8,19 @@ from engines.generator.request import GenerationRequest, ImageFormat
 from storage.jobs import Job, Status
 
 
+class Record(BaseModel):
+    id: str
+
+
+Item = TypeVar("Item", bound=Record)
+
+
 class JobError(BaseModel):
     code: str
     message: str
 
 
-class Video(BaseModel):
-    id: str
+class Video(Record):
     object: Literal["video"] = "video"
     model: str
     status: Status
@@ -60,17 +66,28 @@ class Video(BaseModel):
         )
 
 
-class VideoPage(BaseModel):
+class Page(BaseModel, Generic[Item]):
     object: Literal["list"] = "list"
-    data: list[Video]
+    data: list[Item]
     first_id: str | None
     last_id: str | None
     has_more: bool
 
+    @classmethod
+    def of(cls, items: list[Item], limit: int) -> Self:
+        """`items` holds one more than `limit` if there are more."""
+        data = items[:limit]
+        first, last = (data[0].id, data[-1].id) if data else (None, None)
+        return cls(data=data, first_id=first, last_id=last, has_more=len(items) > limit)
+
+
+class VideoPage(Page[Video]):
+    pass
+
 
 class Deleted(BaseModel):
     id: str
-    object: Literal["video.deleted", "image.deleted"]
+    object: Literal["video.deleted", "image.deleted", "file"]
     deleted: bool = True
 
 

@@ -28,8 +28,10 @@ Engine = TypeVar("Engine", bound=Process)
 
 
 class Supervisor(Generic[Engine]):
-    def __init__(self, model: ServedModel, start: Callable[[], Awaitable[Engine]]) -> None:
+    def __init__(self, model: ServedModel, start: Callable[[], Awaitable[Engine]], which: str = "") -> None:
+        """`which` tells the workers of one model apart in the log."""
         self.model = model
+        self._label = f"{model.role} {model.name}{which}"
         self.loaded_once = asyncio.Event()
         self._start = start
         self._engine: Engine | None = None
@@ -49,9 +51,16 @@ class Supervisor(Generic[Engine]):
             raise not_ready(f"{self.model.name} is {self.state}. Try again once /v1/health/ready answers 200.")
         return engine
 
+    async def start_once(self) -> Engine:
+        """With no restarts. The caller shuts the engine down."""
+        try:
+            return await self._start()
+        except Exception as error:
+            raise StartFailed(f"The {self._label} did not start: {error}") from error
+
     async def run(self, stopping: asyncio.Event) -> None:
         """Raises StartFailed if the first start fails, which is a matter of set-up that retries won't mend."""
-        label = f"{self.model.role} {self.model.name}"
+        label = self._label
         backoff = FIRST_BACKOFF_SECONDS
         while not stopping.is_set():
             logger.info("Loading the %s", label)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from engines.errors import StartFailed
+from engines.errors import OutOfMemory, StartFailed
 from engines.generator.interface import GeneratorSpec
 
 STOP_SECONDS = 15
@@ -25,28 +25,31 @@ class WorkerSpec(BaseModel):
     model: str
     generator: GeneratorSpec
     data_dir: Path
+    replica: int
+    replicas: int
 
 
 class WorkerReport(BaseModel):
     error: str | None = None
+    is_out_of_memory: bool = False
 
 
 class WorkerProcess:
-    def __init__(self, module: str, gpu: str | None) -> None:
+    def __init__(self, module: str, gpus: str | None) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", module, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                env=os.environ | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}),
+                env=os.environ | ({"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}),
                 # Ctrl-C is the gateway's to handle, and the group lets us end the engine's children too.
                 start_new_session=True,
             )
 
     @classmethod
-    async def start(cls, module: str, spec: WorkerSpec, gpu: str | None) -> "WorkerProcess":
-        worker = cls(module, gpu)
+    async def start(cls, module: str, spec: WorkerSpec, gpus: str | None) -> "WorkerProcess":
+        worker = cls(module, gpus)
         try:
             await worker._handshake(spec)
         except BaseException:
@@ -75,5 +78,6 @@ class WorkerProcess:
                 line += received
         if not line.endswith(b"\n"):
             raise StartFailed("its process ended while loading. If the log above has no cause, check free memory.")
-        if error := WorkerReport.model_validate_json(line).error:
-            raise StartFailed(error)
+        report = WorkerReport.model_validate_json(line)
+        if report.error:
+            raise (OutOfMemory if report.is_out_of_memory else StartFailed)(report.error)

@@ -1,5 +1,5 @@
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ class GeneratorSpec:
     on_gpu: bool
     guardrails: bool
     is_demo_checkpoint: bool = False
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """vLLM-Omni's own, by their snake-case names: the operator's on top of the plan's."""
 
 
 @dataclass(frozen=True)

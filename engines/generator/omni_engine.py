@@ -14,11 +14,9 @@ from vllm_omni.inputs.data import OmniDiffusionSamplingParams
 
 from engines.errors import EngineLost, RenderFailed
 from engines.generator.interface import GeneratorSpec, Rendered, RenderedImage, RenderedVideo
+from engines.generator.omni_arguments import PIPELINE, for_engine
 from engines.generator.request import GenerationRequest
-
-PIPELINE = "Cosmos3OmniDiffusersPipeline"
-# The stock five minutes are too few for large weights on a slow disk.
-LOAD_TIMEOUT_SECONDS = 6 * 3600
+from engines.start_faults import explained_start
 
 
 class OmniGenerator:
@@ -28,14 +26,8 @@ class OmniGenerator:
 
             build_if_missing(Path(spec.source))
         register_diffusion_model(PIPELINE, "engines.generator.pipeline", PIPELINE)
-        self._engine = AsyncOmni(
-            model=spec.source,
-            model_class_name=PIPELINE,
-            model_config={"guardrails": spec.guardrails},
-            init_timeout=LOAD_TIMEOUT_SECONDS,
-            stage_init_timeout=LOAD_TIMEOUT_SECONDS,
-            **({} if spec.on_gpu else {"enforce_eager": True, "dtype": "float32"}),
-        )
+        with explained_start():
+            self._engine = AsyncOmni(**for_engine(spec))
 
     async def render(self, request: GenerationRequest, seed: int, reference: Image.Image | None) -> Rendered:
         prompt: dict[str, Any] = {

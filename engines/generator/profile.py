@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from engines.checkpoints import how_to_log_in, is_refused, read_config
+from engines.checkpoints import Checkpoint, how_to_log_in, is_refused
 from engines.errors import StartFailed
 
 GUARDRAIL_REPOSITORY = "nvidia/Cosmos-1.0-Guardrail"
+EDGE_BACKBONE = "cosmos3_edge_nemotron_dense"
 
 # The VAE's grid: sides are multiples of 16, and lengths are 4k+1 frames.
 SIDE_STEP = 16
@@ -34,16 +35,16 @@ STANDARD = Profile(video=Defaults((1280, 720), 35, 6.0, 10.0), image=Defaults((1
 EDGE = Profile(video=Defaults((832, 480), 35, 5.0, 3.0), image=Defaults((640, 640), 50, 7.0, 3.0))
 
 
-def read_profile(model: str) -> Profile:
-    index = read_config(model, "model_index.json") or read_config(model, "modular_model_index.json") or {}
+def read_profile(checkpoint: Checkpoint) -> Profile:
+    index = checkpoint.config("model_index.json") or checkpoint.config("modular_model_index.json") or {}
     if not str(index.get("_class_name")).startswith("Cosmos3"):
         raise StartFailed(
-            f"{model} cannot be the generator: it has no model_index.json that names a Cosmos3 pipeline. "
+            f"{checkpoint.source} cannot be the generator: it has no model_index.json that names a Cosmos3 pipeline. "
             "Pass a Cosmos3 checkpoint in Diffusers layout to --generator, or `none`."
         )
-    transformer = read_config(model, "transformer/config.json") or {}
-    scheduler = read_config(model, "scheduler/scheduler_config.json") or {}
-    base = EDGE if transformer.get("backbone_type") == "cosmos3_edge_nemotron_dense" else STANDARD
+    transformer = checkpoint.config("transformer/config.json") or {}
+    scheduler = checkpoint.config("scheduler/scheduler_config.json") or {}
+    base = EDGE if transformer.get("backbone_type") == EDGE_BACKBONE else STANDARD
     if scheduler.get("_class_name") != "FlowMatchEulerDiscreteScheduler":
         return base
     schedule = (scheduler.get("fixed_step_sampler_config") or {}).get("t_list") or []

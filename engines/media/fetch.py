@@ -1,9 +1,9 @@
-"""Turns a media URL into bytes, within what the operator allows."""
+"""Turns a media URL into bytes or a file, within what the operator allows."""
 
 import asyncio
 import base64
 import socket
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import aclosing
 from pathlib import Path
 from urllib.parse import unquote, unquote_to_bytes
@@ -12,34 +12,38 @@ import httpx
 
 from engines.media.addresses import is_public
 from engines.media.errors import BadMedia
+from engines.media.source import Source
 
 TIMEOUT_SECONDS = 120
 MAX_REDIRECTS = 5
+CHUNK_BYTES = 2**20
 
 
 class Fetcher:
     def __init__(self, *, max_bytes: int, allowed_hosts: Collection[str], allowed_path: Path | None) -> None:
+        """`max_bytes` is for downloads. A local file is read where it lies, so its size costs nothing."""
         self._max_bytes = max_bytes
         self._allowed_hosts = {host.lower().strip("[]") for host in allowed_hosts}
         self._allowed_path = allowed_path.resolve() if allowed_path else None
         self._tls = httpx.create_ssl_context()
 
-    async def fetch(self, url: str) -> bytes:
+    async def fetch(self, url: str, new_path: Callable[[], Path]) -> Source:
+        """A download goes to `new_path()`, which the caller removes."""
         scheme = url[:8].partition(":")[0].lower()
         if scheme == "data":
-            return await asyncio.to_thread(_decode_data_url, url)
+            return await asyncio.to_thread(decode_data_url, url)
         if scheme == "file":
-            return await asyncio.to_thread(self._read_file, url)
+            return await asyncio.to_thread(self._find_file, url)
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
-                return await self._download(httpx.URL(url))
+                return await self._download(httpx.URL(url), new_path)
         except TimeoutError:
             raise BadMedia(f"the download took over {TIMEOUT_SECONDS} s. Send it as a data: URL.") from None
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError) as error:
             cause = str(error) or type(error).__name__
             raise BadMedia(f"the URL could not be fetched ({cause}). Check it, or use a data: URL.") from error
 
-    def _read_file(self, url: str) -> bytes:
+    def _find_file(self, url: str) -> Path:
         if self._allowed_path is None:
             raise BadMedia("file: URLs are off. Use a data: URL, or start the server with --allowed-local-media-path.")
         try:
@@ -48,19 +52,18 @@ class Fetcher:
                 raise BadMedia("the file is outside --allowed-local-media-path. Move it, or use a data: URL.")
             if not path.is_file():
                 raise BadMedia("the server has no such file. Check the path.")
-            self._check_size(path.stat().st_size)
-            return path.read_bytes()
+            return path
         except (OSError, ValueError, RuntimeError) as error:
             raise BadMedia(f"the file cannot be read ({error}). Check the path.") from error
 
-    async def _download(self, url: httpx.URL) -> bytes:
+    async def _download(self, url: httpx.URL, new_path: Callable[[], Path]) -> Path:
         for _ in range(MAX_REDIRECTS + 1):
             async with (
                 httpx.AsyncClient(verify=self._tls, timeout=None) as client,
                 aclosing(await self._open(client, url)) as response,
             ):
                 if not response.has_redirect_location:
-                    return await self._read_body(response)
+                    return await self._save_body(response, new_path)
                 url = url.join(response.headers["location"])
         raise BadMedia(f"the URL redirects more than {MAX_REDIRECTS} times. Send the final URL.")
 
@@ -86,7 +89,7 @@ class Fetcher:
 
     async def _checked_addresses(self, url: httpx.URL) -> list[str]:
         if url.scheme not in ("http", "https") or not url.host:
-            raise BadMedia("this is not a media URL. Use data:, http://, https:// or file://.")
+            raise BadMedia("this is not a media URL. Use data:, http://, https://, file:// or a file's id.")
         found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
         addresses = [str(entry[4][0]) for entry in found]
         if url.host not in self._allowed_hosts and not all(map(is_public, addresses)):
@@ -96,21 +99,19 @@ class Fetcher:
             )
         return addresses
 
-    async def _read_body(self, response: httpx.Response) -> bytes:
+    async def _save_body(self, response: httpx.Response, new_path: Callable[[], Path]) -> Path:
         if not response.is_success:
             raise BadMedia(f"the URL answered HTTP {response.status_code}. Check it, or use a data: URL.")
-        body = bytearray()
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            self._check_size(len(body))
-        return bytes(body)
-
-    def _check_size(self, size: int) -> None:
-        if size > self._max_bytes:
-            raise BadMedia(f"the file is over max_request_bytes ({self._max_bytes:,}). Send a smaller one.")
+        path = new_path()
+        with path.open("wb") as file:
+            async for chunk in response.aiter_bytes(CHUNK_BYTES):
+                if file.tell() + len(chunk) > self._max_bytes:
+                    raise BadMedia(f"the file is over max_request_bytes ({self._max_bytes:,}). Upload it to /v1/files.")
+                await asyncio.to_thread(file.write, chunk)
+        return path
 
 
-def _decode_data_url(url: str) -> bytes:
+def decode_data_url(url: str) -> bytes:
     header, _, payload = url.partition(",")
     content = unquote_to_bytes(payload)
     if not header.lower().endswith(";base64"):

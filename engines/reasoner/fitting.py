@@ -1,57 +1,134 @@
-"""Chooses frames and resolution before anything is decoded."""
+"""Chooses frames and resolution for one picture or clip, before anything is decoded."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from engines.media.clips import ClipInfo
+from engines.reasoner import sizes
+from engines.reasoner.costs import Costs, Meter
 from engines.reasoner.family import Family
+from engines.reasoner.footage import Footage, Size
+from engines.reasoner.sampling import Sampling
+from engines.reasoner.sizes import area
+from engines.reasoner.timeline import Pick, Timeline
 
-# Below Qwen3-VL's encoder cache, which refuses any larger item.
-MAX_VISION_TOKENS = 8192
-# Frames are dropped before they are shrunk below this.
-MIN_FRAME_TOKENS = 64
-# The time marker and separators that go with each frame or pair of frames.
-MARKER_TOKENS = 20
-
-
-@dataclass(frozen=True)
-class Sampling:
-    fps: float = 4.0
-    num_frames: int | None = None
-    """Takes the place of `fps`."""
-    max_frames: int | None = None
-    max_pixels: int | None = None
-    """For one picture or frame."""
+# Frames are dropped before they are shrunk below the first, or below the second where their number was asked for.
+LEGIBLE_TOKENS = 64
+TINY_TOKENS = 4
+# Nothing is enlarged past this many tokens, which no encoder would take.
+HUGE_TOKENS = 2**17
 
 
 @dataclass(frozen=True)
-class ClipPlan:
-    moments: list[float]
-    size: tuple[int, int]
+class Plan:
+    pick: Pick
+    size: Size
+    """As decoded, so without the overlay's strip."""
+    tokens: int
+    """An upper bound."""
+    reduced: dict[str, Any]
 
 
-def tokens_per_item(max_model_len: int, item_count: int) -> int:
-    """Media shares half of the context. The rest is for the text and the answer."""
-    return min(max_model_len // 2, MAX_VISION_TOKENS) // item_count
+@dataclass(frozen=True)
+class EngineLimits:
+    """For one picture or clip."""
+
+    encoder_tokens: float = math.inf
+    frames: float = math.inf
 
 
-def fit_size(size: tuple[int, int], tokens: int, family: Family, max_pixels: int | None) -> tuple[int, int]:
-    """The largest size on the model's grid within both limits. It enlarges only to reach the grid."""
-    side = family.token_side
-    cells = max(1, tokens if max_pixels is None else min(tokens, max_pixels // side**2))
-    columns, rows = (max(1, round(length / side)) for length in size)
-    if columns * rows > cells:
-        scale = math.sqrt(cells / (size[0] * size[1]))
-        rows = min(cells, max(1, math.floor(size[1] * scale)))
-        columns = min(cells // rows, max(1, round(size[0] * scale)))
-    return columns * side, rows * side
+class Fitter:
+    def __init__(
+        self, footage: Footage, sampling: Sampling, family: Family, meter: Meter, limits: EngineLimits, overlay: bool
+    ) -> None:
+        self.footage = footage
+        self.sampling = sampling
+        self.family = family
+        self.timeline = Timeline(footage, sampling, even=family.tells_time_by == "positions")
+        self.costs = Costs(family, meter, footage.kind)
+        self.strip = family.token_side if overlay and footage.kind == "video" else 0
+        self._limits = limits
+        self._time_once, self._time_per_group = self.costs.time_bound(self.timeline.start, self.timeline.end)
+        self._asked_count = len(self.timeline.asked.positions)
+        self._most_frames = min(self._asked_count, sampling.max_frames or self._asked_count)
+        self._least_pixels = max(
+            sampling.min_pixels or 0, math.ceil((sampling.min_summed_pixels or 0) / self._most_frames)
+        )
+        shape = sampling.size or footage.size
+        huge = HUGE_TOKENS * family.token_side**2
+        self._asked_size = sizes.enlarged(shape, min(self._least_pixels, huge), family.token_side)
+        every_size = sizes.ladder(shape, self._asked_size, family)
+        allowed = [size for size in every_size if not self._size_limit(size)] or every_size[:1]
+        self._sizes = allowed if family.takes_video else sizes.thinned(allowed)
+        self._size_cap = self._size_limit(every_size[len(allowed)]) if len(allowed) < len(every_size) else None
+
+    @property
+    def fewest_tokens(self) -> int:
+        return self._tokens(1, self._sizes[0])
+
+    def plan(self, room: float) -> Plan:
+        """Within `room` tokens, if that is at least `fewest_tokens`."""
+        count, short_of_frames = self._count(room)
+        step = max(0, _how_many(len(self._sizes), lambda n: not self._limit(count, self._sizes[n - 1], room)) - 1)
+        size = self._sizes[step]
+        reduced: dict[str, Any] = {}
+        if count < self._asked_count:
+            reduced["frames"] = {"from": self._asked_count, "to": count, "by": short_of_frames or "max_frames"}
+        if size != self._asked_size:
+            limit = self._limit(count, self._sizes[step + 1], room) if size != self._sizes[-1] else self._size_cap
+            original = self._asked_size if self.sampling.size or self._least_pixels else self.footage.size
+            reduced["size"] = {"from": "{}x{}".format(*original), "to": "{}x{}".format(*size), "by": limit}
+        return Plan(self.timeline.pick(count), size, self._tokens(count, size), reduced)
+
+    def _count(self, room: float) -> tuple[int, str | None]:
+        """How many frames to keep, and what stands in the way of one more."""
+
+        def most_at(size: Size, ceiling: int) -> tuple[int, str | None]:
+            count = _how_many(ceiling, lambda n: not self._limit(n, size, room))
+            return count, self._limit(count + 1, size, room) if count < self._most_frames else None
+
+        if self.sampling.size:
+            floor = tiny = self._sizes[-1]
+        elif self.sampling.min_pixels:
+            floor = tiny = self._smallest_of(self.sampling.min_pixels)
+        else:
+            floor, tiny = (self._smallest_of(n * self.family.token_side**2) for n in (LEGIBLE_TOKENS, TINY_TOKENS))
+        insisted = min(self.sampling.num_frames or self.sampling.min_frames or 2, self._most_frames)
+        count, obstacle = most_at(floor, self._most_frames)
+        if count < insisted:
+            count, obstacle = most_at(tiny, insisted)
+            obstacle = obstacle or self._limit(count + 1, floor, room)
+        return max(count, min(self.family.group_frames, self._most_frames)), obstacle
+
+    def _smallest_of(self, pixels: int) -> Size:
+        return next((size for size in self._sizes if area(size) >= pixels), self._sizes[-1])
+
+    def _tokens(self, count: int, size: Size) -> int:
+        per_group = self.costs.per_group((size[0], size[1] + self.strip)) + self._time_per_group
+        return self._time_once + self.costs.groups(count) * per_group
+
+    def _size_limit(self, size: Size) -> str | None:
+        if area(size) > (self.sampling.max_pixels or math.inf):
+            return "max_pixels"
+        return "model" if max(size) > (self.family.tile_side or math.inf) else None
+
+    def _limit(self, count: int, size: Size, room: float) -> str | None:
+        """The first limit that these frames would break."""
+        cell = self.family.token_side**2
+        pixels = self.costs.groups(count) * size[0] * (size[1] + self.strip)
+        if count * area(size) > (self.sampling.max_summed_pixels or math.inf):
+            return "size.longest_edge"
+        if pixels > (self.sampling.total_pixels or self.family.usual_tokens * cell):
+            return "total_pixels"
+        if self._tokens(count, size) > room:
+            return "context"
+        if count > self._limits.frames:
+            return "limit_mm_per_prompt"
+        return "encoder_cache" if pixels > self._limits.encoder_tokens * cell else None
 
 
-def plan_clip(info: ClipInfo, tokens: int, family: Family, sampling: Sampling) -> ClipPlan:
-    frames_per_group = 2 if family.takes_video else 1
-    affordable = max(1, tokens // (MIN_FRAME_TOKENS + MARKER_TOKENS)) * frames_per_group
-    wanted = sampling.num_frames or max(2, round(info.seconds * sampling.fps))
-    count = min(wanted, info.frame_count, affordable, sampling.max_frames or affordable)
-    groups = math.ceil(count / frames_per_group)
-    size = fit_size((info.width, info.height), tokens // groups - MARKER_TOKENS, family, sampling.max_pixels)
-    return ClipPlan([(index + 0.5) * info.seconds / count for index in range(count)], size)
+def _how_many(most: int, fits: Callable[[int], bool]) -> int:
+    """The largest number up to `most` that fits, or 0."""
+    return bisect_left(range(1, most + 1), True, key=lambda number: not fits(number))

@@ -1,0 +1,98 @@
+"""Fetches and measures the media of a conversation, and works out what is asked of each piece."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+from app.media import Fetch, MediaReader, blaming
+from app.schemas.chat import ChatBody
+from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part
+from app.schemas.vision import VideoIoOptions, sampling_of
+from engines.errors import InvalidInput
+from engines.media.errors import BadMedia
+from engines.media.fetch import decode_data_url
+from engines.media.source import Source
+from engines.reasoner.footage import Footage, open_clip, open_either, open_frames, open_picture
+from engines.reasoner.sampling import DEFAULT_FPS, Sampling
+
+LOW_DETAIL = Sampling(max_pixels=512 * 512)
+JPEG_FRAMES = "data:video/jpeg"
+OPENERS = {"image_url": open_picture, "image": open_picture, "file": open_either}
+FOR_CLIPS_ONLY = ("fps", "num_frames", "min_frames", "max_frames", "start", "end")
+
+
+@dataclass(frozen=True)
+class Attachment:
+    param: str
+    footage: Footage
+    sampling: Sampling
+
+
+class AttachmentOpener:
+    """For one request."""
+
+    def __init__(self, body: ChatBody, operator: Sampling, reader: MediaReader, fetch: Fetch) -> None:
+        self._body = body
+        self._io = (body.media_io_kwargs and body.media_io_kwargs.video) or VideoIoOptions()
+        self._asked = sampling_of([body, body.mm_processor_kwargs, self._io])
+        self._operator = operator
+        self._reader = reader
+        self._fetch = fetch
+
+    async def open_all(self) -> list[Attachment]:
+        attachments = [
+            await self._open(f"messages[{position}].content[{index}]", part)
+            for position, message in enumerate(self._body.messages)
+            if isinstance(message.content, list)
+            for index, part in enumerate(message.content)
+            if part.media is not None
+        ]
+        given = self._io.model_fields_set & {"frames_indices", "total_num_frames", "duration"}
+        if given and not any(attachment.footage.is_sampled for attachment in attachments):
+            param = f"media_io_kwargs.video.{min(given)}"
+            raise InvalidInput(param, "it describes a list of frames, and there is none. Remove it.")
+        return attachments
+
+    async def _open(self, place: str, part: Part) -> Attachment:
+        media, param = part.media, f"{place}.{part.type}"
+        assert media is not None
+        own = sampling_of([part, media if isinstance(media, MediaUrl) else None], f"{place}.")
+        asked = self._asked.overridden_by(own)
+        sampling = self._operator.overridden_by(asked).within(self._operator)
+        if isinstance(media, MediaUrl) and media.detail == "low":
+            sampling = sampling.within(LOW_DETAIL)
+        with blaming(param):
+            if isinstance(media, list):
+                frames = [await self._fetch(location) for location in media]
+                footage = await self._reader.run(partial(self._open_frames, frames, asked))
+            elif part.type.startswith("video") and media.location[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES:
+                footage = await self._reader.run(lambda: self._open_frames(_jpeg_frames(media.location), asked))
+            else:
+                source = await self._fetch(media.location)
+                footage = await self._reader.run(partial(OPENERS.get(part.type, open_clip), source))
+        if footage.kind == "image" and (misplaced := [name for name in own.given() if name in FOR_CLIPS_ONLY]):
+            raise InvalidInput(f"{place}.{misplaced[0]}", "it has no effect on a picture. Remove it.")
+        return Attachment(param, footage, sampling)
+
+    def _open_frames(self, frames: list[Source], asked: Sampling) -> Footage:
+        """For frames that the client took itself, fps says how far apart they are."""
+        io = self._io
+        numbers = io.frames_indices or range(len(frames))
+        if len(numbers) != len(frames) or any(later <= earlier for earlier, later in pairwise(numbers)):
+            raise BadMedia(f"frames_indices should give {len(frames)} rising numbers, one for each frame.")
+        source_frames = max(numbers[-1] + 1, (io.frames_indices and io.total_num_frames) or 0)
+        known_fps = asked.fps or (io.duration and source_frames / io.duration)
+        fps = known_fps or self._operator.fps or DEFAULT_FPS
+        footage = open_frames(frames, [number / fps for number in numbers], source_frames / fps)
+        if known_fps or len(frames) == 1:
+            return footage
+        guess = f"its frames were taken to be {1 / fps:g} s apart. Send fps if they are not."
+        return replace(footage, warnings=[*footage.warnings, guess])
+
+
+def _jpeg_frames(url: str) -> list[Source]:
+    """vLLM's form: base64 JPEGs with commas between them."""
+    encoded = url.rstrip(",").split(",", MAX_LISTED_FRAMES + 1)[1:]
+    if not 0 < len(encoded) <= MAX_LISTED_FRAMES:
+        raise BadMedia(f"send 1 to {MAX_LISTED_FRAMES} frames, as data:video/jpeg;base64,<frame>,<frame>.")
+    return [decode_data_url(f"data:;base64,{frame}") for frame in encoded]

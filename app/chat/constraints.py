@@ -1,0 +1,104 @@
+"""Joins a format, tools and thinking into the one constraint that the engine takes."""
+
+from dataclasses import dataclass
+
+from app.schemas.chat import ChatBody
+from app.schemas.tools import NamedTool
+from engines.errors import InvalidInput
+from engines.reasoner.grammar import Grammar
+from engines.reasoner.interface import Abilities, Json
+from engines.reasoner.thinking import THINK
+
+# A constrained reply is of no use without its answer, so its thought ends after this share of the tokens.
+THINKING_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """What a request's reply is held to."""
+
+    body: ChatBody
+    abilities: Abilities
+
+    @property
+    def format(self) -> Json | None:
+        """As one of vLLM's `structured_outputs`."""
+        if self.body.structured_outputs:
+            return self.body.structured_outputs.model_dump(exclude_none=True, by_alias=True)
+        response_format = self.body.response_format
+        if response_format is None or response_format.type == "text":
+            return None
+        return (
+            {"json": response_format.json_schema.json_schema} if response_format.json_schema else {"json_object": True}
+        )
+
+    @property
+    def param(self) -> str:
+        if self.format is None:
+            return "tools"
+        return "structured_outputs" if self.body.structured_outputs else "response_format"
+
+    @property
+    def forces_a_call(self) -> bool:
+        return self.body.tool_choice not in ("auto", "none")
+
+    @property
+    def spells_out_thinking(self) -> bool:
+        """Such a format describes the whole reply."""
+        return any(THINK in str(value) for name, value in (self.format or {}).items() if name != "json")
+
+    @property
+    def prevents_thinking(self) -> bool:
+        if self.abilities.splits_thinking or self.spells_out_thinking:
+            return False
+        return (self.forces_a_call and not self._can_call) or (self.format is not None and not self._can_wrap)
+
+    @property
+    def _offers_tools(self) -> bool:
+        return bool(self.body.tools) and self.body.tool_choice != "none"
+
+    @property
+    def _can_call(self) -> bool:
+        return self.abilities.takes_lark and self.abilities.tool_parser == "hermes"
+
+    @property
+    def _can_wrap(self) -> bool:
+        return self.abilities.takes_lark and "grammar" not in (self.format or {}) and not self.spells_out_thinking
+
+    def apply(self, request: Json, *, thinks: bool, opened: bool, answer_tokens: int) -> list[str]:
+        """Changes the request where vLLM's own constraint would not do, and returns warnings."""
+        has_format, is_strict = self.format is not None, any(tool.function.strict for tool in self.body.tools)
+        if self.forces_a_call and has_format:
+            raise InvalidInput(self.param, "tool_choice forces a call, so there is no answer to format. Send only one.")
+        holds_calls = self._offers_tools and (self.forces_a_call or has_format or is_strict)
+        warnings = []
+        if thinks and self.prevents_thinking:
+            warnings.append(f"The model cannot think first, because {self.param} holds from its first token.")
+        if holds_calls and not (self._can_call and self._can_wrap):
+            if has_format:
+                raise InvalidInput(self.param, "this model cannot join it with tools. Send one or the other.")
+            if not self.forces_a_call:
+                warnings.append("strict has no effect with this model's tool parser, unless tool_choice forces a call.")
+        elif holds_calls or (has_format and (thinks or opened) and self._can_wrap):
+            grammar = Grammar(self.abilities.tag_ids)
+            limit = max(1, int(THINKING_SHARE * answer_tokens)) if self.abilities.can_cut_thinking else None
+            thought = grammar.thought(opened=opened, max_tokens=limit) if thinks or opened else ""
+            request["structured_outputs"] = {"grammar": grammar.write(f"{thought} ({self._reply(grammar)})")}
+            request.pop("response_format", None)
+            if holds_calls:
+                # The grammar does the forcing, in the format that the model was trained on.
+                request["tool_choice"] = "auto"
+        return warnings
+
+    def _reply(self, grammar: Grammar) -> str:
+        answer = grammar.answer(self.format) if self.format else None
+        if not self._offers_tools:
+            assert answer is not None
+            return answer
+        choice = self.body.tool_choice
+        named = choice.function.name if isinstance(choice, NamedTool) else None
+        functions = [tool.function.model_dump() for tool in self.body.tools if named in (None, tool.function.name)]
+        calls = grammar.calls(functions, several=named is None and self.body.parallel_tool_calls is not False)
+        if self.forces_a_call:
+            return calls
+        return f"{answer} | {calls}" if answer else f"{grammar.text()} ({calls})?"

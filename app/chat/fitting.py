@@ -1,0 +1,75 @@
+"""Plans a conversation's media together, off the event loop, and then decodes it."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+from app.chat.attachments import Attachment
+from app.media import MediaReader, blaming
+from engines.errors import InvalidInput
+from engines.reasoner.budget import Answer, require_room, share_context
+from engines.reasoner.family import Family
+from engines.reasoner.fitting import EngineLimits, Fitter
+from engines.reasoner.interface import Reasoner
+from engines.reasoner.parts import Fitted, decode
+
+# So that a decoding thread cannot outlast an event loop that has stopped.
+METER_TIMEOUT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class _BlockingMeter:
+    reasoner: Reasoner
+    loop: asyncio.AbstractEventLoop
+
+    def text_tokens(self, text: str) -> int:
+        return self.reasoner.text_tokens(text)
+
+    def picture_tokens(self, size: tuple[int, int]) -> int:
+        trial = asyncio.run_coroutine_threadsafe(self.reasoner.picture_tokens(size), self.loop)
+        return trial.result(METER_TIMEOUT_SECONDS)
+
+
+class ContextFitting:
+    def __init__(self, reasoner: Reasoner, family: Family, reader: MediaReader) -> None:
+        self._reasoner = reasoner
+        self._family = family
+        self._reader = reader
+
+    async def fit(
+        self, attachments: list[Attachment], text_tokens: int, answer: Answer, *, overlay: bool
+    ) -> list[Fitted]:
+        context = self._reasoner.abilities.max_model_len
+        if not attachments:
+            require_room(context, text_tokens, 0, answer.min_tokens)
+            return []
+        meter = _BlockingMeter(self._reasoner, asyncio.get_running_loop())
+        limits = self._limits(attachments)
+        fitters = []
+        for item in attachments:
+            with blaming(item.param):
+                fitter = partial(Fitter, item.footage, item.sampling, self._family, meter, limits, overlay)
+                fitters.append(await self._reader.run(fitter))
+        self._require_positions(fitters)
+        plans = await self._reader.run(partial(share_context, context, text_tokens, fitters, answer))
+        fitted = []
+        for item, item_fitter, plan in zip(attachments, fitters, plans, strict=True):
+            with blaming(item.param):
+                fitted.append(await self._reader.run(partial(decode, item_fitter, plan)))
+        return fitted
+
+    def _limits(self, attachments: list[Attachment]) -> EngineLimits:
+        abilities = self._reasoner.abilities
+        if self._family.takes_video:
+            return EngineLimits(encoder_tokens=abilities.encoder_tokens)
+        clips = sum(item.footage.kind == "video" for item in attachments)
+        return EngineLimits(frames=max(1, (abilities.max_items["image"] - len(attachments) + clips) // max(1, clips)))
+
+    def _require_positions(self, fitters: list[Fitter]) -> None:
+        seconds = sum(fitter.timeline.end - fitter.timeline.start for fitter in fitters)
+        if self._family.longest_seconds and seconds > self._family.longest_seconds:
+            raise InvalidInput(
+                "messages",
+                f"its clips last {seconds:,.0f} s, and this model can tell {self._family.longest_seconds:,.0f} s "
+                "apart. Ask about windows with start and end.",
+            )

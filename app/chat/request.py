@@ -1,0 +1,108 @@
+"""Turns a client's chat request into one for the engine, with a placeholder for each picture or clip."""
+
+from dataclasses import dataclass, field
+
+from app.schemas.chat import ChatBody, ChatDecoding, Decoding, ReasoningOptions
+from app.schemas.messages import Message
+from app.schemas.tools import NamedTool
+from engines.errors import InvalidInput
+from engines.reasoner import instructions
+from engines.reasoner.family import Family
+from engines.reasoner.interface import Abilities, Json
+from engines.reasoner.parts import media_part, text_part
+from engines.validation import agreed
+
+# Named like options of the template, but they would reach into how vLLM renders it.
+RESERVED_TEMPLATE_OPTIONS = {
+    "chat_template",
+    "tokenize",
+    "tools",
+    "documents",
+    "add_generation_prompt",
+    "continue_final_message",
+    "return_dict",
+    "return_tensors",
+    "return_assistant_tokens_mask",
+    "tokenizer_kwargs",
+    "truncation",
+    "max_length",
+    "padding",
+}
+
+
+@dataclass
+class Draft:
+    request: Json
+    thinks: bool
+    warnings: list[str] = field(default_factory=list)
+
+
+def check_decoding(body: Decoding) -> None:
+    if body.temperature == 0 and (body.n or 1) > 1:
+        raise InvalidInput("n", "at temperature 0 every choice is the same. Raise temperature, or leave n out.")
+    if body.structured_outputs and body.response_format and body.response_format.type != "text":
+        raise InvalidInput("structured_outputs", "it takes the place of response_format. Send only one.")
+
+
+def draft_request(body: ChatBody, placeholders: list[str], family: Family, abilities: Abilities) -> Draft:
+    """`placeholders` has the kind that the model takes each attachment as. Its position is its key."""
+    check_decoding(body)
+    if reserved := RESERVED_TEMPLATE_OPTIONS.intersection(body.chat_template_kwargs or ()):
+        raise InvalidInput(f"chat_template_kwargs.{min(reserved)}", "this is not an option of the template. Remove it.")
+    thinks = _thinks(body)
+    draft = Draft(
+        body.model_dump(include=set(ChatDecoding.model_fields), exclude_none=True, by_alias=True), bool(thinks)
+    )
+    request = draft.request
+    if body.max_completion_tokens:
+        request["max_tokens"] = body.max_completion_tokens
+        if body.max_tokens not in (None, body.max_completion_tokens):
+            draft.warnings.append("max_tokens has no effect, because max_completion_tokens is set too.")
+
+    pending = [media_part(kind, str(position)) for position, kind in enumerate(placeholders)][::-1]
+    request["messages"] = [_message(message, pending) for message in body.messages]
+    if thinks is not None:
+        defaults = family.thinking_sampling if thinks else family.plain_sampling
+        for name in defaults.keys() - abilities.operator_sampling:
+            request.setdefault(name, defaults[name])
+        request["chat_template_kwargs"] = request.get("chat_template_kwargs", {}) | {"enable_thinking": thinks}
+    if thinks:
+        request["messages"] = instructions.ask_to_think(request["messages"], family)
+    _add_tools(body, request, abilities)
+    return draft
+
+
+def _thinks(body: ChatBody) -> bool | None:
+    asked = body.reasoning.effort != "none" if isinstance(body.reasoning, ReasoningOptions) else body.reasoning
+    asked = agreed("reasoning", asked, None if body.reasoning_effort is None else body.reasoning_effort != "none")
+    by_template = (body.chat_template_kwargs or {}).get("enable_thinking")
+    return agreed("reasoning", asked, None if by_template is None else bool(by_template))
+
+
+def _message(message: Message, pending: list[Json]) -> Json:
+    prepared = message.model_dump(exclude={"content"}, exclude_none=True) | {"content": message.content}
+    if isinstance(message.content, list):
+        prepared["content"] = [pending.pop() if part.text is None else text_part(part.text) for part in message.content]
+    if not message.tool_calls:
+        prepared.pop("tool_calls", None)
+    if message.reasoning_content:
+        prepared.setdefault("reasoning", message.reasoning_content)
+    return prepared
+
+
+def _add_tools(body: ChatBody, request: Json, abilities: Abilities) -> None:
+    names = [tool.function.name for tool in body.tools]
+    choice = body.tool_choice
+    if len(set(names)) < len(names):
+        raise InvalidInput("tools", "two of them have the same name. Give each its own.")
+    if (choice == "required" and not names) or (isinstance(choice, NamedTool) and choice.function.name not in names):
+        raise InvalidInput("tool_choice", "it asks for a tool that is not in tools. Add it there.")
+    if names and choice != "none" and abilities.tool_parser is None:
+        raise InvalidInput("tools", "this model's tool format is not known. Start the server with --tool-call-parser.")
+    if names:
+        request |= body.model_dump(include={"tools", "tool_choice"}, exclude_none=True)
+    else:
+        request.pop("parallel_tool_calls", None)
+    if not abilities.template_lists_tools:
+        offered = request["tools"] if names and choice != "none" else []
+        request["messages"] = instructions.spell_out_tools(request["messages"], offered)

@@ -1,0 +1,117 @@
+"""The flags that several commands share. Each is named after its setting."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.cli.parsing import ENGINE_FLAGS, engine_arguments
+from app.config.loading import load_settings
+from app.logs import configure_logging
+from app.settings import Settings, SettingsError
+from engines.errors import StartFailed
+
+Command = Callable[..., None]
+ENGINE_HELP = (
+    "Any other flag is one of vLLM's and goes to the reasoner, as in --kv-cache-dtype fp8. "
+    "With --generator- in front, it is one of vLLM-Omni's, as in --generator-vae-use-tiling."
+)
+
+
+def option(text: str, metavar: str, *names: str, panel: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False, rich_help_panel=panel)
+
+
+def _panel(title: str, **flags: tuple[str, ...]) -> dict[str, Any]:
+    """Values stay text, so that the settings check them alike wherever they come from."""
+    return {name: Annotated[str | None, option(*flag, panel=title)] for name, flag in flags.items()}
+
+
+COMMON = {
+    "demo": Annotated[
+        bool | None, typer.Option(help="Default to small models that run on a CPU. The generator renders noise.")
+    ],
+    "config": Annotated[Path | None, option("TOML settings. Default: ./cosmos-gateway.toml if it exists.", "FILE")],
+    "memory_check": Annotated[
+        str | None, option("Refuse what the memory plan says cannot fit. Default: on.", "on|off")
+    ],
+}
+REASONER = _panel(
+    "Reasoner",
+    reasoner=("Hub id, folder or 'none'. Default: the largest Cosmos-Reason2 that fits.", "MODEL"),
+    reasoner_devices=("Its cards, counted from 0.", "0,1"),
+    gpu_memory_utilization=("Its share of a card's total memory.", "0..1"),
+    max_model_len=("Its context, in tokens.", "N"),
+    max_num_seqs=("How many requests it answers at once.", "N"),
+    chat_template=("A Jinja template in place of the model's.", "FILE"),
+    fps=("Frames taken per second of a clip. Default: 4.", "N"),
+    vision_total_pixels=("The most pixels in a picture or clip, where a pair of frames counts once.", "N"),
+    vision_config=("Vision options as YAML, as Cosmos-Reason1 has them.", "FILE"),
+)
+GENERATOR = _panel(
+    "Generator",
+    generator=("Hub id, folder or 'none'. Default: the largest Cosmos3 that fits, if any.", "MODEL"),
+    generator_devices=("Its cards, counted from 0.", "0,1"),
+    generator_replicas=("How many workers render at once. Default: one for each spare card.", "N"),
+    guardrails=("NVIDIA's safety checks. Default: on.", "on|off"),
+    max_render_pixels=("The most width x height x frames in a job. Default: what fits.", "N"),
+)
+
+
+def with_flags(*groups: dict[str, Any]) -> Callable[[Command], Command]:
+    """Adds the flags to a command, which reads them with `settings_of`."""
+    added = {name: annotation for group in groups for name, annotation in group.items()}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            configure_logging()
+            with _reporting_errors():
+                command(**{name: value for name, value in values.items() if name not in added})
+
+        signature = inspect.signature(command)
+        parameters = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in added.items()
+        ]
+        run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), *parameters])  # type: ignore[attr-defined]
+        run.__annotations__ = command.__annotations__ | added
+        return run
+
+    return decorate
+
+
+def given_flags(context: typer.Context) -> dict[str, Any]:
+    """Those that are settings, an engine's own included."""
+    flags = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in context.params.items()
+        if name in Settings.model_fields and value not in (None, (), [])
+    }
+    has_reasoner = str(flags.get("reasoner", "")).lower() != "none"
+    return flags | engine_arguments(context.meta[ENGINE_FLAGS], "reasoner" if has_reasoner else "generator")
+
+
+def settings_of(context: typer.Context, **overrides: Any) -> Settings:
+    flags, config = given_flags(context), context.params["config"]
+    settings = load_settings(flags | overrides, os.environ, config and Path(config))
+    for role, models in (("reasoner", settings.named_reasoners()), ("generator", settings.named_generators())):
+        if models == [] and (arguments := flags.get(f"{role}_args")):
+            raise SettingsError(
+                f"--{next(iter(arguments))} is not one of our flags, and there is no {role} to take it."
+            )
+    return settings
+
+
+@contextmanager
+def _reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except (SettingsError, StartFailed) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from error

@@ -1,0 +1,81 @@
+"""Takes an engine's own flags out of a command line, and lets ours be written as vLLM's are."""
+
+import json
+import re
+from typing import Any
+
+from typer.core import TyperCommand, TyperOption
+
+from app.settings import SettingsError
+from engines.arguments import merged
+
+ENGINE_FLAGS = "engine_flags"
+TAKE_SEVERAL = ("--videos", "--images", "--gpu")
+SHORT_NAMES = {
+    "-tp": "--tensor-parallel-size",
+    "-pp": "--pipeline-parallel-size",
+    "-dp": "--data-parallel-size",
+    "-q": "--quantization",
+}
+
+
+class CommandWithEngineFlags(TyperCommand):
+    """Leaves each flag that it does not know, with its values, in `context.meta[ENGINE_FLAGS]`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = [option for option in self.get_params(ctx) if isinstance(option, TyperOption)]
+        takes_value = {
+            name: not option.is_flag for option in options for name in (*option.opts, *option.secondary_opts)
+        }
+        ours: list[str] = []
+        theirs: list[tuple[str, list[str]]] = []
+        words = args[::-1]
+        while words:
+            word = words.pop()
+            name, has_value, value = word.partition("=")
+            head, dot, keys = SHORT_NAMES.get(name, name).partition(".")
+            name = head.replace("_", "-") + dot + keys
+            values = [value] if has_value else []
+            if not name.startswith("--"):
+                ours.append(word)
+            elif name in takes_value and name not in TAKE_SEVERAL:
+                ours += (
+                    [f"{name}={value}"]
+                    if has_value
+                    else [name, *([words.pop()] if takes_value[name] and words else [])]
+                )
+            else:
+                while words and not re.match(r"--?[A-Za-z]", words[-1]):
+                    values.append(words.pop())
+                if name in TAKE_SEVERAL:
+                    ours += [f"{name}={value}" for value in values or [""]]
+                else:
+                    theirs.append((name.removeprefix("--"), values))
+        ctx.meta[ENGINE_FLAGS] = theirs
+        return super().parse_args(ctx, ours)
+
+
+def engine_arguments(flags: list[tuple[str, list[str]]], default_role: str) -> dict[str, dict[str, Any]]:
+    """As the settings `reasoner_args` and `generator_args`. A later flag wins."""
+    settings: dict[str, dict[str, Any]] = {}
+    for flag, words in flags:
+        prefix, _, rest = flag.partition("-")
+        role, name = (prefix, rest) if prefix in ("reasoner", "generator") and rest else (default_role, flag)
+        if not name.strip("."):
+            raise SettingsError(f"--{flag} is not a flag.")
+        argument, *keys = name.split(".")
+        # A revision such as 1234567 or 1.10 is text that only looks like a number.
+        values = words if argument.endswith(("revision", "token")) else list(map(_typed, words))
+        value: Any = True if not values else values[0] if len(values) == 1 else values
+        for key in reversed(keys):
+            value = {key: value}
+        settings[f"{role}_args"] = merged(settings.get(f"{role}_args", {}), {argument: value})
+    return settings
+
+
+def _typed(word: str) -> Any:
+    try:
+        value = json.loads(word)
+    except ValueError:
+        return word
+    return word if value is None else value

@@ -1,0 +1,22 @@
+from typing import Annotated
+
+import typer
+
+from app.cli.options import COMMON, GENERATOR, REASONER, option, settings_of, with_flags
+from app.cli.serve import SERVER
+
+
+@with_flags(COMMON, REASONER, GENERATOR, SERVER)
+def plan(
+    context: typer.Context,
+    gpu: Annotated[
+        list[str] | None,
+        option("A card to plan for, such as 24GiB or 8x80GiB. Repeatable. Default: this machine's.", "SIZE"),
+    ] = None,
+) -> None:
+    """Print the memory plan that `serve` would follow with these flags. Needs no GPU, and downloads no weights."""
+    from app.planning.preview import preview
+    from app.supervision.fleet import Adapters
+
+    for line in preview(settings_of(context), gpu or [], context.obj or Adapters()):
+        typer.echo(line)

@@ -1,0 +1,64 @@
+"""Reads the small files that people write by hand, however their editor saved them."""
+
+import codecs
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from app.settings import SettingsError
+
+
+class _StrictLoader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """YAML's own reader lets the last of two equal keys win."""
+        keys = [key.value for key, _ in node.value]
+        for position, (key, _) in enumerate(node.value):
+            if key.value in keys[:position]:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def read_text(path: Path) -> str:
+    try:
+        content = path.read_bytes()
+        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return in_snake_case(tomllib.loads(read_text(path)), str(path))
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}.") from error
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    """YAML or JSON, or TOML by its suffix."""
+    if path.suffix.lower() == ".toml":
+        return read_toml(path)
+    text = read_text(path)
+    try:
+        # JSON may be indented with tabs, which YAML forbids.
+        table = yaml.load(text.replace("\t", " ") if text.lstrip().startswith("{") else text, _StrictLoader)
+    except yaml.YAMLError as error:
+        cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        raise SettingsError(f"{path} is not valid YAML: {cause}") from error
+    if not isinstance(table, dict | None):
+        raise SettingsError(f"{path} should hold lines like `name: value`, with a space after the colon.")
+    return in_snake_case(table or {}, str(path))
+
+
+def in_snake_case(table: dict[Any, Any], where: str) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        name = str(key).removeprefix("--").replace("-", "_")
+        if name in values:
+            raise SettingsError(f"{name} is set twice in {where}. Remove one.")
+        values[name] = value
+    return values

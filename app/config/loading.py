@@ -1,0 +1,140 @@
+"""Settings from flags, then COSMOS_GATEWAY_* variables, then a TOML file, then defaults."""
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from app.config.documents import in_snake_case, read_toml
+from app.settings import DEMO_DEFAULTS, Settings, SettingsError, top_level_name
+from engines.arguments import merged
+from engines.errors import InvalidInput
+from engines.validation import suggest, validate
+
+logger = logging.getLogger(__name__)
+
+ENV_PREFIX = "COSMOS_GATEWAY_"
+DEFAULT_FILE = Path("cosmos-gateway.toml")
+ROLES = ("reasoner", "generator")
+# vLLM's arguments that are settings in their own right.
+NAMED_ARGUMENTS = ("max_model_len", "gpu_memory_utilization", "max_num_seqs", "chat_template")
+WHERE_ARGUMENTS_GO = " An engine's own arguments go in [reasoner_args], [generator_args] or a listed model's `args`."
+
+Layer = dict[str, Any]
+
+
+def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Path | None = None) -> Settings:
+    """`flags` holds None for what was not given."""
+    if file is None and environ.get(f"{ENV_PREFIX}CONFIG"):
+        file = Path(environ[f"{ENV_PREFIX}CONFIG"])
+    if file is None and DEFAULT_FILE.exists():
+        file = DEFAULT_FILE
+    layers = {
+        f"in {file}": read_toml(file.expanduser()) if file else {},
+        f"from a {ENV_PREFIX}* variable": _read_environment(environ),
+        "on the command line": {name: value for name, value in flags.items() if value is not None},
+    }
+    given: Layer = {}
+    for origin, layer in layers.items():
+        layers[origin] = _tidied(layer, origin)
+        given = _stacked(given, layers[origin])
+    try:
+        settings = validate(Settings, given)
+        return validate(Settings, _demo_defaults(settings) | given) if settings.demo else settings
+    except InvalidInput as error:
+        name = (error.param or "").partition(".")[0].partition("[")[0]
+        origin = next((origin for origin in reversed(layers) if name in layers[origin]), "")
+        hint = WHERE_ARGUMENTS_GO if error.code == "unknown_parameter" else ""
+        raise SettingsError(f"Bad setting {origin}: {error}{hint}") from error
+
+
+def _demo_defaults(settings: Settings) -> Layer:
+    left_to_the_file = ("max_frames", "max_pixels") if settings.vision_config else ()
+    return {name: value for name, value in DEMO_DEFAULTS.items() if name not in left_to_the_file}
+
+
+def _read_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    names = {ENV_PREFIX + name.upper(): name for name in Settings.model_fields}
+    for variable in environ.keys() - names.keys() - {f"{ENV_PREFIX}CONFIG"}:
+        # Not an error: Kubernetes sets such variables for a service of our name.
+        if variable.startswith(ENV_PREFIX):
+            remedy = suggest(variable.removeprefix(ENV_PREFIX), Settings.model_fields)
+            logger.warning("%s is not a setting. %s", variable, remedy)
+    return {name: environ[variable] for variable, name in names.items() if environ.get(variable)}
+
+
+def _tidied(layer: Layer, origin: str) -> Layer:
+    """With one spelling for each thing, so that a later layer can override it."""
+    layer = dict(layer)
+    for role in ROLES:
+        plural = f"{role}s"
+        if isinstance(layer.get(role), dict | list) and plural not in layer:
+            layer[plural] = layer.pop(role)
+        if role in layer and plural in layer:
+            raise SettingsError(f"Both {role} and {plural} are set {origin}. Remove one.")
+        _tidy_arguments(layer, f"{role}_args", role, origin)
+        entries = _from_json(layer.get(plural), plural, origin)
+        if isinstance(entries, dict | list):
+            listed = entries if isinstance(entries, list) else [entries]
+            layer[plural] = [_tidied_entry(entry, role, origin) for entry in listed]
+    return layer
+
+
+def _tidied_entry(entry: Any, role: str, origin: str) -> Any:
+    if not isinstance(entry, dict):
+        return {"model": entry}
+    entry = in_snake_case(entry, f"one of the {role}s {origin}")
+    _tidy_arguments(entry, "args", role, origin)
+    return entry
+
+
+def _tidy_arguments(table: Layer, key: str, role: str, origin: str) -> None:
+    given = _from_json(table.get(key), key, origin)
+    if not isinstance(given, dict):
+        return
+    table[key] = {}
+    for name, value in in_snake_case(given, f"{key} {origin}").items():
+        if isinstance(value, str) and value.lower() in ("true", "false"):
+            value = value.lower() == "true"
+        elif isinstance(value, str) and value.lstrip().startswith("{") and name != "chat_template":
+            value = _from_json(value, name, origin)
+        if name.startswith("no_") and isinstance(value, bool):
+            name, value = name.removeprefix("no_"), not value
+        home = table if role == "reasoner" and name in NAMED_ARGUMENTS else table[key]
+        if str(home.setdefault(name, value)) != str(value):
+            raise SettingsError(f"{name} is set twice {origin}. Remove one.")
+
+
+def _from_json(value: Any, name: str, origin: str) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise SettingsError(f"Bad setting {origin}: {name} is not valid JSON ({error}).") from error
+
+
+def _stacked(lower: Layer, upper: Layer) -> Layer:
+    result = lower | upper
+    for role in ROLES:
+        plural, arguments = f"{role}s", f"{role}_args"
+        if isinstance(lower.get(arguments), dict) and isinstance(upper.get(arguments), dict):
+            result[arguments] = merged(lower[arguments], upper[arguments])
+        if plural in upper or not isinstance(lower.get(plural), list):
+            continue
+        entries = lower[plural]
+        if role in upper:
+            # Naming a listed model serves that one alone, as it is listed.
+            entries = [entry for entry in entries if upper[role] == entry.get("name", entry.get("model"))]
+        if entries or role not in upper:
+            result[plural] = [_overridden(entry, role, upper) for entry in entries]
+        else:
+            del result[plural]
+    return result
+
+
+def _overridden(entry: Layer, role: str, upper: Layer) -> Layer:
+    """Without the settings that a later layer has, so that it takes those."""
+    kept = {name: value for name, value in entry.items() if top_level_name(role, name) not in upper}
+    if isinstance(entry.get("args"), dict) and isinstance(upper.get(f"{role}_args"), dict):
+        kept["args"] = merged(entry["args"], upper[f"{role}_args"])
+    return kept

@@ -1,0 +1,55 @@
+"""The operator's vision options: vLLM's own arguments, then the vision config, then the settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from app.config.documents import read_table
+from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions, checked, sampling_of
+from app.settings import ReasonerOptions, SettingsError
+from engines.errors import InvalidInput
+from engines.reasoner.family import Family
+from engines.reasoner.sampling import Sampling
+from engines.validation import validate
+
+# vLLM's processor needs these too, to size its profile run.
+PIXEL_OPTIONS = ("min_pixels", "max_pixels", "size")
+
+
+def operator_sampling(options: ReasonerOptions, from_engine: Sampling) -> Sampling:
+    named = Sampling(
+        fps=options.fps,
+        max_frames=options.max_frames,
+        max_pixels=options.max_pixels,
+        total_pixels=options.vision_total_pixels,
+    )
+    try:
+        return checked(from_engine.overridden_by(_read(options.vision_config)).overridden_by(named))
+    except InvalidInput as error:
+        together = f"{options.vision_config} and the settings on top of it" if options.vision_config else "the settings"
+        raise SettingsError(f"The vision options of {together} disagree: {error}") from error
+
+
+def take_over_sampling(arguments: Mapping[str, Any], family: Family) -> tuple[Sampling, dict[str, Any]]:
+    """vLLM never samples a clip here, so its options for that become ours. Also gives the arguments that remain."""
+    remaining = dict(arguments)
+    processor = remaining.get("mm_processor_kwargs")
+    ours = {}
+    if isinstance(processor, dict):
+        # To any other processor the pixel options mean what it says they do.
+        taken = ProcessorOptions.model_fields.keys() - (set() if family.takes_video else PIXEL_OPTIONS)
+        ours = {name: value for name, value in processor.items() if name in taken}
+        kept = {name: value for name, value in processor.items() if name not in ours or name in PIXEL_OPTIONS}
+        remaining["mm_processor_kwargs"] = kept
+    try:
+        io = validate(MediaIoOptions, remaining.pop("media_io_kwargs", {}))
+        return sampling_of([validate(ProcessorOptions, ours), io.video]), remaining
+    except InvalidInput as error:
+        raise SettingsError(f"Bad value in media_io_kwargs or mm_processor_kwargs: {error}") from error
+
+
+def _read(path: Path | None) -> Sampling:
+    try:
+        return sampling_of([validate(FrameOptions, read_table(path))]) if path else Sampling()
+    except InvalidInput as error:
+        raise SettingsError(f"Bad option in {path}: {error}") from error

@@ -1,0 +1,131 @@
+"""What a model's entry in the settings and its checkpoint's config say about it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from app.config.documents import read_text
+from app.config.loading import NAMED_ARGUMENTS
+from app.config.vision import operator_sampling, take_over_sampling
+from app.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, SettingsError
+from engines.checkpoints import Checkpoint, Config, StoredCheckpoint
+from engines.errors import InvalidInput, StartFailed
+from engines.generator.profile import FRAME_STEP, STANDARD, Defaults, Profile, read_profile
+from engines.memory.footprints import GeneratorFootprint, generator_footprint, reasoner_footprint
+from engines.memory.generator import GeneratorAsk, Render
+from engines.memory.knobs import GeneratorKnobs, ReasonerKnobs
+from engines.memory.reasoner import ReasonerAsk
+from engines.reasoner.family import family_of, text_config
+
+# The demo's generator does not exist until its worker has built it.
+DEMO_FOOTPRINT = GeneratorFootprint(transformer=2**26, is_quantised=False, other_weights=2**26, per_pixel=16)
+
+
+def stored_checkpoint(entry: Entry) -> StoredCheckpoint:
+    folder = Path(entry.model).expanduser()
+    token = entry.args.get("hf_token")
+    return StoredCheckpoint(
+        str(folder.absolute()) if folder.is_dir() else entry.model,
+        revision=str(entry.args["revision"]) if "revision" in entry.args else None,
+        token=token if isinstance(token, str) else None,
+    )
+
+
+def reasoner_arguments(entry: ReasonerEntry) -> dict[str, Any]:
+    """All that the operator has set."""
+    arguments = entry.args | entry.model_dump(include=set(NAMED_ARGUMENTS), exclude_none=True)
+    if entry.chat_template:
+        arguments["chat_template"] = template = read_text(entry.chat_template)
+        if "{" not in template:
+            raise SettingsError(f"{entry.chat_template} is not a Jinja chat template.")
+    return arguments
+
+
+class ReasonerModel:
+    def __init__(self, entry: ReasonerEntry, checkpoint: Checkpoint) -> None:
+        self.entry = entry
+        self.checkpoint = checkpoint
+        config = checkpoint.config("config.json")
+        if config is None:
+            raise StartFailed(
+                f"{checkpoint.source} cannot be the reasoner: it has no config.json. "
+                "Pass a vision-language checkpoint to --reasoner, or `none`."
+            )
+        self._config: Config = config
+        self.family = family_of(config)
+        from_engine, self.arguments = take_over_sampling(reasoner_arguments(entry), self.family)
+        self.sampling = operator_sampling(entry, from_engine)
+        _check_knobs(ReasonerKnobs, self.arguments, entry)
+
+    @property
+    def context(self) -> int | None:
+        return text_config(self._config).get("max_position_embeddings")
+
+    @property
+    def vision_tokens(self) -> int | None:
+        """As the operator set it. No picture or clip can be longer than the context."""
+        if self.sampling.total_pixels is None:
+            return None
+        context = self.entry.max_model_len if isinstance(self.entry.max_model_len, int) else self.context
+        return max(1, min(self.sampling.total_pixels // self.family.token_side**2, context or 2**31))
+
+    @cached_property
+    def ask(self) -> ReasonerAsk:
+        footprint = reasoner_footprint(self.checkpoint, self._config)
+        return ReasonerAsk(self.entry.served_name, footprint, self.arguments, self.vision_tokens, self.entry.devices)
+
+
+@dataclass(frozen=True)
+class GeneratorModel:
+    entry: GeneratorEntry
+    checkpoint: Checkpoint
+
+    def __post_init__(self) -> None:
+        _check_knobs(GeneratorKnobs, self.entry.args, self.entry)
+
+    @property
+    def is_demo(self) -> bool:
+        return self.entry.model == DEMO_GENERATOR
+
+    @cached_property
+    def profile(self) -> Profile:
+        """With the operator's defaults in place of the model's."""
+        entry, profile = self.entry, STANDARD if self.is_demo else read_profile(self.checkpoint)
+
+        def override(defaults: Defaults, size: tuple[int, int] | None) -> Defaults:
+            steps = entry.default_steps or defaults.num_inference_steps
+            return replace(defaults, size=size or defaults.size, num_inference_steps=steps)
+
+        return replace(
+            profile,
+            video=override(profile.video, entry.default_video_size),
+            image=override(profile.image, entry.default_image_size),
+            num_frames=entry.default_num_frames or profile.num_frames,
+        )
+
+    @cached_property
+    def ask(self) -> GeneratorAsk:
+        entry, (width, height) = self.entry, self.profile.video.size
+        # One step more than the default length takes in NVIDIA's usual 193 frames.
+        frames = (
+            entry.max_render_pixels // (width * height)
+            if entry.max_render_pixels
+            else self.profile.num_frames + FRAME_STEP
+        )
+        return GeneratorAsk(
+            entry.served_name,
+            DEMO_FOOTPRINT if self.is_demo else generator_footprint(self.checkpoint),
+            renders=(Render(width, height, max(1, frames)), Render(*self.profile.image.size, 1)),
+            guardrails=entry.guardrails == "on",
+            arguments=entry.args,
+            devices=entry.devices,
+            replicas=entry.replicas,
+        )
+
+
+def _check_knobs(knobs: type[ReasonerKnobs | GeneratorKnobs], arguments: dict[str, Any], entry: Entry) -> None:
+    try:
+        knobs.of(arguments)
+    except InvalidInput as error:
+        raise SettingsError(f"Bad argument for {entry.served_name}: {error}") from error

@@ -1,0 +1,64 @@
+"""The plan for cards that need not be there."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from app.deployment import plan_deployment
+from app.planning.checks import check_arguments
+from app.planning.models import stored_checkpoint
+from app.planning.report import describe
+from app.settings import Entry, Settings, SettingsError
+from app.supervision.fleet import Adapters
+from engines.checkpoints import Checkpoint, Unreachable
+from engines.errors import StartFailed
+from engines.hardware import Gpu
+from engines.memory.footprints import GIB
+from engines.memory.published import PUBLISHED
+
+MOST_CARDS = 64
+# Cards are sold as "24 GB" and hold 24 GiB.
+UNITS = {"": GIB, "g": GIB, "gb": GIB, "gib": GIB, "m": 2**20, "mb": 2**20, "mib": 2**20}
+
+
+def preview(settings: Settings, sizes: Sequence[str], adapters: Adapters) -> Iterator[str]:
+    hardware = adapters.detect_hardware()
+    cards = parse_cards(sizes) or hardware.gpus
+    if not cards:
+        raise SettingsError("No NVIDIA GPU was found. Say which to plan for, as in --gpu 24GiB.")
+    named = {entry.model for entry in (*(settings.named_reasoners() or ()), *(settings.named_generators() or ()))}
+    notes = []
+
+    def open_checkpoint(entry: Entry) -> Checkpoint:
+        if entry.model not in named:
+            return PUBLISHED[entry.model]
+        stored = stored_checkpoint(entry)
+        try:
+            if entry.model in PUBLISHED:
+                stored.config("config.json")
+        except Unreachable as error:
+            notes.append(f"{entry.model} is planned by its published shape, not its own config. {error}")
+            return PUBLISHED[entry.model]
+        return stored
+
+    yield "The memory plan. It is an estimate: nothing was loaded or measured."
+    deployment = plan_deployment(settings, cards, open_checkpoint)
+    try:
+        check_arguments(deployment, adapters.check_arguments)
+    except StartFailed as error:
+        notes.append(f"The engine arguments were not checked. {error}")
+    yield from describe(deployment)
+    yield from (f"Notice: {notice}" for notice in dict.fromkeys([*deployment.notices, *notes]))
+
+
+def parse_cards(sizes: Sequence[str]) -> tuple[Gpu, ...]:
+    totals: list[int] = []
+    for text in (text for size in sizes for text in size.split(",")):
+        found = re.fullmatch(r"(?:(\d{1,3})[x*])?(\d{1,7}(?:\.\d+)?)([a-z]*)", text.lower().replace(" ", ""))
+        total = int(float(found[2]) * UNITS.get(found[3], 0)) if found else 0
+        count = int(found[1] or 1) if found else 0
+        if not GIB <= total <= 1024 * GIB or not 0 < count <= MOST_CARDS - len(totals):
+            raise SettingsError(
+                f"--gpu {text!r} is not up to {MOST_CARDS} cards of a usual size. Write 24GiB or 8x80GiB."
+            )
+        totals += [total] * count
+    return tuple(Gpu(f"GPU-{index}", total, total) for index, total in enumerate(totals))

@@ -1,0 +1,36 @@
+"""Says what a deployment will load, where, and why."""
+
+from collections.abc import Iterator, Sequence
+
+from app.deployment import Deployment, GeneratorPlan, ReasonerPlan
+from engines.arguments import as_flags
+from engines.memory.reasoner import gib
+
+
+def describe(deployment: Deployment) -> Iterator[str]:
+    for index, card in enumerate(deployment.cards):
+        yield f"GPU {index}: {gib(card.total_bytes)}, {gib(card.free_bytes)} free"
+    for reasoner in deployment.reasoners:
+        yield from _reasoner(reasoner)
+    for generator in deployment.generators:
+        yield from _generator(generator)
+
+
+def _reasoner(plan: ReasonerPlan) -> Iterator[str]:
+    yield f"Reasoner {plan.name} ({plan.model.family.name}) on {_place(plan.fit.devices)}"
+    if flags := plan.flags(plan.fit):
+        yield f"  Filled in: {flags}"
+    yield from (f"  {reason}" for reason in plan.fit.reasons)
+
+
+def _generator(plan: GeneratorPlan) -> Iterator[str]:
+    workers = plan.fit.workers
+    count = "1 worker" if len(workers) == 1 else f"{len(workers)} workers"
+    yield f"Generator {plan.name}: {count} on {', '.join(dict.fromkeys(map(_place, workers)))}"
+    if plan.fit.arguments:
+        yield f"  Filled in: {as_flags(plan.fit.arguments, 'generator-')}"
+    yield from (f"  {reason}" for reason in plan.fit.reasons)
+
+
+def _place(devices: Sequence[int]) -> str:
+    return f"GPU {'+'.join(map(str, devices))}" if devices else "the CPU"

@@ -1,0 +1,51 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from app.http.content import content_response
+from app.http.openapi import upload_body
+from app.http.upload import read_upload
+from app.schemas.files import File, FileForm, FilePage, FileQuery
+from app.schemas.results import Deleted
+from app.services import ServicesDep
+from engines.reasoner.footage import open_either
+from engines.validation import validate
+from storage.jobs import Output
+
+router = APIRouter(prefix="/v1/files", tags=["files"])
+
+
+@router.post("", openapi_extra=upload_body(FileForm, "file"))
+async def create_file(request: Request, services: ServicesDep) -> File:
+    """Store a clip or picture. Its id then works wherever a media URL does."""
+    async with read_upload(request, "file", services.settings.max_file_bytes, services.scratch) as upload:
+        form = validate(FileForm, upload.fields)
+        footage = await services.media.read("file", upload.path, open_either)
+        return File.of(await services.files.add(upload.path, upload.filename, form.purpose, footage))
+
+
+@router.get("")
+async def list_files(services: ServicesDep, query: Annotated[FileQuery, Query()]) -> FilePage:
+    found = await services.files.page(
+        purpose=query.purpose, after=query.after, limit=query.limit + 1, newest_first=query.order == "desc"
+    )
+    return FilePage.of([File.of(file) for file in found], query.limit)
+
+
+@router.get("/{file_id}")
+async def get_file(file_id: str, services: ServicesDep) -> File:
+    return File.of(await services.files.get(file_id))
+
+
+@router.head("/{file_id}/content", include_in_schema=False)
+@router.get("/{file_id}/content", responses={200: {"content": {"application/octet-stream": {}}}})
+async def get_file_content(file_id: str, request: Request, services: ServicesDep) -> Response:
+    file = await services.files.get(file_id)
+    return await content_response(request, services.blobs, Output(file.key, "application/octet-stream", file.size))
+
+
+@router.delete("/{file_id}")
+async def delete_file(file_id: str, services: ServicesDep) -> Deleted:
+    """Jobs that took the file as their reference keep a copy."""
+    await services.files.delete(await services.files.get(file_id))
+    return Deleted(id=file_id, object="file")

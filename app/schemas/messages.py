@@ -1,0 +1,103 @@
+"""A conversation's messages and their parts."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from app.schemas.fields import text_as
+from app.schemas.tools import ToolCall
+from app.schemas.vision import FrameOptions
+from engines.validation import StrictModel
+
+MAX_LISTED_FRAMES = 8192
+
+
+class MediaUrl(FrameOptions):
+    url: str | None = None
+    file_id: str | None = None
+    detail: Literal["auto", "low", "high"] = "auto"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_its_media_once(cls, data: Any) -> Any:
+        if isinstance(data, dict) and (data.get("url") is None) == (data.get("file_id") is None):
+            raise ValueError("give either 'url' or 'file_id'.")
+        return data
+
+    @property
+    def location(self) -> str:
+        return self.url or self.file_id or ""
+
+
+class FileReference(StrictModel):
+    file_id: str | None = None
+    file_data: str | None = Field(None, description="A data: URL.")
+    filename: str | None = None
+
+    @model_validator(mode="after")
+    def _names_its_media_once(self) -> "FileReference":
+        if (self.file_id is None) == (self.file_data is None):
+            raise ValueError("give either 'file_id' or 'file_data'.")
+        return self
+
+    @property
+    def location(self) -> str:
+        return self.file_id or self.file_data or ""
+
+
+Media = Annotated[MediaUrl, text_as("url")]
+FrameList = Annotated[list[str], Field(min_length=1, max_length=MAX_LISTED_FRAMES)]
+CONTENT_FIELDS = ("text", "image_url", "video_url", "image", "video", "file")
+
+
+class Part(FrameOptions):
+    type: Literal["text", "image_url", "video_url", "image", "video", "file"]
+    text: str | None = None
+    image_url: Media | None = None
+    video_url: Media | FrameList | None = None
+    image: Media | None = None
+    video: Media | FrameList | None = None
+    file: Annotated[FileReference, text_as("file_id")] | None = None
+    uuid: str | None = Field(None, description="A cache hint. The gateway keys its caches by content.")
+
+    @model_validator(mode="after")
+    def _holds_what_its_type_names(self) -> "Part":
+        if [name for name in CONTENT_FIELDS if getattr(self, name) is not None] != [self.type]:
+            raise ValueError(f"a part of type '{self.type}' should have '{self.type}' and no other content.")
+        if self.type == "text" and (options := self.frame_options()):
+            raise ValueError(f"'{next(iter(options))}' has no effect on text. Move it to a picture or clip.")
+        return self
+
+    @property
+    def media(self) -> MediaUrl | FileReference | list[str] | None:
+        return self.image_url or self.video_url or self.image or self.video or self.file
+
+
+class Message(StrictModel):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | Annotated[list[Part], Field(min_length=1)]
+    name: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    # The rest lets a client send an earlier reply back as it came.
+    reasoning: str | None = None
+    reasoning_content: str | None = Field(None, exclude=True)
+    refusal: None = None
+    annotations: Annotated[list[Any], Field(max_length=0)] | None = Field(None, exclude=True)
+    audio: None = None
+    function_call: None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _calls_need_no_content(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("tool_calls") and data.get("content") is None:
+            return data | {"content": ""}
+        return data
+
+    @model_validator(mode="after")
+    def _has_tool_fields_by_role(self) -> "Message":
+        if self.tool_calls and self.role != "assistant":
+            raise ValueError("only an assistant's message has 'tool_calls'.")
+        if (self.role == "tool") != (self.tool_call_id is not None):
+            raise ValueError("send 'tool_call_id' when, and only when, the role is 'tool'.")
+        return self

@@ -1,0 +1,29 @@
+"""What comes before any engine is loaded, for the commands that load one."""
+
+import logging
+from pathlib import Path
+
+from app.deployment import Deployment, plan_deployment
+from app.planning.checks import check_arguments, check_hardware
+from app.planning.report import describe
+from app.settings import Settings
+from app.supervision.fleet import Adapters
+from engines.generator.profile import require_guardrail_access
+from engines.processes import prepare_environment
+
+logger = logging.getLogger(__name__)
+
+
+def prepare(settings: Settings, adapters: Adapters, scratch: Path) -> Deployment:
+    hardware = adapters.detect_hardware()
+    check_hardware(settings, hardware)
+    deployment = plan_deployment(settings, hardware.gpus if hardware.on_gpu else ())
+    if any(plan.spec.guardrails for plan in deployment.generators):
+        require_guardrail_access()
+    prepare_environment(on_gpu=hardware.on_gpu, is_tight=deployment.is_tight, scratch=scratch)
+    check_arguments(deployment, adapters.check_arguments)
+    if deployment.cards:
+        logger.info("The memory plan, which is an estimate:\n%s", "\n".join(describe(deployment)))
+    for notice in deployment.notices:
+        logger.warning(notice)
+    return deployment

@@ -1,0 +1,80 @@
+"""A supervisor for each reasoner and worker of a deployment, and the order in which they start."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from app.catalog import ServedModel
+from app.deployment import Deployment, GeneratorPlan
+from app.planning.checks import ArgumentCheck
+from app.supervision.fallback import StartWithFallback
+from app.supervision.reasoner import start_vllm
+from app.supervision.supervisor import Supervisor
+from app.supervision.worker import WorkerProcess, WorkerSpec
+from engines.arguments import check_in_subprocess
+from engines.generator.interface import GeneratorSpec
+from engines.hardware import Hardware
+from engines.reasoner.interface import Reasoner, ReasonerSpec
+
+
+@dataclass(frozen=True)
+class Adapters:
+    """Where the gateway meets the machine and the engines."""
+
+    detect_hardware: Callable[[], Hardware] = Hardware.detect
+    start_reasoner: Callable[[ReasonerSpec], Awaitable[Reasoner]] = start_vllm
+    worker_module: str = "app.jobs.worker"
+    check_arguments: ArgumentCheck = check_in_subprocess
+
+
+class Fleet:
+    def __init__(self, deployment: Deployment, adapters: Adapters) -> None:
+        self._deployment = deployment
+        self._adapters = adapters
+        # vLLM is set up through this process's environment, so reasoners load one at a time.
+        self._loading = asyncio.Lock()
+        self._tenants: list[tuple[set[int], Supervisor[Any]]] = []
+        self.reasoners: dict[str, Supervisor[Reasoner]] = {}
+        for plan in deployment.reasoners:
+            start = StartWithFallback(plan.name, self._start_reasoner, plan.spec, plan.fallback)
+            self.reasoners[plan.name] = Supervisor(ServedModel(plan.name, "reasoner"), start)
+            self._tenants.append((set(plan.fit.devices), self.reasoners[plan.name]))
+        for generator in deployment.generators:
+            self._add_workers(generator)
+
+    @property
+    def supervisors(self) -> list[Supervisor[Any]]:
+        return [supervisor for _, supervisor in self._tenants]
+
+    def _add_workers(self, plan: GeneratorPlan) -> None:
+        first = len(self._tenants)
+        for replica, devices in enumerate(plan.fit.workers):
+            # vLLM would count memory that another engine takes during its profile run as its own.
+            earlier = [supervisor for cards, supervisor in self._tenants if cards.intersection(devices)]
+            # The first worker downloads or builds the checkpoint for all.
+            earlier += self.supervisors[first : first + 1]
+            start_worker = partial(self._start_worker, plan, replica, earlier)
+            start = StartWithFallback(plan.name, start_worker, plan.spec, plan.fallback)
+            label = f" (worker {replica + 1})" if len(plan.fit.workers) > 1 else ""
+            self._tenants.append((set(devices), Supervisor(ServedModel(plan.name, "generator"), start, label)))
+
+    async def _start_reasoner(self, spec: ReasonerSpec) -> Reasoner:
+        async with self._loading:
+            return await self._adapters.start_reasoner(spec)
+
+    async def _start_worker(
+        self, plan: GeneratorPlan, replica: int, earlier: list[Supervisor[Any]], generator: GeneratorSpec
+    ) -> WorkerProcess:
+        for supervisor in earlier:
+            await supervisor.loaded_once.wait()
+        spec = WorkerSpec(
+            model=plan.name,
+            generator=generator,
+            data_dir=self._deployment.settings.data_dir,
+            replica=replica,
+            replicas=len(plan.fit.workers),
+        )
+        gpus = ",".join(self._deployment.cards[device].uuid for device in plan.fit.workers[replica])
+        return await WorkerProcess.start(self._adapters.worker_module, spec, gpus or None)

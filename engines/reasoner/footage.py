@@ -1,0 +1,82 @@
+"""A picture, a clip or a list of frames: measured now, and decoded once its frames are chosen. Every call blocks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engines.media import clips
+from engines.media.clips import Clip
+from engines.media.errors import BadMedia
+from engines.media.pictures import probe_picture, read_picture
+from engines.media.source import Source
+
+Size = tuple[int, int]
+Kind = Literal["image", "video"]
+
+
+@dataclass(frozen=True, eq=False)
+class Footage:
+    kind: Kind
+    size: Size
+    times: NDArray[np.float64]
+    seconds: float
+    read: Callable[[Sequence[int], Size], Clip]
+    """Takes positions in `times`."""
+    is_sampled: bool = False
+    """The client chose these frames, so fps does not thin them."""
+    warnings: Sequence[str] = ()
+
+
+def open_picture(source: Source) -> Footage:
+    info = probe_picture(source)
+    warnings = ["only the first frame of this animation was read. Send a GIF as a video."] if info.is_animated else []
+    return Footage("image", (info.width, info.height), np.zeros(1), 0, _reader([source], [0]), warnings=warnings)
+
+
+def open_clip(source: Source) -> Footage:
+    info = clips.probe(source)
+
+    def read(positions: Sequence[int], size: Size) -> Clip:
+        return clips.sample(source, info.times[list(positions)].tolist(), size)
+
+    return Footage("video", (info.width, info.height), info.times, info.seconds, read)
+
+
+def open_either(source: Source) -> Footage:
+    """For a file that comes with no word on what it is. An animated GIF is a clip."""
+    try:
+        picture = open_picture(source)
+    except BadMedia as not_a_picture:
+        try:
+            return open_clip(source)
+        except BadMedia as not_a_clip:
+            raise BadMedia(f"it is not readable media. As a clip: {not_a_clip} As a picture: {not_a_picture}") from None
+    try:
+        return open_clip(source) if picture.warnings else picture
+    except BadMedia:
+        return picture
+
+
+def open_frames(sources: Sequence[Source], times: Sequence[float], seconds: float) -> Footage:
+    sizes = []
+    for position, source in enumerate(sources):
+        try:
+            info = probe_picture(source)
+        except BadMedia as error:
+            raise BadMedia(f"frame {position}: {error}") from error
+        sizes.append((info.width, info.height))
+    warnings = ["the frames differ in size, and all were scaled to the first one's."] if len(set(sizes)) > 1 else []
+    return Footage("video", sizes[0], np.array(times), seconds, _reader(sources, times), True, warnings)
+
+
+def _reader(sources: Sequence[Source], times: Sequence[float]) -> Callable[[Sequence[int], Size], Clip]:
+    def read(positions: Sequence[int], size: Size) -> Clip:
+        frames = np.empty((len(positions), size[1], size[0], 3), np.uint8)
+        for slot, position in enumerate(positions):
+            frames[slot] = np.asarray(read_picture(sources[position], size))
+        return Clip(frames, [times[position] for position in positions])
+
+    return read

@@ -1,0 +1,80 @@
+"""What the gateway adds to a conversation. Each function returns new messages."""
+
+import json
+from collections.abc import Sequence
+
+from engines.reasoner.family import Family
+from engines.reasoner.grammar import CALL, END_CALL
+from engines.reasoner.interface import Json
+from engines.reasoner.parts import text_part
+from engines.reasoner.thinking import THINK
+
+THINK_THEN_TAGGED_ANSWER = (
+    "Think before you answer, and reply in this format:\n"
+    "<think>\nyour reasoning\n</think>\n\n<answer>\nyour answer\n</answer>"
+)
+THINK_THEN_ANSWER = (
+    "Think before you answer, and reply in this format:\n\n"
+    "<think>\nYour reasoning.\n</think>\n\nGive your final answer right after the </think> tag."
+)
+READ_THE_OVERLAY = "Each video frame shows its time in seconds on the strip at its bottom. Take times from there."
+
+
+def text_of(message: Json) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def ask_to_think(messages: list[Json], family: Family) -> list[Json]:
+    """Leaves a conversation alone that asks for it in its own words."""
+    last_user = max((place for place, message in enumerate(messages) if message["role"] == "user"), default=None)
+    asking = [message for place, message in enumerate(messages) if _is_system(message) or place == last_user]
+    if any(THINK in text_of(message) for message in asking):
+        return messages
+    if family.tags_its_answer or last_user is None:
+        return add_to_system(messages, THINK_THEN_TAGGED_ANSWER if family.tags_its_answer else THINK_THEN_ANSWER)
+    return _appended(messages, last_user, THINK_THEN_ANSWER)
+
+
+def add_to_system(messages: list[Json], text: str) -> list[Json]:
+    if _is_system(messages[0]):
+        return _appended(messages, 0, text)
+    return [{"role": "system", "content": text}, *messages]
+
+
+def spell_out_tools(messages: list[Json], tools: Sequence[Json]) -> list[Json]:
+    """Puts tools, calls and results into plain text, for a chat template that would drop them."""
+    spelt = []
+    for message in messages:
+        if message["role"] == "tool":
+            content = message["content"]
+            parts = [text_part(content)] if isinstance(content, str) else content
+            message = {
+                "role": "user",
+                "content": [text_part("<tool_response>\n"), *parts, text_part("\n</tool_response>")],
+            }
+        elif message.get("tool_calls"):
+            calls = [_call_text(call["function"]) for call in message["tool_calls"]]
+            message = {"role": "assistant", "content": "\n".join([text_of(message), *calls]).strip()}
+        spelt.append(message)
+    if not tools:
+        return spelt
+    listing = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
+    example = _call_text({"name": "NAME", "arguments": "ARGUMENTS_AS_JSON"})
+    return add_to_system(
+        spelt, f"You can call these functions:\n<tools>\n{listing}\n</tools>\nTo call one, write:\n{example}"
+    )
+
+
+def _call_text(function: Json) -> str:
+    return f'{CALL}\n{{"name": {json.dumps(function["name"])}, "arguments": {function["arguments"]}}}\n{END_CALL}'
+
+
+def _is_system(message: Json) -> bool:
+    return message["role"] in ("system", "developer")
+
+
+def _appended(messages: list[Json], place: int, text: str) -> list[Json]:
+    content = messages[place]["content"]
+    longer = f"{content}\n\n{text}" if isinstance(content, str) else [*content, text_part(f"\n\n{text}")]
+    return [*messages[:place], messages[place] | {"content": longer}, *messages[place + 1 :]]

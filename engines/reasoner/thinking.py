@@ -1,0 +1,64 @@
+"""Parts a reply into its thinking and its answer, piece by piece as it is generated."""
+
+from typing import Literal
+
+THINK, END_THINK = "<think>", "</think>"
+ANSWER, END_ANSWER = "<answer>", "</answer>"
+
+State = Literal["start", "thought", "answer", "verbatim"]
+
+
+class ThinkingSplitter:
+    """However a reply is cut into pieces, the parts come out the same."""
+
+    def __init__(self, *, asked: bool = False, opened: bool = False, constrained: bool = False) -> None:
+        """`opened` says that the prompt ends inside a thought. A `constrained` answer may hold tags of its own."""
+        self._asked = asked
+        self._constrained = constrained
+        self._state: State = "thought" if opened else "start"
+        self._pending = ""
+        self._has_begun = False
+
+    def feed(self, text: str, *, last: bool) -> tuple[str, str]:
+        """The thinking and the answer that are now certain."""
+        self._pending += text
+        if self._state == "start":
+            self._choose(last)
+        thinking = self._take((END_THINK, ANSWER), (THINK,), last) if self._state == "thought" else ""
+        if self._state == "answer":
+            tags = () if self._constrained else (ANSWER, END_ANSWER, END_THINK)
+            return thinking, self._take((), tags, last)
+        if self._state == "verbatim":
+            answer, self._pending = self._pending, ""
+            return thinking, answer
+        return thinking, ""
+
+    def _choose(self, last: bool) -> None:
+        head = self._pending.lstrip()
+        if head.startswith(THINK):
+            self._state = "thought"
+        elif last or not THINK.startswith(head):
+            self._state = "answer" if self._asked and not self._constrained else "verbatim"
+
+    def _take(self, closing: tuple[str, ...], dropped: tuple[str, ...], last: bool) -> str:
+        """The text up to a closing tag, less the dropped tags and the white space at either end."""
+        tags = (*closing, *dropped)
+        taken, rest, is_closed = "", self._pending, False
+        while not is_closed and (found := [(rest.index(tag), tag) for tag in tags if tag in rest]):
+            place, tag = min(found)
+            taken, rest, is_closed = taken + rest[:place], rest[place + len(tag) :], tag in closing
+        if not is_closed:
+            certain = len(rest) - (0 if last else _unfinished_tag(rest, tags))
+            taken, rest = taken + rest[:certain], rest[certain:]
+        taken = taken if self._has_begun else taken.lstrip()
+        text = taken.rstrip()
+        self._has_begun = not is_closed and (self._has_begun or bool(text))
+        self._pending = rest if is_closed else taken[len(text) :] + rest
+        if is_closed:
+            self._state = "answer"
+        return text
+
+
+def _unfinished_tag(text: str, tags: tuple[str, ...]) -> int:
+    tail = text[text.rfind("<") :] if "<" in text else ""
+    return len(tail) if any(tag.startswith(tail) for tag in tags) else 0

@@ -1,0 +1,68 @@
+"""Records of uploaded files. Every call blocks."""
+
+from dataclasses import asdict, dataclass
+
+import sqlalchemy as sa
+
+from storage.paging import new_id, paged
+
+ID_PREFIX = "file-"
+
+files = sa.Table(
+    "files",
+    sa.MetaData(),
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("filename", sa.Text, nullable=False),
+    sa.Column("purpose", sa.String, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("kind", sa.String, nullable=False),
+    sa.Column("width", sa.Integer, nullable=False),
+    sa.Column("height", sa.Integer, nullable=False),
+    sa.Column("seconds", sa.Double),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    id: str
+    filename: str
+    purpose: str
+    size: int
+    kind: str
+    width: int
+    height: int
+    seconds: float | None
+    created_at: float
+
+    @property
+    def key(self) -> str:
+        return f"{self.id}/content"
+
+
+def new_file_id() -> str:
+    return new_id(ID_PREFIX)
+
+
+class FileStore:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    def add(self, file: StoredFile) -> None:
+        with self._engine.begin() as transaction:
+            transaction.execute(files.insert().values(**asdict(file)))
+
+    def get(self, file_id: str) -> StoredFile | None:
+        return next(iter(self._select(files.select().where(files.c.id == file_id))), None)
+
+    def page(self, *, purpose: str | None, after: str | None, limit: int, newest_first: bool) -> list[StoredFile]:
+        query = paged(files, after=after, limit=limit, newest_first=newest_first)
+        return self._select(query if purpose is None else query.where(files.c.purpose == purpose))
+
+    def delete(self, file_id: str) -> None:
+        with self._engine.begin() as transaction:
+            transaction.execute(files.delete().where(files.c.id == file_id))
+
+    def _select(self, query: sa.Executable) -> list[StoredFile]:
+        with self._engine.connect() as connection:
+            return [StoredFile(**row) for row in connection.execute(query).mappings()]
