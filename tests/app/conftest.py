@@ -7,5 +7,6 @@ from tests.doubles.launch import gateway_with_doubles
 def gateway(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gateway")
     flags = ["--alias", "sora-2=generator", "--alias", "gpt-4o=acme/reasoner", "--allowed-local-media-path", folder]
-    with gateway_with_doubles(folder, *flags, env={"COSMOS_GATEWAY_MAX_REQUEST_BYTES": "3000000"}) as running:
+    limits = {"COSMOS_GATEWAY_MAX_REQUEST_BYTES": "3000000", "COSMOS_GATEWAY_MAX_FILE_BYTES": "4000000"}
+    with gateway_with_doubles(folder, *flags, env=limits) as running:
         yield running.ready()

@@ -3,17 +3,18 @@ from dataclasses import replace
 
 import pytest
 
-from app.deployment import GeneratorPlan
+from app.deployment import plan_deployment
 from app.jobs.resolve import Resolver
 from app.schemas.generation import ImageBody, VideoBody
+from app.settings import DEMO_GENERATOR, Settings
 from engines.errors import InvalidInput
-from engines.generator.interface import GeneratorSpec
 from engines.generator.profile import STANDARD
 from engines.validation import validate
 
 
 def resolver(profile=STANDARD):
-    return Resolver(GeneratorPlan("model", GeneratorSpec("model", False, False), profile), 10**9)
+    (plan,) = plan_deployment(Settings(reasoner="none", generator=DEMO_GENERATOR, guardrails="off"), ()).generators
+    return Resolver(replace(plan, profile=profile))
 
 
 def video(reference=None, profile=STANDARD, **fields):

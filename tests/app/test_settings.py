@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from app.settings import DEMO_DEFAULTS, Settings, SettingsError, load_settings
+from app.config.loading import load_settings
+from app.settings import DEMO_DEFAULTS, Settings, SettingsError
 from tests.support.gateway import ROOT
 
 
@@ -81,7 +82,9 @@ def test_a_misspelt_variable_is_reported(caplog):
     assert "COSMOS_GATEWAY_REASONR is not a setting. Did you mean 'reasoner'?" in caplog.text
 
 
-def test_the_manual_lists_every_setting_and_its_example_loads():
+def test_the_manual_lists_every_setting_and_its_examples_load():
     manual = (ROOT / "docs/settings.md").read_text()
     assert set(re.findall(r"^\| `([a-z_]+)`", manual, re.MULTILINE)) == set(Settings.model_fields)
-    assert from_file(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1]).aliases
+    simple, listed = map(from_file, re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))
+    assert simple.aliases
+    assert [entry.max_model_len for entry in listed.named_reasoners()] == [16384, 16384]

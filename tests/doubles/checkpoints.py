@@ -2,6 +2,8 @@
 
 import json
 
+SMALL_TOWER = {"hidden_size": 256, "num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 4096}
+
 
 def _write(folder, files):
     for name, content in files.items():
@@ -10,14 +12,14 @@ def _write(folder, files):
     return str(folder)
 
 
-def reasoner_folder(folder, model_type="qwen3_vl"):
-    return _write(folder, {"config.json": {"model_type": model_type}})
+def reasoner_folder(folder, model_type="qwen3_vl", **config):
+    return _write(folder, {"config.json": {"model_type": model_type, "text_config": SMALL_TOWER} | config})
 
 
 def generator_folder(folder, transformer=None, scheduler=None):
     files = {
         "model_index.json": {"_class_name": "Cosmos3OmniDiffusersPipeline"},
-        "transformer/config.json": transformer or {},
+        "transformer/config.json": SMALL_TOWER | (transformer or {}),
         "scheduler/scheduler_config.json": scheduler or {},
     }
     return _write(folder, files)

@@ -4,6 +4,8 @@ import sys
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.gateway import ROOT, Gateway
 
+DOUBLES = [sys.executable, "-m", "tests.doubles.gateway"]
+
 
 def gateway_with_doubles(folder, *flags, env=None):
     """Serves acme/reasoner and acme/generator, with a real worker, queue, store and encoder."""
@@ -18,10 +20,13 @@ def gateway_with_doubles(folder, *flags, env=None):
         "COSMOS_GATEWAY_DEFAULT_IMAGE_SIZE": "32x32",
         "COSMOS_GATEWAY_DEFAULT_NUM_FRAMES": "9",
     }
-    return Gateway(folder, *flags, command=[sys.executable, "-m", "tests.doubles.gateway"], env=settings | (env or {}))
+    return Gateway(folder, *flags, command=DOUBLES, env=settings | (env or {}))
 
 
 def renders(gateway):
     """Every request that reached the generator, in order."""
-    log = gateway.data_dir.parent / "renders.jsonl"
+    return json_lines(gateway.data_dir.parent / "renders.jsonl")
+
+
+def json_lines(log):
     return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from app.jobs.worker import main
-from engines.errors import RenderFailed
+from engines.errors import OutOfMemory, RenderFailed
 from engines.generator.interface import RenderedImage, RenderedVideo
 
 
@@ -21,6 +21,8 @@ class FlatColourGenerator:
     def __init__(self, spec):
         if Path("broken-generator").exists():
             raise RuntimeError("the weights are damaged")
+        if spec.arguments.get("fits_only_tiled") and not spec.arguments.get("vae_use_tiling"):
+            raise OutOfMemory("CUDA out of memory.")
         while Path("hold-generator").exists():
             time.sleep(0.01)
 
@@ -42,7 +44,7 @@ class FlatColourGenerator:
 
 def _record(request):
     with Path("renders.jsonl").open("a") as log:
-        print(json.dumps(request.model_dump()), file=log)
+        print(json.dumps(request.model_dump() | {"card": os.environ.get("CUDA_VISIBLE_DEVICES")}), file=log)
 
 
 async def _obey(prompt):

@@ -1,4 +1,6 @@
 import asyncio
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +11,10 @@ from tests.support.web import web_server
 
 
 def fetch(url, hosts=(), path=None):
-    return asyncio.run(Fetcher(max_bytes=100, allowed_hosts=hosts, allowed_path=path).fetch(url))
+    with tempfile.TemporaryDirectory() as folder:
+        fetcher = Fetcher(max_bytes=100, allowed_hosts=hosts, allowed_path=path)
+        source = asyncio.run(fetcher.fetch(url, lambda: Path(folder, "download")))
+        return source.read_bytes() if isinstance(source, Path) else source
 
 
 @pytest.fixture

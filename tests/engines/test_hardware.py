@@ -5,7 +5,7 @@ import pytest
 from engines import hardware
 from engines.cpu import detect_platform
 
-LISTING = "GPU-aaa, 24564\nGPU-bbb, 81559\n"
+LISTING = "GPU-aaa, 24564, 20000\nGPU-bbb, 81559, 81000\n"
 
 
 @pytest.mark.parametrize(
@@ -17,8 +17,16 @@ def test_cuda_visible_devices_chooses_the_cards(visible, uuids):
 
 
 def test_memory_is_in_bytes_also_where_the_card_shares_the_host_s():
-    assert hardware.parse_gpus(LISTING, None)[0].total_bytes == 24564 * 2**20
-    assert hardware.parse_gpus("GPU-aaa, [N/A]", None)[0].total_bytes > 0
+    assert hardware.parse_gpus(LISTING, None)[0] == hardware.Gpu("GPU-aaa", 24564 * 2**20, 20000 * 2**20)
+    assert hardware.parse_gpus("GPU-aaa, [N/A], [N/A]", None)[0].free_bytes > 0
+
+
+def test_a_mig_slice_has_the_size_in_its_name():
+    listing = (
+        "GPU 0: A100 (UUID: GPU-a)\n  MIG 3g.40gb  Device  0: (UUID: MIG-a)\n  MIG 1g.10gb Device 1: (UUID: MIG-b)"
+    )
+    assert hardware.parse_slice(listing, "MIG-b,MIG-a") == (hardware.Gpu("MIG-b", 10**10, 10**10),)
+    assert hardware.parse_slice(listing, "MIG-c") == ()
 
 
 @pytest.mark.parametrize(

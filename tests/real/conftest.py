@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,9 +51,9 @@ class Succession:
 
 @pytest.fixture(scope="session")
 def successor(demo):
-    """Kills the demo in mid-render, then serves its data folder with a tiny Qwen3-VL. Its users run last."""
+    """Kills the demo in mid-render, then serves its data folder with the tiny reasoners. Its users run last."""
     folder = demo.data_dir.parent
-    run_module("tests.real.tiny_qwen3_vl", folder / "tiny-qwen3-vl")
+    run_module("tests.real.tiny_reasoners", folder)
     finished = demo.submit(seed=5)
     finished_mp4 = demo.content(finished)
     interrupted = demo.reaches(demo.submit(**SLOW_VIDEO | {"num_inference_steps": 60}), "in_progress")
@@ -67,6 +68,12 @@ def successor(demo):
             child.kill()
     else:
         survivors = []
-    flags = ["--reasoner", "tiny-qwen3-vl", "--max-model-len", "2048", "--generator", DEMO_GENERATOR]
-    with Gateway(folder, *flags, "--guardrails", "off", patience=PATIENCE) as gateway:
+    config = Path(__file__).with_name("successor.toml")
+    with Gateway(folder, "--config", config, env={"PYTHONPATH": str(ROOT)}, patience=PATIENCE) as gateway:
         yield Succession(gateway.ready(), finished, finished_mp4, interrupted, queued, survivors)
+
+
+@pytest.fixture(scope="session")
+def tiny(successor):
+    """Serves tiny-reason2, reason1 and tiny-edge."""
+    return successor.gateway

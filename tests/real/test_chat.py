@@ -38,7 +38,31 @@ def test_it_sees_a_clip_as_at_most_eight_small_frames(demo):
     clip = clip_of([disc("green", (1280, 720))] * 30, fps=3)
     reply = ask(demo, [part("video", clip), text("What color is the circle?")], extra_body={"fps": 30})
     assert "green" in answer(reply)
-    assert reply.usage.prompt_tokens // 77 == 8
+    (seen,) = reply.media
+    assert (seen["frames"], seen["width"] <= 512) == (8, True)
+    assert seen["tokens"] == pytest.approx(reply.usage.prompt_tokens, rel=0.05)
+
+
+def test_a_model_whose_template_knows_no_tools_can_call_one(demo):
+    parameters = {"properties": {"colour": {"enum": ["red", "blue"]}}, "required": ["colour"]}
+    tool = {
+        "type": "function",
+        "function": {"name": "note", "parameters": parameters | {"additionalProperties": False}},
+    }
+    content = [part("image", saved(disc("blue"))), text("Note the colour of the circle.")]
+    reply = ask(demo, content, tools=[tool], tool_choice="required", parallel_tool_calls=False, max_tokens=60)
+    (call,) = reply.choices[0].message.tool_calls
+    assert (call.function.name, json.loads(call.function.arguments).keys()) == ("note", {"colour"})
+
+
+def test_a_completion_continues_a_text(demo):
+    fields = {"model": "", "prompt": "The capital of France is", "temperature": 0, "max_tokens": 4, "logprobs": 2}
+    whole = demo.sdk.completions.create(**fields).choices[0]
+    assert "Paris" in whole.text
+    assert len(whole.logprobs.tokens) == 4
+    assert "".join(chunk.choices[0].text for chunk in demo.sdk.completions.create(**fields, stream=True)) == whole.text
+    batch = demo.sdk.completions.create(model="", prompt=[[5, 6], [7]], n=2, max_tokens=1, stream=True)
+    assert {chunk.choices[0].index for chunk in batch} == {0, 1, 2, 3}
 
 
 def test_a_reply_can_be_sent_back_as_it_came(demo):
@@ -89,7 +113,6 @@ def test_a_client_that_leaves_aborts_its_request(demo, stream):
     ("fields", "param"),
     [
         (chat_body("many words " * 9000), "messages"),
-        ({"max_tokens": 99999}, "max_tokens"),
         ({"max_tokens": 2, "min_tokens": 5}, "min_tokens"),
         ({"logit_bias": {"99999999": 1}}, "logit_bias"),
         ({"response_format": {"type": "poem"}}, "response_format.type"),

@@ -4,6 +4,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from storage import database
+from storage.files import files
 from storage.jobs import JobStore, Output, jobs, new_job_id
 from storage.queue import Producer
 
@@ -22,10 +23,11 @@ def submit(store):
     return store.submit(new_job_id("video"), "video", "model", {"prompt": "a"}, []).id
 
 
-def test_the_migrations_build_the_table_that_the_code_uses(engine):
+@pytest.mark.parametrize("table", [jobs, files])
+def test_the_migrations_build_the_table_that_the_code_uses(engine, table):
     with engine.connect() as connection:
-        ours_only = {"include_name": lambda name, kind, _: kind != "table" or name == "jobs"}
-        assert compare_metadata(MigrationContext.configure(connection, opts=ours_only), jobs.metadata) == []
+        ours_only = {"include_name": lambda name, kind, _: kind != "table" or name == table.name}
+        assert compare_metadata(MigrationContext.configure(connection, opts=ours_only), table.metadata) == []
 
 
 def test_a_job_that_cannot_be_queued_is_not_recorded(engine, monkeypatch):

@@ -18,6 +18,9 @@ SIZE = (96, 32)
 H264 = "-c:v libx264 -pix_fmt yuv420p -x264-params keyint=12:scenecut=0:b-adapt=0:bframes=3"
 HEVC = "-c:v libx265 -pix_fmt yuv420p -preset ultrafast -x265-params log-level=none:keyint=12:min-keyint=12:bframes=4"
 
+# Frames 0 to 59 last 2 s. The rest come at 2 fps.
+RATE_DROP = f"-vf settb=1/3000,setpts=if(lt(N\\,60)\\,N/30\\,2+(N-60)/2)/TB -fps_mode vfr -enc_time_base 1/3000 {H264}"
+
 
 @cache
 def numbered_clip(options=H264, suffix=".mp4", *, count=80, fps=10, first=0):

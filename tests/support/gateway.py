@@ -1,5 +1,6 @@
 """A gateway in a process of its own, on a free loopback port."""
 
+import json
 import os
 import re
 import subprocess
@@ -38,6 +39,20 @@ def error_of(response, status, param=...):
     assert all(isinstance(error[key], str) and error[key] for key in ("message", "type", "code"))
     assert param in (..., error["param"]), error
     return error
+
+
+def events(response):
+    return [line.removeprefix("data: ") for line in response.text.split("\n\n") if line]
+
+
+def chunks_of(response):
+    *chunks, last = events(response)
+    assert last == "[DONE]", response.text
+    return [json.loads(chunk) for chunk in chunks]
+
+
+def streamed(chunks, field):
+    return "".join(choice["delta"].get(field) or "" for chunk in chunks for choice in chunk["choices"])
 
 
 class Gateway:
@@ -115,6 +130,11 @@ class Gateway:
 
     def chat(self, content="Hello", **fields):
         return self.http.post("/v1/chat/completions", json=chat_body(content, **fields))
+
+    def answer(self, content="Hello", **fields):
+        response = self.chat(content, **fields)
+        assert response.status_code == 200, response.text
+        return response.json()
 
     def running_chats(self):
         return self.http.get("/v1/health/ready").json()["engines"][0]["running_requests"]

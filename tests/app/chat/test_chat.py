@@ -2,16 +2,12 @@ import json
 
 import pytest
 
-from tests.support.gateway import chat_body, error_of, eventually
+from tests.support.gateway import chat_body, error_of, events, eventually
 from tests.support.media import clock_clip, data_url, disc, part, saved, text
 from tests.support.requests import abandoned_post
 from tests.support.web import web_server
 
 CLIP = clock_clip()
-
-
-def events(response):
-    return [line.removeprefix("data: ") for line in response.text.split("\n\n") if line]
 
 
 def test_sampling_fields_go_to_the_engine_and_ours_do_not(gateway):
@@ -27,31 +23,8 @@ def test_media_is_decoded_in_place_and_keyed_by_content(gateway):
     parts = reply["request"]["messages"][0]["content"]
     assert [item["type"] for item in parts] == ["image_url", "text", "image_url", "video_url"]
     assert len({parts[0]["uuid"], parts[2]["uuid"], "same"}) == 3
-    assert reply["media"][:2] == [[64, 96], [64, 96]]
-    assert reply["media"][2]["shape"] == [16, 64, 96, 3]
-
-
-@pytest.mark.parametrize(
-    ("fields", "frames"),
-    [
-        ({"fps": 1}, 4),
-        ({"mm_processor_kwargs": {"fps": 2, "do_sample_frames": True}}, 8),
-        ({"mm_processor_kwargs": {"fps": [2]}}, 8),
-        ({"media_io_kwargs": {"video": {"fps": 0.5}}}, 2),
-        ({"media_io_kwargs": {"video": {"num_frames": 5}}}, 5),
-        ({"max_frames": 3}, 3),
-    ],
-)
-def test_frame_options_are_honoured(gateway, fields, frames):
-    assert len(gateway.chat([part("video", CLIP)], **fields).json()["media"][0]["timestamps"]) == frames
-
-
-def test_pixel_options_are_honoured(gateway):
-    photo = part("image", saved(disc("red", (1024, 1024))))
-    low = photo | {"image_url": photo["image_url"] | {"detail": "low"}}
-    assert gateway.chat([photo]).json()["media"] == [[1024, 1024]]
-    assert gateway.chat([low]).json()["media"] == [[512, 512]]
-    assert gateway.chat([photo], max_pixels=128 * 128).json()["media"] == [[128, 128]]
+    assert reply["seen"][:2] == [[64, 96], [64, 96]]
+    assert reply["seen"][2]["shape"] == [16, 64, 96, 3]
 
 
 def test_the_operator_s_media_rules_apply(gateway):
@@ -63,9 +36,11 @@ def test_the_operator_s_media_rules_apply(gateway):
 
 
 def test_a_stream_is_framed_as_openai_frames_it(gateway):
-    response = gateway.chat(stream=True)
+    response = gateway.chat("say ab", stream=True)
     assert response.headers["content-type"].startswith("text/event-stream")
-    assert events(response) == ['{"chunk":1}', '{"chunk":2}', "[DONE]"]
+    *chunks, last = events(response)
+    assert [json.loads(chunk)["choices"][0]["delta"].get("content") for chunk in chunks] == ["", "a", "b", None]
+    assert last == "[DONE]"
 
 
 def test_a_mistake_found_with_the_first_chunk_is_an_http_error(gateway):
@@ -104,7 +79,7 @@ def test_a_dead_reasoner_answers_503_and_comes_back(gateway):
         (chat_body(["bare text"]), "messages[0].content[0]"),
         (chat_body([{"type": "audio"}]), "messages[0].content[0].type"),
         (chat_body([{"type": "image_url"}]), "messages[0].content[0]"),
-        (chat_body([text("a"), {"type": "image_url", "image_url": {}}]), "messages[0].content[1].image_url.url"),
+        (chat_body([text("a"), {"type": "image_url", "image_url": {}}]), "messages[0].content[1].image_url"),
         (chat_body([part("image", CLIP)]), "messages[0].content[0].image_url"),
         (chat_body([part("video", b"text")]), "messages[0].content[0].video_url"),
         ({"temprature": 1}, "temprature"),

@@ -1,26 +1,31 @@
+import os
 from functools import partial
 
 import huggingface_hub
 import pytest
 
-from app.deployment import plan_deployment
-from app.settings import SettingsError, load_settings
+from app.config.loading import load_settings
+from app.settings import SettingsError
+from app.startup import prepare
+from app.supervision.fleet import Adapters
 from engines.errors import StartFailed
 from engines.generator.profile import EDGE, STANDARD
 from engines.hardware import Gpu, Hardware
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.web import web_server
 
-CARD = Gpu("GPU-a", 80 * 2**30)
+CARD = Gpu("GPU-a", 80 * 2**30, 80 * 2**30)
 
 
 @pytest.fixture
 def plan(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
     models = {"reasoner": reasoner_folder(tmp_path / "r"), "generator": generator_folder(tmp_path / "g")}
 
     def planned(build="cuda", gpus=(CARD,), **flags):
-        return plan_deployment(load_settings(models | {"guardrails": "off"} | flags, {}), Hardware(build, gpus))
+        settings = load_settings(models | {"guardrails": "off"} | flags, {})
+        return prepare(settings, Adapters(lambda: Hardware(build, gpus), check_arguments=lambda *_: None), tmp_path)
 
     return planned
 
@@ -36,25 +41,39 @@ def test_a_missing_or_wrong_vllm_names_the_extra(plan, build, gpus, extra):
         plan(build, gpus)
 
 
-def test_engines_share_one_card_or_take_one_each(plan):
-    shared = plan()
-    assert (shared.placement.generator_gpu, shared.reasoner.gpu_memory_utilization) == (
-        None,
-        pytest.approx(0.175, abs=0.006),
-    )
-    apart = plan(gpus=(CARD, Gpu("GPU-b", CARD.total_bytes)))
-    assert (apart.placement.generator_gpu, apart.reasoner.gpu_memory_utilization) == ("GPU-b", None)
-    assert plan(generator="none").reasoner.gpu_memory_utilization is None
-    assert plan(gpu_memory_utilization=0.4).reasoner.gpu_memory_utilization == 0.4
+def test_only_an_engine_that_is_held_back_gets_expandable_segments(plan):
+    os.environ.pop("PYTORCH_CUDA_ALLOC_CONF", None)
+    plan(generator="none")
+    assert "PYTORCH_CUDA_ALLOC_CONF" not in os.environ
+    plan(generator="none", gpus=(Gpu("GPU-a", 24 * 2**30, 24 * 2**30),))
+    assert os.environ["PYTORCH_CUDA_ALLOC_CONF"] == "expandable_segments:True"
+
+
+def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_fetched(plan, tmp_path, monkeypatch):
+    files = {"config.json": b'{"model_type": "qwen3_vl"}'}
+    files["model.safetensors.index.json"] = b'{"metadata": {"total_size": 100000000000}}'
+
+    def answer(path):
+        name = path.rpartition("/")[2]
+        return 200, {"ETag": f'"{len(name)}"', "X-Repo-Commit": "0" * 40}, files[name]
+
+    with web_server(answer) as hub:
+        api = huggingface_hub.HfApi(endpoint=hub.url, token=False)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", partial(api.hf_hub_download, cache_dir=tmp_path))
+        with pytest.raises(StartFailed, match=r"(?s)93.1 GiB of weights.*--quantization fp8"):
+            plan(reasoner="acme/huge", generator="none")
+    assert {path.rpartition("/")[2] for path, _ in hub.seen} == set(files)
 
 
 def test_a_checkpoint_s_own_config_decides_how_it_is_served(plan, tmp_path):
     edge = generator_folder(tmp_path / "mine", transformer={"backbone_type": "cosmos3_edge_nemotron_dense"})
     fixed = {"_class_name": "FlowMatchEulerDiscreteScheduler", "fixed_step_sampler_config": {"t_list": [1, 0.5]}}
-    assert plan(generator=edge).generator.profile == EDGE
-    assert plan(generator=generator_folder(tmp_path / "fast", scheduler=fixed)).generator.profile.distilled_steps == 2
-    assert plan().reasoner.family.takes_video
-    assert not plan(reasoner=reasoner_folder(tmp_path / "Reason2", "llava")).reasoner.family.takes_video
+    assert plan(generator=edge).generators[0].profile == EDGE
+    assert (
+        plan(generator=generator_folder(tmp_path / "fast", scheduler=fixed)).generators[0].profile.distilled_steps == 2
+    )
+    assert plan().reasoners[0].spec.family.takes_video
+    assert not plan(reasoner=reasoner_folder(tmp_path / "Reason2", "llava")).reasoners[0].spec.family.takes_video
 
 
 @pytest.mark.parametrize(
@@ -72,7 +91,7 @@ def test_a_model_of_the_wrong_kind_is_refused(plan, flags, message):
 
 def test_a_modular_checkpoint_is_a_generator_too(plan, tmp_path):
     (tmp_path / "g/model_index.json").rename(tmp_path / "g/modular_model_index.json")
-    assert plan().generator.profile == STANDARD
+    assert plan().generators[0].profile == STANDARD
 
 
 def test_one_checkpoint_can_serve_both_roles(plan, tmp_path):

@@ -1,0 +1,193 @@
+"""The plan for NVIDIA's published checkpoints, on cards that are not there."""
+
+import random
+import shlex
+
+import pytest
+from typer.testing import CliRunner
+
+from app.cli.main import cli
+from app.config.loading import load_settings
+from app.deployment import plan_deployment
+from app.jobs.resolve import Resolver
+from app.planning import preview
+from app.planning.models import stored_checkpoint
+from app.schemas.generation import VideoBody
+from app.supervision.fleet import Adapters
+from engines.errors import InvalidInput, OutOfMemory, StartFailed
+from engines.hardware import Gpu, Hardware
+from engines.memory.footprints import GIB
+from engines.memory.published import PUBLISHED
+from tests.doubles.checkpoints import reasoner_folder
+
+REASON1, SMALL, LARGE = (f"nvidia/Cosmos-Reason{name}" for name in ("1-7B", "2-2B", "2-8B"))
+NANO, SUPER = "nvidia/Cosmos3-Nano", "nvidia/Cosmos3-Super"
+
+
+def published(entry):
+    return PUBLISHED.get(entry.model) or stored_checkpoint(entry)
+
+
+def plan(cards, **flags):
+    return plan_deployment(
+        load_settings(flags, {}), preview.parse_cards([cards]) if isinstance(cards, str) else cards, published
+    )
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(preview, "stored_checkpoint", published)
+    no_gpu = Adapters(lambda: Hardware(None, ()), check_arguments=lambda *_: None)
+    return lambda flags: CliRunner().invoke(cli, ["plan", *shlex.split(flags)], obj=no_gpu)
+
+
+@pytest.mark.parametrize(
+    ("cards", "models"),
+    [
+        ("16GiB", ["Reason2-2B"]),
+        ("24GiB", ["Reason2-2B"]),
+        ("2x24GiB", ["Reason2-2B", "3-Edge"]),
+        ("48GiB", ["Reason2-8B", "3-Edge"]),
+        ("80GiB", ["Reason2-8B", "3-Nano"]),
+        ("2x80GiB", ["Reason2-32B", "3-Nano"]),
+        ("2x180GiB", ["Reason2-32B", "3-Super"]),
+    ],
+)
+def test_the_defaults_are_the_largest_that_fit(cards, models):
+    deployment = plan(cards)
+    assert [name.removeprefix("nvidia/Cosmos").lstrip("-") for name in deployment.catalog.names] == models
+    assert ["No default generator fits" in notice for notice in deployment.notices] == [True] * (2 - len(models))
+
+
+def test_the_usual_default_names_reach_whichever_default_was_chosen():
+    catalog = plan("48GiB", aliases=[f"mine={SMALL}"]).catalog
+    assert catalog.resolve(SMALL, "reasoner") == catalog.resolve("mine", "reasoner") == LARGE
+    assert catalog.resolve(NANO, "generator") == "nvidia/Cosmos3-Edge"
+    assert plan("24GiB", aliases=["sora-2=generator"]).catalog.aliases_of(SMALL) == []
+    assert plan("48GiB", reasoner=LARGE).catalog.aliases_of(LARGE) == []
+
+
+def test_small_cards_get_what_is_reported_to_work():
+    small, reason1 = plan("16GiB").reasoners[0].spec, plan("24GiB", reasoner=REASON1).reasoners[0].spec
+    assert (small.arguments["gpu_memory_utilization"], small.arguments["max_num_seqs"]) == (0.72, 32)
+    assert (reason1.arguments["gpu_memory_utilization"], reason1.arguments["max_model_len"]) == (0.70, 2048)
+    assert reason1.vision_tokens * 28**2 <= 2_000_000
+
+
+def test_one_engine_on_a_roomy_card_keeps_vllm_s_defaults():
+    deployment = plan("2x80GiB", reasoner=LARGE, generator=NANO)
+    (reasoner,), (generator,) = deployment.reasoners, deployment.generators
+    assert (reasoner.spec.arguments, reasoner.spec.vision_tokens, generator.spec.arguments) == ({}, None, {})
+    assert (reasoner.spec.devices, generator.fit.workers) == (("GPU-0",), [(1,)])
+
+
+def test_what_the_operator_sets_wins_also_in_the_second_try():
+    given = {"gpu_memory_utilization": 0.95, "max_model_len": 3000}
+    (reasoner,) = plan("24GiB", reasoner=REASON1, vision_total_pixels=784_000, **given).reasoners
+    first, second = reasoner.spec, reasoner.fallback(OutOfMemory("full"))[0]
+    assert (first.arguments, first.vision_tokens) == (given | {"max_num_seqs": 32}, 1000)
+    assert (second.arguments, second.vision_tokens) == (given | {"max_num_seqs": 16}, 1000)
+
+
+def test_the_second_try_lowers_the_share_only_if_the_card_was_full():
+    (reasoner,) = plan("16GiB").reasoners
+    assert reasoner.fallback(OutOfMemory("no cache", for_cache=True))[1] == (
+        "--gpu-memory-utilization 0.72 --max-model-len 16384 --max-num-seqs 16 --vision-total-pixels 4194304"
+    )
+    assert reasoner.fallback(OutOfMemory("full"))[0].arguments["gpu_memory_utilization"] < 0.72
+
+
+def test_memory_that_others_hold_is_not_planned_with():
+    (reasoner,) = plan([Gpu("GPU-0", 80 * GIB, 12 * GIB)]).reasoners
+    assert reasoner.name == SMALL
+    assert reasoner.spec.arguments["gpu_memory_utilization"] * 80 < 11
+
+
+@pytest.mark.parametrize(
+    ("flags", "workers"),
+    [
+        ({}, [(1,), (2,), (3,), (4,)]),
+        ({"generator_replicas": 2}, [(1,), (2,)]),
+        ({"generator_devices": "0,3"}, [(0,), (3,)]),
+        ({"generator_args": {"cfg-parallel-size": 2}}, [(1, 2), (3, 4)]),
+    ],
+)
+def test_spare_cards_get_workers(flags, workers):
+    deployment = plan("5x80GiB", **flags)
+    assert deployment.generators[0].fit.workers == workers
+    assert deployment.reasoners[0].fit.devices[0] not in sum(workers, ())
+
+
+def test_engines_on_one_card_never_take_more_than_is_free():
+    draw = random.Random(0)
+    for _ in range(100):
+        total = draw.randint(12, 200) * GIB
+        card = Gpu("GPU-0", total, int(total * draw.uniform(0.8, 1)))
+        deployment = plan([card], guardrails=draw.choice(["on", "off"]))
+        taken = deployment.reasoners[0].spec.arguments.get("gpu_memory_utilization", 0.92) * total
+        for generator in deployment.generators:
+            assert generator.room.need(generator.model.ask.renders[0]) <= generator.room.size
+            taken += generator.model.ask.footprint.transformer + generator.room.size
+        assert taken < card.free_bytes
+
+
+def test_a_render_that_the_plan_has_no_room_for_is_refused_unless_the_operator_says_otherwise():
+    def resolve(seconds, **flags):
+        return Resolver(plan("80GiB", **flags).generators[0]).video(VideoBody(prompt="a", seconds=seconds), None)
+
+    assert resolve(8).num_frames == 193
+    with pytest.raises(InvalidInput, match=r"room for \d+ frames"):
+        resolve(20)
+    assert resolve(20, max_render_pixels=1280 * 720 * 481).num_frames == 481
+
+
+def test_a_fine_tune_is_sized_by_its_own_files(tmp_path):
+    folder = reasoner_folder(tmp_path / "Cosmos-Reason2-2B")
+    assert plan("24GiB", reasoner=folder).reasoners
+    with (tmp_path / folder / "model.safetensors").open("wb") as weights:
+        weights.truncate(30 * GIB)
+    with pytest.raises(StartFailed, match=r"30\.0 GiB of weights"):
+        plan("24GiB", reasoner=folder)
+    assert "memory check is off" in plan("24GiB", reasoner=folder, memory_check="off").notices[-1]
+
+
+def test_the_command_prints_an_estimate_with_its_reasons(command):
+    result = command("--gpu 16GiB 80GB --reasoner nvidia/Cosmos-Reason2-2B --max_num_seqs=8")
+    assert result.exit_code == 0
+    for said in ("It is an estimate", "(Qwen3-VL) on GPU 0", "1 worker on GPU 1", "GiB of KV cache", "guardrails"):
+        assert said in result.stdout
+    assert "--max-num-seqs" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        f"--gpu 16GiB --reasoner {REASON1}",
+        f"--gpu 24GiB --generator {NANO}",
+        f"--gpu 4x80GiB --generator {SUPER}",
+        f"--gpu 48GiB --reasoner {LARGE} --generator {NANO}",
+    ],
+)
+def test_every_option_that_a_refusal_offers_fits(command, flags):
+    refusal = command(flags)
+    options = [line.replace(", with", "") for line in refusal.stderr.splitlines() if line.startswith("  --")]
+    assert (refusal.exit_code, bool(options)) == (1, True)
+    assert [command(f"{flags} {option}").exit_code for option in options] == [0] * len(options)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("", "--gpu 24GiB"),
+        ("--gpu big", "Write 24GiB"),
+        ("--gpu 24GiB --reasoner-devices 1", "the last one is 0"),
+        ("--gpu 80GiB -tp 2", "split over 2 cards"),
+        ("--gpu 80GiB --tensor-parallel-size two", "tensor_parallel_size"),
+        ("--gpu 80GiB --generator none --generator-vae-use-tiling", "no generator to take it"),
+    ],
+)
+def test_a_mistake_names_the_cause(command, flags, cause):
+    result = command(flags)
+    assert result.exit_code != 0
+    assert cause in result.stderr

@@ -1,0 +1,108 @@
+"""A reasoner whose tokens are characters, and that answers with what it was given."""
+
+import asyncio
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from engines.errors import EngineLost, InvalidInput, OutOfMemory
+from engines.reasoner.instructions import text_of
+from engines.reasoner.interface import Abilities, Prompt, TimedFrames
+from tests.support.clips import SIZE, numbers_in
+
+
+class CharacterMeter:
+    def text_tokens(self, text, *, as_prompt=False):
+        return len(text)
+
+    def picture_tokens(self, size):
+        return 3 + size[0] * size[1] // 28**2
+
+
+class EchoReasoner(CharacterMeter):
+    """Says what follows "say " in the first line of the last message. Some questions ask for a fault."""
+
+    def __init__(self, spec):
+        self.abilities = Abilities(4096, encoder_tokens=16384, max_items={"image": 40, "video": 4})
+        if isinstance(context := spec.arguments.get("max_model_len"), int):
+            self.abilities = replace(self.abilities, max_model_len=context)
+        self.running_requests = 0
+        self.alive = True
+        self._spec = spec
+
+    async def picture_tokens(self, size):
+        return super().picture_tokens(size)
+
+    async def measure(self, request):
+        return Prompt(sum(len(text_of(message)) + 10 for message in request["messages"]), opens_thought=False)
+
+    async def complete(self, request, media):
+        await self._obey(request)
+        choice = {"index": 0, "message": {"content": _script(request)}, "finish_reason": "stop"}
+        return {"model": self._spec.name, "choices": [choice], "request": request, "seen": _seen(media)}
+
+    async def stream(self, request, media):
+        if request.get("min_tokens"):
+            raise InvalidInput("min_tokens", "refused with the first chunk.")
+        yield _chunk({"role": "assistant", "content": ""})
+        await self._obey(request)
+        for character in _script(request) or json.dumps({"request": request, "seen": _seen(media)}).split(None, 0):
+            yield _chunk({"content": character})
+        yield _chunk({}, "stop")
+
+    async def _obey(self, request):
+        question = _question(request)
+        self.running_requests += 1
+        try:
+            if question == "never finish":
+                await asyncio.Event().wait()
+            if question == "hit a bug":
+                raise RuntimeError("private detail")
+            if question == "die":
+                self.alive = False
+                raise EngineLost("dead")
+        finally:
+            await asyncio.sleep(0.001)  # Aborting takes an await in vLLM too.
+            self.running_requests -= 1
+
+    def is_alive(self):
+        return self.alive
+
+    def shutdown(self):
+        self.alive = False
+
+
+def _question(request):
+    return text_of(request["messages"][-1]).partition("\n")[0] if "messages" in request else request["prompt"][0]
+
+
+def _script(request):
+    return str(_question(request)).partition("say ")[2]
+
+
+def _chunk(delta, finish_reason=None):
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+
+def _seen(media):
+    return [_seen_clip(item) if isinstance(item, TimedFrames) else item.size for item in media.values()]
+
+
+def _seen_clip(clip):
+    is_numbered = clip.frames.shape[1:3] == SIZE[::-1]
+    numbers = numbers_in(clip.frames) if is_numbered else None
+    return {"shape": clip.frames.shape, "timestamps": clip.timestamps, "interval": clip.interval, "numbers": numbers}
+
+
+async def start_reasoner(spec):
+    _record(spec)
+    while Path("hold-reasoner").exists():  # noqa: ASYNC110, ASYNC240
+        await asyncio.sleep(0.01)
+    if spec.arguments.get("max_num_seqs", 256) > spec.arguments.get("fits_sequences", 256):
+        raise OutOfMemory("CUDA out of memory.")
+    return EchoReasoner(spec)
+
+
+def _record(spec):
+    with Path("reasoners.jsonl").open("a") as log:
+        print(json.dumps(asdict(spec)), file=log)
