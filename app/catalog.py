@@ -11,6 +11,7 @@ from app.settings import SettingsError
 
 Role = Literal["reasoner", "generator"]
 ROUTES: dict[Role, str] = {"reasoner": "/v1/chat/completions", "generator": "/v1/videos and /v1/images"}
+OPENAI_GENERATORS = ("sora-", "gpt-image-", "chatgpt-image-", "dall-e-")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Catalog:
         if not candidates:
             message = f"model: this server has no {role}. Start it with --{role} MODEL."
             raise ApiError(404, "model_not_found", message, "model")
-        named = self.find(name) if name else candidates
+        named = self.find(name) if name and not (role == "generator" and self.stands_in_for(name)) else candidates
         if matching := [model for model in named if model.role == role]:
             return matching[0].name
         message = (
@@ -71,6 +72,10 @@ class Catalog:
             f"Leave it out, or use {candidates[0].name}."
         )
         raise ApiError(400, "wrong_model_type", message, "model")
+
+    def stands_in_for(self, name: str | None) -> bool:
+        """So that a client of OpenAI's video and image API needs only another base URL."""
+        return name is not None and name not in self._by_name and name.startswith(OPENAI_GENERATORS)
 
     def _in_role(self, role: Role) -> list[ServedModel]:
         return [model for model in self.models if model.role == role]

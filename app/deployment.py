@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from app.catalog import Catalog, ServedModel
@@ -41,12 +42,13 @@ class ReasonerPlan:
 
     def fallback(self, error: OutOfMemory) -> tuple[ReasonerSpec, str]:
         """With the flags that give it."""
+        card = self.cards[self.fit.devices[0]] if self.cards else None
         smaller = smaller_reasoner(
             self.fit,
             self.model.arguments,
             context=self.model.context,
             vision_is_given=self.model.vision_tokens is not None or not self.model.family.takes_video,
-            lower_share=bool(self.cards) and not error.for_cache,
+            least_share=partial(self.model.ask.least_share, card) if card and not error.for_cache else None,
         )
         return self._spec(smaller), self.flags(smaller)
 
@@ -106,7 +108,9 @@ class Deployment:
 
     @property
     def is_tight(self) -> bool:
-        """Whether the plan had to hold an engine back."""
+        """Whether the plan had to hold an engine back, and expandable segments are safe to use."""
+        if any(len(plan.fit.devices) > 1 for plan in self.reasoners):
+            return False  # vLLM's own all-reduce cannot share such memory between cards.
         return any(plan.fit.arguments for plan in self.reasoners) or any(plan.fit.arguments for plan in self.generators)
 
 
@@ -173,9 +177,10 @@ def _plan_generator(model: GeneratorModel, fit: GeneratorFit, settings: Settings
     spec = GeneratorSpec(
         str(source),
         on_gpu=on_gpu,
-        guardrails=model.entry.guardrails == "on",
+        guardrails=model.entry.guardrails,
         is_demo_checkpoint=model.is_demo,
         arguments=merged(fit.arguments, model.entry.args),
+        loras=model.loras,
     )
     limits_renders = settings.memory_check == "on" and model.entry.max_render_pixels is None
     return GeneratorPlan(model, fit, spec, model.profile, fit.room if limits_renders else None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from app.errors import ApiError
 from engines.media.errors import BadMedia
-from engines.reasoner.footage import Footage
+from engines.media.footage import Footage
 from storage.blobs import BlobStore
 from storage.files import FileStore, StoredFile, new_file_id
 

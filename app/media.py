@@ -3,7 +3,7 @@
 import asyncio
 import os
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
@@ -14,7 +14,6 @@ from engines.errors import InvalidInput
 from engines.media.errors import BadMedia
 from engines.media.fetch import Fetcher
 from engines.media.source import Source
-from storage.files import ID_PREFIX
 
 Result = TypeVar("Result")
 Fetch = Callable[[str], Awaitable[Source]]
@@ -29,29 +28,31 @@ def blaming(param: str) -> Iterator[None]:
 
 
 class MediaReader:
-    def __init__(self, settings: Settings, scratch: Path, find_file: Fetch | None = None) -> None:
+    def __init__(self, settings: Settings, scratch: Path, finders: Mapping[str, Fetch] | None = None) -> None:
+        """`finders` has a function for each prefix of an id."""
         self._fetcher = Fetcher(
             max_bytes=settings.max_request_bytes,
             allowed_hosts=settings.allowed_media_hosts,
             allowed_path=settings.allowed_local_media_path,
         )
-        self._scratch = scratch
-        self._find_file = find_file
+        self.scratch = scratch
+        self._finders = finders or {}
         # Its own pool, so that long clips never hold up the database calls of other requests.
         self._decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="decode")
 
     @asynccontextmanager
     async def fetching(self) -> AsyncIterator[Fetch]:
-        """Gives a function from a URL or a file's id to its media. Downloads last until the block ends."""
+        """Gives a function from a URL or an id to its media. Downloads last until the block ends."""
         downloads: list[Path] = []
 
         def new_path() -> Path:
-            downloads.append(self._scratch / f"download-{secrets.token_hex(16)}")
+            downloads.append(self.scratch / f"download-{secrets.token_hex(16)}")
             return downloads[-1]
 
         async def fetch(location: str) -> Source:
-            if self._find_file and location.startswith(ID_PREFIX):
-                return await self._find_file(location)
+            for prefix, find in self._finders.items():
+                if location.startswith(prefix):
+                    return await find(location)
             return await self._fetcher.fetch(location, new_path)
 
         try:

@@ -17,10 +17,9 @@ from app.startup import prepare
 from app.supervision.fleet import Adapters
 from engines.errors import StartFailed
 from storage import database
-from storage.blobs import BlobStore
 from storage.data_dir import DataDir
-from storage.files import FileStore
 from storage.jobs import JobStore
+from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
@@ -31,13 +30,12 @@ def serve(settings: Settings, adapters: Adapters) -> None:
     data_dir = DataDir(settings.data_dir)
     deployment = prepare(settings, adapters, data_dir.scratch)
     with data_dir.claimed(), _listen(settings.host, settings.port) as listener:
-        engine = database.connect(data_dir.database)
-        database.migrate(engine)
-        jobs = JobStore(engine)
+        stores = Stores(data_dir)
+        database.migrate(stores.engine)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
-        _announce(deployment, url, jobs)
-        services = Services(deployment, adapters, jobs, FileStore(engine), BlobStore(data_dir.blobs))
+        services = Services(deployment, adapters, stores)
+        _announce(deployment, url, stores.jobs)
         asyncio.run(_run(services, listener, url, deployment))
 
 
@@ -91,7 +89,8 @@ async def _run(services: Services, listener: socket.socket, url: str, deployment
         signal.signal(number, lambda *_: None)
     server = _Server(services)
     engines = [asyncio.create_task(supervisor.run(services.stopping)) for supervisor in services.fleet.supervisors]
-    notice = asyncio.create_task(_say_when_ready(services, url, deployment))
+    chores = (_say_when_ready(services, url, deployment), services.webhooks.run(), services.jobs.sweep_expired())
+    background = [asyncio.create_task(chore) for chore in chores]
     http = asyncio.create_task(server.serve([listener]))
     await asyncio.wait([http, *engines], return_when=asyncio.FIRST_COMPLETED)
     asked_to_stop = services.stopping.is_set()
@@ -100,7 +99,7 @@ async def _run(services: Services, listener: socket.socket, url: str, deployment
     try:
         await http
     finally:
-        for task in (notice, *engines):
+        for task in (*background, *engines):
             task.cancel()
         outcomes = await asyncio.gather(*engines, return_exceptions=True)
         services.media.close()

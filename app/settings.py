@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from app.schemas.fields import Count, LowerCase, Numeric, Positive, Size, Steps
 from app.schemas.vision import Pixels
 from engines.arguments import merged
+from engines.generator.interface import Guardrails
 from engines.memory.knobs import ContextLength
 from engines.validation import StrictModel
 
@@ -41,7 +42,7 @@ def _pairs(value: Any) -> Any:
         return items
     pairs = [str(item).partition("=") for item in items]
     if not all(name.strip() and target.strip() for name, _, target in pairs):
-        raise ValueError("write each alias as NAME=MODEL.")
+        raise ValueError("write each as NAME=MODEL.")
     return {name.strip(): target.strip() for name, _, target in pairs}
 
 
@@ -76,6 +77,7 @@ ModelName = Annotated[Text, AfterValidator(_none_in_any_case)]
 Location = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(lambda path: path.expanduser().absolute())]
 Switch = Annotated[Literal["on", "off"], LowerCase, BeforeValidator(_on_or_off)]
 Devices = Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_devices), AfterValidator(_distinct)]
+Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
 Replicas = Annotated[int, Field(ge=1, le=64), Numeric]
 Bytes = Annotated[int, Field(ge=1), Numeric]
 
@@ -93,7 +95,8 @@ class ReasonerOptions(StrictModel):
 
 
 class GeneratorOptions(StrictModel):
-    guardrails: Switch = "on"
+    guardrails: Annotated[Guardrails, LowerCase, BeforeValidator(_on_or_off)] = "on"
+    loras: Pairs = {}
     default_video_size: Size = None
     default_image_size: Size = None
     default_num_frames: Count | None = None
@@ -128,7 +131,7 @@ class Settings(ReasonerOptions, GeneratorOptions):
     host: Text = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535), Numeric] = 8000
     data_dir: Location = Field(default_factory=lambda: user_data_path("cosmos-gateway"))
-    aliases: Annotated[dict[str, str], BeforeValidator(_pairs)] = {}
+    aliases: Pairs = {}
     memory_check: Switch = "on"
 
     reasoner: ModelName | None = None
@@ -146,6 +149,8 @@ class Settings(ReasonerOptions, GeneratorOptions):
     allowed_local_media_path: Location | None = None
     max_request_bytes: Bytes = 512 * 2**20
     max_file_bytes: Bytes = 32 * 2**30
+    webhook_secret: Text | None = Field(None, repr=False)
+    heartbeat_seconds: Positive = 10
 
     def named_reasoners(self) -> list[ReasonerEntry] | None:
         """None leaves the choice to the memory plan."""

@@ -18,12 +18,15 @@ def prepare(settings: Settings, adapters: Adapters, scratch: Path) -> Deployment
     hardware = adapters.detect_hardware()
     check_hardware(settings, hardware)
     deployment = plan_deployment(settings, hardware.gpus if hardware.on_gpu else ())
-    if any(plan.spec.guardrails for plan in deployment.generators):
+    if any(plan.spec.guardrails != "off" for plan in deployment.generators):
         require_guardrail_access()
     prepare_environment(on_gpu=hardware.on_gpu, is_tight=deployment.is_tight, scratch=scratch)
     check_arguments(deployment, adapters.check_arguments)
     if deployment.cards:
         logger.info("The memory plan, which is an estimate:\n%s", "\n".join(describe(deployment)))
+    for plan in deployment.generators:
+        if plan.spec.guardrails == "off" and not plan.model.is_demo:
+            logger.warning("The guardrails of %s are off. NVIDIA's licence asks for them: --guardrails on.", plan.name)
     for notice in deployment.notices:
         logger.warning(notice)
     return deployment

@@ -1,5 +1,6 @@
 """Reads a checkpoint's small files from a folder or the hub, before any weights are fetched."""
 
+import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -75,6 +76,24 @@ class StoredCheckpoint:
             raise StartFailed(f"{self.source} is not a folder, nor a hub id such as owner/name.") from error
         except (OSError, httpx.HTTPError) as error:
             raise Unreachable(_explain(self.source, error)) from error
+
+
+def download(source: str, revision: str | None = None) -> str:
+    """The folder that holds all of it."""
+    return source if Path(source).is_dir() else huggingface_hub.snapshot_download(source, revision=revision)
+
+
+def revision_of(source: str) -> str:
+    """The hub's commit for a pipeline in its cache. For any other folder, a mark that changes with its files."""
+    folder = Path(source)
+    if not folder.is_dir():
+        cached = huggingface_hub.try_to_load_from_cache(source, "transformer/config.json")
+        return Path(cached).parents[1].name if isinstance(cached, str) else "unknown"
+    if folder.resolve().parent.name == "snapshots":
+        return folder.resolve().name
+    files = sorted(path for path in folder.rglob("*") if path.suffix in (".json", ".safetensors") and path.is_file())
+    listing = [(str(path.relative_to(folder)), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return f"local-{hashlib.sha256(repr(listing).encode()).hexdigest()[:12]}"
 
 
 def is_refused(repository: str) -> bool:

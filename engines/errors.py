@@ -36,3 +36,7 @@ class RenderFailed(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+def invalid_output(what: str) -> RenderFailed:
+    return RenderFailed("engine_error", f"The model produced invalid {what}. Try a lower guidance_scale or flow_shift.")

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -33,6 +34,8 @@ def prepare_environment(*, on_gpu: bool, is_tight: bool, scratch: Path) -> None:
     if on_gpu:
         # FlashInfer's sampler compiles itself at start, and fails on a host that has a driver but no toolkit.
         defaults["VLLM_USE_FLASHINFER_SAMPLER"] = "0"
+        # The plan numbers cards as nvidia-smi does, and CUDA would put the fastest first.
+        defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     else:
         defaults |= {
             "VLLM_CPU_KVCACHE_SPACE": "1",
@@ -63,14 +66,20 @@ def on_engine_process_start() -> None:
     """A vLLM plugin, run in each of its processes. It leaves a vLLM that we did not start alone."""
     if OWNER_VARIABLE not in os.environ:
         return
-    owner = int(os.environ[OWNER_VARIABLE])
-    if owner != os.getpid():
-        threading.Thread(target=_exit_with, args=(owner,), name="owner-watch", daemon=True).start()
-        report_faults()
+    watch_owner()
 
     from engines.reasoner.vllm_hooks import count_unsplit_images
 
     count_unsplit_images()
+
+
+@cache
+def watch_owner() -> None:
+    """In an engine's child process: end with its owner, and tell it why a start fails."""
+    owner = int(os.environ[OWNER_VARIABLE])
+    if owner != os.getpid():
+        threading.Thread(target=_exit_with, args=(owner,), name="owner-watch", daemon=True).start()
+        report_faults()
 
 
 def _exit_with(owner: int) -> None:

@@ -11,10 +11,6 @@ from obstore.store import LocalStore
 CHUNK_BYTES = 256 * 1024
 
 
-def reference_key(job_id: str) -> str:
-    return f"{job_id}/reference.png"
-
-
 class BlobStore:
     def __init__(self, root: Path) -> None:
         self._root = root

@@ -33,6 +33,10 @@ class DataDir:
     def scratch(self) -> Path:
         return self.root / "gateway-scratch"
 
+    @property
+    def webhook_secret(self) -> Path:
+        return self.root / "webhook-secret"
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the folder for one server, and clear what the last one left half written."""

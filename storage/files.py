@@ -5,22 +5,9 @@ from dataclasses import asdict, dataclass
 import sqlalchemy as sa
 
 from storage.paging import new_id, paged
+from storage.tables import files
 
 ID_PREFIX = "file-"
-
-files = sa.Table(
-    "files",
-    sa.MetaData(),
-    sa.Column("id", sa.String, primary_key=True),
-    sa.Column("filename", sa.Text, nullable=False),
-    sa.Column("purpose", sa.String, nullable=False),
-    sa.Column("size", sa.BigInteger, nullable=False),
-    sa.Column("kind", sa.String, nullable=False),
-    sa.Column("width", sa.Integer, nullable=False),
-    sa.Column("height", sa.Integer, nullable=False),
-    sa.Column("seconds", sa.Double),
-    sa.Column("created_at", sa.Double, nullable=False),
-)
 
 
 @dataclass(frozen=True)

@@ -1,74 +1,23 @@
 """Job records: the one truth about what was asked and how it ended. Every call blocks."""
 
 import time
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
-from storage.paging import new_id, paged
+from storage.paging import paged
+from storage.priorities import take_place
 from storage.queue import Producer
+from storage.records import Job, Kind, NewJob, Output, Progress, Status, Waiting
+from storage.tables import job_labels, jobs
 
-Kind = Literal["video", "image"]
-Status = Literal["queued", "in_progress", "completed", "failed"]
-
-jobs = sa.Table(
-    "jobs",
-    sa.MetaData(),
-    sa.Column("sequence", sa.Integer, primary_key=True),
-    sa.Column("id", sa.String, nullable=False, unique=True),
-    sa.Column("kind", sa.String, nullable=False),
-    sa.Column("model", sa.String, nullable=False),
-    sa.Column("status", sa.String, nullable=False),
-    sa.Column("request", sa.JSON, nullable=False),
-    sa.Column("warnings", sa.JSON, nullable=False),
-    sa.Column("outputs", sa.JSON, nullable=False),
-    sa.Column("error_code", sa.String),
-    sa.Column("error_message", sa.Text),
-    sa.Column("attempts", sa.Integer, nullable=False),
-    sa.Column("created_at", sa.Double, nullable=False),
-    sa.Column("finished_at", sa.Double),
-    sa.Index("jobs_by_kind", "kind", "id"),
-    sa.Index("jobs_by_status", "status"),
-)
 UNFINISHED = jobs.c.status.in_(["queued", "in_progress"])
+NOT_STARTED: dict[str, Any] = {"stage": None, "steps_done": 0, "timings": {}, "result": {}}
 
 
-@dataclass(frozen=True)
-class Output:
-    key: str
-    media_type: str
-    size: int
-
-
-@dataclass(frozen=True)
-class Job:
-    id: str
-    kind: Kind
-    model: str
-    status: Status
-    request: dict[str, Any]
-    warnings: list[str]
-    outputs: list[Output]
-    error_code: str | None
-    error_message: str | None
-    attempts: int
-    created_at: float
-    finished_at: float | None
-
-    @property
-    def finished(self) -> bool:
-        return self.status in ("completed", "failed")
-
-
-def new_job_id(kind: Kind) -> str:
-    return new_id(f"{kind}_")
-
-
-def _job(row: sa.Row[Any]) -> Job:
-    values: dict[str, Any] = {field.name: getattr(row, field.name) for field in fields(Job)}
-    values["outputs"] = [Output(**output) for output in row.outputs]
-    return Job(**values)
+class KeyTaken(Exception):
+    """Another job has this idempotency key."""
 
 
 class JobStore:
@@ -76,36 +25,55 @@ class JobStore:
         self._engine = engine
         self._queue = Producer(engine)
 
-    def submit(self, job_id: str, kind: Kind, model: str, request: dict[str, Any], warnings: list[str]) -> Job:
+    def submit(self, new: NewJob) -> Job:
         """Record and enqueue in one transaction."""
-        insert = jobs.insert().values(
-            id=job_id,
-            kind=kind,
-            model=model,
-            status="queued",
-            request=request,
-            warnings=warnings,
-            outputs=[],
-            attempts=0,
-            created_at=time.time(),
-        )
+        values = {"status": "queued", "outputs": [], "attempts": 0, "callback": {}, "created_at": time.time()}
+        insert = jobs.insert().values(**vars(new), **values, **NOT_STARTED, priority=0, overtakes_left=0)
         with self._engine.begin() as transaction:
-            row = transaction.execute(insert.returning(jobs)).one()
-            # DBOS breaks ties by a timestamp that older SQLite rounds to the second.
-            self._queue.enqueue(transaction, model, job_id, priority=row.sequence)
-        return _job(row)
+            try:
+                row = transaction.execute(insert.returning(jobs)).one()
+            except sa.exc.IntegrityError as error:
+                raise KeyTaken from error
+            for name, value in new.metadata.items():
+                transaction.execute(job_labels.insert().values(job_id=new.id, name=name, value=value))
+            priority = take_place(transaction, row.sequence, new.kind, new.model)
+            self._queue.enqueue(transaction, new.model, new.id, priority)
+        return Job.of(row)
 
     def get(self, job_id: str) -> Job | None:
         return self._one(jobs.select().where(jobs.c.id == job_id))
 
-    def page(self, kind: Kind, *, after: str | None, limit: int, newest_first: bool) -> list[Job]:
+    def with_key(self, idempotency_key: str) -> Job | None:
+        return self._one(jobs.select().where(jobs.c.idempotency_key == idempotency_key))
+
+    def page(
+        self,
+        kind: Kind,
+        *,
+        after: str | None,
+        limit: int,
+        newest_first: bool,
+        status: Status | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> list[Job]:
         query = paged(jobs, after=after, limit=limit, newest_first=newest_first).where(jobs.c.kind == kind)
-        with self._engine.connect() as connection:
-            return [_job(row) for row in connection.execute(query)]
+        for name, value in (metadata or {}).items():
+            labelled = sa.select(job_labels.c.job_id).where(job_labels.c.name == name, job_labels.c.value == value)
+            query = query.where(jobs.c.id.in_(labelled))
+        return self._all(query if status is None else query.where(jobs.c.status == status))
 
     def unfinished(self, kind: Kind) -> list[Job]:
+        return self._all(jobs.select().where(UNFINISHED, jobs.c.kind == kind))
+
+    def expired(self) -> list[Job]:
+        return self._all(jobs.select().where(jobs.c.expires_at < time.time(), ~UNFINISHED))
+
+    def queue_of(self, model: str) -> list[Waiting]:
+        """In the order in which they run."""
+        query = sa.select(jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work)
+        query = query.where(UNFINISHED, jobs.c.model == model).order_by(jobs.c.priority)
         with self._engine.connect() as connection:
-            return [_job(row) for row in connection.execute(jobs.select().where(UNFINISHED, jobs.c.kind == kind))]
+            return [Waiting(*row) for row in connection.execute(query)]
 
     def delete(self, job_id: str) -> Job | None:
         return self._one(jobs.delete().where(jobs.c.id == job_id).returning(jobs))
@@ -113,25 +81,35 @@ class JobStore:
     # The transitions below return None for a job that is deleted or already finished.
 
     def start(self, job_id: str) -> Job | None:
-        return self._advance(job_id, status="in_progress", attempts=jobs.c.attempts + 1)
+        return self._advance(job_id, **NOT_STARTED, status="in_progress", attempts=jobs.c.attempts + 1)
+
+    def report(self, job_id: str, progress: Progress) -> Job | None:
+        return self._advance(job_id, jobs.c.status == "in_progress", **vars(progress))
 
     def release(self, job_id: str) -> Job | None:
         """Undo `start`, so that an orderly stop does not count as a crash."""
         running = jobs.c.status == "in_progress"
-        return self._advance(job_id, running, status="queued", attempts=jobs.c.attempts - 1)
+        return self._advance(job_id, running, **NOT_STARTED, status="queued", attempts=jobs.c.attempts - 1)
 
-    def complete(self, job_id: str, outputs: list[Output]) -> Job | None:
-        stored = [vars(output) for output in outputs]
-        return self._advance(job_id, status="completed", outputs=stored, finished_at=time.time())
+    def complete(self, job_id: str, progress: Progress, outputs: list[Output]) -> Job | None:
+        return self._finish(job_id, progress, status="completed", outputs=[vars(output) for output in outputs])
 
-    def fail(self, job_id: str, code: str, message: str) -> Job | None:
-        return self._advance(job_id, status="failed", error_code=code, error_message=message, finished_at=time.time())
+    def fail(self, job_id: str, progress: Progress, code: str, message: str) -> Job | None:
+        return self._finish(job_id, progress, status="failed", error_code=code, error_message=message)
 
-    def _advance(self, job_id: str, *conditions: sa.ColumnElement[bool], **values: object) -> Job | None:
+    def _finish(self, job_id: str, progress: Progress, **values: object) -> Job | None:
+        """Its webhook falls due in the same write, so that no crash can come between the two."""
+        now = time.time()
+        due = sa.case((jobs.c.callback_url.is_not(None), now))
+        return self._advance(job_id, **vars(progress), **values, finished_at=now, callback_due_at=due)
+
+    def _advance(self, job_id: str, *conditions: sa.ColumnElement[bool], **values: Any) -> Job | None:
         update = jobs.update().where(jobs.c.id == job_id, UNFINISHED, *conditions).values(**values)
         return self._one(update.returning(jobs))
 
     def _one(self, statement: sa.Executable) -> Job | None:
+        return next(iter(self._all(statement)), None)
+
+    def _all(self, statement: sa.Executable) -> list[Job]:
         with self._engine.begin() as transaction:
-            row = transaction.execute(statement).one_or_none()
-        return None if row is None else _job(row)
+            return [Job.of(row) for row in transaction.execute(statement).all()]

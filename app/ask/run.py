@@ -15,7 +15,7 @@ from typing import TextIO
 from app.ask.backends import AskFailed, Backend, own_engine, running_gateway
 from app.ask.question import Question, is_url, local_path
 from app.ask.reply import Reply, by_file_name, gather_reply, remark, say
-from app.ask.windows import Journal, Window, Windowing
+from app.ask.windows import Journal, Window, Windowing, is_journal
 from app.settings import Settings, SettingsError
 from app.supervision.fleet import Adapters
 from engines.errors import StartFailed
@@ -68,6 +68,8 @@ def run(
 async def _ask_once(question: Question, opening: Opening, output: Path | None, stdout: TextIO, verbose: bool) -> None:
     if output and not os.access(output.parent, os.W_OK):
         raise SettingsError(f"Cannot write to {output}. Check its folder.")
+    if output and is_journal(output):
+        raise SettingsError(f"{output} holds the answers of a run with --window. Choose another --output.")
     is_thinking = False
 
     def show(thinking: str, answer: str) -> None:
@@ -90,6 +92,7 @@ async def _ask_by_window(
     question: Question, opening: Opening, windowing: Windowing, output: Path | None, stdout: TextIO, verbose: bool
 ) -> None:
     windows, fingerprint = list(windowing.cut(question)), windowing.fingerprint(question)
+    sizes = {video: local_path(video).stat().st_size for video in question.videos}
     with Journal(output, fingerprint) if output else nullcontext() as journal:
         waiting = deque(window for window in windows if journal is None or window not in journal)
         done = len(windows) - len(waiting)
@@ -107,6 +110,7 @@ async def _ask_by_window(
                     window, reply = running[0][0], await running[0][1]
                     running.popleft()
                     line = window._asdict() | vars(reply) | {"reasoning": reply.reasoning or None, "run": fingerprint}
+                    line["bytes"] = sizes[window.video]
                     if journal is None:
                         print(json.dumps(line), file=stdout, flush=True)
                     else:

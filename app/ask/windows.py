@@ -19,6 +19,7 @@ from engines.reasoner.interface import Json
 from engines.validation import StrictModel, validate
 
 SHORTEST_STEP = 0.1
+LINE_START = b'{"video":'
 
 
 class Window(NamedTuple):
@@ -60,6 +61,7 @@ class Windowing(StrictModel):
             while end < round(last, 3):
                 start = round(first + number * (self.window - self.overlap), 3)
                 number, end = number + 1, round(min(start + self.window, last), 3)
+                end = round(last, 3) if last - end < SHORTEST_STEP else end
                 yield Window(video, start, end)
 
     def fingerprint(self, question: Question) -> str:
@@ -112,7 +114,7 @@ class Journal:
                 if line.strip():
                     self._note(json.loads(line), number)
             except (ValueError, KeyError, TypeError) as error:
-                if not (is_last and b'{"video":'.startswith(line[:9])):
+                if not (is_last and LINE_START.startswith(line[: len(LINE_START)])):
                     raise SettingsError(
                         f"Line {number} of {self._path} is not an answer. Choose another --output."
                     ) from error
@@ -129,4 +131,16 @@ class Journal:
                 f"Line {number} of {self._path} answers another question, or came from other flags. "
                 "Choose another --output."
             )
-        self._done.add((local_path(line["video"]), line["start"], line["end"]))
+        video = local_path(line["video"])
+        if video.is_file() and video.stat().st_size != line["bytes"]:
+            raise SettingsError(
+                f"{line['video']} has changed since line {number} of {self._path}. Choose another --output."
+            )
+        self._done.add((video, line["start"], line["end"]))
+
+
+def is_journal(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(LINE_START)) == LINE_START

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
+import numpy as np
+
 from app.media import Fetch, MediaReader, blaming
 from app.schemas.chat import ChatBody
 from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part
@@ -11,8 +13,8 @@ from app.schemas.vision import VideoIoOptions, sampling_of
 from engines.errors import InvalidInput
 from engines.media.errors import BadMedia
 from engines.media.fetch import decode_data_url
+from engines.media.footage import Footage, open_clip, open_either, open_frames, open_picture
 from engines.media.source import Source
-from engines.reasoner.footage import Footage, open_clip, open_either, open_frames, open_picture
 from engines.reasoner.sampling import DEFAULT_FPS, Sampling
 
 LOW_DETAIL = Sampling(max_pixels=512 * 512)
@@ -58,14 +60,17 @@ class AttachmentOpener:
         assert media is not None
         own = sampling_of([part, media if isinstance(media, MediaUrl) else None], f"{place}.")
         asked = self._asked.overridden_by(own)
-        sampling = self._operator.overridden_by(asked).within(self._operator)
+        is_list = isinstance(media, list) or (part.type.startswith("video") and _is_jpeg_frames(media.location))
+        # Beside frames_indices, fps is the rate of the list's source, and no wish for other clips.
+        wanted = asked if is_list or own.fps or not self._io.frames_indices else replace(asked, fps=None)
+        sampling = self._operator.overridden_by(wanted).within(self._operator)
         if isinstance(media, MediaUrl) and media.detail == "low":
             sampling = sampling.within(LOW_DETAIL)
         with blaming(param):
             if isinstance(media, list):
                 frames = [await self._fetch(location) for location in media]
                 footage = await self._reader.run(partial(self._open_frames, frames, asked))
-            elif part.type.startswith("video") and media.location[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES:
+            elif is_list:
                 footage = await self._reader.run(lambda: self._open_frames(_jpeg_frames(media.location), asked))
             else:
                 source = await self._fetch(media.location)
@@ -77,10 +82,13 @@ class AttachmentOpener:
     def _open_frames(self, frames: list[Source], asked: Sampling) -> Footage:
         """For frames that the client took itself, fps says how far apart they are."""
         io = self._io
-        numbers = io.frames_indices or range(len(frames))
+        # With no indices, the frames are taken to span a source whose length is given.
+        source_frames = io.total_num_frames or (round(io.duration * asked.fps) if io.duration and asked.fps else 0)
+        spread = np.linspace(0, max(source_frames, len(frames)) - 1, len(frames)).round().astype(int).tolist()
+        numbers = io.frames_indices or spread
         if len(numbers) != len(frames) or any(later <= earlier for earlier, later in pairwise(numbers)):
             raise BadMedia(f"frames_indices should give {len(frames)} rising numbers, one for each frame.")
-        source_frames = max(numbers[-1] + 1, (io.frames_indices and io.total_num_frames) or 0)
+        source_frames = max(numbers[-1] + 1, source_frames)
         known_fps = asked.fps or (io.duration and source_frames / io.duration)
         fps = known_fps or self._operator.fps or DEFAULT_FPS
         footage = open_frames(frames, [number / fps for number in numbers], source_frames / fps)
@@ -88,6 +96,10 @@ class AttachmentOpener:
             return footage
         guess = f"its frames were taken to be {1 / fps:g} s apart. Send fps if they are not."
         return replace(footage, warnings=[*footage.warnings, guess])
+
+
+def _is_jpeg_frames(url: str) -> bool:
+    return url[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES
 
 
 def _jpeg_frames(url: str) -> list[Source]:

@@ -58,9 +58,14 @@ GENERATOR = _panel(
     generator=("Hub id, folder or 'none'. Default: the largest Cosmos3 that fits, if any.", "MODEL"),
     generator_devices=("Its cards, counted from 0.", "0,1"),
     generator_replicas=("How many workers render at once. Default: one for each spare card.", "N"),
-    guardrails=("NVIDIA's safety checks. Default: on.", "on|off"),
+    guardrails=("NVIDIA's safety checks. Default: on.", "on|required|off"),
     max_render_pixels=("The most width x height x frames in a job. Default: what fits.", "N"),
-)
+) | {
+    "loras": Annotated[
+        list[str] | None,
+        option("An adapter that requests may name. Repeatable.", "NAME=MODEL", "--lora", panel="Generator"),
+    ]
+}
 
 
 def with_flags(*groups: dict[str, Any]) -> Callable[[Command], Command]:

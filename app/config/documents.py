@@ -1,6 +1,8 @@
 """Reads the small files that people write by hand, however their editor saved them."""
 
 import codecs
+import logging
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -9,8 +11,17 @@ import yaml
 
 from app.settings import SettingsError
 
+logger = logging.getLogger(__name__)
+
 
 class _StrictLoader(yaml.SafeLoader):
+    """Leaves values as text, for their fields to read. To YAML, 010 is eight and 2e6 is no number."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """YAML's own reader lets the last of two equal keys win."""
         keys = [key.value for key, _ in node.value]
@@ -49,6 +60,8 @@ def read_table(path: Path) -> dict[str, Any]:
     except yaml.YAMLError as error:
         cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise SettingsError(f"{path} is not valid YAML: {cause}") from error
+    for name in re.findall(r"(?m)^(\w+[_-]prompt): +[^\s\"'|>#].* #", text):
+        logger.warning("In %s, what follows # in %s is a comment. To keep it, put the text in quotes.", path, name)
     if not isinstance(table, dict | None):
         raise SettingsError(f"{path} should hold lines like `name: value`, with a space after the colon.")
     return in_snake_case(table or {}, str(path))

@@ -33,6 +33,10 @@ async def read_json(request: Request, max_bytes: int) -> Fields:
     return await asyncio.to_thread(_parse_json, await LimitedBody(request, max_bytes).request.body())
 
 
+def read_query(request: Request) -> Fields:
+    return _parse_urlencoded(request.scope["query_string"])
+
+
 async def read_json_or_form(
     request: Request, max_bytes: int, uploads: Collection[str] = ()
 ) -> tuple[Fields, dict[str, bytes]]:

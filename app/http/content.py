@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from app.errors import DO_NOT_RETRY, ApiError
 from storage.blobs import BlobStore
-from storage.jobs import Output
+from storage.records import Output
 
 
 async def content_response(request: Request, blobs: BlobStore, output: Output) -> Response:
@@ -32,8 +32,12 @@ async def content_response(request: Request, blobs: BlobStore, output: Output) -
             return Response(None, status, headers, output.media_type)
         return StreamingResponse(await blobs.stream(output.key, start, stop), status, headers, output.media_type)
     except FileNotFoundError as error:
-        message = "This file is no longer in the blob store. Upload it again, or submit its job again with its seed."
-        raise ApiError(404, "content_missing", message, headers=DO_NOT_RETRY) from error
+        raise content_missing() from error
+
+
+def content_missing() -> ApiError:
+    message = "This file is no longer in the blob store. Upload it again, or submit its job again with its seed."
+    return ApiError(404, "content_missing", message, headers=DO_NOT_RETRY)
 
 
 def parse_range(header: str, size: int) -> tuple[int, int] | None:

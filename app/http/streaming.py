@@ -1,5 +1,6 @@
 """Responses and waits that end when the client leaves."""
 
+import asyncio
 import json
 import logging
 from collections.abc import AsyncGenerator
@@ -10,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from app.errors import as_api_error
+from app.errors import ApiError, as_api_error
 from app.racing import unless
 
 logger = logging.getLogger(__name__)
@@ -28,27 +29,45 @@ async def disconnected(receive: Receive) -> NoReturn:
 class EventStream(StreamingResponse):
     """Server-sent events, as OpenAI frames them. The source is closed however the response ends."""
 
-    def __init__(self, first: Event, rest: AsyncGenerator[Event]) -> None:
+    def __init__(self, first: Event, rest: AsyncGenerator[Event], heartbeat_seconds: float | None = None) -> None:
         self._rest = rest
+        self._frames = _framed(first, rest, heartbeat_seconds)
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        super().__init__(_framed(first, rest), media_type="text/event-stream", headers=headers)
+        super().__init__(self._frames, media_type="text/event-stream", headers=headers)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Starlette's own cancellation would also cancel the engine's clean-up.
-        async with aclosing(self._rest):
+        async with aclosing(self._rest), aclosing(self._frames):
             with suppress(ClientDisconnect):
                 await unless(disconnected(receive), self.stream_response(send))
 
 
-async def _framed(first: Event, rest: AsyncGenerator[Event]) -> AsyncGenerator[str]:
+async def _framed(first: Event, rest: AsyncGenerator[Event], heartbeat_seconds: float | None) -> AsyncGenerator[str]:
     yield _frame(first)
     try:
-        async for event in rest:
-            yield _frame(event)
+        async with aclosing(_beating(rest, heartbeat_seconds) if heartbeat_seconds else rest) as events:
+            async for event in events:
+                yield ": heartbeat\n\n" if event is None else _frame(event)
     except Exception as error:
-        logger.exception("A stream ended on an error")
+        if not isinstance(error, ApiError):
+            logger.exception("A stream ended on an error")
         yield _frame(as_api_error(error).body.model_dump())
     yield "data: [DONE]\n\n"
+
+
+async def _beating(events: AsyncGenerator[Event], seconds: float) -> AsyncGenerator[Event | None]:
+    """None stands for each stretch of silence, which a proxy would take for a dead connection."""
+    while True:
+        coming = asyncio.ensure_future(anext(events, None))
+        try:
+            while not (await asyncio.wait([coming], timeout=seconds))[0]:
+                yield None
+        finally:
+            coming.cancel()
+            await asyncio.wait([coming])
+        if (event := coming.result()) is None:
+            return
+        yield event
 
 
 def _frame(event: Event) -> str:

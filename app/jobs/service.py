@@ -1,55 +1,76 @@
 """The gateway's side of a job: submit, look up, wait and delete."""
 
 import asyncio
-from collections.abc import Coroutine
+import logging
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, NoReturn
 
-from PIL import Image
 from starlette.requests import ClientDisconnect
 
 from app.errors import DO_NOT_RETRY, ApiError
+from app.jobs.forecast import Outlook, forecast
 from app.racing import unless
-from engines.generator.request import GenerationRequest
-from engines.media.encode import encode_picture
-from storage.blobs import BlobStore, reference_key
-from storage.jobs import Job, JobStore, Kind, Output, new_job_id
+from engines.media.source import Source
+from storage.records import Job, Kind, NewJob, Output, Status
+from storage.stores import Stores
+
+logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.03
+SWEEP_SECONDS = 600
 
 
 class JobService:
-    def __init__(self, jobs: JobStore, blobs: BlobStore, stopping: asyncio.Event) -> None:
-        self._jobs = jobs
-        self._blobs = blobs
+    def __init__(self, stores: Stores, stopping: asyncio.Event) -> None:
+        self._jobs = stores.jobs
+        self._blobs = stores.blobs
+        self._paces = stores.paces
         self._stopping = stopping
 
-    async def submit(
-        self,
-        model: str,
-        request: GenerationRequest,
-        warnings: list[str],
-        reference: Image.Image | None = None,
-    ) -> Job:
-        job_id = new_job_id(request.modality)
-        stored = request.model_dump(mode="json")
+    async def submit(self, new: NewJob, files: Mapping[str, Source]) -> Job:
         try:
-            if reference is not None:
-                content = await asyncio.to_thread(encode_picture, reference, "png")
-                await self._blobs.put(reference_key(job_id), content)
-            return await asyncio.to_thread(self._jobs.submit, job_id, request.modality, model, stored, warnings)
+            for name, content in files.items():
+                await self._blobs.put(f"{new.id}/{name}", content)
+            return await asyncio.to_thread(self._jobs.submit, new)
         except Exception:
-            await self._blobs.delete_all(job_id)
+            await self._blobs.delete_all(new.id)
             raise
 
     async def get(self, kind: Kind, job_id: str) -> Job:
         job = await asyncio.to_thread(self._jobs.get, job_id)
         if job is None or job.kind != kind:
-            message = f"There is no {kind} '{job_id[:100]}'. Check the id; it may have been deleted."
-            raise ApiError(404, f"{kind}_not_found", message, f"{kind}_id")
+            raise no_such_job(kind, job_id)
         return job
 
-    async def page(self, kind: Kind, *, after: str | None, limit: int, newest_first: bool) -> list[Job]:
-        return await asyncio.to_thread(self._jobs.page, kind, after=after, limit=limit, newest_first=newest_first)
+    async def with_key(self, idempotency_key: str) -> Job | None:
+        return await asyncio.to_thread(self._jobs.with_key, idempotency_key)
+
+    async def videos(
+        self, *, after: str | None, limit: int, newest_first: bool, status: Status | None, metadata: Mapping[str, str]
+    ) -> list[Job]:
+        return await asyncio.to_thread(
+            self._jobs.page,
+            "video",
+            after=after,
+            limit=limit,
+            newest_first=newest_first,
+            status=status,
+            metadata=metadata,
+        )
+
+    async def outlooks(self, jobs: Sequence[Job]) -> list[Outlook]:
+        def of_model(model: str) -> dict[str, Outlook]:
+            return forecast(self._jobs.queue_of(model), self._paces.of(model))
+
+        found: dict[str, Outlook] = {}
+        for model in {job.model for job in jobs if not job.finished}:
+            found |= await asyncio.to_thread(of_model, model)
+        # A job may have moved on since it was read.
+        ahead = [Outlook() if job.finished else found.get(job.id, Outlook(None, 0)) for job in jobs]
+        return [
+            Outlook((outlook.queue_position or 1) if job.status == "queued" else None, outlook.eta_seconds)
+            for job, outlook in zip(jobs, ahead, strict=True)
+        ]
 
     async def delete(self, job: Job) -> None:
         """A worker that is rendering the job notices that its record is gone, and stops."""
@@ -57,40 +78,74 @@ class JobService:
         await self._blobs.delete_all(job.id)
 
     async def drop_abandoned(self) -> None:
-        """For start-up. An image's id goes out only with its result, so nobody can claim an unfinished one."""
+        """For start-up. An image's id goes out only with its result, so only a key can claim an unfinished one."""
         for job in await asyncio.to_thread(self._jobs.unfinished, "image"):
-            await self.delete(job)
+            if job.idempotency_key is None:
+                await self.delete(job)
+
+    async def sweep_expired(self) -> NoReturn:
+        while True:
+            try:
+                for job in await asyncio.to_thread(self._jobs.expired):
+                    await self.delete(job)
+            except Exception:
+                logger.exception("Expired jobs could not be removed")
+            await asyncio.sleep(SWEEP_SECONDS)
 
     async def wait(self, job: Job, disconnected: Coroutine[Any, Any, NoReturn]) -> Job:
-        """The finished job. If the client leaves first, nobody knows the job's id, so it is deleted."""
+        """The completed job, or else an ApiError that names it."""
         try:
-            return await unless(disconnected, self._finished(job))
+            return await unless(disconnected, self.completed(job))
         except ClientDisconnect:
-            await self.delete(job)
+            await self.abandon(job)
             raise
 
-    async def _finished(self, job: Job) -> Job:
-        while not job.finished:
-            if self._stopping.is_set():
-                raise await self._interrupted(job)
-            await asyncio.sleep(POLL_SECONDS)
-            job = await self.get(job.kind, job.id)
+    async def abandon(self, job: Job) -> None:
+        """Its client has left, and can find it again only by its key."""
+        if job.idempotency_key is None:
+            await self.delete(job)
+
+    async def completed(self, job: Job) -> Job:
+        try:
+            while not job.finished:
+                job = await self.later(job, POLL_SECONDS)
+            if job.error_code is not None:
+                raise _failure_of(job)
+        except ApiError as error:
+            if job.kind == "image":
+                await self.abandon(job)
+            error.headers = {**(error.headers or {}), **headers_of(job)}
+            raise
         return job
 
-    async def _interrupted(self, job: Job) -> ApiError:
-        if job.kind == "image":
-            await self.delete(job)
-            return ApiError(503, "shutting_down", "The server is stopping. Send the request again later.")
-        message = f"The server is stopping. The job resumes when it is back: poll /v1/videos/{job.id}."
-        return ApiError(503, "shutting_down", message, headers={"X-Video-Id": job.id, **DO_NOT_RETRY})
+    async def later(self, job: Job, seconds: float) -> Job:
+        if self._stopping.is_set():
+            raise _interruption_of(job)
+        await asyncio.sleep(seconds)
+        return await self.get(job.kind, job.id)
 
 
-def raise_if_failed(job: Job, headers: dict[str, str] | None = None) -> None:
-    """For the routes that wait, whose callers expect a file or an HTTP error."""
-    if job.error_code is not None:
-        blocked = job.error_code == "content_policy_violation"
-        status, param = (400, "prompt") if blocked else (500, None)
-        raise ApiError(status, job.error_code, job.error_message or "", param, DO_NOT_RETRY | (headers or {}))
+def no_such_job(kind: Kind, job_id: str) -> ApiError:
+    message = f"There is no {kind} '{job_id[:100]}'. Check the id; it may have been deleted."
+    return ApiError(404, f"{kind}_not_found", message, f"{kind}_id")
+
+
+def headers_of(job: Job) -> dict[str, str]:
+    """For the routes that wait."""
+    warnings = " ".join(job.warnings).encode("unicode_escape").decode()
+    return {"X-Video-Id": job.id, "X-Seed": str(job.request["seed"])} | ({"X-Warnings": warnings} if warnings else {})
+
+
+def _interruption_of(job: Job) -> ApiError:
+    if job.kind == "image" or job.idempotency_key:
+        return ApiError(503, "shutting_down", "The server is stopping. Send the request again later.")
+    message = f"The server is stopping. The job resumes when it is back: poll /v1/videos/{job.id}."
+    return ApiError(503, "shutting_down", message, headers=DO_NOT_RETRY)
+
+
+def _failure_of(job: Job) -> ApiError:
+    status, param = (400, "prompt") if job.error_code == "content_policy_violation" else (500, None)
+    return ApiError(status, job.error_code or "", job.error_message or "", param, DO_NOT_RETRY)
 
 
 def output_of(job: Job, index: int = 0) -> Output:

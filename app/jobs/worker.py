@@ -17,10 +17,9 @@ from app.supervision.worker import STOP_SECONDS, WorkerReport, WorkerSpec
 from engines.errors import OutOfMemory
 from engines.generator.interface import Generator, GeneratorSpec
 from engines.processes import claim_child_processes
-from storage import database, queue
-from storage.blobs import BlobStore
+from storage import queue
 from storage.data_dir import DataDir
-from storage.jobs import JobStore
+from storage.stores import Stores
 
 logger = logging.getLogger("app.jobs.worker")
 
@@ -51,8 +50,8 @@ def main(load_generator: Callable[[GeneratorSpec], Generator]) -> NoReturn:
 
 async def _serve(spec: WorkerSpec, generator: Generator, gateway: socket.socket, stop: threading.Event) -> None:
     data_dir = DataDir(spec.data_dir)
-    engine = database.connect(data_dir.database)
-    runner = JobRunner(generator, JobStore(engine), BlobStore(data_dir.blobs), data_dir.scratch)
+    stores = Stores(data_dir)
+    runner = JobRunner(generator, spec.generator, stores, data_dir.scratch)
     loop = asyncio.get_running_loop()
     handed_over: asyncio.Queue[tuple[str, threading.Event]] = asyncio.Queue()
 
@@ -69,7 +68,9 @@ async def _serve(spec: WorkerSpec, generator: Generator, gateway: socket.socket,
             await runner.run(job_id)
             over.set()
 
-    await asyncio.to_thread(queue.consume, engine, spec.model, handle, replica=spec.replica, replicas=spec.replicas)
+    await asyncio.to_thread(
+        queue.consume, stores.engine, spec.model, handle, replica=spec.replica, replicas=spec.replicas
+    )
     _report(gateway, WorkerReport())
     work = asyncio.create_task(run_jobs())
     while not (stop.is_set() or work.done()) and (runner.busy or await generator.is_alive()):

@@ -19,8 +19,8 @@ from engines.memory.reasoner import ReasonerAsk
 class Lineup:
     reasoners: list[ReasonerModel]
     generators: list[GeneratorModel]
-    in_comfort: bool = False
-    """Whether the default models among them must fit with room to spare."""
+    in_comfort: tuple[bool, bool] = (False, False)
+    """Whether a default reasoner, and a default generator, must fit with room to spare."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,9 @@ class Chooser:
         generators = [*self._default_generators(), []] if self._generators is None else [self._generators]
         for generating, reasoning in product(generators, reasoners):
             if reasoning or generating:
-                yield Lineup(reasoning, generating, in_comfort=True)
+                yield Lineup(reasoning, generating, in_comfort=(True, True))
+        # The smallest reasoner is cramped even alone, which is no reason to leave another card idle.
+        yield from (Lineup(reasoners[-1], generating, (False, True)) for generating in generators[:-1])
         if self._reasoners == [] and self._generators is None:
             yield Lineup([], generators[-2])
         yield Lineup(reasoners[-1], generators[-1])
@@ -77,7 +79,10 @@ class Chooser:
         return [[GeneratorModel(entry, PUBLISHED[entry.model])] for entry in entries]
 
     def _asks(self, lineup: Lineup) -> tuple[list[ReasonerAsk], list[GeneratorAsk]]:
-        reasoning, generating = (lineup.in_comfort and named is None for named in (self._reasoners, self._generators))
+        reasoning, generating = (
+            lineup.in_comfort[0] and self._reasoners is None,
+            lineup.in_comfort[1] and self._generators is None,
+        )
         return (
             [replace(model.ask, needs_comfort=reasoning) for model in lineup.reasoners],
             [replace(model.ask, needs_comfort=generating) for model in lineup.generators],

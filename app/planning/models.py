@@ -11,7 +11,8 @@ from app.config.vision import operator_sampling, take_over_sampling
 from app.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, SettingsError
 from engines.checkpoints import Checkpoint, Config, StoredCheckpoint
 from engines.errors import InvalidInput, StartFailed
-from engines.generator.profile import FRAME_STEP, STANDARD, Defaults, Profile, read_profile
+from engines.generator.grid import FRAME_STEP
+from engines.generator.profile import STANDARD, Defaults, Profile, read_profile
 from engines.memory.footprints import GeneratorFootprint, generator_footprint, reasoner_footprint
 from engines.memory.generator import GeneratorAsk, Render
 from engines.memory.knobs import GeneratorKnobs, ReasonerKnobs
@@ -22,11 +23,16 @@ from engines.reasoner.family import family_of, text_config
 DEMO_FOOTPRINT = GeneratorFootprint(transformer=2**26, is_quantised=False, other_weights=2**26, per_pixel=16)
 
 
+def located(source: str) -> str:
+    """A folder's absolute path, or else the hub id."""
+    folder = Path(source).expanduser()
+    return str(folder.absolute()) if folder.is_dir() else source
+
+
 def stored_checkpoint(entry: Entry) -> StoredCheckpoint:
-    folder = Path(entry.model).expanduser()
     token = entry.args.get("hf_token")
     return StoredCheckpoint(
-        str(folder.absolute()) if folder.is_dir() else entry.model,
+        located(entry.model),
         revision=str(entry.args["revision"]) if "revision" in entry.args else None,
         token=token if isinstance(token, str) else None,
     )
@@ -89,6 +95,16 @@ class GeneratorModel:
         return self.entry.model == DEMO_GENERATOR
 
     @cached_property
+    def loras(self) -> dict[str, str]:
+        adapters = {name: StoredCheckpoint(located(source)) for name, source in self.entry.loras.items()}
+        for name, adapter in adapters.items():
+            if adapter.config("adapter_config.json") is None:
+                raise StartFailed(
+                    f"The LoRA {name} has no adapter_config.json. Name a PEFT adapter's folder or hub id."
+                )
+        return {name: adapter.source for name, adapter in adapters.items()}
+
+    @cached_property
     def profile(self) -> Profile:
         """With the operator's defaults in place of the model's."""
         entry, profile = self.entry, STANDARD if self.is_demo else read_profile(self.checkpoint)
@@ -102,6 +118,8 @@ class GeneratorModel:
             video=override(profile.video, entry.default_video_size),
             image=override(profile.image, entry.default_image_size),
             num_frames=entry.default_num_frames or profile.num_frames,
+            has_own_size=entry.default_video_size is not None,
+            action_steps=entry.default_steps or profile.action_steps,
         )
 
     @cached_property
@@ -117,7 +135,7 @@ class GeneratorModel:
             entry.served_name,
             DEMO_FOOTPRINT if self.is_demo else generator_footprint(self.checkpoint),
             renders=(Render(width, height, max(1, frames)), Render(*self.profile.image.size, 1)),
-            guardrails=entry.guardrails == "on",
+            guardrails=entry.guardrails != "off",
             arguments=entry.args,
             devices=entry.devices,
             replicas=entry.replicas,

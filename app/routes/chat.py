@@ -1,13 +1,16 @@
+import asyncio
 from collections.abc import Awaitable
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from app.chat.service import Exchange
+from app.generation.from_chat import asks_for_a_render, flattened, read_render
 from app.http.body import read_json
 from app.http.openapi import request_body
 from app.http.streaming import EventStream, disconnected
 from app.racing import unless
+from app.routes.chat_renders import answer_with_a_render
 from app.schemas.chat import ChatBody, CompletionBody
 from app.services import ServicesDep
 from engines.validation import validate
@@ -17,8 +20,11 @@ router = APIRouter(tags=["chat"])
 
 @router.post("/v1/chat/completions", openapi_extra=request_body(ChatBody))
 async def create_chat_completion(request: Request, services: ServicesDep) -> Response:
-    """Answer a question about text, pictures and clips."""
-    body = validate(ChatBody, await read_json(request, services.settings.max_request_bytes))
+    """Answer a question about text, pictures and clips. With `modalities`, render a video or pictures."""
+    fields = flattened(await read_json(request, services.settings.max_request_bytes))
+    if asks_for_a_render(fields):
+        return await answer_with_a_render(request, services, await asyncio.to_thread(read_render, fields))
+    body = validate(ChatBody, fields)
     return await unless(disconnected(request.receive), _answer(services.chat_for(body.model).chat(body)))
 
 

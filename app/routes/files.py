@@ -8,9 +8,9 @@ from app.http.upload import read_upload
 from app.schemas.files import File, FileForm, FilePage, FileQuery
 from app.schemas.results import Deleted
 from app.services import ServicesDep
-from engines.reasoner.footage import open_either
+from engines.media.footage import open_either
 from engines.validation import validate
-from storage.jobs import Output
+from storage.records import Output
 
 router = APIRouter(prefix="/v1/files", tags=["files"])
 

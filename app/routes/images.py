@@ -1,51 +1,50 @@
 import asyncio
-import base64
+import io
+import zipfile
+from collections.abc import AsyncGenerator
+from typing import Any, NoReturn
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
 
-from app.http.body import read_json_or_form
 from app.http.content import content_response
 from app.http.openapi import request_body
-from app.http.streaming import disconnected
-from app.jobs.service import output_of, raise_if_failed
+from app.http.streaming import EventStream, disconnected
+from app.jobs.service import headers_of, output_of
+from app.routes.rendering import in_base64, read_order, take_pictures
 from app.schemas.generation import ImageBody
 from app.schemas.results import Deleted, Picture, Pictures
 from app.services import Services, ServicesDep
-from engines.validation import validate
-from storage.jobs import Job
+from engines.errors import InvalidInput
+from engines.generator.request import GenerationRequest
+from storage.records import Job
 
 router = APIRouter(prefix="/v1/images", tags=["images"])
 
 
-@router.post("/generations", openapi_extra=request_body(ImageBody, form=True), response_model_exclude_none=True)
-async def create_images(request: Request, services: ServicesDep) -> Pictures:
+@router.post("/generations", openapi_extra=request_body(ImageBody, form=True), response_model=Pictures)
+async def create_images(request: Request, services: ServicesDep) -> Response:
     """Render pictures and wait for them."""
-    fields, _ = await read_json_or_form(request, services.settings.max_request_bytes)
-    body = validate(ImageBody, fields)
-    model, resolver = services.generator_for(body.model)
-    resolved = resolver.image(body)
-    job = await services.jobs.submit(model, resolved, resolver.warnings)
-    job = await services.jobs.wait(job, disconnected(request.receive))
-    # Only URLs lead back to a job, so any other would stay on disk for good.
-    keep = body.response_format == "url" and job.status == "completed"
-    try:
-        raise_if_failed(job)
-        pictures = [
-            _linked(request, job, index, seed) if keep else await _inline(services, job, index, seed)
-            for index, seed in enumerate(resolved.seeds)
-        ]
-    finally:
-        if not keep:
-            await services.jobs.delete(job)
-    return Pictures(
-        id=job.id if keep else None,
-        created=int(job.created_at),
-        model=model,
-        size=resolved.size,
-        output_format=resolved.output_format,
-        warnings=job.warnings,
-        data=pictures,
-    )
+    body, envelope = await read_order(request, services, ImageBody)
+    if body.stream and body.response_format != "b64_json":
+        raise InvalidInput("stream", "a stream holds its pictures as b64_json. Leave response_format out.")
+    job = await services.jobs.wait(await services.submitter.image(body, envelope), disconnected(request.receive))
+    if body.response_format == "file":
+        response = await asyncio.to_thread(_as_file, job, await take_pictures(services, job))
+    elif body.stream:
+        events = _completions(await _pictures(request, services, job, are_linked=False))
+        response = EventStream(await anext(events), events)
+    else:
+        pictures = await _pictures(request, services, job, are_linked=body.response_format == "url")
+        response = JSONResponse(pictures.model_dump(exclude_none=True))
+    response.headers.update(headers_of(job))
+    return response
+
+
+@router.post("/edits", include_in_schema=False, response_model=None)
+@router.post("/variations", include_in_schema=False, response_model=None)
+async def refuse_picture_input() -> NoReturn:
+    raise InvalidInput("image", "Cosmos3 makes pictures from text alone. To animate one, send it to /v1/videos.")
 
 
 @router.head("/{image_id}/content/{index}", include_in_schema=False)
@@ -57,15 +56,44 @@ async def get_image_content(image_id: str, index: int, request: Request, service
 
 @router.delete("/{image_id}")
 async def delete_images(image_id: str, services: ServicesDep) -> Deleted:
-    """Remove the pictures of a request that asked for URLs."""
+    """Remove the pictures of a request that asked for URLs or had an idempotency key."""
     await services.jobs.delete(await services.jobs.get("image", image_id))
     return Deleted(id=image_id, object="image.deleted")
 
 
-def _linked(request: Request, job: Job, index: int, seed: int) -> Picture:
-    return Picture(seed=seed, url=str(request.url_for("get_image_content", image_id=job.id, index=index)))
+async def _pictures(request: Request, services: Services, job: Job, *, are_linked: bool) -> Pictures:
+    resolved = GenerationRequest.model_validate(job.request)
+    if are_linked:
+        urls = (request.url_for("get_image_content", image_id=job.id, index=index) for index in range(resolved.n))
+        data = [Picture(seed=seed, url=str(url)) for seed, url in zip(resolved.seeds, urls, strict=True)]
+    else:
+        contents = zip(resolved.seeds, await take_pictures(services, job), strict=True)
+        data = [Picture(seed=seed, b64_json=await in_base64(content)) for seed, content in contents]
+    return Pictures(
+        id=job.id if are_linked or job.idempotency_key else None,
+        created=int(job.created_at),
+        model=job.model,
+        size=resolved.size,
+        output_format=resolved.output_format,
+        warnings=job.warnings,
+        stage_durations=job.timings,
+        data=data,
+        **job.result,
+    )
 
 
-async def _inline(services: Services, job: Job, index: int, seed: int) -> Picture:
-    encoded = await asyncio.to_thread(base64.b64encode, await services.blobs.read(job.outputs[index].key))
-    return Picture(seed=seed, b64_json=encoded.decode())
+async def _completions(pictures: Pictures) -> AsyncGenerator[dict[str, Any]]:
+    shared = pictures.model_dump(exclude={"data", "created"}, exclude_none=True) | {"created_at": pictures.created}
+    for picture in pictures.data:
+        yield {"type": "image_generation.completed"} | shared | picture.model_dump(exclude_none=True)
+
+
+def _as_file(job: Job, contents: list[bytes]) -> Response:
+    """As vLLM-Omni does: one picture as it is, and several in a ZIP archive."""
+    if len(contents) == 1:
+        return Response(contents[0], media_type=job.outputs[0].media_type)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for output, content in zip(job.outputs, contents, strict=True):
+            archive.writestr(f"image_{output.key.rpartition('/')[2]}", content)
+    return Response(buffer.getvalue(), media_type="application/zip")

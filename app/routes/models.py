@@ -17,6 +17,7 @@ class Model(BaseModel):
     roles: list[Role]
     aliases: list[str]
     max_model_len: int | None
+    loras: list[str]
 
 
 class ModelList(BaseModel):
@@ -43,4 +44,5 @@ def _describe(services: Services, name: str) -> Model:
         roles=roles,
         aliases=services.catalog.aliases_of(name),
         max_model_len=engine.abilities.max_model_len if engine else None,
+        loras=list(services.generators[name].spec.loras) if "generator" in roles else [],
     )

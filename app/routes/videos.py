@@ -1,62 +1,87 @@
-from typing import Annotated, Literal
+from collections.abc import AsyncGenerator
+from typing import Any
 
-from fastapi import APIRouter, Query, Request, Response
-from pydantic import Field
+from fastapi import APIRouter, Request, Response
 
-from app.http.body import read_json_or_form
+from app.http.body import read_query
 from app.http.content import content_response
-from app.http.openapi import request_body
-from app.http.streaming import disconnected
-from app.jobs.service import output_of, raise_if_failed
-from app.schemas.generation import VideoBody
-from app.schemas.results import Deleted, Video, VideoPage
+from app.http.openapi import query_parameters, request_body
+from app.http.streaming import EventStream, disconnected
+from app.jobs.previews import Variant, variant_of
+from app.jobs.service import headers_of, output_of
+from app.routes.rendering import describe, describe_all, read_order
+from app.schemas.generation import REFERENCES, DerivedBody, RemixBody, VideoBody
+from app.schemas.results import Deleted
+from app.schemas.videos import Video, VideoPage, VideoQuery
 from app.services import Services, ServicesDep
-from engines.media.pictures import read_picture
-from engines.validation import StrictModel, validate
-from storage.jobs import Job
+from engines.validation import validate
+from storage.records import Job
 
 router = APIRouter(prefix="/v1/videos", tags=["videos"])
 
-REFERENCE = "input_reference"
-BODY = request_body(VideoBody, form=True, upload=REFERENCE)
-
-
-class PageQuery(StrictModel):
-    after: Annotated[str, Field(pattern=r"^video_[0-9a-f]+$")] | None = None
-    limit: Annotated[int, Field(ge=1, le=100)] = 20
-    order: Literal["asc", "desc"] = "desc"
+UPLOADS = (*REFERENCES, "control_reference", "action")
+DERIVED_UPLOADS = ("video", *UPLOADS)
+BODY = request_body(VideoBody, form=True, uploads=UPLOADS)
+DERIVED_BODY = request_body(DerivedBody, form=True, uploads=DERIVED_UPLOADS)
+EVENT_POLL_SECONDS = 0.1
 
 
 @router.post("", openapi_extra=BODY)
 async def create_video(request: Request, services: ServicesDep) -> Video:
     """Queue a render and return its job at once."""
-    return _describe(request, await _submit(request, services))
+    job = await services.submitter.video(*await read_order(request, services, VideoBody, UPLOADS))
+    return await describe(request, services, job)
 
 
 @router.post("/sync", openapi_extra=BODY, responses={200: {"content": {"video/mp4": {}}}})
 async def create_video_and_wait(request: Request, services: ServicesDep) -> Response:
     """Queue a render, wait for it, and return the MP4."""
-    job = await services.jobs.wait(await _submit(request, services), disconnected(request.receive))
-    headers = {"X-Video-Id": job.id, "X-Seed": str(job.request["seed"])}
-    if job.warnings:
-        headers["X-Warnings"] = " ".join(job.warnings)
-    raise_if_failed(job, headers)
+    job = await services.submitter.video(*await read_order(request, services, VideoBody, UPLOADS))
+    job = await services.jobs.wait(job, disconnected(request.receive))
     response = await content_response(request, services.blobs, output_of(job))
-    response.headers.update(headers)
+    response.headers.update(headers_of(job))
     return response
 
 
-@router.get("")
-async def list_videos(request: Request, services: ServicesDep, query: Annotated[PageQuery, Query()]) -> VideoPage:
-    jobs = await services.jobs.page(
-        "video", after=query.after, limit=query.limit + 1, newest_first=query.order == "desc"
-    )
-    return VideoPage.of([_describe(request, job) for job in jobs], query.limit)
+@router.post("/edits", openapi_extra=DERIVED_BODY)
+async def edit_video(request: Request, services: ServicesDep) -> Video:
+    """Video-to-video, with the source's settings unless others are given."""
+    job = await services.submitter.video(*await read_order(request, services, DerivedBody, DERIVED_UPLOADS), "edit")
+    return await describe(request, services, job)
+
+
+@router.post("/extensions", openapi_extra=DERIVED_BODY)
+async def extend_video(request: Request, services: ServicesDep) -> Video:
+    """Add `seconds` to a clip. The job's content is the joined clip."""
+    job = await services.submitter.video(*await read_order(request, services, DerivedBody, DERIVED_UPLOADS), "extend")
+    return await describe(request, services, job)
+
+
+@router.post("/{video_id}/remix", openapi_extra=request_body(RemixBody, form=True))
+async def remix_video(video_id: str, request: Request, services: ServicesDep) -> Video:
+    """The stored request again, with a new prompt."""
+    job = await services.submitter.remix(video_id, *await read_order(request, services, RemixBody))
+    return await describe(request, services, job)
+
+
+@router.get("", openapi_extra=query_parameters(VideoQuery))
+async def list_videos(request: Request, services: ServicesDep) -> VideoPage:
+    query = validate(VideoQuery, read_query(request))
+    filters = query.model_dump(include={"after", "status", "metadata"})
+    jobs = await services.jobs.videos(limit=query.limit + 1, newest_first=query.order == "desc", **filters)
+    return VideoPage.of(await describe_all(request, services, jobs), query.limit)
 
 
 @router.get("/{video_id}")
 async def get_video(video_id: str, request: Request, services: ServicesDep) -> Video:
-    return _describe(request, await services.jobs.get("video", video_id))
+    return await describe(request, services, await services.jobs.get("video", video_id))
+
+
+@router.get("/{video_id}/events", responses={200: {"content": {"text/event-stream": {}}}})
+async def stream_video_events(video_id: str, request: Request, services: ServicesDep) -> Response:
+    """The job now and at each change, until it has ended."""
+    changes = _changes(request, services, await services.jobs.get("video", video_id))
+    return EventStream(await anext(changes), changes, services.settings.heartbeat_seconds)
 
 
 @router.delete("/{video_id}")
@@ -67,24 +92,22 @@ async def delete_video(video_id: str, services: ServicesDep) -> Deleted:
 
 
 @router.head("/{video_id}/content", include_in_schema=False)
-@router.get("/{video_id}/content", responses={200: {"content": {"video/mp4": {}}}})
+@router.get("/{video_id}/content", responses={200: {"content": {"video/mp4": {}, "image/*": {}}}})
 async def get_video_content(
-    video_id: str, request: Request, services: ServicesDep, variant: Literal["video"] = "video"
+    video_id: str, request: Request, services: ServicesDep, variant: Variant = "video"
 ) -> Response:
-    """The MP4. Takes HEAD and Range too."""
+    """The MP4, or a picture of it. Takes HEAD and Range too."""
     job = await services.jobs.get("video", video_id)
-    return await content_response(request, services.blobs, output_of(job))
+    output = await variant_of(job, variant, services.jobs, services.blobs, services.media)
+    return await content_response(request, services.blobs, output)
 
 
-async def _submit(request: Request, services: Services) -> Job:
-    fields, files = await read_json_or_form(request, services.settings.max_request_bytes, [REFERENCE])
-    body = validate(VideoBody, fields)
-    model, resolver = services.generator_for(body.model)
-    source = body.input_reference.location if body.input_reference else files.get(REFERENCE)
-    reference = None if source is None else await services.media.read(REFERENCE, source, read_picture)
-    resolved = resolver.video(body, None if reference is None else reference.size)
-    return await services.jobs.submit(model, resolved, resolver.warnings, reference)
-
-
-def _describe(request: Request, job: Job) -> Video:
-    return Video.of(job, str(request.url_for("get_video_content", video_id=job.id)))
+async def _changes(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
+    shown = None
+    while True:
+        if (video := await describe(request, services, job)) != shown:
+            yield (shown := video).model_dump(mode="json")
+        if job.finished:
+            return
+        # A queued job's outlook costs a read of the whole queue.
+        job = await services.jobs.later(job, EVENT_POLL_SECONDS * (5 if job.status == "queued" else 1))

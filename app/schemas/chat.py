@@ -105,7 +105,9 @@ class ChatBody(ChatDecoding, FrameOptions):
     messages: Annotated[list[Message], Field(min_length=1)]
     model: str | None = None
     max_completion_tokens: Count | None = None
-    modalities: Annotated[list[Literal["text"]], Field(max_length=1)] | None = None
+    modalities: list[Literal["text", "image", "video"]] | None = Field(
+        None, description="With video or image, the other fields are those of /v1/videos or /v1/images/generations."
+    )
     mm_processor_kwargs: ProcessorOptions | None = None
     media_io_kwargs: MediaIoOptions | None = None
     timestamps: bool = Field(False, description="Draw each frame's time on a strip under it.")

@@ -2,29 +2,31 @@
 
 import json
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from engines.generator.profile import SIDE_STEP
+from engines.generator.grid import SIDE_STEP
 
 MAX_SIDE = 4096
+NAMED_SIZES = {"256p": "320x192", "480p": "832x480", "720p": "1280x720", "1080p": "1920x1080"}
 SECONDS_IN = {"h": 3600, "min": 60, "m": 60, "sec": 1, "s": 1, "ms": 0.001}
 
 
-def _not_boolean(value: Any) -> Any:
+def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"should be a number, but got {json.dumps(value)}.")
-    return value
+    is_scientific = isinstance(value, str) and re.fullmatch(r"\s*\d+(\.\d*)?[eE]\+?\d{1,2}\s*", value)
+    return float(value) if is_scientific else value
 
 
 def _lower_case(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _parse_json_text(value: Any) -> Any:
+def parse_json_text(value: Any) -> Any:
     """A form can only carry an object as text."""
-    if not isinstance(value, str):
+    if not isinstance(value, str | bytes):
         return value
     try:
         parsed = json.loads(value)
@@ -43,11 +45,36 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def as_numbers(value: Any) -> Any:
+    """Takes 3, "3, 4" and "[3, 4]" for a list."""
+    if isinstance(value, str):
+        return value.strip().strip("[]()").split(",")
+    return [value] if isinstance(value, int) else value
+
+
+def refused(reason: str) -> BeforeValidator:
+    """For a field that clients send and that cannot be honoured."""
+
+    def refuse(_value: Any) -> NoReturn:
+        raise ValueError(reason)
+
+    return BeforeValidator(refuse)
+
+
+def _parse_rate(value: Any) -> Any:
+    """Takes "24 fps" and "30000/1001"."""
+    text = value.strip().lower().removesuffix("fps") if isinstance(value, str) else ""
+    if found := re.fullmatch(r"(\d{1,9}) ?/ ?([1-9]\d{0,8}) ?", text):
+        return int(found[1]) / int(found[2])
+    return text or value
+
+
 def _parse_size(value: Any) -> tuple[int, int] | None:
     text = str(value).strip().lower()
+    text = NAMED_SIZES.get(text, text).strip("[]()").removesuffix("px").strip()
     if text == "auto":
         return None
-    match = re.fullmatch(r"(\d{1,9})\s*[x*\N{MULTIPLICATION SIGN}]\s*(\d{1,9})", text)
+    match = re.fullmatch(r"(\d{1,9})\s*(?:[x*,\N{MULTIPLICATION SIGN}]|by)\s*(\d{1,9})", text)
     if match is None:
         raise ValueError(f"should be WIDTHxHEIGHT, such as 1280x720, but got {text[:40]!r}.")
     width, height = int(match[1]), int(match[2])
@@ -67,10 +94,12 @@ def _parse_seconds(value: Any) -> Any:
     return value
 
 
-Numeric = BeforeValidator(_not_boolean)
+Numeric = BeforeValidator(_number)
 LowerCase = BeforeValidator(_lower_case)
-JsonText = BeforeValidator(_parse_json_text)
+JsonText = BeforeValidator(parse_json_text)
 
+Boolean = Annotated[bool, LowerCase]
+Fps = Annotated[float, Field(ge=1, le=240), Numeric, BeforeValidator(_parse_rate)]
 Count = Annotated[int, Field(ge=1, le=2**31), Numeric]
 Positive = Annotated[float, Field(gt=0, le=2**31), Numeric]
 Seconds = Annotated[float, Field(ge=0, le=2**31), Numeric, BeforeValidator(_parse_seconds)]

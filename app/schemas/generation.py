@@ -3,91 +3,138 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
-from app.schemas.fields import Count, JsonText, LowerCase, Numeric, Positive, Seed, Side, Size, Steps, text_as
-from engines.generator.request import ImageFormat
-from engines.validation import StrictModel
+from app.schemas.fields import (
+    Boolean,
+    Count,
+    Fps,
+    JsonText,
+    LowerCase,
+    Numeric,
+    Seconds,
+    Seed,
+    Side,
+    Size,
+    Steps,
+    refused,
+)
+from app.schemas.options import Guidance, Prompt, PromptOptions, VideoOptions
+from app.schemas.references import Adapter, Reference
+from engines.generator.request import ControlType, ImageFormat
+from engines.validation import StrictModel, agreed
 
-MAX_PROMPT_CHARACTERS = 200_000
-
-
-def _structured_prompt(value: Any) -> Any:
-    return json.dumps(value) if isinstance(value, dict) else value
+REFERENCES = ("input_reference", "input_references", "image_reference", "video_reference")
 
 
 def _image_format(value: Any) -> Any:
     return "jpeg" if value == "jpg" else value
 
 
-Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARACTERS), BeforeValidator(_structured_prompt)]
-FlowShift = Annotated[float, Field(ge=0.01, le=100), Numeric]
-Timestep = Annotated[float, Field(ge=0, le=1000), Numeric]
+def _as_text(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, bool | int | float) else value
 
 
-class ExtraParams(StrictModel):
-    """The Cosmos3 pipeline's own options, for the modes that are served."""
-
-    flow_shift: FlowShift | None = None
-    negative_prompt: Prompt | None = None
-    max_sequence_length: Annotated[int, Field(ge=1, le=32768), Numeric] | None = None
-    use_resolution_template: bool | None = None
-    use_duration_template: bool | None = None
-    negative_metadata_mode: Annotated[Literal["none", "same", "inverse"], LowerCase] | None = None
-    use_system_prompt: bool | None = None
-    system_prompt: Prompt | None = None
-    guidance_interval: tuple[Timestep, Timestep] | None = None
-    guardrails: bool | None = None
+Label = Annotated[str, Field(max_length=512), BeforeValidator(_as_text)]
+Metadata = Annotated[dict[Annotated[str, Field(min_length=1, max_length=64)], Label], Field(max_length=16), JsonText]
+Length = Annotated[Seconds, Field(gt=0)]
+OnlyOne = Annotated[Literal[1, "1"], Field(description="Send a request for each take.")]
+ForOtherModels = Annotated[Any, refused("Cosmos3 cannot take this input. Remove it.")]
 
 
-class GenerationBody(StrictModel):
+class OtherModelsKnobs(StrictModel):
+    """vLLM-Omni's and OpenAI's routes take these, and Cosmos3 has no use for them. Each earns a warning."""
+
+    quality: Any = None
+    true_cfg_scale: Any = None
+    style: Any = None
+    moderation: Any = None
+    partial_images: Any = None
+    bot_task: Any = None
+    layers: Any = None
+    generator_device: Any = None
+    vae_use_slicing: Any = None
+    vae_use_tiling: Any = None
+    guidance_scale_2: Any = None
+    boundary_ratio: Any = None
+    short_edge: Any = None
+    start_time_seconds: Any = None
+    enable_frame_interpolation: Any = None
+    frame_interpolation_exp: Any = None
+    frame_interpolation_scale: Any = None
+    frame_interpolation_model_path: Any = None
+
+
+class Tracking(StrictModel):
+    metadata: Metadata = {}
+    callback_url: Annotated[str, Field(max_length=2048)] | None = None
+    user: str | None = Field(None, description="The caller's own label. Not stored.")
+
+
+class GenerationBody(PromptOptions, OtherModelsKnobs):
     prompt: Annotated[Prompt, Field(min_length=1)]
     model: str | None = None
-    negative_prompt: Prompt | None = None
     size: Size = None
     width: Side | None = None
     height: Side | None = None
     num_inference_steps: Steps | None = None
-    guidance_scale: Annotated[float, Field(ge=0, le=20), Numeric] | None = None
-    flow_shift: FlowShift | None = None
+    guidance_scale: Guidance | None = None
     seed: Seed | None = None
-    extra_params: Annotated[ExtraParams | None, JsonText] = None
-    extra_args: Annotated[ExtraParams | None, JsonText] = Field(None, description="Same as extra_params.")
+    lora: Adapter | None = None
+    extra_params: Annotated[PromptOptions | None, JsonText] = None
+    extra_args: Annotated[PromptOptions | None, JsonText] = Field(None, description="Same as extra_params.")
     user: str | None = Field(None, description="The caller's own label. Not stored.")
+    return_stage_metrics: Boolean | None = Field(None, description="The timings are always returned.")
 
 
-class ImageReference(StrictModel):
-    image_url: str | None = None
-    file_id: str | None = None
-
-    @model_validator(mode="after")
-    def _names_its_picture_once(self) -> "ImageReference":
-        if (self.image_url is None) == (self.file_id is None):
-            raise ValueError("give either 'image_url' or 'file_id'.")
-        return self
-
-    @property
-    def location(self) -> str:
-        return self.image_url or self.file_id or ""
-
-
-class VideoBody(GenerationBody):
-    seconds: Positive | None = None
+class VideoParams(StrictModel):
+    width: Side | None = None
+    height: Side | None = None
     num_frames: Count | None = None
-    fps: Annotated[float, Field(ge=1, le=240), Numeric] | None = None
-    input_reference: Annotated[ImageReference, text_as("image_url")] | None = Field(
-        None, description="The first frame: a URL, a file's id, or in a form an uploaded picture."
-    )
+    fps: Fps | None = None
+
+
+class VideoBody(GenerationBody, VideoOptions, VideoParams, Tracking):
+    seconds: Length | None = None
+    extra_params: Annotated[VideoOptions | None, JsonText] = None
+    extra_args: Annotated[VideoOptions | None, JsonText] = Field(None, description="Same as extra_params.")
+    video_params: Annotated[VideoParams | None, JsonText] = None
+    num_outputs_per_prompt: OnlyOne | None = None
+
+    input_reference: Reference | None = Field(None, description="A picture or clip: an upload, a URL or an id.")
+    input_references: Reference | None = None
+    image_reference: Reference | None = None
+    video_reference: Reference | None = None
+    control_reference: Reference | None = None
+    control_type: Annotated[ControlType, LowerCase] | None = None
+    audio_reference: ForOtherModels = None
+    source_video: ForOtherModels = None
+    source_audio: ForOtherModels = None
+    video_noise_mask: ForOtherModels = None
+    audio_noise_mask: ForOtherModels = None
+
+    def with_video_params(self) -> "VideoBody":
+        nested = self.video_params.model_dump(exclude_none=True) if self.video_params else {}
+        return self.model_copy(
+            update={name: agreed(name, getattr(self, name), value) for name, value in nested.items()}
+        )
+
+
+class DerivedBody(VideoBody):
+    """For an edit or an extension."""
+
+    video: Reference | None = Field(None, description="The source: an upload, a URL or a stored video's id. Required.")
+
+
+class RemixBody(Tracking):
+    prompt: Annotated[Prompt, Field(min_length=1)]
+    seed: Seed | None = None
 
 
 class ImageBody(GenerationBody):
     n: Annotated[int, Field(ge=1, le=10), Numeric] = 1
-    response_format: Annotated[Literal["b64_json", "url"], LowerCase] = "b64_json"
+    response_format: Annotated[Literal["b64_json", "url", "file"], LowerCase] = "b64_json"
     output_format: Annotated[ImageFormat, BeforeValidator(_image_format), LowerCase] = "png"
     output_compression: Annotated[int, Field(ge=0, le=100), Numeric] | None = None
-    stream: Literal[False] = False
-    # Hints for OpenAI's models. Each earns a warning.
-    quality: str | None = None
-    style: str | None = None
-    moderation: str | None = None
+    stream: Boolean = False
     background: Literal["auto", "opaque"] | None = None

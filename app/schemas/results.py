@@ -1,11 +1,10 @@
-"""What the video and image routes answer."""
+"""What the routes answer, other than a video job."""
 
 from typing import Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel
 
-from engines.generator.request import GenerationRequest, ImageFormat
-from storage.jobs import Job, Status
+from engines.generator.request import ImageFormat
 
 
 class Record(BaseModel):
@@ -13,57 +12,6 @@ class Record(BaseModel):
 
 
 Item = TypeVar("Item", bound=Record)
-
-
-class JobError(BaseModel):
-    code: str
-    message: str
-
-
-class Video(Record):
-    object: Literal["video"] = "video"
-    model: str
-    status: Status
-    progress: int
-    created_at: int
-    completed_at: int | None
-    expires_at: int | None = None
-    remixed_from_video_id: str | None = None
-    error: JobError | None
-    url: str | None
-    warnings: list[str]
-    prompt: str
-    negative_prompt: str
-    size: str
-    width: int
-    height: int
-    seconds: str
-    num_frames: int
-    fps: float
-    num_inference_steps: int
-    guidance_scale: float
-    flow_shift: float
-    seed: int
-    extra_params: dict[str, JsonValue]
-
-    @classmethod
-    def of(cls, job: Job, content_url: str) -> "Video":
-        request = GenerationRequest.model_validate(job.request)
-        completed = job.status == "completed"
-        return cls(
-            id=job.id,
-            model=job.model,
-            status=job.status,
-            progress=100 if completed else 0,
-            created_at=int(job.created_at),
-            completed_at=None if job.finished_at is None else int(job.finished_at),
-            error=JobError(code=job.error_code, message=job.error_message or "") if job.error_code else None,
-            url=content_url if completed else None,
-            warnings=job.warnings,
-            size=request.size,
-            seconds=f"{round(request.num_frames / request.fps, 3):g}",
-            **request.model_dump(include=set(cls.model_fields)),
-        )
 
 
 class Page(BaseModel, Generic[Item]):
@@ -79,10 +27,6 @@ class Page(BaseModel, Generic[Item]):
         data = items[:limit]
         first, last = (data[0].id, data[-1].id) if data else (None, None)
         return cls(data=data, first_id=first, last_id=last, has_more=len(items) > limit)
-
-
-class VideoPage(Page[Video]):
-    pass
 
 
 class Deleted(BaseModel):
@@ -104,4 +48,7 @@ class Pictures(BaseModel):
     size: str
     output_format: ImageFormat
     warnings: list[str]
+    revision: str | None = None
+    guardrails: bool | None = None
+    stage_durations: dict[str, float]
     data: list[Picture]

@@ -1,5 +1,3 @@
-import os
-
 import psutil
 import torch
 from vllm.platforms.cpu import CpuPlatform
@@ -11,10 +9,10 @@ class CpuOmniPlatform(OmniPlatform, CpuPlatform):
 
     @classmethod
     def init_diffusion_worker_vllm_config(cls, vllm_config: object) -> None:
-        # Left to itself, the engine opens a rendezvous port on every interface, even for one process.
-        if os.environ.get("WORLD_SIZE") == "1" and not torch.distributed.is_initialized():
-            store = torch.distributed.HashStore()
-            torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+        from engines.cpu.ranks import join_ranks, send_outputs_without_a_stream
+
+        join_ranks()
+        send_outputs_without_a_stream()
 
     @classmethod
     def get_diffusion_attn_backend_cls(cls, *args: object, **kwargs: object) -> str:
@@ -26,7 +24,8 @@ class CpuOmniPlatform(OmniPlatform, CpuPlatform):
 
     @classmethod
     def get_device_count(cls) -> int:
-        return 1
+        """Ranks share the cores, which is of use only to try a set-up for several cards."""
+        return max(2, psutil.cpu_count() or 1)
 
     @classmethod
     def get_free_memory(cls, device: torch.device | None = None) -> int:
@@ -40,6 +39,10 @@ class CpuOmniPlatform(OmniPlatform, CpuPlatform):
 
     @classmethod
     def synchronize(cls) -> None:
+        pass
+
+    @classmethod
+    def record_device_event(cls) -> None:
         pass
 
     @classmethod

@@ -1,6 +1,7 @@
 """Builds the demo's generator: Cosmos3's real architecture, tiny, with random weights. It renders noise."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -36,7 +37,8 @@ def build_if_missing(folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
         built = Path(staging, folder.name)
         pipeline.save_pretrained(built)
-        built.rename(folder)
+        with suppress(OSError):  # Another worker was quicker, or else the engine says that there is no folder.
+            built.rename(folder)
 
 
 def _byte_tokenizer() -> PreTrainedTokenizerFast:

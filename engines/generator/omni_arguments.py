@@ -11,14 +11,14 @@ from vllm_omni.entrypoints.cli.serve import OmniServeCommand
 from engines.arguments import Arguments, UnknownArgument, answer_check, merged, options_of, parse, spell
 from engines.errors import BadArgument
 from engines.generator.interface import GeneratorSpec
+from engines.generator.omni_plugin import PIPELINE
 
-PIPELINE = "Cosmos3OmniDiffusersPipeline"
 # The stock five minutes are too few for large weights on a slow disk.
 TIMEOUTS = {"init_timeout": 6 * 3600, "stage_init_timeout": 6 * 3600}
 REFUSED = {
     "model": "is set by the gateway. Use --generator.",
     "model_class_name": "is set by the gateway. Remove it.",
-    "guardrails": "is set by the gateway. Use --guardrails on or off.",
+    "guardrails": "is set by the gateway. Use --guardrails.",
     "custom_pipeline_args": "would replace the pipeline that lets a render be stopped. Remove it.",
     "parallel_config": "would hide the number of cards from the memory plan. Give its values one by one.",
     "flow_shift": "is part of each request, which would override it. Remove it.",
@@ -55,7 +55,7 @@ def for_engine(spec: GeneratorSpec) -> dict[str, Any]:
     ours = {
         "model": spec.source,
         "model_class_name": PIPELINE,
-        "model_config": {"guardrails": spec.guardrails},
+        "model_config": {"guardrails": spec.guardrails != "off"},
         **TIMEOUTS,
         **({} if spec.on_gpu else {"enforce_eager": True, "dtype": "float32"}),
     }

@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from engines.checkpoints import Checkpoint, how_to_log_in, is_refused
+from engines.checkpoints import Checkpoint, Config, how_to_log_in, is_refused
 from engines.errors import StartFailed
 
 GUARDRAIL_REPOSITORY = "nvidia/Cosmos-1.0-Guardrail"
 EDGE_BACKBONE = "cosmos3_edge_nemotron_dense"
-
-# The VAE's grid: sides are multiples of 16, and lengths are 4k+1 frames.
-SIDE_STEP = 16
-FRAME_STEP = 4
 
 
 @dataclass(frozen=True)
@@ -29,10 +25,24 @@ class Profile:
     fps: float = 24.0
     distilled_steps: int | None = None
     """Set for a distilled checkpoint, which has a fixed schedule and no guidance."""
+    takes_clips: bool = True
+    """For video-to-video and transfer."""
+    makes_sound: bool = True
+    action_width: int = 64
+    """The widest action that it takes, or 0."""
+    domains: int = 32
+    has_own_size: bool = False
+    """The operator has set the default size of a video."""
+    action_steps: int = 30
 
 
 STANDARD = Profile(video=Defaults((1280, 720), 35, 6.0, 10.0), image=Defaults((1024, 1024), 50, 7.0, 3.0))
-EDGE = Profile(video=Defaults((832, 480), 35, 5.0, 3.0), image=Defaults((640, 640), 50, 7.0, 3.0))
+EDGE = Profile(
+    video=Defaults((832, 480), 35, 5.0, 3.0),
+    image=Defaults((640, 640), 50, 7.0, 3.0),
+    takes_clips=False,
+    makes_sound=False,
+)
 
 
 def read_profile(checkpoint: Checkpoint) -> Profile:
@@ -44,11 +54,22 @@ def read_profile(checkpoint: Checkpoint) -> Profile:
         )
     transformer = checkpoint.config("transformer/config.json") or {}
     scheduler = checkpoint.config("scheduler/scheduler_config.json") or {}
-    base = EDGE if transformer.get("backbone_type") == EDGE_BACKBONE else STANDARD
+    base = _with_abilities(EDGE if transformer.get("backbone_type") == EDGE_BACKBONE else STANDARD, transformer)
     if scheduler.get("_class_name") != "FlowMatchEulerDiscreteScheduler":
         return base
     schedule = (scheduler.get("fixed_step_sampler_config") or {}).get("t_list") or []
-    return replace(base, distilled_steps=len(schedule))
+    return replace(base, distilled_steps=len(schedule), takes_clips=False, makes_sound=False, action_width=0)
+
+
+def _with_abilities(base: Profile, transformer: Config) -> Profile:
+    makes_sound = transformer.get("sound_gen")
+    action_width = transformer.get("action_dim") or transformer.get("max_action_dim") or base.action_width
+    return replace(
+        base,
+        makes_sound=base.makes_sound and bool(transformer.get("sound_dim") if makes_sound is None else makes_sound),
+        action_width=action_width if transformer.get("action_gen") else 0,
+        domains=transformer.get("num_embodiment_domains") or base.domains,
+    )
 
 
 def require_guardrail_access() -> None:

@@ -1,18 +1,47 @@
 """The fully resolved request that a job stores and a generator renders."""
 
-from typing import Literal
+import math
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict
+
+from engines.generator.grid import frames_rounded_down
 
 Modality = Literal["image", "video"]
 ImageFormat = Literal["png", "jpeg", "webp"]
+ActionMode = Literal["policy", "forward_dynamics", "inverse_dynamics"]
+Mode = Literal["text_to_image", "text_to_video", "image_to_video", "video_to_video", "transfer"] | ActionMode
+ControlType = Literal["edge", "blur", "depth", "seg", "wsm"]
+CONTROL_TYPES: tuple[ControlType, ...] = ("edge", "blur", "depth", "seg", "wsm")
+REFERENCE = "reference"
+# Latent frames, which stand for a clip's first five.
+USUAL_CONDITION = [0, 1]
 
 
-class GenerationRequest(BaseModel):
+class Shape(NamedTuple):
+    width: int
+    height: int
+    num_frames: int
+
+
+class _Stored(BaseModel):
     """A stored format: add fields with defaults, and migrate before changing what one means."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+
+class Lora(_Stored):
+    name: str
+    scale: float
+
+
+class Extension(_Stored):
+    source_frames: int
+    overlap: int
+    """How many of the source's last frames the render begins with."""
+
+
+class GenerationRequest(_Stored):
     version: Literal[1] = 1
     modality: Modality
     prompt: str
@@ -23,12 +52,19 @@ class GenerationRequest(BaseModel):
     guidance_scale: float
     flow_shift: float
     seed: int
-    extra_params: dict[str, JsonValue] = {}
+    extra_params: dict[str, Any] = {}
+    lora: Lora | None = None
+    guardrails: bool | None = None
+    """Whether they were going to run when the job was accepted."""
 
     # Video only.
     num_frames: int = 1
     fps: float = 24.0
     has_reference: bool = False
+    """A picture."""
+    clips: tuple[str, ...] = ()
+    """Which of the reference and the controls are stored as clips."""
+    extension: Extension | None = None
 
     # Image only.
     n: int = 1
@@ -43,3 +79,67 @@ class GenerationRequest(BaseModel):
     def seeds(self) -> range:
         """One for each output, so that any picture of a set can be made again alone."""
         return range(self.seed, self.seed + self.n)
+
+    @property
+    def controls(self) -> list[ControlType]:
+        return [name for name in CONTROL_TYPES if name in self.extra_params]
+
+    @property
+    def mode(self) -> Mode:
+        action_mode: ActionMode | None = self.extra_params.get("action_mode")
+        if action_mode or self.controls:
+            return action_mode or "transfer"
+        if self.modality == "image":
+            return "text_to_image"
+        return "video_to_video" if self.clips else "image_to_video" if self.has_reference else "text_to_video"
+
+    @property
+    def effective_options(self) -> dict[str, Any]:
+        """With the values that the pipeline takes for those that are left out."""
+        is_transfer = self.mode == "transfer"
+        defaults: dict[str, Any] = {
+            "max_sequence_length": 4096,
+            "use_resolution_template": is_transfer,
+            "use_duration_template": is_transfer,
+            "negative_metadata_mode": "same" if is_transfer else "inverse",
+            "use_system_prompt": is_transfer or self.mode == "video_to_video",
+            "generate_sound": False,
+        }
+        if self.extra_params.get("generate_sound"):
+            defaults["sound_duration"] = round(self.num_frames / self.fps, 3)
+        if self.mode == "video_to_video":
+            defaults |= {"condition_frame_indexes_vision": USUAL_CONDITION, "condition_video_keep": "first"}
+        return defaults | self.extra_params
+
+    @property
+    def shape(self) -> Shape:
+        """Of the file that it gives."""
+        options = self.extra_params
+        frames = frames_rounded_down(self.num_frames) if "action_mode" in options else self.num_frames
+        if self.extension:
+            frames += self.extension.source_frames - self.extension.overlap
+        panels = 1 + len(self.controls) * options.get("show_control_condition", 0) + options.get("show_input", 0)
+        return Shape(self.width * panels, self.height, frames)
+
+    @property
+    def frames_at_once(self) -> int:
+        """Transfer renders chunks of a fixed length, and pads a clip that is shorter."""
+        chunk: int = self.extra_params.get("num_video_frames_per_chunk", self.num_frames)
+        return 1 if self.num_frames == 1 else chunk
+
+    @property
+    def chunks(self) -> int:
+        if self.num_frames <= self.frames_at_once:
+            return 1
+        stride: int = self.frames_at_once - self.extra_params["num_conditional_frames"]
+        return 1 + math.ceil((self.num_frames - self.frames_at_once) / stride)
+
+    @property
+    def total_steps(self) -> int:
+        return self.num_inference_steps * self.chunks * self.n
+
+    @property
+    def step_work(self) -> int:
+        """In pixels, for each pass of the model that a step takes."""
+        passes = 1 + (self.guidance_scale > 1) + (self.extra_params.get("control_guidance", 1) != 1)
+        return int(self.width * self.height * self.frames_at_once * (1 + len(self.controls)) * passes)

@@ -3,17 +3,24 @@
 import io
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import imageio_ffmpeg
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from engines.errors import RenderFailed
+from engines.errors import RenderFailed, invalid_output
+from engines.media.sound import SAMPLE_RATE
 
+# RGB, as bytes or from 0 to 1.
+Pixels = NDArray[np.uint8] | NDArray[np.floating]
+TO_AAC = ("-c:a", "aac", "-b:a", "192k")
 # FFmpeg converts with BT.601 unless told, while players assume BT.709 for HD. So convert and tag as one.
 TO_BT709 = (
     "scale=out_color_matrix=bt709:out_range=tv:flags=accurate_rnd+full_chroma_int,format=yuv420p,"
@@ -27,17 +34,31 @@ def encode_picture(picture: Image.Image, file_format: str, quality: int = 100) -
     return buffer.getvalue()
 
 
-def encode_mp4(frames: NDArray[np.floating], fps: float, destination: Path) -> None:
-    """H.264 in yuv420p with the index at the front, from RGB frames in the range 0 to 1."""
-    _, height, width, _ = frames.shape
-    command = [
-        imageio_ffmpeg.get_ffmpeg_exe(),
-        *("-y", "-loglevel", "error"),
-        *("-f", "rawvideo", "-pix_fmt", "rgb24", "-video_size", f"{width}x{height}"),
-        *("-framerate", str(Fraction(fps).limit_denominator(1001)), "-i", "pipe:0"),
-        *("-vf", TO_BT709, "-c:v", "libx264", "-preset", "veryfast", "-crf", "18"),
-        *("-movflags", "+faststart", "-f", "mp4", f"file:{destination}"),
-    ]
+def encode_mp4(
+    frames: Iterable[Pixels], fps: float, destination: Path, sound: NDArray[np.float32] | None = None
+) -> None:
+    """H.264 in yuv420p with the index at the front. `sound` is stereo at SAMPLE_RATE, and becomes AAC."""
+    first = next(rest := iter(frames))
+    height, width, _ = first.shape
+    with tempfile.NamedTemporaryFile(dir=None if sound is None else destination.parent) as track:
+        sound_options: tuple[str, ...] = ()
+        if sound is not None:
+            track.write(_finite(sound, "sound").clip(-1, 1).T.astype("<f4").tobytes())
+            track.flush()
+            sound_options = ("-f", "f32le", "-ar", str(SAMPLE_RATE), "-ac", "2", "-i", f"file:{track.name}", *TO_AAC)
+        command = [
+            imageio_ffmpeg.get_ffmpeg_exe(),
+            *("-y", "-loglevel", "error"),
+            *("-f", "rawvideo", "-pix_fmt", "rgb24", "-video_size", f"{width}x{height}"),
+            *("-framerate", str(Fraction(fps).limit_denominator(1001)), "-i", "pipe:0"),
+            *sound_options,
+            *("-vf", TO_BT709, "-c:v", "libx264", "-preset", "veryfast", "-crf", "18"),
+            *("-movflags", "+faststart", "-f", "mp4", f"file:{destination}"),
+        ]
+        _feed(command, chain([first], rest))
+
+
+def _feed(command: list[str], frames: Iterable[Pixels]) -> None:
     with tempfile.TemporaryFile() as log:
         with (
             suppress(BrokenPipeError),
@@ -53,9 +74,13 @@ def encode_mp4(frames: NDArray[np.floating], fps: float, destination: Path) -> N
             raise RenderFailed("encoding_failed", f"FFmpeg could not write the MP4: {cause}")
 
 
-def _to_bytes(frame: NDArray[np.floating]) -> bytes:
-    if not np.isfinite(frame).all():
-        raise RenderFailed(
-            "engine_error", "The model produced invalid pixels. Try a lower guidance_scale or flow_shift."
-        )
-    return bytes((frame.clip(0, 1) * 255).round().astype(np.uint8).tobytes())
+def _to_bytes(frame: Pixels) -> bytes:
+    if frame.dtype != np.uint8:
+        frame = (_finite(frame, "pixels").clip(0, 1) * 255).round().astype(np.uint8)
+    return frame.tobytes()
+
+
+def _finite(values: NDArray[Any], what: str) -> NDArray[Any]:
+    if not np.isfinite(values).all():
+        raise invalid_output(what)
+    return values

@@ -2,16 +2,14 @@
 
 import asyncio
 import base64
-import socket
 from collections.abc import Callable, Collection
-from contextlib import aclosing
 from pathlib import Path
 from urllib.parse import unquote, unquote_to_bytes
 
 import httpx
 
-from engines.media.addresses import is_public
 from engines.media.errors import BadMedia
+from engines.media.outbound import FAILURES, Outbound, Refused
 from engines.media.source import Source
 
 TIMEOUT_SECONDS = 120
@@ -23,9 +21,8 @@ class Fetcher:
     def __init__(self, *, max_bytes: int, allowed_hosts: Collection[str], allowed_path: Path | None) -> None:
         """`max_bytes` is for downloads. A local file is read where it lies, so its size costs nothing."""
         self._max_bytes = max_bytes
-        self._allowed_hosts = {host.lower().strip("[]") for host in allowed_hosts}
+        self._outbound = Outbound(allowed_hosts)
         self._allowed_path = allowed_path.resolve() if allowed_path else None
-        self._tls = httpx.create_ssl_context()
 
     async def fetch(self, url: str, new_path: Callable[[], Path]) -> Source:
         """A download goes to `new_path()`, which the caller removes."""
@@ -39,7 +36,12 @@ class Fetcher:
                 return await self._download(httpx.URL(url), new_path)
         except TimeoutError:
             raise BadMedia(f"the download took over {TIMEOUT_SECONDS} s. Send it as a data: URL.") from None
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError) as error:
+        except Refused as error:
+            if error.host is None:
+                raise BadMedia("this is not a media URL. Use data:, http://, https://, file:// or an id.") from error
+            remedy = f"Use a data: URL, or start the server with --allowed-media-host {error.host}."
+            raise BadMedia(f"{error}. {remedy}") from error
+        except FAILURES as error:
             cause = str(error) or type(error).__name__
             raise BadMedia(f"the URL could not be fetched ({cause}). Check it, or use a data: URL.") from error
 
@@ -58,46 +60,11 @@ class Fetcher:
 
     async def _download(self, url: httpx.URL, new_path: Callable[[], Path]) -> Path:
         for _ in range(MAX_REDIRECTS + 1):
-            async with (
-                httpx.AsyncClient(verify=self._tls, timeout=None) as client,
-                aclosing(await self._open(client, url)) as response,
-            ):
+            async with self._outbound.request("GET", url) as response:
                 if not response.has_redirect_location:
                     return await self._save_body(response, new_path)
                 url = url.join(response.headers["location"])
         raise BadMedia(f"the URL redirects more than {MAX_REDIRECTS} times. Send the final URL.")
-
-    async def _open(self, client: httpx.AsyncClient, url: httpx.URL) -> httpx.Response:
-        """Connect to an address that was checked, so that a second DNS answer cannot differ."""
-
-        async def send(address: str) -> httpx.Response:
-            request = client.build_request(
-                "GET",
-                url.copy_with(host=address),
-                headers={"Host": url.netloc.decode(), "User-Agent": "cosmos-gateway"},
-                extensions={"sni_hostname": url.raw_host.decode()},
-            )
-            return await client.send(request, stream=True)
-
-        *others, last = await self._checked_addresses(url)
-        for address in others:
-            try:
-                return await send(address)
-            except httpx.ConnectError:
-                continue
-        return await send(last)
-
-    async def _checked_addresses(self, url: httpx.URL) -> list[str]:
-        if url.scheme not in ("http", "https") or not url.host:
-            raise BadMedia("this is not a media URL. Use data:, http://, https://, file:// or a file's id.")
-        found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
-        addresses = [str(entry[4][0]) for entry in found]
-        if url.host not in self._allowed_hosts and not all(map(is_public, addresses)):
-            raise BadMedia(
-                f"{url.host} is not a public address. Use a data: URL, or start the server with "
-                f"--allowed-media-host {url.host}."
-            )
-        return addresses
 
     async def _save_body(self, response: httpx.Response, new_path: Callable[[], Path]) -> Path:
         if not response.is_success:

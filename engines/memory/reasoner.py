@@ -23,6 +23,8 @@ COMFORTABLE = RUNGS[1]
 # What vLLM counts against its share besides tensors, and what it takes beyond its share: the CUDA context and graphs.
 INSIDE_SHARE = int(0.4 * GIB)
 OUTSIDE_SHARE = GIB
+# vLLM holds one block of the cache back, and rounds to blocks.
+SPARE_TOKENS = 64
 VLLM_SHARE = 0.92
 LARGEST_SHARE = 0.90
 # Shares are rounded down to three decimals, which must not cost a rung.
@@ -117,13 +119,16 @@ class ReasonerAsk:
         needed = self._weights + self._cache(defaults) + self._working(defaults, 8192 if is_large else 2048)
         return not _cautious_share(card) and needed <= share * card.total_bytes <= card.free_bytes - OUTSIDE_SHARE
 
+    def least_share(self, card: Gpu, rung: Rung) -> float:
+        return math.ceil(1000 * self._need(rung) / card.total_bytes) / 1000
+
     def _best_rung(self, size: float) -> Rung:
         return self._own(next((rung for rung in RUNGS if self._need(rung) <= size), RUNGS[-1]))
 
     def _own(self, rung: Rung) -> Rung:
         """With what the operator has set in place of the rung's values."""
         given = self.knobs.max_model_len
-        context = given if isinstance(given, int) else min(rung.context, self.footprint.context)
+        context = given if isinstance(given, int) else min(rung.context, self.footprint.context, self._cached_tokens)
         vision_tokens = self.vision_tokens or min(rung.vision_tokens, context)
         return Rung(context, vision_tokens, self.knobs.max_num_seqs or rung.sequences)
 
@@ -136,13 +141,21 @@ class ReasonerAsk:
         whole = self.footprint.weights * knobs.weight_scale(is_quantised=self.footprint.is_quantised)
         return max(0, whole / (knobs.tensor_parallel_size * knobs.pipeline_parallel_size) - knobs.cpu_offload_gb * GIB)
 
-    def _cache(self, rung: Rung) -> float:
+    @property
+    def _cache_per_token(self) -> float:
         knobs = self.knobs
         shards = min(knobs.tensor_parallel_size, self.footprint.kv_heads) * knobs.pipeline_parallel_size
         scale = 0.5 if "8" in knobs.kv_cache_dtype else 2 if knobs.dtype in ("float32", "float") else 1
-        # vLLM holds one block of the cache back, and rounds to blocks.
-        tokens = self._own(rung).context + 64
-        return knobs.kv_cache_memory_bytes or tokens * self.footprint.kv_per_token * scale / shards
+        return self.footprint.kv_per_token * scale / shards
+
+    @property
+    def _cached_tokens(self) -> int:
+        """The most that a cache of the operator's size holds."""
+        given = self.knobs.kv_cache_memory_bytes
+        return max(1, int(given / self._cache_per_token) - SPARE_TOKENS) if given else self.footprint.context
+
+    def _cache(self, rung: Rung) -> float:
+        return self.knobs.kv_cache_memory_bytes or (self._own(rung).context + SPARE_TOKENS) * self._cache_per_token
 
     def _working(self, rung: Rung, batch_tokens: int = 2048) -> float:
         batch_tokens = self.knobs.max_num_batched_tokens or batch_tokens

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Protocol
 
+from engines.media.footage import Kind, Size
 from engines.reasoner.family import Family
-from engines.reasoner.footage import Kind, Size
 
 # A template may put a line break on either side of a part.
 SEPARATOR_TOKENS = 2

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from engines.media.footage import Footage, Size
 from engines.reasoner import sizes
 from engines.reasoner.costs import Costs, Meter
 from engines.reasoner.family import Family
-from engines.reasoner.footage import Footage, Size
 from engines.reasoner.sampling import Sampling
 from engines.reasoner.sizes import area
 from engines.reasoner.timeline import Pick, Timeline

@@ -73,9 +73,11 @@ def _warnings(fitter: Fitter, plan: Plan) -> list[str]:
     warnings = []
     if count < (sampling.num_frames or sampling.min_frames or 0) and count == timeline.available:
         warnings.append(f"it has only {count} frames, which is fewer than were asked for.")
+    if fitter.footage.is_sampled and (lost := count - len(set(plan.pick.positions.tolist()))):
+        warnings.append(f"this model takes evenly spaced frames, so {lost} gave way to repeats of others.")
     gap = (timeline.end - timeline.start) / count
     is_chosen_rate = "frames" not in plan.reduced and not sampling.num_frames
-    if gap > SPARSE_SECONDS and count < timeline.available and not is_chosen_rate:
+    if gap > SPARSE_SECONDS and (count < timeline.available or "frames" in plan.reduced) and not is_chosen_rate:
         window = max(1, int(count / (sampling.fps or DEFAULT_FPS)))
         warnings.append(
             f"the frames are sparse: the model saw one every {gap:.1f} s, and misses what happens between them. "

@@ -2,8 +2,8 @@
 
 import math
 
+from engines.media.footage import Size
 from engines.reasoner.family import Family
-from engines.reasoner.footage import Size
 
 # Each size of a model that takes no video is priced by a trial, so there are few of them.
 COARSE_STEP = 0.7

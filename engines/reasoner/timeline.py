@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from engines.media.clips import ROUNDING_SECONDS
 from engines.media.errors import BadMedia
-from engines.reasoner.footage import Footage
+from engines.media.footage import Footage
 from engines.reasoner.sampling import DEFAULT_FPS, Sampling
 
 Positions = NDArray[np.intp]
+MOST_MOMENTS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Timeline:
     def __init__(self, footage: Footage, sampling: Sampling, *, even: bool) -> None:
         self._times = footage.times
         self._even = even
+        self._is_sampled = footage.is_sampled
         self.start = max(sampling.start or 0.0, float(footage.times[0]))
         self.end = min(sampling.end or footage.seconds, footage.seconds)
         if footage.kind == "image":
@@ -39,7 +41,7 @@ class Timeline:
                 f"{footage.seconds:g} s. Choose times within it."
             )
         first = int(self._on_screen_at(np.array([self.start]))[0])
-        stop = int(np.searchsorted(self._times, self.end - ROUNDING_SECONDS))
+        stop = int(np.searchsorted(self._times, self.end - ROUNDING_SECONDS * (self.end < footage.seconds)))
         self._in_window = np.arange(first, max(stop, first + 1))
         self.asked = self._as_asked(footage, sampling)
 
@@ -61,8 +63,11 @@ class Timeline:
     def _at_rate(self, fps: float) -> Pick:
         count = round((self.end - self.start) * fps)
         if self._even:
-            if count > self.available:
-                return self._spread(self.available)
+            # Frames repeat while the picture stands still, but never faster than the clip runs when it moves.
+            gaps = np.diff(self._times[self._in_window])
+            most = min(round((self.end - self.start) / np.median(gaps)), MOST_MOMENTS) if len(gaps) else 1
+            if count > max(most, self.available):
+                return self._spread(most if most > 1.1 * self.available else self.available)
             return Pick(self._on_screen_at(self.start + np.arange(count) / fps), 1 / fps)
         # Worked out from the frames, since a clip that stands still for days has too many moments to list.
         first_moments = np.ceil((self._times[self._in_window] - ROUNDING_SECONDS - self.start) * fps).clip(min=0)
@@ -75,6 +80,9 @@ class Timeline:
             return Pick(self._on_screen_at(np.array([(self.start + self.end) / 2])), self.end - self.start)
         moments, interval = np.linspace(self.start, self._times[self._in_window[-1]], count, retstep=True)
         positions = self._on_screen_at(moments)
+        if self._even and self._is_sampled:
+            # A client's frames are seldom exactly even, and each stands for the moment nearest to it.
+            positions = np.searchsorted((self._times[:-1] + self._times[1:]) / 2, moments)
         if not self._even:
             # Where moments fall on one frame, the later ones move on to its neighbours.
             steps = np.arange(count)

@@ -156,6 +156,9 @@ class VllmReasoner:
         text = "prompt" if "prompt" in request else "messages"
         if error.get("param") in ("input_text", "input_tokens"):
             return InvalidInput(text, message, "context_length_exceeded")
+        if message.startswith("Grammar error") and "structured_outputs" in request:
+            # What follows is a listing of the grammar, which may be one of ours.
+            return InvalidInput("structured_outputs", re.split(r"\n\s*\d+ \|", message)[0].strip())
         # vLLM names some fields its own way and others not at all.
         suspects = [error.get("param"), *re.findall(r"\w+_\w+", message), "response_format", "structured_outputs"]
         return InvalidInput(next((name for name in suspects if name in request), text), message)

@@ -45,8 +45,8 @@ def open_clip(source: Source) -> Footage:
     return Footage("video", (info.width, info.height), info.times, info.seconds, read)
 
 
-def open_either(source: Source) -> Footage:
-    """For a file that comes with no word on what it is. An animated GIF is a clip."""
+def open_either(source: Source, *, prefer_picture: bool = False) -> Footage:
+    """For a file that comes with no word on what it is. An animated GIF is a clip, unless a picture is preferred."""
     try:
         picture = open_picture(source)
     except BadMedia as not_a_picture:
@@ -55,7 +55,7 @@ def open_either(source: Source) -> Footage:
         except BadMedia as not_a_clip:
             raise BadMedia(f"it is not readable media. As a clip: {not_a_clip} As a picture: {not_a_picture}") from None
     try:
-        return open_clip(source) if picture.warnings else picture
+        return open_clip(source) if picture.warnings and not prefer_picture else picture
     except BadMedia:
         return picture
 

@@ -1,0 +1,64 @@
+"""Holds a resolved request against what its generator has now: limits, memory, guardrails and adapters."""
+
+from typing import Any
+
+from app.deployment import GeneratorPlan
+from app.schemas.references import LoraChoice
+from engines.errors import InvalidInput
+from engines.generator.request import GenerationRequest, Lora
+from engines.memory.generator import Render
+from engines.memory.reasoner import gib
+
+
+def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
+    _require_room(request, generator)
+    if request.lora:
+        choose_lora(LoraChoice(name=request.lora.name), generator)
+    asked = request.extra_params.get("guardrails")
+    guarded = generator.spec.runs_guardrails(asked)
+    if asked is False and guarded:
+        raise InvalidInput("guardrails", "this server requires them. Remove it.", "guardrails_required")
+    if (asked or request.guardrails) and not guarded:
+        warnings.append("guardrails do not run: this server was started with them off.")
+    return request.model_copy(update={"guardrails": guarded})
+
+
+def as_precedent(stored: dict[str, Any], generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
+    """An earlier job's request, less a waiver of the guardrails that the server no longer grants."""
+    options = dict(stored["extra_params"])
+    if generator.spec.guardrails == "required" and options.pop("guardrails", None) is False:
+        warnings.append("guardrails run, unlike on the source: this server requires them.")
+    return GenerationRequest.model_validate(stored | {"extra_params": options})
+
+
+def choose_lora(choice: LoraChoice, generator: GeneratorPlan) -> Lora:
+    """A client's path only picks among the operator's adapters. It is never opened."""
+    named, located = generator.model.entry.loras, generator.spec.loras
+    by_path = [name for name in named if (choice.path or "").rstrip("/") in (named[name].rstrip("/"), located[name])]
+    if choice.name in named and (choice.path is None or choice.name in by_path):
+        return Lora(name=choice.name, scale=choice.scale)
+    if by_path and choice.name not in named:
+        return Lora(name=by_path[0], scale=choice.scale)
+    remedy = f"Send only one of these names: {', '.join(named)}." if named else "Start it with --lora NAME=MODEL."
+    raise InvalidInput("lora", f"the server has no such adapter. {remedy}", "lora_not_found")
+
+
+def _require_room(request: GenerationRequest, generator: GeneratorPlan) -> None:
+    frames, at_once = request.num_frames, request.frames_at_once
+    pixels = request.width * request.height * max(frames, at_once) * request.n
+    if pixels > generator.max_render_pixels:
+        raise InvalidInput(
+            "size",
+            f"this is {pixels:,} pixels in all, over max_render_pixels ({generator.max_render_pixels:,}). "
+            f"Lower size or {'n' if request.modality == 'image' else 'num_frames'}.",
+        )
+    # The chunks that transfer has finished stay on the card, but no longer pass through the model.
+    render, room = Render(request.width, request.height, at_once + max(0, frames - at_once) // 2), generator.room
+    if room and room.need(render) > room.size:
+        most = room.most_frames(request.width, request.height)
+        remedy = f"At this size there is room for {most} frames at once." if most > 1 else "Lower the size."
+        raise InvalidInput(
+            "num_frames" if most > 1 else "size",
+            f"this needs about {gib(room.need(render))} of GPU memory to render, and the server has "
+            f"{gib(room.size)}. {remedy} Setting max_render_pixels on the server replaces this estimate.",
+        )

@@ -1,0 +1,94 @@
+"""Reads a chat request that asks for a video or a picture as the render that it stands for."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from app.schemas.chat import ChatBody, StreamOptions
+from app.schemas.generation import REFERENCES, ImageBody, OnlyOne, VideoBody
+from app.schemas.messages import MediaUrl, Message
+from engines.errors import InvalidInput
+from engines.validation import StrictModel, agreed, validate
+
+Fields = dict[str, Any]
+
+
+class Conversation(StrictModel):
+    messages: Annotated[list[Message], Field(min_length=1)]
+    modalities: list[Literal["text", "image", "video"]]
+    stream: bool = False
+    stream_options: StreamOptions | None = None
+
+
+class _OneTake(StrictModel):
+    n: OnlyOne | None = None
+
+
+@dataclass(frozen=True)
+class ChatRender:
+    body: VideoBody | ImageBody
+    stream: bool
+    warnings: list[str]
+    reference_param: str | None
+
+
+def flattened(fields: Fields) -> Fields:
+    """An SDK spreads `extra_body` over the top level. Clients with none send it as it is."""
+    extra = fields.pop("extra_body", None)
+    if not isinstance(extra, dict | None):
+        raise InvalidInput("extra_body", "should be an object.")
+    return fields | {name: agreed(name, fields.get(name), value) for name, value in (extra or {}).items()}
+
+
+def asks_for_a_render(fields: Fields) -> bool:
+    modalities = fields.get("modalities")
+    return isinstance(modalities, list) and ("video" in modalities or "image" in modalities)
+
+
+def read_render(fields: Fields) -> ChatRender:
+    chat = validate(Conversation, {name: fields.pop(name, None) for name in Conversation.model_fields})
+    if {"video", "image"} <= set(chat.modalities):
+        raise InvalidInput("modalities", "a reply has a video or pictures, and not both. Ask for one.")
+    kind: type[VideoBody] | type[ImageBody] = VideoBody if "video" in chat.modalities else ImageBody
+    if kind is VideoBody:
+        validate(_OneTake, {"n": fields.pop("n", None)})
+    text_only = (ChatBody.model_fields.keys() - kind.model_fields.keys()) | {"response_format"}
+    unused = sorted(name for name in text_only if fields.pop(name, None) is not None)
+    warnings = [f"These have no effect on a render: {', '.join(unused)}."] if unused else []
+    if len(chat.messages) > 1:
+        warnings.append("Only the last user message is read.")
+
+    prompt, reference = _last_user_message(chat.messages)
+    if "prompt" in fields:
+        raise InvalidInput("prompt", "the last user message is the prompt. Remove it.")
+    if reference and kind is ImageBody:
+        raise InvalidInput(reference[0], "Cosmos3 makes pictures from text alone. Remove it, or ask for a video.")
+    if reference and (twice := [name for name in REFERENCES if fields.get(name) is not None]):
+        raise InvalidInput(twice[0], "the message has a reference too. Send one.")
+    if reference:
+        fields["video_reference" if "video" in reference[0].rpartition(".")[2] else "input_reference"] = reference[1]
+    fields["prompt"] = prompt
+    body = validate(VideoBody, fields) if kind is VideoBody else validate(ImageBody, fields)
+    return ChatRender(body, chat.stream, warnings, reference and reference[0])
+
+
+def _last_user_message(messages: list[Message]) -> tuple[str, tuple[str, str] | None]:
+    """Its text, and its media's field and location."""
+    place = max((place for place, message in enumerate(messages) if message.role == "user"), default=None)
+    content = "" if place is None else messages[place].content
+    parts = [] if isinstance(content, str) else content
+    prompt = content if isinstance(content, str) else "\n".join(part.text for part in parts if part.text)
+    if not prompt:
+        raise InvalidInput("messages", "the last user message is the prompt, and it has no text. Add some.")
+    references: list[tuple[str, str]] = []
+    for index, part in enumerate(parts):
+        param = f"messages[{place}].content[{index}].{part.type}"
+        if part.media is None:
+            continue
+        if references or isinstance(part.media, list):
+            raise InvalidInput(param, "Cosmos3 starts from one picture or one clip. Send just that.")
+        if options := part.frame_options() | (part.media.frame_options() if isinstance(part.media, MediaUrl) else {}):
+            raise InvalidInput(param, f"{next(iter(options))} has no effect on a reference. Remove it.")
+        references.append((param, part.media.location))
+    return prompt, next(iter(references), None)

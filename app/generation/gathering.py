@@ -1,0 +1,124 @@
+"""Fetches and measures what a video request names, and cuts from it what the render takes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote
+
+from PIL import Image
+
+from app.generation.draft import Cut, Reference
+from app.generation.options import Options, merged_options, param_of
+from app.generation.resolve import Materials, Purpose, Resolved
+from app.jobs.inputs import PICTURE, SOURCE, clip_file
+from app.media import Fetch, MediaReader, blaming
+from app.schemas.generation import REFERENCES, VideoBody
+from app.schemas.options import ActionOptions
+from engines.errors import InvalidInput
+from engines.generator.request import CONTROL_TYPES
+from engines.media.encode import encode_picture
+from engines.media.errors import BadMedia
+from engines.media.footage import open_clip, open_either
+from engines.media.reels import cropped, write_reel
+from engines.media.sound import has_sound
+from engines.media.source import Source, open_source
+from engines.validation import given_twice, validate
+
+MAX_ACTION_FILE_BYTES = 32 * 2**20
+
+
+class Gatherer:
+    """For one request."""
+
+    def __init__(self, body: VideoBody, uploads: Mapping[str, bytes], reader: MediaReader, fetch: Fetch) -> None:
+        self._body = body
+        self._uploads = uploads
+        self._reader = reader
+        self._fetch = fetch
+
+    async def gather(self, purpose: Purpose) -> Materials:
+        options = merged_options(self._body)
+        await self._read_action(options)
+        controls = await self._controls(options)
+        names = [name for name in ("video", *REFERENCES) if self._given(name) is not None]
+        if purpose != "create" and "video" not in names:
+            raise InvalidInput("video", "send the source, as a file or as its id.", "missing_required_parameter")
+        if len(names) > 1:
+            raise InvalidInput(names[1], f"Cosmos3 starts from one reference, and {names[0]} is given too. Send one.")
+        reference = await self._open(names[0], self._given(names[0])) if names else None
+        materials = Materials(options, reference, controls, purpose)
+        if reference and purpose != "create":
+            return replace(materials, has_sound=await self._reader.run(partial(has_sound, reference.source)))
+        return materials
+
+    def _given(self, name: str) -> bytes | str | None:
+        named = getattr(self._body, name, None)
+        return named.location if named else self._uploads.get(name)
+
+    async def _controls(self, options: Options) -> dict[str, Reference]:
+        kind, given = self._body.control_type, self._given("control_reference")
+        if kind is None and given is not None:
+            raise InvalidInput("control_type", f"say what control_reference is: {', '.join(CONTROL_TYPES)}.")
+        if kind:
+            options.setdefault(kind, {})
+        controls: dict[str, Reference] = {}
+        for name in (name for name in CONTROL_TYPES if name in options):
+            path = options[name].pop("control_path", None)
+            if name == kind and given is not None:
+                if path is not None:
+                    raise given_twice("control_reference")
+                controls[name] = await self._open("control_reference", given)
+            elif path is not None:
+                controls[name] = await self._open(param_of(self._body, name), _as_url(path))
+        return controls
+
+    async def _read_action(self, options: Options) -> None:
+        path, upload = options.pop("action_path", None), self._uploads.get("action")
+        if sum(given is not None for given in (path, upload, options.get("action"))) > 1:
+            raise given_twice("action")
+        if path is None and upload is None:
+            return
+        with blaming("action" if path is None else param_of(self._body, "action_path")):
+            source = await self._fetch(_as_url(path)) if upload is None else upload
+            options["action"] = await self._reader.run(partial(_parse_action, source))
+
+    async def _open(self, param: str, given: bytes | str | None) -> Reference:
+        opener = open_clip if param == "video" else partial(open_either, prefer_picture=param in REFERENCES[:3])
+        with blaming(param):
+            source = await self._fetch(given) if isinstance(given, str) else given or b""
+            return Reference(param, source, await self._reader.run(partial(opener, source)))
+
+
+def cut_files(resolved: Resolved, folder: Path) -> dict[str, Source]:
+    """The job's input files, by name. Blocks."""
+    layout, files = resolved.layout, {}
+    if layout.picture:
+        files[PICTURE] = _picture(layout.picture)
+    for name, cut in layout.clips.items():
+        files[clip_file(name)] = path = folder / name
+        with blaming(cut.reference.param):
+            write_reel(cropped(cut.reference.footage, cut.positions, cut.size), cut.size, path)
+    if layout.extension:
+        files[SOURCE] = (layout.picture or next(iter(layout.clips.values()))).reference.source
+    return files
+
+
+def _picture(cut: Cut) -> Source:
+    """Whole, since the engine scales a picture itself."""
+    footage = cut.reference.footage
+    with blaming(cut.reference.param):
+        return encode_picture(Image.fromarray(footage.read(cut.positions, footage.size).frames[0]), "png")
+
+
+def _parse_action(source: Source) -> list[list[float]] | None:
+    with open_source(source) as file:
+        content = file.read(MAX_ACTION_FILE_BYTES + 1)
+    if len(content) > MAX_ACTION_FILE_BYTES:
+        raise BadMedia(f"the file is over {MAX_ACTION_FILE_BYTES:,} bytes. Send only the actions of this render.")
+    return validate(ActionOptions, {"action": content}).action
+
+
+def _as_url(location: str) -> str:
+    """vLLM-Omni's clients give paths on the server."""
+    return f"file://{quote(location)}" if location.startswith("/") else location

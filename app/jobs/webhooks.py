@@ -1,0 +1,105 @@
+"""Tells clients that their jobs have ended, as Standard Webhooks, until they answer."""
+
+import asyncio
+import base64
+import json
+import logging
+import secrets
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NoReturn
+
+import httpx
+from standardwebhooks import Webhook
+
+from app.settings import SettingsError
+from engines.errors import InvalidInput
+from engines.media.outbound import FAILURES, Outbound, Refused
+from storage.callbacks import CallbackStore
+from storage.records import Job
+
+logger = logging.getLogger(__name__)
+
+SECRET_PREFIX = "whsec_"
+POLL_SECONDS = 0.2
+TIMEOUT_SECONDS = 10
+AT_ONCE = 32
+LONGEST_PAUSE_SECONDS = 3600
+PATIENCE_SECONDS = 72 * 3600
+
+
+def signer(secret: str | None, own_file: Path) -> Webhook:
+    """Reads a secret as the OpenAI SDK does. Without one, the server keeps its own in `own_file`."""
+    if secret is None:
+        own_file.touch(0o600)
+        if not own_file.read_text().strip():
+            own_file.write_text(f"{SECRET_PREFIX}{base64.b64encode(secrets.token_bytes(32)).decode()}\n")
+        secret = own_file.read_text().strip()
+    try:
+        is_encoded = secret.startswith(SECRET_PREFIX)
+        return Webhook(base64.b64decode(secret.removeprefix(SECRET_PREFIX)) if is_encoded else secret.encode())
+    except Exception as error:
+        raise SettingsError(f"A webhook secret that begins with {SECRET_PREFIX} should go on in base64.") from error
+
+
+class Webhooks:
+    def __init__(self, store: CallbackStore, outbound: Outbound, signing: Webhook) -> None:
+        self._store = store
+        self._outbound = outbound
+        self._signing = signing
+
+    async def check(self, url: str) -> None:
+        try:
+            await self._outbound.addresses(httpx.URL(url))
+        except Refused as error:
+            remedy = f" Start the server with --allowed-media-host {error.host}." if error.host else ""
+            raise InvalidInput("callback_url", f"{error}.{remedy}") from error
+        except FAILURES as error:
+            raise InvalidInput("callback_url", f"it cannot be reached ({error}). Check it.") from error
+
+    async def run(self) -> NoReturn:
+        running: set[asyncio.Task[None]] = set()
+        try:
+            while True:
+                running = {task for task in running if not task.done()}
+                try:
+                    due = await asyncio.to_thread(self._store.claim, AT_ONCE - len(running), TIMEOUT_SECONDS + 5)
+                    running |= {asyncio.create_task(self._deliver(job)) for job in due}
+                except Exception:
+                    logger.exception("The webhooks that are due could not be read")
+                await asyncio.sleep(POLL_SECONDS)
+        finally:
+            for task in running:
+                task.cancel()
+
+    async def _deliver(self, job: Job) -> None:
+        error, attempts = await self._post(job), job.callback.get("attempts", 0) + 1
+        due_at = time.time() + min(2 ** min(attempts - 1, 16), LONGEST_PAUSE_SECONDS)
+        # A server that was down for days still tries a few times.
+        is_hopeless = attempts > 10 and due_at > (job.finished_at or 0) + PATIENCE_SECONDS
+        status = "delivered" if error is None else "abandoned" if is_hopeless else "pending"
+        if error:
+            logger.warning("The webhook for %s failed (%s), and is %s", job.id, error, status)
+        state = {"status": status, "attempts": attempts, "error": error}
+        await asyncio.to_thread(self._store.settle, job.id, state, due_at if status == "pending" else None)
+
+    async def _post(self, job: Job) -> str | None:
+        """What went wrong, if anything."""
+        event_id, now = f"evt_{job.id.partition('_')[2]}", datetime.now(UTC)
+        event = {"id": event_id, "object": "event", "created_at": int(job.finished_at or 0)}
+        body = json.dumps(event | {"type": f"video.{job.status}", "data": {"id": job.id}})
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": event_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": self._signing.sign(event_id, now, body),
+        }
+        try:
+            async with (
+                asyncio.timeout(TIMEOUT_SECONDS),
+                self._outbound.request("POST", httpx.URL(job.callback_url or ""), headers, body.encode()) as response,
+            ):
+                return None if response.is_success else f"HTTP {response.status_code}"
+        except (Refused, *FAILURES) as error:
+            return str(error) or type(error).__name__

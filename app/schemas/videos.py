@@ -1,0 +1,131 @@
+"""A video job as the routes show it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.jobs.forecast import Outlook
+from app.schemas.generation import Metadata
+from app.schemas.results import Page, Record
+from engines.generator.request import GenerationRequest, Lora, Mode, Shape
+from engines.validation import StrictModel
+from storage.records import Job, Status
+
+
+class VideoQuery(StrictModel):
+    after: Annotated[str, Field(pattern=r"^video_[0-9a-f]+$")] | None = None
+    limit: Annotated[int, Field(ge=1, le=100)] = 20
+    order: Literal["asc", "desc"] = "desc"
+    status: Status | None = None
+    metadata: Metadata = Field({}, description="As metadata[name]=value. A job must match them all.")
+
+
+class JobError(BaseModel):
+    code: str
+    message: str
+
+
+class Action(BaseModel):
+    data: list[list[float]]
+    shape: tuple[int, int]
+    dtype: Literal["float32"] = "float32"
+    raw_action_dim: int
+    action_mode: str
+    domain_id: int
+
+
+class Callback(BaseModel):
+    url: str
+    status: Literal["pending", "delivered", "abandoned"] = "pending"
+    attempts: int = 0
+    error: str | None = None
+
+
+class Video(Record):
+    """The options of its mode stand at the top level too."""
+
+    model_config = ConfigDict(extra="allow")
+
+    object: Literal["video"] = "video"
+    model: str
+    revision: str | None = None
+    status: Status
+    stage: str
+    progress: int
+    queue_position: int | None
+    eta_seconds: float | None
+    stage_durations: dict[str, float]
+    inference_time_s: float | None
+    created_at: int
+    completed_at: int | None
+    expires_at: int | None = None
+    remixed_from_video_id: str | None
+    error: JobError | None
+    url: str | None
+    media_type: Literal["video/mp4"] = "video/mp4"
+    file_name: str | None
+    warnings: list[str]
+    metadata: dict[str, str]
+    callback: Callback | None
+    action: Action | None
+
+    mode: Mode
+    prompt: str
+    negative_prompt: str
+    size: str
+    width: int
+    height: int
+    seconds: str
+    duration_s: float
+    num_frames: int
+    fps: float
+    num_inference_steps: int
+    guidance_scale: float
+    flow_shift: float
+    seed: int
+    lora: Lora | None
+    guardrails: bool | None
+    extra_params: dict[str, Any]
+
+    @classmethod
+    def of(cls, job: Job, outlook: Outlook, content_url: str) -> "Video":
+        request = GenerationRequest.model_validate(job.request)
+        shape = Shape(*job.result.get("shape", request.shape))
+        completed, seconds = job.status == "completed", round(shape.num_frames / request.fps, 3)
+        working = sum(spent for stage, spent in job.timings.items() if stage != "queued")
+        described = {
+            "id": job.id,
+            "model": job.model,
+            "status": job.status,
+            "stage": (job.stage or "preparing") if job.status == "in_progress" else job.status,
+            "progress": 100 if completed else min(99, 99 * job.steps_done // request.total_steps),
+            "stage_durations": job.timings,
+            "inference_time_s": round(working, 3) if job.finished and job.timings else None,
+            "created_at": int(job.created_at),
+            "completed_at": job.finished_at and int(job.finished_at),
+            "remixed_from_video_id": job.source_id,
+            "error": {"code": job.error_code, "message": job.error_message or ""} if job.error_code else None,
+            "url": content_url if completed else None,
+            "file_name": f"{job.id}.mp4" if completed else None,
+            "warnings": job.warnings,
+            "metadata": job.metadata,
+            "callback": job.callback_url and job.callback | {"url": job.callback_url},
+            "action": _action(job, request) if completed else None,
+            "mode": request.mode,
+            "size": f"{shape.width}x{shape.height}",
+            "seconds": f"{seconds:g}",
+            "duration_s": seconds,
+        }
+        found = {name: job.result[name] for name in ("revision", "guardrails") if name in job.result}
+        asked = request.effective_options | request.model_dump(include=set(cls.model_fields))
+        return cls.model_validate(asked | shape._asdict() | vars(outlook) | found | described)
+
+
+class VideoPage(Page[Video]):
+    pass
+
+
+def _action(job: Job, request: GenerationRequest) -> dict[str, Any] | None:
+    rows = job.result.get("action")
+    named = {name: request.extra_params.get(name) for name in ("raw_action_dim", "action_mode", "domain_id")}
+    return named | {"data": rows, "shape": (len(rows), len(rows[0]))} if rows else None

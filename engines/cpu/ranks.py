@@ -1,0 +1,36 @@
+"""Lets the engine run its model in processes of their own on a CPU, as it does on several cards."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from vllm_omni.diffusion import ipc
+from vllm_omni.diffusion.worker import diffusion_worker
+
+
+def join_ranks() -> None:
+    """Left to itself, the engine opens a rendezvous port on every interface, even for one process."""
+    if torch.distributed.is_initialized():
+        return
+    rank, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    meeting = Path(tempfile.gettempdir(), f"cosmos-gateway-ranks-{os.getppid()}-{os.environ['MASTER_PORT']}")
+    store = torch.distributed.HashStore() if count == 1 else torch.distributed.FileStore(str(meeting), count)
+    torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=count)
+
+
+def send_outputs_without_a_stream() -> None:
+    """A rank's output thread makes a stream on torch's accelerator, and copies its tensors to the host on that."""
+
+    class TorchOnCpu:
+        class accelerator:
+            @staticmethod
+            def current_accelerator() -> Any:
+                return torch.device("cpu")
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(torch, name)
+
+    diffusion_worker.torch = TorchOnCpu()
+    diffusion_worker.pack_diffusion_output_shm = lambda output, **_: ipc.pack_diffusion_output_shm(output)

@@ -1,0 +1,23 @@
+"""A vLLM-Omni plugin, run in each of its processes. It leaves an engine that we did not start alone."""
+
+import os
+
+from engines.processes import watch_owner
+
+PIPELINE = "Cosmos3OmniDiffusersPipeline"
+OURS_VARIABLE = "_COSMOS_GATEWAY_GENERATOR"
+
+
+def claim_engine() -> None:
+    os.environ[OURS_VARIABLE] = "1"
+    on_process_start()
+
+
+def on_process_start() -> None:
+    if OURS_VARIABLE not in os.environ:
+        return
+    watch_owner()
+
+    from vllm_omni.diffusion.registry import register_diffusion_model
+
+    register_diffusion_model(PIPELINE, "engines.generator.pipeline", PIPELINE)

@@ -1,0 +1,64 @@
+"""Requests to URLs that clients name: to public hosts, and to those that the operator allows."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import aclosing, asynccontextmanager
+
+import httpx
+
+from engines.media.addresses import is_public
+
+# What a request raises, besides Refused, when its URL is malformed or its host does not answer.
+FAILURES = (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError)
+
+
+class Refused(Exception):
+    def __init__(self, host: str | None) -> None:
+        """With no host, the URL is not an http(s) one."""
+        super().__init__(f"{host} is not a public address" if host else "this is not an http(s) URL")
+        self.host = host
+
+
+class Outbound:
+    def __init__(self, allowed_hosts: Collection[str]) -> None:
+        self._allowed_hosts = {host.lower().strip("[]") for host in allowed_hosts}
+        self._tls = httpx.create_ssl_context()
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, url: httpx.URL, headers: Mapping[str, str] | None = None, content: bytes | None = None
+    ) -> AsyncIterator[httpx.Response]:
+        """Follows no redirect, and connects to an address that was checked, so that a second lookup cannot differ."""
+        *others, last = await self.addresses(url)
+        async with httpx.AsyncClient(verify=self._tls, timeout=None) as client:
+
+            async def send(address: str) -> httpx.Response:
+                request = client.build_request(
+                    method,
+                    url.copy_with(host=address),
+                    headers={"Host": url.netloc.decode(), "User-Agent": "cosmos-gateway", **(headers or {})},
+                    content=content,
+                    extensions={"sni_hostname": url.raw_host.decode()},
+                )
+                return await client.send(request, stream=True)
+
+            for address in others:
+                try:
+                    response = await send(address)
+                    break
+                except httpx.ConnectError:
+                    continue
+            else:
+                response = await send(last)
+            async with aclosing(response):
+                yield response
+
+    async def addresses(self, url: httpx.URL) -> list[str]:
+        if url.scheme not in ("http", "https") or not url.host:
+            raise Refused(None)
+        found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
+        addresses = [str(entry[4][0]) for entry in found]
+        if url.host not in self._allowed_hosts and not all(map(is_public, addresses)):
+            raise Refused(url.host)
+        return addresses

@@ -1,0 +1,57 @@
+"""Runs of frames, cut to a render's size and kept without loss until the render. Every call blocks."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from engines.media.clips import ROUNDING_SECONDS
+from engines.media.footage import Footage, Size
+
+Frame = NDArray[np.uint8]
+PIXELS_AT_ONCE = 2**26
+
+
+def frame_rate(footage: Footage) -> float:
+    """The mean rate, or the usual one that rounded times stand for."""
+    mean = len(footage.times) / footage.seconds
+    usual = min(round(mean), round(mean * 1.001) / 1.001, key=lambda rate: abs(rate - mean))
+    return round(usual if math.isclose(usual, mean, rel_tol=0.002) else mean, 5)
+
+
+def played_at(footage: Footage, fps: float) -> list[int]:
+    """The position of the frame that is on screen at each tick."""
+    ticks = np.arange(max(1, round(footage.seconds * fps))) / fps
+    return [int(after) - 1 for after in np.searchsorted(footage.times, ticks + 2 * ROUNDING_SECONDS, side="right")]
+
+
+def covering_size(shape: Size, size: Size) -> Size:
+    scale = max(size[0] / shape[0], size[1] / shape[1])
+    return max(size[0], round(shape[0] * scale)), max(size[1], round(shape[1] * scale))
+
+
+def cropped(footage: Footage, positions: Sequence[int], size: Size) -> Iterator[Frame]:
+    """Scaled to cover the size, and cut around the centre."""
+    scaled = covering_size(footage.size, size)
+    left, top = (scaled[0] - size[0]) // 2, (scaled[1] - size[1]) // 2
+    batch = max(1, PIXELS_AT_ONCE // math.prod(scaled))
+    for first in range(0, len(positions), batch):
+        frames = footage.read(positions[first : first + batch], scaled).frames
+        yield from frames[:, top : top + size[1], left : left + size[0]]
+
+
+def write_reel(frames: Iterable[Frame], size: Size, path: Path) -> None:
+    with av.open(str(path), "w", "matroska") as container:
+        stream = container.add_stream("ffv1", rate=25)
+        stream.width, stream.height, stream.pix_fmt = *size, "bgr0"
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
+        container.mux(stream.encode(None))
+
+
+def read_reel(path: Path) -> NDArray[np.uint8]:
+    with av.open(str(path), format="matroska") as container:
+        return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)], dtype=np.uint8)

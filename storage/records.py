@@ -1,0 +1,86 @@
+"""What is recorded of a job."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from storage.paging import new_id
+
+Kind = Literal["video", "image"]
+Status = Literal["queued", "in_progress", "completed", "failed"]
+
+
+@dataclass(frozen=True)
+class Output:
+    key: str
+    media_type: str
+    size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewJob:
+    id: str
+    kind: Kind
+    model: str
+    request: dict[str, Any]
+    warnings: list[str] = field(default_factory=list)
+    steps: int = 0
+    step_work: int = 0
+    metadata: dict[str, str] = field(default_factory=dict)
+    source_id: str | None = None
+    callback_url: str | None = None
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+    """Of what the client sent with its key."""
+    expires_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(NewJob):
+    status: Status
+    stage: str | None
+    steps_done: int
+    timings: dict[str, float]
+    result: dict[str, Any]
+    """What only the worker can know."""
+    outputs: list[Output]
+    error_code: str | None
+    error_message: str | None
+    attempts: int
+    created_at: float
+    finished_at: float | None
+    callback: dict[str, Any]
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("completed", "failed")
+
+    @classmethod
+    def of(cls, row: sa.Row[Any]) -> "Job":
+        values: dict[str, Any] = {field.name: getattr(row, field.name) for field in fields(cls)}
+        values["outputs"] = [Output(**output) for output in row.outputs]
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str | None
+    steps_done: int
+    timings: dict[str, float]
+    warnings: list[str]
+    result: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """An unfinished job, as far as it holds others up."""
+
+    id: str
+    status: Status
+    steps_left: int
+    step_work: int
+
+
+def new_job_id(kind: Kind) -> str:
+    return new_id(f"{kind}_")
