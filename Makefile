@@ -9,7 +9,7 @@ INPUTS := pyproject.toml $(wildcard requirements/*.txt)
 INSTALL := $(UV) pip install --overrides requirements/overrides.txt --constraints requirements/$(EXTRA).txt
 PRODUCT := .venv/.installed-$(EXTRA)
 
-.PHONY: install demo serve test test-quick test-real test-install lint pins libnuma
+.PHONY: install demo serve test test-quick test-lifecycle test-real test-install lint pins libnuma
 .NOTPARALLEL:
 
 install: $(PRODUCT)
@@ -20,10 +20,13 @@ demo: $(PRODUCT)
 serve: $(PRODUCT)
 	.venv/bin/cosmos-gateway serve $(ARGS)
 
-test: test-quick test-real
+test: test-quick test-lifecycle test-real
 
 test-quick: .venv-quick/.installed
-	.venv-quick/bin/pytest -n 2 --dist worksteal tests --ignore tests/real --ignore tests/install $(ARGS)
+	.venv-quick/bin/pytest -n 2 --dist worksteal tests/app tests/engines tests/storage $(ARGS)
+
+test-lifecycle: .venv-quick/.installed
+	.venv-quick/bin/pytest -n 2 --dist worksteal tests/lifecycle $(ARGS)
 
 test-real: .venv/.tests-installed
 	.venv/bin/pytest tests/real $(ARGS)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from app.ask.question import read_prompts
 from app.cli.main import cli
 from tests.doubles.checkpoints import reasoner_folder
 from tests.doubles.launch import DOUBLES, json_lines
@@ -72,7 +73,21 @@ def test_windows_have_absolute_times_and_a_second_run_does_only_what_is_missing(
     assert "2 of 4 windows are in out.jsonl" in ask(flags).stderr
     assert output.read_text() == whole
     assert "another question" in ask(flags.replace("Q", "Other")).stderr
+    assert "a run with --window" in ask("--question Q -o out.jsonl").stderr
+    Path("a clip.mp4").write_bytes(numbered_clip(count=1))
+    assert "has changed" in ask(flags).stderr
     assert output.read_text() == whole
+
+
+def test_a_sliver_at_the_end_joins_the_last_window(ask):
+    assert ask("--videos 'a clip.mp4' --question 'say a' --window 3.99 -o out.jsonl").exit_code == 0
+    assert [line["end"] for line in json_lines(Path("out.jsonl"))] == [3.99, 8]
+
+
+def test_a_prompt_that_yaml_cuts_at_a_hash_earns_a_warning(caplog):
+    Path("prompt.yaml").write_text("user_prompt: Is box #3 there?")
+    assert read_prompts(Path("prompt.yaml"), None) == ("", "Is box")
+    assert "put the text in quotes" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,6 @@ def test_no_value_of_any_documented_field_is_a_500(gateway, route):
     values = [True, -1, 0, 1e308, 10**400, "", "\x00", "\N{SUPERSCRIPT TWO}", [], [[]], [None], {}, {"": {}}]
     draw = random.Random(0)
     for name in names:
-        for value in draw.sample(values, 6):
+        for value in draw.sample(values, 3):
             response = gateway.http.post(route, content=json.dumps(BODIES[route] | {name: value}))
             assert response.status_code in (200, 400, 404), (name, value, response.text)

@@ -19,7 +19,7 @@ def reasoner_folder(folder, model_type="qwen3_vl", **config):
 def generator_folder(folder, transformer=None, scheduler=None):
     files = {
         "model_index.json": {"_class_name": "Cosmos3OmniDiffusersPipeline"},
-        "transformer/config.json": SMALL_TOWER | (transformer or {}),
+        "transformer/config.json": SMALL_TOWER | {"sound_gen": True, "action_gen": True} | (transformer or {}),
         "scheduler/scheduler_config.json": scheduler or {},
     }
     return _write(folder, files)

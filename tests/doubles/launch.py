@@ -11,6 +11,8 @@ def gateway_with_doubles(folder, *flags, env=None):
     """Serves acme/reasoner and acme/generator, with a real worker, queue, store and encoder."""
     reasoner_folder(folder / "acme/reasoner")
     generator_folder(folder / "acme/generator")
+    (folder / "adapter").mkdir(exist_ok=True)
+    (folder / "adapter/adapter_config.json").write_text("{}")
     settings = {
         "PYTHONPATH": str(ROOT),
         "COSMOS_GATEWAY_REASONER": "acme/reasoner",

@@ -12,11 +12,16 @@ from PIL import Image
 
 from app.jobs.worker import main
 from engines.errors import OutOfMemory, RenderFailed
+from engines.generator.events import Event
 from engines.generator.interface import RenderedImage, RenderedVideo
+from engines.media.sound import Sound
+from tests.support.clips import SIZE, numbers_in
 
 
 class FlatColourGenerator:
     """Paints the reference's first pixel, or else the seed as grey. Some prompts ask for a fault."""
+
+    revision = "double"
 
     def __init__(self, spec):
         if Path("broken-generator").exists():
@@ -26,14 +31,22 @@ class FlatColourGenerator:
         while Path("hold-generator").exists():
             time.sleep(0.01)
 
-    async def render(self, request, seed, reference):
-        _record(request)
-        await _obey(request.prompt)
-        colour = reference.getpixel((0, 0)) if reference else (seed % 256,) * 3
+    async def render(self, request, seed, inputs, note):
+        _record(request, inputs)
+        note(Event("stage", "denoising"))
+        steps = request.total_steps // request.n
+        for step in range(steps):
+            if step == steps // 2:
+                await _obey(request.prompt)
+            note(Event("step"))
+        note(Event("stage", "decoding"))
+        colour = inputs.picture.getpixel((0, 0)) if inputs.picture else (seed % 256,) * 3
         if request.modality == "image":
             return RenderedImage(Image.new("RGB", (request.width, request.height), colour))
-        shape = (request.num_frames, request.height, request.width, 3)
-        return RenderedVideo(np.broadcast_to(np.float32(colour) / 255, shape))
+        width, height, count = request.model_copy(update={"extension": None}).shape
+        shape = (count - 4 * (request.prompt == "too short"), height, width, 3)
+        frames = np.broadcast_to(np.float32(colour) / 255, shape)
+        return RenderedVideo(frames) if request.prompt == "only frames" else RenderedVideo(frames, *_others(request))
 
     async def is_alive(self):
         return True
@@ -42,9 +55,23 @@ class FlatColourGenerator:
         pass
 
 
-def _record(request):
+def _others(request):
+    """The sound is mono at 16 kHz, and silent but for a click on the seventh frame."""
+    options, sound, action = request.extra_params, None, None
+    if options.get("generate_sound"):
+        ticks = np.arange(round(16000 * request.num_frames / request.fps)) - round(16000 * 6 / request.fps)
+        sound = Sound(np.float32(np.abs(ticks) < 2)[None], 16000)
+    if "action_mode" in options:
+        action = np.ones((options["action_chunk_size"], options["raw_action_dim"]), np.float32)
+    return sound, action
+
+
+def _record(request, inputs):
+    shapes = {name: clip.shape for name, clip in inputs.clips.items()}
+    numbers = {name: numbers_in(clip) for name, clip in inputs.clips.items() if clip.shape[1:3] == SIZE[::-1]}
+    seen = {"shapes": shapes, "numbers": numbers, "card": os.environ.get("CUDA_VISIBLE_DEVICES")}
     with Path("renders.jsonl").open("a") as log:
-        print(json.dumps(request.model_dump() | {"card": os.environ.get("CUDA_VISIBLE_DEVICES")}), file=log)
+        print(json.dumps(request.model_dump() | seen), file=log)
 
 
 async def _obey(prompt):

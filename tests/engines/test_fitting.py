@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from engines.errors import InvalidInput
+from engines.media.footage import Footage, open_clip
 from engines.reasoner.budget import Answer, share_context
 from engines.reasoner.family import COSMOS3_EDGE, OTHER, QWEN2_5_VL, QWEN3_VL, family_of
 from engines.reasoner.fitting import EngineLimits, Fitter
-from engines.reasoner.footage import Footage, open_clip
 from engines.reasoner.parts import decode
 from engines.reasoner.sampling import Sampling
 from tests.doubles.reasoner import CharacterMeter
@@ -132,6 +132,18 @@ def test_positions_get_evenly_spaced_frames_and_are_told_where_they_begin():
     assert numbers_in(frames.frames) == [45, 52, 60, 60, 61, 61, 62, 62]
     assert frames.interval == 0.25
     assert fitted.parts[0]["text"] == "This clip begins at 1.50s of the video."
+
+
+def test_positions_keep_every_frame_of_a_list_that_is_nearly_even():
+    times = np.array([0, 26, 51, 77, 102, 128, 153, 179]) / 30
+    listed = Footage("video", (64, 64), times, 6, read=None, is_sampled=True)
+    assert fitter(listed, QWEN2_5_VL).plan(4096).pick.positions.tolist() == list(range(8))
+
+
+def test_positions_keep_their_rate_while_the_picture_stands_still_but_never_outrun_the_clip():
+    still = Footage("video", (64, 64), np.append(np.arange(15) / 30, 59.9), 60, read=None)
+    assert fitter(still, QWEN2_5_VL).plan(4096).pick.interval == 0.25
+    assert fitter(clip((64, 64), 2, fps=5), QWEN2_5_VL, fps=30).plan(4096).pick.positions.tolist() == list(range(10))
 
 
 def test_a_model_without_video_gets_timed_frames_as_images():

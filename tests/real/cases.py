@@ -1,3 +1,6 @@
+import numpy as np
+from PIL import Image
+
 from tests.support.media import disc
 
 # No value is a default, so one that is dropped on the way shows.
@@ -16,10 +19,50 @@ VIDEO = KNOBS | {"num_frames": 9, "fps": 12}
 SLOW_VIDEO = {"size": "512x512", "num_frames": 17, "num_inference_steps": 200}
 REFERENCE = disc("red", (120, 70))
 
+
+def moving_disc(size, count, colour="red"):
+    return [Image.fromarray(np.roll(np.asarray(disc(colour, size)), 5 * number, axis=1)) for number in range(count)]
+
+
+FRAMES = moving_disc((96, 64), 13)
+CONTROL_FRAMES = moving_disc((320, 192), 9, "blue")
+ACTIONS = np.random.default_rng(0).uniform(-1, 1, (8, 9)).round(3).tolist()
+PLAIN = {"prompt": "a robot", "negative_prompt": "", "num_inference_steps": 3, "seed": 7, "num_frames": 9, "fps": 10}
+SMALL = PLAIN | {"width": 96, "height": 64}
+SOUND = {"generate_sound": True}
+# What the gateway is sent beside a reference. Guidance and shift are left to each side's defaults for the mode.
+MODES = {
+    "video_to_video": (SMALL, FRAMES, {}),
+    "from_the_last_frames": (SMALL, FRAMES, {"condition_video_keep": "last"}),
+    "from_more_frames": (SMALL | {"num_frames": 13}, FRAMES, {"condition_frame_indexes_vision": [0, 2]}),
+    "text_with_sound": (SMALL, None, SOUND),
+    "picture_with_sound": (SMALL, REFERENCE, SOUND),
+    "clip_with_sound": (SMALL, FRAMES, SOUND),
+    "policy": (SMALL, REFERENCE, {"action_mode": "policy", "domain_name": "umi", "raw_action_dim": 10}),
+    "own_domain": (SMALL, FRAMES, {"action_mode": "policy", "domain_id": 30, "raw_action_dim": 5}),
+    "forward_dynamics": (SMALL, REFERENCE, {"action_mode": "forward_dynamics", "domain_name": "av", "action": ACTIONS}),
+    "inverse_dynamics": (SMALL, FRAMES, {"action_mode": "inverse_dynamics", "domain_name": "av", "raw_action_dim": 9}),
+}
+TRANSFER = {"resolution": "256", "num_video_frames_per_chunk": 5}
+MODES |= {f"derived_{name}": (PLAIN, CONTROL_FRAMES, TRANSFER | {name: True}) for name in ("edge", "blur")}
+CONTROL_GUIDANCE = {"edge": 3, "blur": 3, "depth": 3, "seg": 3, "wsm": 1}
+
+
+def direct_call(knobs, reference, options):
+    media = {"multi_modal_data": {"video" if isinstance(reference, list) else "image": reference}} if reference else {}
+    # The engine's own default for transfer is lost before it is read.
+    for control in CONTROL_GUIDANCE.keys() & options.keys():
+        knobs = knobs | {"guidance_scale": CONTROL_GUIDANCE[control]}
+    return knobs | media | {"modality": "video", "extra_params": options}
+
+
 DIRECT_CALLS = {
     "picture": KNOBS | {"modality": "image"},
     "next_picture": KNOBS | {"modality": "image", "seed": 8},
     "clip": VIDEO | {"modality": "video"},
-    "clip_from_picture": VIDEO | {"modality": "video", "reference": True},
+    "clip_from_picture": VIDEO | {"modality": "video", "multi_modal_data": {"image": REFERENCE}},
     "one_frame_clip": VIDEO | {"modality": "video", "num_frames": 1},
+    **{name: direct_call(*case) for name, case in MODES.items()},
+    **{name: direct_call(PLAIN, None, TRANSFER | {name: {"control": CONTROL_FRAMES}}) for name in CONTROL_GUIDANCE},
+    "picture_with_lora": KNOBS | {"modality": "image", "lora_scale": 0.7},
 }

@@ -1,6 +1,5 @@
 """Two servers and one bare engine serve this whole tier, because each start takes most of a minute."""
 
-import json
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 
 from app.settings import DEMO_GENERATOR
+from tests.real import tiny_lora
 from tests.real.cases import DIRECT_CALLS, SLOW_VIDEO
 from tests.support.gateway import ROOT, Gateway, eventually, is_gone
 
@@ -27,7 +27,9 @@ def run_module(name, *arguments):
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """`cosmos-gateway serve --demo`, as on a machine with no C++ compiler."""
-    with Gateway(tmp_path_factory.mktemp("demo"), "--demo", env={"CXX": "missing"}, patience=PATIENCE) as gateway:
+    folder = tmp_path_factory.mktemp("demo")
+    tiny_lora.build(folder / "tiny-lora")
+    with Gateway(folder, "--demo", "--lora", "style=tiny-lora", env={"CXX": "missing"}, patience=PATIENCE) as gateway:
         yield gateway.ready()
 
 
@@ -35,8 +37,9 @@ def demo(tmp_path_factory):
 def direct(demo, tmp_path_factory):
     """What stock AsyncOmni renders from the demo's checkpoint, by case name."""
     folder = tmp_path_factory.mktemp("direct")
-    run_module("tests.real.direct_omni", demo.data_dir / "models" / DEMO_GENERATOR, folder, json.dumps(DIRECT_CALLS))
-    return {name: np.load(folder / f"{name}.npy") for name in DIRECT_CALLS}
+    checkpoint = demo.data_dir / "models" / DEMO_GENERATOR
+    run_module("tests.real.direct_omni", checkpoint, folder, demo.data_dir.parent / "tiny-lora")
+    return {name: np.load(folder / f"{name}.npz") for name in DIRECT_CALLS}
 
 
 @dataclass
@@ -69,7 +72,9 @@ def successor(demo):
     else:
         survivors = []
     config = Path(__file__).with_name("successor.toml")
-    with Gateway(folder, "--config", config, env={"PYTHONPATH": str(ROOT)}, patience=PATIENCE) as gateway:
+    # Offline, since the hub would deny access to the guardrails' weights, which their stand-in does not need.
+    env = {"PYTHONPATH": f"{ROOT}:{config.with_name('stand_ins')}", "HF_HUB_OFFLINE": "1"}
+    with Gateway(folder, "--config", config, env=env, patience=PATIENCE) as gateway:
         yield Succession(gateway.ready(), finished, finished_mp4, interrupted, queued, survivors)
 
 

@@ -17,7 +17,7 @@ def test_finished_running_and_queued_jobs_outlive_the_kill(successor):
 
 
 def test_settings_and_engine_arguments_reach_their_own_engine(tiny):
-    assert [model.max_model_len for model in tiny.sdk.models.list()] == [4096, 4096, 4096, None]
+    assert [model.max_model_len for model in tiny.sdk.models.list()] == [4096, 4096, 4096, None, None]
     many = {"max_tokens": 1, "logprobs": True, "top_logprobs": 8}
     assert "7" in error_of(tiny.chat(model="tiny-reason2", **many), 400)["message"]
     assert tiny.answer(model="reason1", **many)["model"] == "reason1"
@@ -29,8 +29,8 @@ def test_an_engine_that_ran_out_of_memory_started_with_smaller_unset_knobs(tiny)
 
 
 def test_two_workers_render_at_once(tiny):
-    eventually(lambda: tiny.http.get("/v1/health/ready").json()["engines"][-1]["workers"] == 2, tiny.patience)
-    jobs = [tiny.submit(**SLOW_VIDEO) for _ in range(2)]
+    eventually(lambda: tiny.http.get("/v1/health/ready").json()["engines"][3]["workers"] == 2, tiny.patience)
+    jobs = [tiny.submit(**SLOW_VIDEO | {"num_frames": 65}) for _ in range(2)]
     eventually(lambda: [tiny.job(job)["status"] for job in jobs] == ["in_progress"] * 2)
     for job in jobs:
         tiny.sdk.videos.delete(job["id"])

@@ -169,7 +169,10 @@ def test_a_call_that_the_model_chooses_to_make_is_parsed_by_default(tiny, model)
 @BOTH
 def test_a_schema_that_cannot_be_used_is_a_400_under_the_name_that_was_sent(tiny, model):
     broken = {"type": "json_schema", "json_schema": {"name": "broken", "schema": {"type": "poem"}}}
-    error_of(tiny.chat(model=model, response_format=broken, reasoning=True), 400, "response_format")
+    error = error_of(
+        tiny.chat(model=model, response_format=broken, reasoning=True, max_tokens=50), 400, "response_format"
+    )
+    assert "rule_" not in error["message"]
 
 
 @BOTH

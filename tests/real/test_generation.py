@@ -2,17 +2,16 @@
 
 import base64
 import io
-import time
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from app.settings import DEMO_GENERATOR
+from engines.checkpoints import StoredCheckpoint
 from engines.generator.profile import STANDARD, read_profile
-from tests.real.cases import KNOBS, REFERENCE, SLOW_VIDEO, VIDEO
-from tests.support.gateway import eventually
-from tests.support.media import assert_plays_everywhere, decoded, disc, frame_rate, saved
+from tests.real.cases import KNOBS, REFERENCE, VIDEO
+from tests.support.media import assert_plays_everywhere, decoded, disc, frame_rate, luma_psnr, saved
 from tests.support.requests import REFERENCE_FORM, multipart
 
 CHANGES = [
@@ -53,12 +52,6 @@ def clip(demo, prompt, reference=None, **knobs):
     return demo.content({"id": video.id})
 
 
-def luma_psnr(mp4, rendered):
-    """On brightness alone, since 4:2:0 discards most of the colour in noise by design."""
-    difference = (decoded(mp4) - rendered[0] * 255) @ [0.2126, 0.7152, 0.0722]
-    return 10 * np.log10(255**2 / np.mean(difference**2))
-
-
 def test_the_sdk_renders_polls_and_downloads_with_the_demo_s_defaults(demo):
     video = demo.sdk.videos.create_and_poll(prompt="a robot", model="cosmos3")
     mp4 = demo.sdk.videos.download_content(video.id).read()
@@ -72,19 +65,25 @@ def test_the_sdk_renders_polls_and_downloads_with_the_demo_s_defaults(demo):
 
 
 def test_a_checkpoint_that_diffusers_saved_is_recognised_as_cosmos3(demo):
-    assert read_profile(str(demo.data_dir / "models" / DEMO_GENERATOR)) == STANDARD
+    assert read_profile(StoredCheckpoint(str(demo.data_dir / "models" / DEMO_GENERATOR))) == STANDARD
 
 
 def test_pictures_equal_a_direct_call(demo, direct):
     first, second = pictures(demo, n=2, **KNOBS)
-    assert np.array_equal(first, direct["picture"])
-    assert np.array_equal(second, direct["next_picture"])
+    assert np.array_equal(first, direct["picture"]["pixels"])
+    assert np.array_equal(second, direct["next_picture"]["pixels"])
 
 
 def test_clips_equal_a_direct_call_within_codec_loss(demo, direct):
     from_text, from_picture = clip(demo, **VIDEO), clip(demo, reference=REFERENCE, **VIDEO)
-    matched = luma_psnr(from_text, direct["clip"]), luma_psnr(from_picture, direct["clip_from_picture"])
-    crossed = luma_psnr(from_text, direct["clip_from_picture"]), luma_psnr(from_picture, direct["clip"])
+    matched = (
+        luma_psnr(from_text, direct["clip"]["pixels"]),
+        luma_psnr(from_picture, direct["clip_from_picture"]["pixels"]),
+    )
+    crossed = (
+        luma_psnr(from_text, direct["clip_from_picture"]["pixels"]),
+        luma_psnr(from_picture, direct["clip"]["pixels"]),
+    )
     assert min(matched) > 30 > max(crossed)
 
 
@@ -92,7 +91,7 @@ def test_one_frame_on_the_video_route_is_an_mp4_of_the_engine_s_video_mode(demo,
     mp4 = clip(demo, **VIDEO | {"num_frames": 1})
     assert_plays_everywhere(mp4)
     assert len(decoded(mp4)) == 1
-    assert luma_psnr(mp4, direct["one_frame_clip"]) > 30
+    assert luma_psnr(mp4, direct["one_frame_clip"]["pixels"]) > 30
 
 
 def test_changing_any_one_field_changes_the_picture(demo):
@@ -133,11 +132,18 @@ def test_the_edges_of_what_is_accepted_render_what_the_job_describes(demo, field
     assert decoded(demo.content(job)).shape == (job["num_frames"], job["height"], job["width"], 3)
 
 
-def test_deleting_a_running_job_frees_the_engine(demo):
-    # Left to run, this takes many minutes.
-    endless = demo.reaches(demo.submit(**SLOW_VIDEO | {"size": "1024x1024", "num_frames": 49}), "in_progress")
-    following = demo.submit()
-    time.sleep(2)  # Into the denoising loop, which the stock engine cannot leave.
-    demo.sdk.videos.delete(endless["id"])
-    eventually(lambda: demo.job(following)["status"] == "completed", 60)
-    assert f"Stopped {endless['id']}" in demo.log
+def test_a_lora_equals_a_direct_call_and_does_not_stay_on(demo, direct):
+    (adapted,), (plain,) = pictures(demo, lora={"name": "style", "scale": 0.7}, **KNOBS), pictures(demo, **KNOBS)
+    assert np.array_equal(adapted, direct["picture_with_lora"]["pixels"])
+    assert np.array_equal(plain, direct["picture"]["pixels"])
+    assert not np.array_equal(adapted, plain)
+
+
+def test_a_prompt_that_the_model_cuts_earns_a_warning(demo):
+    fields = {"size": "32x32", "num_frames": 1, "max_sequence_length": 50}
+    assert demo.finished(demo.submit("a" * 31, **fields))["warnings"] == []
+    job = demo.finished(demo.submit("a" * 32, negative_prompt="b" * 100, **fields))
+    assert job["warnings"] == [
+        "prompt was truncated from 51 tokens to max_sequence_length (50).",
+        "negative_prompt was truncated from 119 tokens to max_sequence_length (50).",
+    ]

@@ -4,9 +4,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from storage import database
-from storage.files import files
-from storage.jobs import JobStore, Output, jobs, new_job_id
+from storage.jobs import JobStore
+from storage.priorities import OVERTAKES
 from storage.queue import Producer
+from storage.records import NewJob, Output, Progress, new_job_id
+from storage.tables import schema
+
+DONE = Progress("completed", 1, {}, [], {})
 
 
 @pytest.fixture
@@ -19,15 +23,36 @@ def engine(tmp_path):
     engine.dispose()
 
 
-def submit(store):
-    return store.submit(new_job_id("video"), "video", "model", {"prompt": "a"}, []).id
+def submit(store, kind="video", **others):
+    return store.submit(NewJob(id=new_job_id(kind), kind=kind, model="model", request={"prompt": "a"}, **others)).id
 
 
-@pytest.mark.parametrize("table", [jobs, files])
-def test_the_migrations_build_the_table_that_the_code_uses(engine, table):
+def test_the_migrations_build_the_tables_that_the_code_uses(engine):
     with engine.connect() as connection:
-        ours_only = {"include_name": lambda name, kind, _: kind != "table" or name == table.name}
-        assert compare_metadata(MigrationContext.configure(connection, opts=ours_only), table.metadata) == []
+        ours_only = {"include_name": lambda name, kind, _: kind != "table" or name in schema.tables}
+        assert compare_metadata(MigrationContext.configure(connection, opts=ours_only), schema) == []
+
+
+def test_images_go_first_but_only_so_many_before_each_video(engine):
+    store = JobStore(engine)
+    videos = [submit(store) for _ in range(2)]
+    images = [submit(store, "image") for _ in range(2 * OVERTAKES + 1)]
+    store.delete(images[0])  # One that has run still counts.
+    assert [job.id for job in store.queue_of("model")] == [
+        *images[1:OVERTAKES],
+        videos[0],
+        *images[OVERTAKES:-1],
+        videos[1],
+        images[-1],
+    ]
+
+
+def test_only_a_finished_job_expires(engine):
+    store = JobStore(engine)
+    ids = [submit(store, "image", expires_at=expiry) for expiry in (1, 1, None, 2**40)]
+    for job_id in ids[1:]:
+        store.complete(job_id, DONE, [])
+    assert [job.id for job in store.expired()] == [ids[1]]
 
 
 def test_a_job_that_cannot_be_queued_is_not_recorded(engine, monkeypatch):
@@ -50,8 +75,8 @@ def test_an_orderly_stop_does_not_count_as_an_attempt(engine):
 def test_a_finished_job_never_changes(engine):
     store = JobStore(engine)
     job_id = submit(store)
-    done = store.complete(job_id, [Output("key", "video/mp4", 1)])
-    assert [store.start(job_id), store.release(job_id), store.fail(job_id, "late", "late")] == [None] * 3
+    done = store.complete(job_id, DONE, [Output("key", "video/mp4", 1)])
+    assert [store.start(job_id), store.release(job_id), store.fail(job_id, DONE, "late", "late")] == [None] * 3
     assert store.get(job_id) == done
 
 

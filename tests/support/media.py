@@ -59,6 +59,22 @@ def decoded(mp4):
         return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
 
 
+def luma_psnr(mp4, rendered):
+    """On brightness alone, since 4:2:0 discards most of the colour in noise by design."""
+    difference = (decoded(mp4) - rendered[0] * 255) @ [0.2126, 0.7152, 0.0722]
+    return 10 * np.log10(255**2 / np.mean(difference**2))
+
+
+def sound_of(mp4):
+    """Shaped (channel, time), or None. It must be stereo AAC at 48 kHz."""
+    with av.open(io.BytesIO(mp4)) as container:
+        for stream in container.streams.audio:
+            assert (stream.codec_context.name, stream.sample_rate, stream.channels) == ("aac", 48000, 2)
+            assert stream.start_time == container.streams.video[0].start_time == 0
+            length = round(stream.duration * stream.time_base * 48000)
+            return np.hstack([frame.to_ndarray() for frame in container.decode(stream)])[:, :length]
+
+
 def frame_rate(mp4):
     with av.open(io.BytesIO(mp4)) as container:
         return float(container.streams.video[0].average_rate)

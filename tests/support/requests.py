@@ -23,11 +23,12 @@ def multipart(fields):
 
 
 @contextmanager
-def abandoned_post(gateway, path, body):
+def abandoned_post(gateway, path, body, key=None):
     """Sends a request, never reads the reply, and hangs up on leaving the block."""
     address = urlsplit(gateway.url)
     content = json.dumps(body)
     with socket.create_connection((address.hostname, address.port)) as connection:
-        head = f"POST {path} HTTP/1.1\r\nHost: {address.netloc}\r\nContent-Length: {len(content)}\r\n\r\n"
+        head = f"POST {path} HTTP/1.1\r\nHost: {address.netloc}\r\nContent-Length: {len(content)}\r\n"
+        head += f"Idempotency-Key: {key}\r\n\r\n" if key else "\r\n"
         connection.sendall((head + content).encode())
         yield

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def web_server(answer):
-    """Serves `answer(path) -> (status, headers, body)` on loopback. Yields the server, with `url` and `seen`."""
+    """Serves `answer(path) -> (status, headers, body)` on loopback. Yields the server, with what it has `seen`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -20,11 +20,15 @@ def web_server(answer):
 
         do_HEAD = do_GET
 
+        def do_POST(self):
+            self.server.posted.append((self.rfile.read(int(self.headers["Content-Length"])), dict(self.headers)))
+            self.do_GET()
+
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url, server.seen = f"http://127.0.0.1:{server.server_port}", []
+        server.url, server.seen, server.posted = f"http://127.0.0.1:{server.server_port}", [], []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

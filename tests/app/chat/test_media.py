@@ -68,6 +68,12 @@ def test_a_part_s_options_win_over_the_request_s(gateway):
         ({"type": "video_url", "video_url": JPEG_FRAMES}, {"fps": 1}, [0, 1, 2]),
         (
             part("video", JPEG_FRAMES),
+            {"media_io_kwargs": {"video": {"fps": 1000, "frames_indices": [0, 5, 9]}}},
+            [0, 0.005, 0.009],
+        ),
+        (part("video", JPEG_FRAMES), {"media_io_kwargs": {"video": {"fps": 10, "total_num_frames": 21}}}, [0, 1, 2]),
+        (
+            part("video", JPEG_FRAMES),
             {"media_io_kwargs": {"video": {"fps": 10, "frames_indices": [5, 6, 30]}}},
             [0.5, 0.6, 3],
         ),
@@ -76,6 +82,14 @@ def test_a_part_s_options_win_over_the_request_s(gateway):
 def test_a_list_of_frames_is_a_clip(gateway, video, fields, times):
     reply = gateway.answer([video], **fields)
     assert (reply["media"][0]["type"], reply["seen"][0]["timestamps"], reply["warnings"]) == ("video", times, [])
+
+
+def test_the_rate_of_a_list_s_source_is_not_asked_of_other_clips(gateway):
+    listing = {"video": {"fps": 30, "frames_indices": [0, 1, 2]}}
+    assert (
+        gateway.answer([part("video", JPEG_FRAMES), part("video", CLIP)], media_io_kwargs=listing)["media"][1]["frames"]
+        == 32
+    )
 
 
 def test_frames_of_unknown_spacing_earn_a_warning(gateway):

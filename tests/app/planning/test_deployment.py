@@ -8,6 +8,7 @@ from app.config.loading import load_settings
 from app.settings import SettingsError
 from app.startup import prepare
 from app.supervision.fleet import Adapters
+from engines.checkpoints import revision_of
 from engines.errors import StartFailed
 from engines.generator.profile import EDGE, STANDARD
 from engines.hardware import Gpu, Hardware
@@ -98,6 +99,19 @@ def test_one_checkpoint_can_serve_both_roles(plan, tmp_path):
     both = reasoner_folder(tmp_path / "g", "cosmos3_omni")
     catalog = plan(reasoner=both).catalog
     assert catalog.names == [both] == [catalog.resolve(both, "reasoner")] == [catalog.resolve(both, "generator")]
+
+
+def test_a_lora_must_be_an_adapter_and_guardrails_are_never_off_silently(plan, caplog):
+    with pytest.raises(StartFailed, match=r"LoRA style has no adapter_config\.json"):
+        plan(loras=["style=r"])
+    plan(demo=True, guardrails=None)
+    assert "are off" in caplog.text
+
+
+def test_a_revision_is_the_hub_s_commit_or_changes_with_a_folder_s_files(tmp_path):
+    assert revision_of(generator_folder(tmp_path / "snapshots/abc123")) == "abc123"
+    first = revision_of(generator_folder(tmp_path / "mine"))
+    assert first == revision_of(str(tmp_path / "mine")) != revision_of(generator_folder(tmp_path / "mine", {"a": 1}))
 
 
 def test_an_alias_must_point_to_a_served_model(plan):

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from app.cli.main import cli
 from app.config.loading import load_settings
 from app.deployment import plan_deployment
-from app.jobs.resolve import Resolver
+from app.generation.resolve import Materials, resolve_video
 from app.planning import preview
 from app.planning.models import stored_checkpoint
 from app.schemas.generation import VideoBody
@@ -134,7 +134,9 @@ def test_engines_on_one_card_never_take_more_than_is_free():
 
 def test_a_render_that_the_plan_has_no_room_for_is_refused_unless_the_operator_says_otherwise():
     def resolve(seconds, **flags):
-        return Resolver(plan("80GiB", **flags).generators[0]).video(VideoBody(prompt="a", seconds=seconds), None)
+        return resolve_video(
+            VideoBody(prompt="a", seconds=seconds), Materials({}), plan("80GiB", **flags).generators[0]
+        ).request
 
     assert resolve(8).num_frames == 193
     with pytest.raises(InvalidInput, match=r"room for \d+ frames"):
@@ -191,3 +193,22 @@ def test_a_mistake_names_the_cause(command, flags, cause):
     result = command(flags)
     assert result.exit_code != 0
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize("flags", [{"max_model_len": 131072}, {"gpu_memory_utilization": 0.3}])
+def test_a_cramped_reasoner_does_not_cost_the_other_card_its_generator(flags):
+    assert plan("2x24GiB", **flags).generators[0].name == "nvidia/Cosmos3-Edge"
+
+
+def test_the_second_try_still_holds_the_weights():
+    (reasoner,) = plan("24GiB", reasoner=REASON1).reasoners
+    assert 16 / 24 < reasoner.fallback(OutOfMemory("full"))[0].arguments["gpu_memory_utilization"] <= 0.7
+
+
+def test_the_context_fits_a_cache_of_the_operator_s_size():
+    (reasoner,) = plan("24GiB", reasoner_args={"kv-cache-memory-bytes": "1G"}).reasoners
+    assert 0.9 * GIB < reasoner.spec.arguments["max_model_len"] * reasoner.model.ask.footprint.kv_per_token < GIB
+
+
+def test_a_reasoner_on_two_cards_gets_no_expandable_segments():
+    assert not plan("2x24GiB", reasoner=LARGE, reasoner_args={"tensor-parallel-size": 2}).is_tight

@@ -94,6 +94,11 @@ def test_vision_flags_go_on_top_of_the_vision_config(served):
     assert plan.spec.vision_tokens == 1000
 
 
+def test_numbers_in_the_vision_config_are_read_as_people_mean_them(served):
+    (plan,) = served("--vision-config vision.yaml", vision="video_start: 010\nvideo_end: 1:30\ntotal_pixels: 2e6")
+    assert plan.model.sampling == Sampling(start=10, end=90, total_pixels=2_000_000)
+
+
 def test_vllm_s_own_sampling_flags_take_effect(served):
     (plan,) = served("""--media-io-kwargs '{"video": {"num_frames": -1}}' --mm-processor-kwargs '{"fps": 2}'""")
     assert plan.model.sampling == Sampling(fps=2)

@@ -13,6 +13,8 @@ from storage.jobs import JobStore
 from tests.doubles.launch import gateway_with_doubles, renders
 from tests.support.gateway import error_of, eventually, is_gone
 from tests.support.media import data_url, decoded, saved
+from tests.support.requests import abandoned_post
+from tests.support.web import web_server
 
 
 def test_the_server_answers_and_queues_while_engines_load(tmp_path):
@@ -108,3 +110,31 @@ def test_a_data_folder_or_port_in_use_is_refused(tmp_path):
         assert same_port.process.wait(30) == 1
     assert "Another cosmos-gateway is using" in same_folder.log
     assert "Pass another --host or --port" in same_port.log
+
+
+def test_webhooks_keys_and_the_truth_about_guardrails_outlive_a_kill(tmp_path):
+    statuses = [500]
+    flags = ["--reasoner", "none", "--allowed-media-host", "127.0.0.1"]
+    keyed = {"json": {"prompt": "keyed"}, "headers": {"Idempotency-Key": "one"}}
+    # Offline, the guardrails' access check asks no hub.
+    env = {"COSMOS_GATEWAY_WEBHOOK_SECRET": "plain text", "HF_HUB_OFFLINE": "1"}
+    with web_server(lambda _: (statuses[-1], {}, b"")) as receiver:
+        with gateway_with_doubles(tmp_path, *flags, "--guardrails", "on", "--lora", "a=adapter", env=env) as first:
+            hooked = first.finished(first.submit(callback_url=receiver.url))
+            guarded = first.reaches(first.submit("wait for restart"), "in_progress")
+            adapted = first.submit(lora="a")
+            with abandoned_post(first, "/v1/images/generations", keyed["json"], "one"):
+                (picture,) = eventually(lambda: records_of(first).unfinished("image"))
+            eventually(lambda: first.job(hooked)["callback"]["error"] == "HTTP 500")
+            end(first, signal.SIGKILL)
+        statuses.append(200)
+        (tmp_path / "restart").touch()
+        with gateway_with_doubles(tmp_path, *flags, env=env) as second:
+            eventually(lambda: second.job(hooked)["callback"]["status"] == "delivered")
+            assert second.http.post("/v1/images/generations", **keyed).json()["id"] == picture.id
+            unguarded = second.finished(guarded)
+            assert second.finished(adapted)["error"]["code"] == "lora_not_found"
+            events = {second.sdk.webhooks.unwrap(*posted, secret="plain text").id for posted in receiver.posted}
+    assert (len(events), len(receiver.posted) > 1) == (1, True)
+    assert (guarded["guardrails"], unguarded["guardrails"]) == (True, False)
+    assert unguarded["warnings"] == ["guardrails did not run: they are now off."]

@@ -1,5 +1,6 @@
 import base64
 import io
+import zipfile
 
 import pytest
 from PIL import Image
@@ -73,10 +74,29 @@ def test_openai_s_hints_are_taken_with_a_warning(gateway):
         {"n": 0},
         {"n": 11},
         {"output_format": "gif"},
-        {"response_format": "file"},
+        {"response_format": "base64"},
         {"num_frames": 9},
-        {"stream": True},
+        {"stream": True, "response_format": "url"},
     ],
 )
 def test_a_mistake_names_the_field(gateway, fields):
     error_of(generate(gateway, **fields), 400, next(iter(fields)))
+
+
+def test_openai_s_model_names_and_its_stream_work(gateway):
+    events = list(gateway.sdk.images.generate(prompt="a", model="gpt-image-1", n=2, stream=True, partial_images=1))
+    assert [(event.type, bool(event.b64_json)) for event in events] == [("image_generation.completed", True)] * 2
+    assert events[0].warnings == [
+        "acme/generator stands in for OpenAI's model.",
+        "partial_images has no effect on this model.",
+    ]
+
+
+def test_vllm_omni_s_file_format_gives_a_picture_or_an_archive(gateway):
+    one, two = (
+        gateway.http.post("/v1/images/generations", json={"prompt": "a", "response_format": "file", "n": n}).content
+        for n in (1, 2)
+    )
+    assert Image.open(io.BytesIO(one)).size == (32, 32)
+    assert zipfile.ZipFile(io.BytesIO(two)).namelist() == ["image_0.png", "image_1.png"]
+    assert "text alone" in error_of(gateway.http.post("/v1/images/edits", files={"image": one}), 400)["message"]

@@ -5,7 +5,7 @@ from PIL import Image
 
 from tests.doubles.launch import renders
 from tests.support.gateway import error_of, eventually
-from tests.support.media import assert_plays_everywhere, clock_clip, data_url, decoded, frame_rate, saved
+from tests.support.media import assert_plays_everywhere, data_url, decoded, frame_rate, saved
 from tests.support.requests import REFERENCE_FORM, abandoned_post, multipart
 
 RED = saved(Image.new("RGB", (40, 30), (200, 30, 30)))
@@ -217,7 +217,6 @@ def test_a_mistake_is_a_400_that_names_the_field_and_the_remedy(gateway, fields,
         (multipart([("prompt", "a"), ("extra_params", "{}"), ("extra_params[a]", "1")]), "extra_params"),
         ([("prompt", ("prompt.txt", b"a"))], "prompt"),
         ([("prompt", (None, "a")), ("input_reference", ("a.png", b""))], "input_reference"),
-        ([("prompt", (None, "a")), ("input_reference", ("a.png", clock_clip()))], "input_reference"),
         ([("prompt", (None, "a")), *[("input_reference", ("a.png", RED))] * 2], "input_reference"),
     ],
 )
@@ -225,6 +224,8 @@ def test_a_mistake_in_a_form_names_the_field(gateway, files, param):
     error_of(gateway.http.post("/v1/videos", files=files), 400, param)
 
 
-@pytest.mark.parametrize("query", ["limit=0", "limit=x", "order=up", "after=nonsense", "status=completed"])
+@pytest.mark.parametrize(
+    "query", ["limit=0", "limit=x", "order=up", "after=nonsense", "status=done", "colour=red", "metadata=x"]
+)
 def test_a_mistake_in_the_list_query_names_the_field(gateway, query):
     error_of(gateway.http.get(f"/v1/videos?{query}"), 400, query.partition("=")[0])

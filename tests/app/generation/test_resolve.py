@@ -3,30 +3,18 @@ from dataclasses import replace
 
 import pytest
 
-from app.deployment import plan_deployment
-from app.jobs.resolve import Resolver
-from app.schemas.generation import ImageBody, VideoBody
-from app.settings import DEMO_GENERATOR, Settings
+from app.generation.resolve import resolve_image
+from app.schemas.generation import ImageBody
 from engines.errors import InvalidInput
 from engines.generator.profile import STANDARD
-from engines.validation import validate
-
-
-def resolver(profile=STANDARD):
-    (plan,) = plan_deployment(Settings(reasoner="none", generator=DEMO_GENERATOR, guardrails="off"), ()).generators
-    return Resolver(replace(plan, profile=profile))
-
-
-def video(reference=None, profile=STANDARD, **fields):
-    used = resolver(profile)
-    return used.video(validate(VideoBody, {"prompt": "a"} | fields), reference), " ".join(used.warnings)
+from tests.support.resolving import generator, picture, video
 
 
 def test_what_is_not_given_is_the_model_s_default():
     clip, warnings = video()
-    picture = resolver().image(ImageBody(prompt="a"))
+    still = resolve_image(ImageBody(prompt="a"), generator()).request
     assert (clip.num_frames, clip.fps, warnings) == (189, 24, "")
-    assert [(r.size, r.num_inference_steps, r.guidance_scale, r.flow_shift) for r in (clip, picture)] == [
+    assert [(r.size, r.num_inference_steps, r.guidance_scale, r.flow_shift) for r in (clip, still)] == [
         ("1280x720", 35, 6, 10),
         ("1024x1024", 50, 7, 3),
     ]
@@ -48,18 +36,59 @@ def test_the_length_lands_on_the_model_s_grid(fields, frames, warning):
     assert (request.num_frames, warnings.partition(":")[0]) == (frames, warning)
 
 
-@pytest.mark.parametrize("size", ["640x480", " 640 X 480 ", "640*480", "640\N{MULTIPLICATION SIGN}480", "650x490"])
+@pytest.mark.parametrize(
+    "size",
+    [
+        "640x480",
+        " 640 X 480 ",
+        "640*480",
+        "640\N{MULTIPLICATION SIGN}480",
+        "650x490",
+        "640,480",
+        "640 by 480px",
+        [640, 480],
+    ],
+)
 def test_sizes_are_taken_as_typed(size):
     assert video(size=size)[0].size == "640x480"
 
 
+def test_numbers_booleans_and_named_sizes_are_taken_as_typed():
+    request, _ = video(
+        size="720P", fps="30000/1001", seconds="4s", seed="1e3", num_inference_steps=" 20.0", sound_gen=" Yes"
+    )
+    assert (request.size, round(request.fps, 2), request.num_frames) == ("1280x720", 29.97, 121)
+    assert (request.seed, request.num_inference_steps, request.extra_params) == (1000, 20, {"generate_sound": True})
+    assert video(resolution="480p", aspect_ratio="9:16")[0].size == "480x832"
+    assert video(video_params='{"width": 64, "height": 32, "fps": "12 fps"}')[0].size == "64x32"
+
+
+@pytest.mark.parametrize(
+    ("mode", "asked", "runs", "warns"),
+    [
+        ("on", None, True, False),
+        ("on", False, False, False),
+        ("required", None, True, False),
+        ("off", True, False, True),
+    ],
+)
+def test_the_guardrails_follow_the_server_and_the_request(mode, asked, runs, warns):
+    request, warnings = video(settings={"guardrails": mode}, guardrails=asked)
+    assert (request.guardrails, "do not run" in warnings) == (runs, warns)
+
+
+def test_required_guardrails_cannot_be_waived():
+    with pytest.raises(InvalidInput, match="requires them"):
+        video(settings={"guardrails": "required"}, extra_params={"guardrails": False})
+
+
 def test_a_reference_sets_the_shape_unless_a_size_is_given():
-    request, warnings = video(reference=(1080, 1920))
+    request, warnings = video(picture((1080, 1920)))
     assert (request.size, warnings) == ("720x1280", "")
-    request, warnings = video(reference=(1080, 1920), size="640x480")
+    request, warnings = video(picture((1080, 1920)), size="640x480")
     assert request.size == "640x480"
     assert "cropped" in warnings
-    assert video(reference=(20000, 1))[0].size == "4096x16"
+    assert video(picture((20000, 1)))[0].size == "4096x16"
 
 
 def test_zero_is_a_value():
@@ -82,6 +111,12 @@ def test_a_system_prompt_turns_itself_on():
         ({"extra_params": {"guidance_interval": [0, 9]}, "guidance_scale": 1}, "guidance_interval"),
         ({"extra_params": {"negative_metadata_mode": "same"}}, "negative_metadata_mode"),
         ({"guidance_scale": 0.5}, "guidance_scale"),
+        ({"true_cfg_scale": 4, "enable_frame_interpolation": False}, "true_cfg_scale"),
+        ({"extra_params": {"view_point": "ego_view"}}, "view_point"),
+        ({"sound_duration": 2}, "sound_duration"),
+        ({"generate_sound": True, "sound_duration": 20}, "sound_duration became 7.875"),
+        ({"condition_video_keep": "last"}, "condition_video_keep"),
+        ({"size": "64x64", "image_size": 480}, "resolution"),
         ({"extra_params": {"guardrails": True}}, "guardrails"),
         ({"extra_params": {"system_prompt": "x", "use_system_prompt": False}}, "system_prompt"),
         ({"prompt": "{}", "extra_params": {"use_duration_template": True}}, "use_duration_template"),
@@ -93,7 +128,7 @@ def test_an_option_that_will_have_no_effect_earns_a_warning(fields, named):
 
 def test_a_distilled_model_reports_the_schedule_that_it_really_uses():
     distilled = replace(STANDARD, distilled_steps=4)
-    request, warnings = video((1280, 720), distilled, num_inference_steps=35, flow_shift=5)
+    request, warnings = video(picture((1280, 720)), profile=distilled, num_inference_steps=35, flow_shift=5)
     assert (request.num_inference_steps, request.guidance_scale) == (4, 1)
     assert warnings.count("no effect") == 2
     with pytest.raises(InvalidInput, match="input_reference"):

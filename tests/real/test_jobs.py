@@ -1,0 +1,79 @@
+"""Progress, stopping and the engine's own options: in the worker's process, and on two ranks beside it."""
+
+import json
+
+import numpy as np
+
+from tests.real.cases import CONTROL_FRAMES, PLAIN, SLOW_VIDEO, TRANSFER
+from tests.support.gateway import error_of
+from tests.support.media import clip_of, data_url, decoded
+
+LONG = SLOW_VIDEO | {"num_frames": 65}
+
+
+def followed(gateway, job):
+    with gateway.http.stream("GET", f"/v1/videos/{job['id']}/events") as response:
+        yield from (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {"))
+
+
+def check_progress_and_stopping(gateway, **fields):
+    decodes = gateway.log.count("Decoding video")
+    endless, following = gateway.submit(**LONG | fields), gateway.submit(size="32x32", num_frames=1, **fields)
+    seen = []
+    for job in followed(gateway, endless):
+        seen.append(job)
+        if len({job["progress"] for job in seen}) == 3:
+            break
+    assert [job["progress"] for job in seen] == sorted(job["progress"] for job in seen)
+    assert (job["stage"], job["queue_position"], job["revision"][:6]) == ("denoising", None, "local-")
+    waiting = gateway.job(following)
+    assert (waiting["queue_position"], min(waiting["eta_seconds"], job["eta_seconds"]) > 0) == (1, True)
+
+    gateway.sdk.videos.delete(endless["id"])
+    assert gateway.finished(following)["status"] == "completed"
+    # Had its loop run to the end, the engine would have decoded the deleted job too.
+    assert gateway.log.count("Decoding video") == decodes + 1
+    assert f"Stopped {endless['id']}" in gateway.log
+
+
+def test_progress_moves_and_deleting_frees_the_engine(demo):
+    check_progress_and_stopping(demo)
+
+
+def test_progress_moves_and_deleting_frees_the_engine_on_two_ranks(tiny):
+    check_progress_and_stopping(tiny, model="two-ranks")
+
+
+def test_progress_counts_every_chunk_of_a_transfer(demo):
+    control = {"control_type": "depth", "control_reference": data_url(clip_of(CONTROL_FRAMES))}
+    seen = list(followed(demo, demo.submit(**PLAIN | TRANSFER | control | {"num_inference_steps": 60})))
+    progress = [job["progress"] for job in seen]
+    assert progress == sorted(progress)
+    assert [value for value in progress if 0 < value < 50]
+    assert [value for value in progress if 50 < value < 99]
+    assert (seen[-1]["status"], progress[-1]) == ("completed", 100)
+
+
+def test_tiling_and_step_caching_still_take_effect_under_our_pipeline(tiny):
+    def differs(**fields):
+        stock, tuned = (
+            decoded(tiny.content(tiny.submit(model=model, seed=1, num_frames=1, guardrails=False, **fields)))
+            for model in ("cosmos3", "two-ranks")
+        )
+        return np.abs(stock.astype(int) - tuned).mean() > 0.01
+
+    # A small frame is one tile, and the cache skips none of the first steps.
+    assert not differs(size="128x128", num_inference_steps=2)
+    assert differs(size="512x512", num_inference_steps=2)
+    assert differs(size="128x128", num_inference_steps=40)
+
+
+def test_the_guardrails_run_unless_a_request_waives_them(tiny):
+    fields = {"model": "two-ranks", "size": "64x64", "num_frames": 5, "num_inference_steps": 1}
+    guarded, waived = tiny.submit(**fields), tiny.submit("forbidden", guardrails=False, **fields)
+    assert [decoded(tiny.content(job))[:, :8, :8].max() < 20 for job in (guarded, waived)] == [True, False]
+    assert [tiny.job(job)["guardrails"] for job in (guarded, waived)] == [True, False]
+
+    blocked = tiny.http.post("/v1/videos/sync", json=fields | {"prompt": "forbidden"})
+    assert error_of(blocked, 400, "prompt")["code"] == "content_policy_violation"
+    assert tiny.log.count(f"Rendering {blocked.headers['x-video-id']}") == 1
