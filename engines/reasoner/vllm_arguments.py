@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+import torch
 from jinja2 import TemplateSyntaxError
 from transformers.utils.chat_template_utils import _compile_jinja_template
 from vllm import AsyncEngineArgs
@@ -81,6 +82,9 @@ def for_engine(spec: ReasonerSpec) -> Namespace:
         ours["interleave_mm_strings"] = True
     if not spec.on_gpu:
         ours |= {"enforce_eager": True, "distributed_executor_backend": "uni"}
+        if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            # Emulated bfloat16 is several times slower.
+            ours["dtype"] = "float32"
     if _chooses_a_backend(spec.arguments):
         del ours["structured_outputs_config"]
     namespace = parse(make_arg_parser(FlexibleArgumentParser()), merged(ours, spec.arguments))
