@@ -85,7 +85,7 @@ def _path(finding: ErrorDetails, data: Any) -> list[str | int]:
     """The finding's location, less the names that pydantic gives to a union's alternatives."""
     path: list[str | int] = []
     for position, step in enumerate(finding["loc"], start=1):
-        if isinstance(data, str):
+        if isinstance(data, str | bytes):
             with suppress(ValueError, RecursionError):
                 data = json.loads(data)  # A form carries an object as text.
         if (isinstance(data, dict) and step in data) or (isinstance(data, list) and step in range(len(data))):

@@ -12,8 +12,6 @@ from engines.memory.reasoner import gib
 
 def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
     _require_room(request, generator)
-    if request.lora:
-        choose_lora(LoraChoice(name=request.lora.name), generator)
     asked = request.extra_params.get("guardrails")
     guarded = generator.spec.runs_guardrails(asked)
     if asked is False and guarded:
@@ -24,11 +22,14 @@ def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[s
 
 
 def as_precedent(stored: dict[str, Any], generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
-    """An earlier job's request, less a waiver of the guardrails that the server no longer grants."""
+    """An earlier job's request, less a waiver of the guardrails or an adapter that the generator does not offer."""
     options = dict(stored["extra_params"])
     if generator.spec.guardrails == "required" and options.pop("guardrails", None) is False:
         warnings.append("guardrails run, unlike on the source: this server requires them.")
-    return GenerationRequest.model_validate(stored | {"extra_params": options})
+    if (lora := stored.get("lora")) and lora["name"] not in generator.spec.loras:
+        warnings.append(f"The source's LoRA {lora['name']} is not used: {generator.name} does not have it.")
+        lora = None
+    return GenerationRequest.model_validate(stored | {"extra_params": options, "lora": lora})
 
 
 def choose_lora(choice: LoraChoice, generator: GeneratorPlan) -> Lora:

@@ -42,6 +42,8 @@ def extension(draft: VideoDraft, source: Reference, is_ours: bool) -> Layout:
     if source.footage.seconds * fps > MAX_SOURCE_FRAMES:
         raise InvalidInput("video", f"it is over {MAX_SOURCE_FRAMES:,} frames at {fps:g} fps. Send only its end.")
     positions, overlap = played_at(source.footage, fps), _condition_frames(draft)
+    if positions != list(range(source.frame_count)):
+        draft.warnings.append(f"video's {source.frame_count} frames became {len(positions)}, at a steady {fps:g} fps.")
     if not draft.profile.takes_clips or len(positions) < overlap:
         cause = "video is too short for more" if draft.profile.takes_clips else "this model takes no clips"
         draft.warnings.append(f"It continues from the last frame alone: {cause}.")

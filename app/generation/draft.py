@@ -87,7 +87,7 @@ class Draft(Generic[Body]):
 
     def size(self, default: Size) -> Size:
         if given := self.given_size():
-            self.drop(["resolution"], "beside a size")
+            self.drop(["resolution", "aspect_ratio"], "beside a size")
         elif {"resolution", "aspect_ratio"} & self.options.keys():
             return self.bucket(default)
         width, height = given or default

@@ -51,6 +51,7 @@ def read_render(fields: Fields) -> ChatRender:
     if {"video", "image"} <= set(chat.modalities):
         raise InvalidInput("modalities", "a reply has a video or pictures, and not both. Ask for one.")
     kind: type[VideoBody] | type[ImageBody] = VideoBody if "video" in chat.modalities else ImageBody
+    fields["n"] = agreed("n", fields.get("n"), fields.pop("num_outputs_per_prompt", None))
     if kind is VideoBody:
         validate(_OneTake, {"n": fields.pop("n", None)})
     text_only = (ChatBody.model_fields.keys() - kind.model_fields.keys()) | {"response_format"}

@@ -91,17 +91,25 @@ class Gatherer:
 
 
 def cut_files(resolved: Resolved, folder: Path) -> dict[str, Source]:
-    """The job's input files, by name. Blocks."""
+    """The job's input files, by name. Adds to its warnings, and blocks."""
     layout, files = resolved.layout, {}
     if layout.picture:
         files[PICTURE] = _picture(layout.picture)
     for name, cut in layout.clips.items():
         files[clip_file(name)] = path = folder / name
-        with blaming(cut.reference.param):
-            write_reel(cropped(cut.reference.footage, cut.positions, cut.size), cut.size, path)
+        _write_clip(cut, path, resolved.warnings)
     if layout.extension:
         files[SOURCE] = (layout.picture or next(iter(layout.clips.values()))).reference.source
     return files
+
+
+def _write_clip(cut: Cut, path: Path, warnings: list[str]) -> None:
+    param = cut.reference.param
+    with blaming(param):
+        frames = cropped(
+            cut.reference.footage, cut.positions, cut.size, lambda text: warnings.append(f"{param}: {text}")
+        )
+        write_reel(frames, cut.size, path)
 
 
 def _picture(cut: Cut) -> Source:

@@ -61,11 +61,11 @@ def resolve_video(body: VideoBody, materials: Materials, generator: GeneratorPla
             draft.options.setdefault("generate_sound", True)
         plan = continuation.edit if materials.purpose == "edit" else continuation.extension
         layout = plan(draft, reference, materials.earlier is not None)
-        if materials.has_sound and not draft.options.get("generate_sound"):
-            draft.warnings.append("video has sound, and the new frames have none.")
     else:
         layout = continuation.from_reference(draft, reference)
     continuation.settle_sound(draft, layout)
+    if materials.has_sound and not draft.options.get("generate_sound"):
+        draft.warnings.append("video has sound, and the new frames have none.")
     return _finish(draft, layout, generator, "video")
 
 

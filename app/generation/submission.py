@@ -5,7 +5,8 @@ import hashlib
 import json
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,8 +20,9 @@ from app.generation.admission import admit, as_precedent
 from app.generation.gathering import Gatherer, cut_files
 from app.generation.options import prompt_warnings
 from app.generation.resolve import Purpose, resolve_image, resolve_video
+from app.http.content import content_missing
 from app.jobs.inputs import files_of
-from app.jobs.service import JobService, no_such_job, output_of
+from app.jobs.service import JobService, output_of
 from app.jobs.webhooks import Webhooks
 from app.media import MediaReader
 from app.schemas.generation import DerivedBody, ImageBody, RemixBody, Tracking, VideoBody
@@ -77,7 +79,7 @@ class Submitter:
             output_of(source)
         is_served = source is not None and source.model in self._generators
         generator, warnings = self._generator(body.model or (source.model if source and is_served else None))
-        async with self._reader.fetching() as fetch:
+        async with self._minding_deletion(source), self._reader.fetching() as fetch:
             materials = await Gatherer(body, envelope.uploads, self._reader, fetch).gather(purpose)
             earlier = as_precedent(source.request, generator, warnings) if source else None
             resolved = await asyncio.to_thread(resolve_video, body, replace(materials, earlier=earlier), generator)
@@ -97,10 +99,20 @@ class Submitter:
         request = as_precedent(source.request | changes, generator, warnings)
         warnings += await asyncio.to_thread(list, prompt_warnings(request))
         files = {name: self._blobs.path(f"{source.id}/{name}") for name in files_of(request)}
-        try:
+        async with self._minding_deletion(source):
             return await submit(generator, admit(request, generator, warnings), warnings, files, source_id=source.id)
-        except FileNotFoundError as error:
-            raise no_such_job("video", source_id) from error
+
+    @asynccontextmanager
+    async def _minding_deletion(self, source: Job | None) -> AsyncIterator[None]:
+        """What a request names may be deleted while it is read."""
+        try:
+            yield
+        except (FileNotFoundError, InvalidInput) as error:
+            if source:
+                await self._jobs.get("video", source.id)
+            if isinstance(error, InvalidInput):
+                raise
+            raise content_missing() from error
 
     async def _image(self, body: ImageBody, submit: Submit) -> Job:
         generator, warnings = self._generator(body.model)

@@ -30,7 +30,8 @@ def with_controls(draft: VideoDraft, reference: Reference | None, controls: Mapp
         del clips[REFERENCE]
     lead = reference or next(iter(controls.values()))
 
-    given = draft.given_size()
+    if given := draft.given_size():
+        draft.drop(["aspect_ratio"], "beside a size")
     size = draft.bucket(given or same_shape(lead.footage.size, profile.video.size))
     if given not in (None, size):
         draft.warnings.append(

@@ -162,7 +162,7 @@ async def _read_form(form: FormData, uploads: Collection[str]) -> tuple[Fields, 
 
 def place_field(fields: Fields, name: str, text: str) -> None:
     """The OpenAI SDK writes nested values as `a[b]`, and the items of a list as `a[b][]`."""
-    value = text if text or name in TEXT_FIELDS else None
+    value = text if text or name in TEXT_FIELDS or name.startswith("metadata[") else None
     is_item = name.endswith("[]")
     *parents, last = re.split(r"\]?\[", name.removesuffix("[]").removesuffix("]"))
     for parent in parents:

@@ -17,6 +17,7 @@ from app.racing import unless
 logger = logging.getLogger(__name__)
 
 Event = dict[str, Any]
+HEARTBEAT: Event = {}
 
 
 async def disconnected(receive: Receive) -> NoReturn:
@@ -47,7 +48,7 @@ async def _framed(first: Event, rest: AsyncGenerator[Event], heartbeat_seconds: 
     try:
         async with aclosing(_beating(rest, heartbeat_seconds) if heartbeat_seconds else rest) as events:
             async for event in events:
-                yield ": heartbeat\n\n" if event is None else _frame(event)
+                yield _frame(event)
     except Exception as error:
         if not isinstance(error, ApiError):
             logger.exception("A stream ended on an error")
@@ -55,13 +56,13 @@ async def _framed(first: Event, rest: AsyncGenerator[Event], heartbeat_seconds: 
     yield "data: [DONE]\n\n"
 
 
-async def _beating(events: AsyncGenerator[Event], seconds: float) -> AsyncGenerator[Event | None]:
-    """None stands for each stretch of silence, which a proxy would take for a dead connection."""
+async def _beating(events: AsyncGenerator[Event], seconds: float) -> AsyncGenerator[Event]:
+    """A heartbeat stands for each stretch of silence, which a proxy would take for a dead connection."""
     while True:
         coming = asyncio.ensure_future(anext(events, None))
         try:
             while not (await asyncio.wait([coming], timeout=seconds))[0]:
-                yield None
+                yield HEARTBEAT
         finally:
             coming.cancel()
             await asyncio.wait([coming])
@@ -71,4 +72,6 @@ async def _beating(events: AsyncGenerator[Event], seconds: float) -> AsyncGenera
 
 
 def _frame(event: Event) -> str:
+    if event is HEARTBEAT:
+        return ": heartbeat\n\n"
     return f"data: {json.dumps(event, separators=(',', ':'))}\n\n"

@@ -1,5 +1,6 @@
 """Makes a job's MP4 from what was rendered. Every call blocks."""
 
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from engines.media.reels import cropped, played_at
 from engines.media.sound import SILENCE, read_sound
 
 
-def write_video(request: GenerationRequest, rendered: RenderedVideo, source: Path, destination: Path) -> Shape:
+def write_video(
+    request: GenerationRequest, rendered: RenderedVideo, source: Path, destination: Path, warn: Callable[[str], None]
+) -> Shape:
     """`source` is read only for an extension."""
     count, height, width, _ = rendered.frames.shape
     fps, extension = request.fps, request.extension
@@ -23,7 +26,7 @@ def write_video(request: GenerationRequest, rendered: RenderedVideo, source: Pat
         return Shape(width, height, count)
 
     clip, seam = open_clip(source), extension.source_frames / fps
-    earlier = cropped(clip, played_at(clip, fps), (width, height))
+    earlier = cropped(clip, played_at(clip, fps), (width, height), lambda text: warn(f"video: {text}"))
     earlier_sound, sound = read_sound(source, seam), None
     if earlier_sound or rendered.sound:
         added_sound = (rendered.sound or SILENCE).between(extension.overlap / fps, count / fps)

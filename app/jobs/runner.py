@@ -117,7 +117,7 @@ class JobRunner:
             tracker.result["action"] = rendered.action.tolist()
         key, source = f"{job_id}/{index}.mp4", self._blobs.path(f"{job_id}/{SOURCE}")
         with tempfile.NamedTemporaryFile(dir=self._scratch) as file:
-            shape = await asyncio.to_thread(write_video, request, rendered, source, Path(file.name))
+            shape = await asyncio.to_thread(write_video, request, rendered, source, Path(file.name), tracker.warn)
             if shape != request.shape:
                 tracker.warn("the model made {}x{} x {} frames, which is not what was planned.".format(*shape))
                 tracker.result["shape"] = shape

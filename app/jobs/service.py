@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, NoReturn
 
 from starlette.requests import ClientDisconnect
@@ -97,6 +98,15 @@ class JobService:
         try:
             return await unless(disconnected, self.completed(job))
         except ClientDisconnect:
+            await self.abandon(job)
+            raise
+
+    @asynccontextmanager
+    async def awaited_by_a_stream(self, job: Job) -> AsyncIterator[None]:
+        """A stream is cancelled or closed when its client leaves."""
+        try:
+            yield
+        except (asyncio.CancelledError, GeneratorExit):
             await self.abandon(job)
             raise
 

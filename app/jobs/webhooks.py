@@ -101,5 +101,5 @@ class Webhooks:
                 self._outbound.request("POST", httpx.URL(job.callback_url or ""), headers, body.encode()) as response,
             ):
                 return None if response.is_success else f"HTTP {response.status_code}"
-        except (Refused, *FAILURES) as error:
+        except Exception as error:
             return str(error) or type(error).__name__

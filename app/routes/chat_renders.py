@@ -45,13 +45,9 @@ async def _submit(services: Services, render: ChatRender, envelope: Envelope) ->
 
 
 async def _chunks(request: Request, services: Services, job: Job) -> AsyncGenerator[Json]:
-    try:
+    async with services.jobs.awaited_by_a_stream(job):
         yield _reply(job, "chat.completion.chunk", {"delta": {"role": "assistant"}}, None)
         job = await services.jobs.completed(job)
-    except BaseException as error:
-        if not isinstance(error, Exception):  # The stream was cancelled or closed, since its client has left.
-            await services.jobs.abandon(job)
-        raise
     delta = {"content": await _content(request, services, job)}
     yield _reply(job, "chat.completion.chunk", {"delta": delta}, "stop") | {"usage": NO_TOKENS}
 

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 
 from app.http.content import content_response
 from app.http.openapi import request_body
-from app.http.streaming import EventStream, disconnected
+from app.http.streaming import HEARTBEAT, EventStream, disconnected
 from app.jobs.service import headers_of, output_of
 from app.routes.rendering import in_base64, read_order, take_pictures
 from app.schemas.generation import ImageBody
@@ -28,12 +28,14 @@ async def create_images(request: Request, services: ServicesDep) -> Response:
     body, envelope = await read_order(request, services, ImageBody)
     if body.stream and body.response_format != "b64_json":
         raise InvalidInput("stream", "a stream holds its pictures as b64_json. Leave response_format out.")
-    job = await services.jobs.wait(await services.submitter.image(body, envelope), disconnected(request.receive))
-    if body.response_format == "file":
+    job = await services.submitter.image(body, envelope)
+    if not body.stream:
+        job = await services.jobs.wait(job, disconnected(request.receive))
+    if body.stream:
+        events = _completions(request, services, job)
+        response: Response = EventStream(await anext(events), events, services.settings.heartbeat_seconds)
+    elif body.response_format == "file":
         response = await asyncio.to_thread(_as_file, job, await take_pictures(services, job))
-    elif body.stream:
-        events = _completions(await _pictures(request, services, job, are_linked=False))
-        response = EventStream(await anext(events), events)
     else:
         pictures = await _pictures(request, services, job, are_linked=body.response_format == "url")
         response = JSONResponse(pictures.model_dump(exclude_none=True))
@@ -82,7 +84,11 @@ async def _pictures(request: Request, services: Services, job: Job, *, are_linke
     )
 
 
-async def _completions(pictures: Pictures) -> AsyncGenerator[dict[str, Any]]:
+async def _completions(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
+    async with services.jobs.awaited_by_a_stream(job):
+        yield HEARTBEAT
+        job = await services.jobs.completed(job)
+    pictures = await _pictures(request, services, job, are_linked=False)
     shared = pictures.model_dump(exclude={"data", "created"}, exclude_none=True) | {"created_at": pictures.created}
     for picture in pictures.data:
         yield {"type": "image_generation.completed"} | shared | picture.model_dump(exclude_none=True)

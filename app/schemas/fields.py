@@ -32,7 +32,7 @@ def parse_json_text(value: Any) -> Any:
         parsed = json.loads(value)
         json.dumps(parsed, ensure_ascii=False).encode()  # Fails on half a surrogate pair.
     except (ValueError, RecursionError) as error:
-        raise ValueError(f'is not valid JSON ({error}). Write it like {{"key": "value"}}.') from error
+        raise ValueError(f"is not valid JSON ({error}). Write it with double quotes and no trailing commas.") from error
     return parsed
 
 

@@ -20,6 +20,8 @@ class MediaUrl(FrameOptions):
     @model_validator(mode="before")
     @classmethod
     def _names_its_media_once(cls, data: Any) -> Any:
+        if isinstance(data, dict) and {"id", "mime_type"} <= data.keys():
+            return {"file_id": data["id"]}  # A rendered video, sent back as it came.
         if isinstance(data, dict) and (data.get("url") is None) == (data.get("file_id") is None):
             raise ValueError("give either 'url' or 'file_id'.")
         return data

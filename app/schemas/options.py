@@ -30,8 +30,8 @@ def _structured_prompt(value: Any) -> Any:
 
 def _system_prompt_kind(value: Any) -> Any:
     """vLLM-Omni's image route names kinds of prompt here."""
-    named = {"none": False} | dict.fromkeys(("custom", "dynamic", "en_vanilla", "en_unified"), True)
-    return named.get(value.lower(), value) if isinstance(value, str) else value
+    text = value.lower() if isinstance(value, str) else ""
+    return False if text == "none" else text in ("custom", "dynamic") or text.startswith("en_") or value
 
 
 def _resolution(value: Any) -> str:

@@ -7,20 +7,32 @@ Checking for cancellation is a collective call, so it stands only where every ra
 """
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from vllm_omni.diffusion.cancellation import check_request_cancellation
+from vllm_omni.diffusion.models.cosmos3 import guardrails
 from vllm_omni.diffusion.models.cosmos3 import pipeline_cosmos3 as stock
 
 from engines.generator.events import EVENT_FILE, Event, send
 
 get_cosmos3_ir_op_priority_func = stock.get_cosmos3_ir_op_priority_func
 get_cosmos3_post_process_func = stock.get_cosmos3_post_process_func
-get_cosmos3_pre_process_func = stock.get_cosmos3_pre_process_func
 
 # The pipeline closes each prompt with these, after it has cut it.
 CLOSING_TOKENS = 2
+
+
+def get_cosmos3_pre_process_func(od_config: Any) -> Callable[[Any], Any]:
+    pre_process = stock.get_cosmos3_pre_process_func(od_config)
+
+    def also_guarding_the_system_prompt(request: Any) -> Any:
+        text = (request.sampling_params.extra_args or {}).get("system_prompt")
+        if text and guardrails.is_guardrails_enabled(od_config, request.sampling_params):
+            guardrails.check_text_safety(text)
+        return pre_process(request)
+
+    return also_guarding_the_system_prompt
 
 
 class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):

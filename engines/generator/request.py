@@ -106,10 +106,15 @@ class GenerationRequest(_Stored):
             "generate_sound": False,
         }
         if self.extra_params.get("generate_sound"):
-            defaults["sound_duration"] = round(self.num_frames / self.fps, 3)
+            defaults["sound_duration"] = round(self.num_frames / self.fps, 6)
         if self.mode == "video_to_video":
             defaults |= {"condition_frame_indexes_vision": USUAL_CONDITION, "condition_video_keep": "first"}
-        return defaults | self.extra_params
+        options = defaults | self.extra_params
+        if self.extension:
+            options["condition_video_keep"] = "last"
+            if "sound_duration" in options:
+                options["sound_duration"] = round(options["sound_duration"] - self.extension.overlap / self.fps, 3)
+        return options
 
     @property
     def shape(self) -> Shape:

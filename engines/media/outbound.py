@@ -55,7 +55,7 @@ class Outbound:
                 yield response
 
     async def addresses(self, url: httpx.URL) -> list[str]:
-        if url.scheme not in ("http", "https") or not url.host:
+        if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
             raise Refused(None)
         found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
         addresses = [str(entry[4][0]) for entry in found]

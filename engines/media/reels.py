@@ -1,7 +1,7 @@
 """Runs of frames, cut to a render's size and kept without loss until the render. Every call blocks."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import av
@@ -13,18 +13,25 @@ from engines.media.footage import Footage, Size
 
 Frame = NDArray[np.uint8]
 PIXELS_AT_ONCE = 2**26
+# A clip that was trimmed without being encoded again may lack this many frames near its end.
+TRIMMED_FRAMES = 8
 
 
 def frame_rate(footage: Footage) -> float:
-    """The mean rate, or the usual one that rounded times stand for."""
-    mean = len(footage.times) / footage.seconds
-    usual = min(round(mean), round(mean * 1.001) / 1.001, key=lambda rate: abs(rate - mean))
-    return round(usual if math.isclose(usual, mean, rel_tol=0.002) else mean, 5)
+    """The rate at which most frames come, or else the mean. Times are rounded, so it snaps to a usual one."""
+    gaps = np.diff(footage.times)
+    steady = gaps[np.isclose(gaps, np.median(gaps), rtol=0.1, atol=ROUNDING_SECONDS)] if len(gaps) else gaps
+    rate = 1 / float(steady.mean()) if len(steady) > 0.8 * len(gaps) else len(footage.times) / footage.seconds
+    usual = min(round(rate), round(rate * 1.001) / 1.001, key=lambda candidate: abs(candidate - rate))
+    return round(usual if math.isclose(usual, rate, rel_tol=0.002) else rate, 5)
 
 
 def played_at(footage: Footage, fps: float) -> list[int]:
     """The position of the frame that is on screen at each tick."""
-    ticks = np.arange(max(1, round(footage.seconds * fps))) / fps
+    count = max(1, round(footage.seconds * fps))
+    if math.isclose(fps, frame_rate(footage), rel_tol=0.002) and abs(count - len(footage.times)) <= TRIMMED_FRAMES:
+        return list(range(len(footage.times)))
+    ticks = np.arange(count) / fps
     return [int(after) - 1 for after in np.searchsorted(footage.times, ticks + 2 * ROUNDING_SECONDS, side="right")]
 
 
@@ -33,14 +40,19 @@ def covering_size(shape: Size, size: Size) -> Size:
     return max(size[0], round(shape[0] * scale)), max(size[1], round(shape[1] * scale))
 
 
-def cropped(footage: Footage, positions: Sequence[int], size: Size) -> Iterator[Frame]:
+def cropped(footage: Footage, positions: Sequence[int], size: Size, warn: Callable[[str], None]) -> Iterator[Frame]:
     """Scaled to cover the size, and cut around the centre."""
     scaled = covering_size(footage.size, size)
     left, top = (scaled[0] - size[0]) // 2, (scaled[1] - size[1]) // 2
     batch = max(1, PIXELS_AT_ONCE // math.prod(scaled))
+    lost = 0
     for first in range(0, len(positions), batch):
-        frames = footage.read(positions[first : first + batch], scaled).frames
-        yield from frames[:, top : top + size[1], left : left + size[0]]
+        wanted = positions[first : first + batch]
+        clip = footage.read(wanted, scaled)
+        lost += int((footage.times[list(wanted)] != clip.timestamps).sum())
+        yield from clip.frames[:, top : top + size[1], left : left + size[0]]
+    if lost:
+        warn(f"{lost} of its frames are damaged, and repeat the one before.")
 
 
 def write_reel(frames: Iterable[Frame], size: Size, path: Path) -> None:

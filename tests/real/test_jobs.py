@@ -77,3 +77,5 @@ def test_the_guardrails_run_unless_a_request_waives_them(tiny):
     blocked = tiny.http.post("/v1/videos/sync", json=fields | {"prompt": "forbidden"})
     assert error_of(blocked, 400, "prompt")["code"] == "content_policy_violation"
     assert tiny.log.count(f"Rendering {blocked.headers['x-video-id']}") == 1
+    smuggled = tiny.finished(tiny.submit(system_prompt="forbidden", **fields))
+    assert smuggled["error"]["code"] == "content_policy_violation"

@@ -28,6 +28,14 @@ def test_the_last_user_message_is_rendered_with_knobs_from_either_place(gateway)
     ]
 
 
+def test_a_reply_can_be_sent_back_to_go_on_from_it_or_to_ask_about_it(gateway):
+    reply = gateway.answer("A cup.", modalities=["video"], num_outputs_per_prompt=1)["choices"][0]["message"]
+    messages = [reply, {"role": "user", "content": [*reply["content"], text("Then?")]}]
+    gateway.answer(messages=messages, modalities=["video"])
+    assert renders(gateway)[-1]["clips"] == ["reference"]
+    assert [item["type"] for item in gateway.answer(messages=messages)["media"]] == ["video"] * 2
+
+
 def test_pictures_come_as_image_parts_and_leave_nothing_behind(gateway):
     response = gateway.chat("A cup.", modalities=["text", "image"], n=2, size="48x32")
     urls = [item["image_url"]["url"] for item in response.json()["choices"][0]["message"]["content"]]

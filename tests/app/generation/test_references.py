@@ -1,13 +1,15 @@
 """References, controls, actions and adapters on their way to the generator, and videos made from videos."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import openai
 import pytest
 
 from tests.doubles.launch import renders
-from tests.support.clips import numbered_clip, numbers_in
+from tests.support.clips import numbered_clip, numbers_in, packet_spans
 from tests.support.gateway import error_of
 from tests.support.media import data_url, decoded, disc, ffmpeg, saved, sound_of
 
@@ -137,6 +139,40 @@ def test_an_extension_joins_an_upload_without_the_overlap_and_keeps_its_sound_in
     )
 
 
+def test_a_trimmed_clip_keeps_its_rate_and_every_frame(gateway, tmp_path):
+    (tmp_path / "whole.mp4").write_bytes(numbered_clip(fps=30))
+    trimmed = ffmpeg("-i", tmp_path / "whole.mp4", "-t", "0.83", "-c", "copy")
+    job, render = rendered(
+        gateway, "/v1/videos/extensions", data=SAME_SIZE | {"num_frames": 4}, files={"video": trimmed}
+    )
+    numbers = numbers_in(decoded(trimmed))
+    assert numbers != list(range(len(numbers)))
+    assert (job["fps"], job["warnings"], render["numbers"]["reference"]) == (30, [], numbers[-5:])
+    assert numbers_in(decoded(gateway.content(job)))[:-4] == numbers
+
+
+def test_frames_that_are_resampled_or_damaged_earn_a_warning(gateway):
+    source = bytearray(numbered_clip())
+    for span in packet_spans(numbered_clip())[20:30]:
+        source[span] = bytes(span.stop - span.start)
+    fields = SAME_SIZE | {"num_frames": 4, "fps": 5, "generate_sound": True}
+    job, _ = rendered(gateway, "/v1/videos/extensions", data=fields, files={"video": bytes(source)})
+    assert "80 frames became 40" in job["warnings"][0]
+    assert "are damaged" in job["warnings"][1]
+    assert (job["sound_duration"], job["condition_video_keep"]) == (0.8, "last")
+
+
+def test_a_source_that_is_deleted_meanwhile_is_a_404_and_no_500(gateway):
+    sources = [gateway.submit() for _ in range(5)]
+    with ThreadPoolExecutor() as pool:
+        for turn, source in enumerate(map(gateway.finished, sources)):
+            body = {"prompt": "a", "video": source["id"], "seconds": 0.1}
+            extending = pool.submit(gateway.http.post, "/v1/videos/extensions", json=body)
+            time.sleep(0.005 * turn)
+            gateway.sdk.videos.delete(source["id"])
+            assert extending.result().status_code in (200, 404), extending.result().text
+
+
 @pytest.mark.parametrize(
     ("route", "sent", "status", "param"),
     [
@@ -147,6 +183,8 @@ def test_an_extension_joins_an_upload_without_the_overlap_and_keeps_its_sound_in
         ("", {"data": {"extra_params[seg]": "/elsewhere/a.mp4"}}, 400, "extra_params.seg"),
         ("", {"files": {"action": b"1,2\n3,4"}}, 400, "action"),
         ("", {"data": {"lora": '{"name": "style", "path": "other"}'}}, 400, "lora"),
+        ("", {"files": {"action": b"[[1, 2], [3, null]]"}}, 400, "action[1][1]"),
+        ("", {"data": {"callback_url": "http://localhost:99999/"}}, 400, "callback_url"),
         ("", {"data": {"lora": "other"}}, 400, "lora"),
         ("/edits", {}, 400, "video"),
         ("/edits", {"files": {"video": saved(disc("red"))}}, 400, "video"),

@@ -117,6 +117,7 @@ def test_a_system_prompt_turns_itself_on():
         ({"generate_sound": True, "sound_duration": 20}, "sound_duration became 7.875"),
         ({"condition_video_keep": "last"}, "condition_video_keep"),
         ({"size": "64x64", "image_size": 480}, "resolution"),
+        ({"size": "64x64", "aspect_ratio": "9:16"}, "aspect_ratio"),
         ({"extra_params": {"guardrails": True}}, "guardrails"),
         ({"extra_params": {"system_prompt": "x", "use_system_prompt": False}}, "system_prompt"),
         ({"prompt": "{}", "extra_params": {"use_duration_template": True}}, "use_duration_template"),

@@ -69,14 +69,18 @@ def test_the_forecast_spreads_the_queue_over_the_workers_at_the_nearest_pace():
 
 def test_the_list_filters_by_status_and_metadata(gateway):
     label = 'größe "a.b"'
-    good = gateway.sdk.videos.create(prompt="a", extra_body={"metadata": {"run": 7, "ok": True}}).id
+    good = gateway.sdk.videos.create(prompt="a", extra_body={"metadata": {"run": 7, "ok": True, "empty": ""}}).id
     bad = gateway.finished(gateway.submit("too big", metadata={"run": "7", label: "x"}))["id"]
 
     def listed(**query):
         return [video.id for video in gateway.sdk.videos.list(limit=1, extra_query=query)]
 
     assert listed(metadata={"run": "7"}) == [bad, good]
-    assert listed(metadata={"run": "7", "ok": "true"}) == listed(metadata={"run": "7"}, status="completed") == [good]
+    assert (
+        listed(metadata={"run": "7", "ok": "true", "empty": ""})
+        == listed(metadata={"run": "7"}, status="completed")
+        == [good]
+    )
     assert listed(metadata={label: "x"}) == [bad]
 
 
@@ -101,6 +105,7 @@ def test_a_key_gives_one_job_however_it_is_sent_and_another_body_is_not_retried(
     [
         ("/v1/videos/sync", lambda prompt: {"prompt": prompt}),
         ("/v1/images/generations", lambda prompt: {"prompt": prompt}),
+        ("/v1/images/generations", lambda prompt: {"prompt": prompt, "stream": True}),
         ("/v1/chat/completions", lambda prompt: chat_body(prompt, modalities=["video"])),
         ("/v1/chat/completions", lambda prompt: chat_body(prompt, modalities=["image"], stream=True)),
     ],
