@@ -1,21 +1,34 @@
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
+from app.access.gate import Gate
 from app.errors import ErrorBody, install_error_handlers
-from app.routes import chat, files, health, images, models, videos
+from app.http.tracing import Tracing
+from app.routes import chat, files, health, images, metrics, models, videos
 from app.services import Services
 
+SHOWN_HEADERS = ["X-Video-Id", "X-Seed", "X-Warnings", "X-Request-Id", "Retry-After", "Content-Range", "X-Should-Retry"]
 
-def create_app(services: Services) -> FastAPI:
-    app = FastAPI(
+
+def create_app(services: Services) -> ASGIApp:
+    """The layers wrap FastAPI whole, so that its own error replies pass through them too."""
+    settings = services.settings
+    api = FastAPI(
         title="cosmos-gateway",
         version=version("cosmos-gateway"),
         responses={"4XX": {"model": ErrorBody}, "5XX": {"model": ErrorBody}},
         redoc_url=None,
+        redirect_slashes=not settings.prefix,
+        root_path=settings.prefix,
     )
-    app.state.services = services
-    install_error_handlers(app)
-    for routes in (chat, videos, images, files, models, health):
-        app.include_router(routes.router)
-    return app
+    api.state.services = services
+    install_error_handlers(api)
+    for routes in (chat, videos, images, files, models, health, metrics):
+        api.include_router(routes.router)
+    app: ASGIApp = Gate(api, settings, services.keyring, services.links)
+    if origins := settings.allowed_origins:
+        app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=SHOWN_HEADERS)
+    return Tracing(app, services.metrics, settings.prefix)

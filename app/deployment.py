@@ -1,13 +1,15 @@
 """Works out what to load and where, and refuses what cannot work before any weights are fetched."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from app.catalog import Catalog, ServedModel
 from app.planning.choice import Choice, Chooser, Lineup
 from app.planning.models import GeneratorModel, ReasonerModel, stored_checkpoint
+from app.planning.remote import open_reasoner
 from app.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry, Settings
 from engines.arguments import as_flags, merged
 from engines.checkpoints import Checkpoint
@@ -22,6 +24,7 @@ from engines.memory.reasoner import ReasonerFit
 from engines.reasoner.interface import ReasonerSpec
 from storage.data_dir import DataDir
 
+Model = TypeVar("Model", ReasonerModel, GeneratorModel)
 # Clients may send these to any server whose model was left to the default.
 USUAL_DEFAULTS = {"reasoner": "nvidia/Cosmos-Reason2-2B", "generator": "nvidia/Cosmos3-Nano"}
 
@@ -31,6 +34,7 @@ class ReasonerPlan:
     model: ReasonerModel
     fit: ReasonerFit
     cards: Sequence[Gpu]
+    api_key: str | None = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
@@ -69,6 +73,8 @@ class ReasonerPlan:
             on_gpu=bool(self.cards),
             arguments=arguments,
             vision_tokens=fit.vision_tokens,
+            urls=tuple(self.model.entry.urls),
+            api_key=self.api_key,
             # With one card there is nothing to choose, and vLLM cannot look a MIG slice up by its id.
             devices=tuple(self.cards[device].uuid for device in fit.devices) if len(self.cards) > 1 else (),
         )
@@ -119,12 +125,12 @@ def plan_deployment(
 ) -> Deployment:
     """With no cards, every model must be named."""
     named_reasoners, named_generators = settings.named_reasoners(), settings.named_generators()
-    reasoners = None if named_reasoners is None else [ReasonerModel(e, open_checkpoint(e)) for e in named_reasoners]
+    reasoners = None if named_reasoners is None else [open_reasoner(e, open_checkpoint) for e in named_reasoners]
     generators = None if named_generators is None else [GeneratorModel(e, open_checkpoint(e)) for e in named_generators]
     if cards:
-        choice = Chooser(settings, reasoners, generators).choose(cards)
+        choice = Chooser(settings, _local(reasoners), _local(generators)).choose(cards)
     else:
-        choice = _on_the_cpu(reasoners or [], generators or [])
+        choice = _on_the_cpu(_local(reasoners) or [], _local(generators) or [])
     # The published shapes chose the default models. Their own configs say how they are served.
     if reasoners is None:
         reasoners = [ReasonerModel(model.entry, open_checkpoint(model.entry)) for model in choice.lineup.reasoners]
@@ -136,17 +142,29 @@ def plan_deployment(
     defaulted = {
         role for role, named in (("reasoner", named_reasoners), ("generator", named_generators)) if named is None
     }
+    reasoner_fits, generator_fits = iter(choice.memory.reasoners), iter(choice.memory.generators)
     return Deployment(
         settings,
         cards,
         Catalog(served, _aliases(settings, served, defaulted)),
-        [ReasonerPlan(model, fit, cards) for model, fit in zip(reasoners, choice.memory.reasoners, strict=True)],
         [
-            _plan_generator(*pair, settings, bool(cards))
-            for pair in zip(generators, choice.memory.generators, strict=True)
+            ReasonerPlan(model, ReasonerFit(), (), settings.reasoner_api_key)
+            if model.entry.is_remote
+            else ReasonerPlan(model, next(reasoner_fits), cards)
+            for model in reasoners
+        ],
+        [
+            _plan_generator(
+                model, GeneratorFit([]) if model.entry.is_remote else next(generator_fits), settings, bool(cards)
+            )
+            for model in generators
         ],
         choice.notices,
     )
+
+
+def _local(models: list[Model] | None) -> list[Model] | None:
+    return None if models is None else [model for model in models if not model.entry.is_remote]
 
 
 def _aliases(settings: Settings, served: list[ServedModel], defaulted: set[str]) -> dict[str, str]:
@@ -180,7 +198,7 @@ def _plan_generator(model: GeneratorModel, fit: GeneratorFit, settings: Settings
         guardrails=model.entry.guardrails,
         is_demo_checkpoint=model.is_demo,
         arguments=merged(fit.arguments, model.entry.args),
-        loras=model.loras,
+        loras=model.entry.loras if model.entry.is_remote else model.loras,
     )
     limits_renders = settings.memory_check == "on" and model.entry.max_render_pixels is None
     return GeneratorPlan(model, fit, spec, model.profile, fit.room if limits_renders else None)

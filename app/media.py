@@ -13,6 +13,7 @@ from app.settings import Settings
 from engines.errors import InvalidInput
 from engines.media.errors import BadMedia
 from engines.media.fetch import Fetcher
+from engines.media.footage import Footage
 from engines.media.source import Source
 
 Result = TypeVar("Result")
@@ -32,10 +33,12 @@ class MediaReader:
         """`finders` has a function for each prefix of an id."""
         self._fetcher = Fetcher(
             max_bytes=settings.max_request_bytes,
+            seconds=settings.fetch_seconds,
             allowed_hosts=settings.allowed_media_hosts,
             allowed_path=settings.allowed_local_media_path,
         )
         self.scratch = scratch
+        self.settings = settings
         self._finders = finders or {}
         # Its own pool, so that long clips never hold up the database calls of other requests.
         self._decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="decode")
@@ -64,12 +67,14 @@ class MediaReader:
     async def run(self, work: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._decoders, work)
 
-    async def read(self, param: str, source: str | Source, decode: Callable[[Source], Result]) -> Result:
-        """`source` is a URL, a file's id or the media itself, and `param` is the field to blame."""
-        async with self.fetching() as fetch:
-            with blaming(param):
-                media = await fetch(source) if isinstance(source, str) else source
-                return await self.run(lambda: decode(media))
+    async def open(self, opener: Callable[[], Footage]) -> Footage:
+        """Measures it, and holds it against the limits."""
+        footage, settings = await self.run(opener), self.settings
+        if (pixels := footage.size[0] * footage.size[1]) > settings.max_media_pixels:
+            raise BadMedia(f"it has {pixels:,} pixels, over max_media_pixels ({settings.max_media_pixels:,}).")
+        if footage.seconds > settings.max_media_seconds:
+            raise BadMedia(f"it lasts {footage.seconds:g} s, over max_media_seconds ({settings.max_media_seconds:g}).")
+        return footage
 
     def close(self) -> None:
         self._decoders.shutdown(wait=False, cancel_futures=True)

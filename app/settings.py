@@ -1,15 +1,18 @@
 """What an operator can set."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from app.schemas.fields import Count, LowerCase, Numeric, Positive, Size, Steps
+from app.schemas.fields import Count, LowerCase, Numeric, Positive, Seconds, Size, Steps
 from app.schemas.vision import Pixels
 from engines.arguments import merged
 from engines.generator.interface import Guardrails
+from engines.media.limits import MAX_PIXELS
 from engines.memory.knobs import ContextLength
 from engines.validation import StrictModel
 
@@ -34,6 +37,12 @@ class SettingsError(Exception):
 
 def _split_commas(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _split_origins(value: Any) -> Any:
+    """Also takes a JSON list, as vLLM's flag does."""
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return re.findall(r'[^\s,"]+', re.sub(r'\[\s*"|"\s*\]', "", text))
 
 
 def _pairs(value: Any) -> Any:
@@ -72,13 +81,36 @@ def _none_in_any_case(model: str) -> str:
     return "none" if model.lower() == "none" else model
 
 
+def _web_url(url: str) -> str:
+    if not re.fullmatch(r"(?i)https?://[^/?#\s]+(/[^?#\s]*)?", url):
+        raise ValueError("should be a URL such as https://example.com, with no query.")
+    return url.rstrip("/")
+
+
+def _origin(origin: str) -> str:
+    if origin != "*" and urlsplit(_web_url(origin)).path:
+        raise ValueError("should be an origin such as https://example.com:8443, with no path, or *.")
+    return origin.lower().rstrip("/")
+
+
+def _postgresql(url: str) -> str:
+    """The URL is not repeated in the error, since it may hold a password."""
+    if not re.fullmatch(r"postgres(ql)?(\+psycopg2?)?://(.*@)?([^/:@]*|\[.*\])(:\d+)?(/.*)?", url):
+        raise ValueError("should be like postgresql://user:password@host:5432/name.")
+    return url
+
+
 Text = Annotated[str, BeforeValidator(_not_blank), AfterValidator(str.strip)]
 ModelName = Annotated[Text, AfterValidator(_none_in_any_case)]
 Location = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(lambda path: path.expanduser().absolute())]
 Switch = Annotated[Literal["on", "off"], LowerCase, BeforeValidator(_on_or_off)]
 Devices = Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_devices), AfterValidator(_distinct)]
+WebUrl = Annotated[Text, AfterValidator(_web_url)]
+Origin = Annotated[Text, AfterValidator(_origin)]
+Duration = Annotated[Seconds, Field(gt=0)]
+Urls = Annotated[list[WebUrl], BeforeValidator(_split_commas)]
 Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
-Replicas = Annotated[int, Field(ge=1, le=64), Numeric]
+Replicas = Annotated[int, Field(ge=0, le=64), Numeric]
 Bytes = Annotated[int, Field(ge=1), Numeric]
 
 
@@ -102,6 +134,7 @@ class GeneratorOptions(StrictModel):
     default_num_frames: Count | None = None
     default_steps: Steps | None = None
     max_render_pixels: Pixels | None = None
+    max_render_work: Pixels = 200 * DEFAULT_MAX_RENDER_PIXELS
 
 
 class Entry(StrictModel):
@@ -116,11 +149,19 @@ class Entry(StrictModel):
 
 
 class ReasonerEntry(Entry, ReasonerOptions):
-    pass
+    urls: Urls = []
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.urls)
 
 
 class GeneratorEntry(Entry, GeneratorOptions):
     replicas: Replicas | None = None
+
+    @property
+    def is_remote(self) -> bool:
+        return self.replicas == 0
 
 
 AnyEntry = TypeVar("AnyEntry", ReasonerEntry, GeneratorEntry)
@@ -136,6 +177,8 @@ class Settings(ReasonerOptions, GeneratorOptions):
 
     reasoner: ModelName | None = None
     reasoners: list[ReasonerEntry] | None = None
+    reasoner_urls: Urls = []
+    reasoner_api_key: Text | None = Field(None, repr=False)
     reasoner_devices: Devices = ()
     reasoner_args: dict[str, Any] = {}
 
@@ -149,8 +192,35 @@ class Settings(ReasonerOptions, GeneratorOptions):
     allowed_local_media_path: Location | None = None
     max_request_bytes: Bytes = 512 * 2**20
     max_file_bytes: Bytes = 32 * 2**30
+    max_json_depth: Annotated[int, Field(ge=8, le=200), Numeric] = 100
+    max_media_parts: Count = 10_000
+    max_media_pixels: Annotated[Count, Field(le=MAX_PIXELS)] = MAX_PIXELS
+    max_media_seconds: Duration = 7 * 24 * 3600
+    max_queued_jobs: Count = 10_000
+    max_concurrent_chats: Count = 1024
+    fetch_seconds: Duration = 120
+
+    api_keys: Annotated[list[Text], BeforeValidator(_split_commas)] = Field([], repr=False)
+    api_key_file: Location | None = None
+    allow_unauthenticated: bool = False
+    allowed_origins: Annotated[list[Origin], BeforeValidator(_split_origins)] = []
+    public_url: WebUrl | None = None
+    root_path: Annotated[Text, AfterValidator(lambda path: f"/{path.strip('/')}".rstrip("/"))] | None = None
+    url_seconds: Duration = 24 * 3600
+
+    database_url: Annotated[Text, AfterValidator(_postgresql)] | None = Field(None, repr=False)
+    storage_url: Annotated[Text, Field(pattern=r"^s3://[^/]")] | None = None
+    retention: Duration | None = None
+    drain_seconds: Seconds = 20
+    render_timeout_seconds: Duration = 1800
+    worker_timeout_seconds: Duration = 15
     webhook_secret: Text | None = Field(None, repr=False)
     heartbeat_seconds: Positive = 10
+
+    @property
+    def prefix(self) -> str:
+        """The path under which a proxy offers the server."""
+        return urlsplit(self.public_url or "").path if self.root_path is None else self.root_path
 
     def named_reasoners(self) -> list[ReasonerEntry] | None:
         """None leaves the choice to the memory plan."""
@@ -173,7 +243,7 @@ class Settings(ReasonerOptions, GeneratorOptions):
 
 def top_level_name(role: str, name: str) -> str:
     """Of an entry's setting."""
-    return f"{role}_{name}" if name in ("devices", "replicas", "args") else name
+    return f"{role}_{name}" if name in ("devices", "replicas", "args", "urls") else name
 
 
 def _listed(entries: list[AnyEntry] | None, model: str | None, kind: type[AnyEntry]) -> list[AnyEntry] | None:

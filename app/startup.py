@@ -5,20 +5,22 @@ from pathlib import Path
 
 from app.deployment import Deployment, plan_deployment
 from app.planning.checks import check_arguments, check_hardware
+from app.planning.remote import with_remote_model
 from app.planning.report import describe
 from app.settings import Settings
 from app.supervision.fleet import Adapters
 from engines.generator.profile import require_guardrail_access
 from engines.processes import prepare_environment
+from storage.stores import Locations, Stores
 
 logger = logging.getLogger(__name__)
 
 
 def prepare(settings: Settings, adapters: Adapters, scratch: Path) -> Deployment:
-    hardware = adapters.detect_hardware()
+    settings, hardware = with_remote_model(settings), adapters.detect_hardware()
     check_hardware(settings, hardware)
     deployment = plan_deployment(settings, hardware.gpus if hardware.on_gpu else ())
-    if any(plan.spec.guardrails != "off" for plan in deployment.generators):
+    if any(plan.spec.guardrails != "off" and plan.fit.workers for plan in deployment.generators):
         require_guardrail_access()
     prepare_environment(on_gpu=hardware.on_gpu, is_tight=deployment.is_tight, scratch=scratch)
     check_arguments(deployment, adapters.check_arguments)
@@ -30,3 +32,9 @@ def prepare(settings: Settings, adapters: Adapters, scratch: Path) -> Deployment
     for notice in deployment.notices:
         logger.warning(notice)
     return deployment
+
+
+def open_stores(settings: Settings, scratch: Path) -> Stores:
+    stores = Stores(Locations(settings.data_dir, scratch, settings.database_url, settings.storage_url))
+    stores.prepare()
+    return stores

@@ -15,6 +15,10 @@ class StartFailed(Exception):
     """An engine cannot start. The message is for the operator."""
 
 
+class DiedLoading(StartFailed):
+    """It gave no cause, so it may have been killed, and another try may work."""
+
+
 class OutOfMemory(StartFailed):
     def __init__(self, message: str, *, for_cache: bool = False) -> None:
         """`for_cache`: the weights loaded, but the engine's share left too little for the KV cache."""

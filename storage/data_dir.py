@@ -1,16 +1,15 @@
 """The layout of the data folder."""
 
+import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-
-class DataDirUnusable(Exception):
-    pass
+from storage.faults import StorageUnusable
 
 
 @dataclass(frozen=True)
@@ -38,23 +37,31 @@ class DataDir:
         return self.root / "webhook-secret"
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Hold the folder for one server, and clear what the last one left half written."""
-        lock = FileLock(self.root / "gateway.lock", blocking=False)
-        try:
-            self.root.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-            shutil.rmtree(self.scratch, ignore_errors=True)
-            self.scratch.mkdir(exist_ok=True)
-        except Timeout:
-            raise DataDirUnusable(
-                f"Another cosmos-gateway is using {self.root}. Stop it, or pass another --data-dir."
-            ) from None
-        except OSError as error:
-            raise DataDirUnusable(
-                f"Cannot use {self.root} as the data folder: {error.strerror}. Pass another --data-dir."
-            ) from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def claimed(self, *, alone: bool = True) -> Iterator[Path]:
+        """Gives a scratch folder for this process and its workers, and clears those whose process is gone."""
+        own = self.scratch / secrets.token_hex(4)
+        with ExitStack() as held:
+            try:
+                self.scratch.mkdir(parents=True, exist_ok=True)
+                if alone:
+                    held.enter_context(FileLock(self.root / "gateway.lock", blocking=False))
+                with FileLock(self.root / "scratch.lock"):
+                    self._clear_scratch()
+                    own.mkdir()
+                    held.enter_context(FileLock(own / "lock"))
+            except Timeout:
+                message = f"Another cosmos-gateway is using {self.root}. Stop it, or pass another --data-dir."
+                raise StorageUnusable(message) from None
+            except OSError as error:
+                message = f"Cannot use {self.root} as the data folder: {error.strerror}. Pass another --data-dir."
+                raise StorageUnusable(message) from error
+            held.callback(shutil.rmtree, own, ignore_errors=True)
+            yield own
+
+    def _clear_scratch(self) -> None:
+        for entry in self.scratch.iterdir():
+            if not entry.is_dir():
+                entry.unlink()
+                continue
+            with suppress(Timeout), FileLock(entry / "lock", blocking=False):
+                shutil.rmtree(entry, ignore_errors=True)

@@ -1,10 +1,11 @@
 """Records of uploaded files. Every call blocks."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
-from storage.paging import new_id, paged
+from storage.paging import existing, new_id, paged
 from storage.tables import files
 
 ID_PREFIX = "file-"
@@ -21,6 +22,7 @@ class StoredFile:
     height: int
     seconds: float | None
     created_at: float
+    owner: str
 
     @property
     def key(self) -> str:
@@ -42,8 +44,13 @@ class FileStore:
     def get(self, file_id: str) -> StoredFile | None:
         return next(iter(self._select(files.select().where(files.c.id == file_id))), None)
 
-    def page(self, *, purpose: str | None, after: str | None, limit: int, newest_first: bool) -> list[StoredFile]:
-        query = paged(files, after=after, limit=limit, newest_first=newest_first)
+    def known(self, ids: list[str]) -> set[str]:
+        return existing(self._engine, files, ids)
+
+    def page(
+        self, owners: Collection[str] | None, *, purpose: str | None, after: str | None, limit: int, newest_first: bool
+    ) -> list[StoredFile]:
+        query = paged(files, owners, after=after, limit=limit, newest_first=newest_first)
         return self._select(query if purpose is None else query.where(files.c.purpose == purpose))
 
     def delete(self, file_id: str) -> None:

@@ -1,12 +1,13 @@
 """Job records: the one truth about what was asked and how it ended. Every call blocks."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import sqlalchemy as sa
 
-from storage.paging import paged
+from storage import tallies
+from storage.paging import existing, paged
 from storage.priorities import take_place
 from storage.queue import Producer
 from storage.records import Job, Kind, NewJob, Output, Progress, Status, Waiting
@@ -20,25 +21,55 @@ class KeyTaken(Exception):
     """Another job has this idempotency key."""
 
 
+class QueueFull(Exception):
+    pass
+
+
 class JobStore:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self._queue = Producer(engine)
 
-    def submit(self, new: NewJob) -> Job:
+    def submit(self, new: NewJob, most_queued: int | None = None) -> Job:
         """Record and enqueue in one transaction."""
-        values = {"status": "queued", "outputs": [], "attempts": 0, "callback": {}, "created_at": time.time()}
-        insert = jobs.insert().values(**vars(new), **values, **NOT_STARTED, priority=0, overtakes_left=0)
+        now = time.time()
+        values = {"status": "queued", "outputs": [], "callback": {}, "created_at": now}
+        counters = dict.fromkeys(("attempts", "starts", "priority", "overtakes_left"), 0)
+        expiry = {"expires_at": new.keep_seconds and now + new.keep_seconds}
+        insert = jobs.insert().values(vars(new) | values | counters | expiry | NOT_STARTED)
         with self._engine.begin() as transaction:
             try:
                 row = transaction.execute(insert.returning(jobs)).one()
             except sa.exc.IntegrityError as error:
                 raise KeyTaken from error
+            if most_queued and _count_queued(transaction, new.owner) > most_queued:
+                raise QueueFull
             for name, value in new.metadata.items():
                 transaction.execute(job_labels.insert().values(job_id=new.id, name=name, value=value))
-            priority = take_place(transaction, row.sequence, new.kind, new.model)
-            self._queue.enqueue(transaction, new.model, new.id, priority)
+            self._queue.enqueue(transaction, new.model, new.id, take_place(transaction, new))
         return Job.of(row)
+
+    def deliver_again(self, job: Job) -> None:
+        """For an unfinished job that the queue takes to be done."""
+        self._queue.forget([job.id])
+        with self._engine.begin() as transaction:
+            self._queue.enqueue(transaction, job.model, job.id, priority=1)
+
+    def undelivered(self, model: str) -> list[Job]:
+        """The running jobs that the queue would not hand out again."""
+        running = self._all(jobs.select().where(jobs.c.status == "in_progress", jobs.c.model == model))
+        held = self._queue.still_holds([job.id for job in running]) if running else set()
+        return [job for job in running if job.id not in held]
+
+    def prune_queue(self, seconds: float) -> None:
+        self._queue.forget_done(seconds)
+
+    def count_queued(self, owner: str) -> int:
+        with self._engine.connect() as connection:
+            return _count_queued(connection, owner)
+
+    def known(self, ids: list[str]) -> set[str]:
+        return existing(self._engine, jobs, ids)
 
     def get(self, job_id: str) -> Job | None:
         return self._one(jobs.select().where(jobs.c.id == job_id))
@@ -49,6 +80,7 @@ class JobStore:
     def page(
         self,
         kind: Kind,
+        owners: Collection[str] | None = None,
         *,
         after: str | None,
         limit: int,
@@ -56,7 +88,7 @@ class JobStore:
         status: Status | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> list[Job]:
-        query = paged(jobs, after=after, limit=limit, newest_first=newest_first).where(jobs.c.kind == kind)
+        query = paged(jobs, owners, after=after, limit=limit, newest_first=newest_first).where(jobs.c.kind == kind)
         for name, value in (metadata or {}).items():
             labelled = sa.select(job_labels.c.job_id).where(job_labels.c.name == name, job_labels.c.value == value)
             query = query.where(jobs.c.id.in_(labelled))
@@ -66,46 +98,54 @@ class JobStore:
         return self._all(jobs.select().where(UNFINISHED, jobs.c.kind == kind))
 
     def expired(self) -> list[Job]:
-        return self._all(jobs.select().where(jobs.c.expires_at < time.time(), ~UNFINISHED))
+        return self._all(jobs.select().where(jobs.c.expires_at < time.time(), ~UNFINISHED).limit(1000))
 
     def queue_of(self, model: str) -> list[Waiting]:
         """In the order in which they run."""
         query = sa.select(jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work)
-        query = query.where(UNFINISHED, jobs.c.model == model).order_by(jobs.c.priority)
+        query = query.where(UNFINISHED, jobs.c.model == model).order_by(jobs.c.priority, jobs.c.sequence)
         with self._engine.connect() as connection:
             return [Waiting(*row) for row in connection.execute(query)]
 
     def delete(self, job_id: str) -> Job | None:
         return self._one(jobs.delete().where(jobs.c.id == job_id).returning(jobs))
 
-    # The transitions below return None for a job that is deleted or already finished.
+    # The transitions below return None for a job that is deleted or already finished. Those that take the job that
+    # `start` gave also return None once another worker has started it.
 
-    def start(self, job_id: str) -> Job | None:
-        return self._advance(job_id, **NOT_STARTED, status="in_progress", attempts=jobs.c.attempts + 1)
+    def start(self, job_id: str, worker: str = "") -> Job | None:
+        counters = {"attempts": jobs.c.attempts + 1, "starts": jobs.c.starts + 1}
+        update = jobs.update().where(jobs.c.id == job_id, UNFINISHED)
+        return self._one(update.values(**NOT_STARTED, **counters, status="in_progress", worker=worker).returning(jobs))
 
-    def report(self, job_id: str, progress: Progress) -> Job | None:
-        return self._advance(job_id, jobs.c.status == "in_progress", **vars(progress))
+    def still_held(self, held: Job) -> Job | None:
+        return self._one(jobs.select().where(*_fence(held)))
 
-    def release(self, job_id: str) -> Job | None:
+    def report(self, held: Job, progress: Progress) -> Job | None:
+        return self._one(_advance(held, **vars(progress)))
+
+    def release(self, held: Job) -> Job | None:
         """Undo `start`, so that an orderly stop does not count as a crash."""
-        running = jobs.c.status == "in_progress"
-        return self._advance(job_id, running, **NOT_STARTED, status="queued", attempts=jobs.c.attempts - 1)
+        return self._one(_advance(held, **NOT_STARTED, status="queued", attempts=jobs.c.attempts - 1))
 
-    def complete(self, job_id: str, progress: Progress, outputs: list[Output]) -> Job | None:
-        return self._finish(job_id, progress, status="completed", outputs=[vars(output) for output in outputs])
+    def complete(self, held: Job, progress: Progress, outputs: list[Output]) -> Job | None:
+        return self._finish(held, progress, status="completed", outputs=[vars(output) for output in outputs])
 
-    def fail(self, job_id: str, progress: Progress, code: str, message: str) -> Job | None:
-        return self._finish(job_id, progress, status="failed", error_code=code, error_message=message)
+    def fail(self, held: Job, progress: Progress, code: str, message: str) -> Job | None:
+        return self._finish(held, progress, status="failed", error_code=code, error_message=message)
 
-    def _finish(self, job_id: str, progress: Progress, **values: object) -> Job | None:
+    def _finish(self, held: Job, progress: Progress, **values: object) -> Job | None:
         """Its webhook falls due in the same write, so that no crash can come between the two."""
         now = time.time()
-        due = sa.case((jobs.c.callback_url.is_not(None), now))
-        return self._advance(job_id, **vars(progress), **values, finished_at=now, callback_due_at=due)
-
-    def _advance(self, job_id: str, *conditions: sa.ColumnElement[bool], **values: Any) -> Job | None:
-        update = jobs.update().where(jobs.c.id == job_id, UNFINISHED, *conditions).values(**values)
-        return self._one(update.returning(jobs))
+        times = {
+            "finished_at": now,
+            "callback_due_at": now if held.callback_url else None,
+            "expires_at": held.keep_seconds and now + held.keep_seconds,
+        }
+        with self._engine.begin() as transaction:
+            if row := transaction.execute(_advance(held, **vars(progress), **values, **times)).one_or_none():
+                tallies.add(transaction, held.model, progress.timings | {row.status: now - held.created_at})
+        return Job.of(row) if row else None
 
     def _one(self, statement: sa.Executable) -> Job | None:
         return next(iter(self._all(statement)), None)
@@ -113,3 +153,15 @@ class JobStore:
     def _all(self, statement: sa.Executable) -> list[Job]:
         with self._engine.begin() as transaction:
             return [Job.of(row) for row in transaction.execute(statement).all()]
+
+
+def _fence(held: Job) -> tuple[sa.ColumnElement[bool], ...]:
+    return jobs.c.id == held.id, jobs.c.status == "in_progress", jobs.c.starts == held.starts
+
+
+def _advance(held: Job, **values: Any) -> sa.Executable:
+    return jobs.update().where(*_fence(held)).values(**values).returning(jobs)
+
+
+def _count_queued(connection: sa.Connection, owner: str) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued", jobs.c.owner == owner)) or 0

@@ -1,6 +1,7 @@
 """The durable queue: one per model, carrying job ids. The only module that knows DBOS."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat
@@ -15,10 +16,6 @@ POLL_SECONDS = 0.05
 
 def _queue_name(model: str) -> str:
     return f"render:{model}"
-
-
-def _executor_id(model: str, replica: int) -> str:
-    return f"local:{model}" if replica == 0 else f"local-{replica}:{model}"
 
 
 def migrate(engine: sa.Engine) -> None:
@@ -53,18 +50,33 @@ class Producer:
             job_id,
         )
 
+    def still_holds(self, job_ids: list[str]) -> set[str]:
+        found = self._client.list_workflows(workflow_ids=job_ids, status=["ENQUEUED", "PENDING"], load_input=False)
+        return {workflow.workflow_id for workflow in found}
 
-def consume(engine: sa.Engine, model: str, handle: Callable[[str], None], *, replica: int, replicas: int) -> None:
+    def forget(self, job_ids: list[str]) -> None:
+        self._client.delete_workflows(job_ids)
+
+    def forget_done(self, seconds: float) -> None:
+        """Those that were submitted more than `seconds` ago."""
+        before = (datetime.now(UTC) - timedelta(seconds=seconds)).isoformat()
+        while done := self._client.list_workflows(
+            status="SUCCESS", name=WORKFLOW, end_time=before, limit=500, load_input=False
+        ):
+            self.forget([workflow.workflow_id for workflow in done])
+
+
+def consume(engine: sa.Engine, model: str, handle: Callable[[str], None], worker_id: str) -> None:
     """Call `handle` with one job id at a time, from a background thread, for the life of the process.
 
-    A call that never returns is made again by the next process that is this replica of this model.
+    A call that never returns is made again by the next process with this worker's id, or after `recover`.
     """
     DBOS(
         config={
             "name": APPLICATION,
             "application_version": APPLICATION_VERSION,
             # DBOS recovers its own id's work at launch.
-            "executor_id": _executor_id(model, replica),
+            "executor_id": worker_id,
             "system_database_url": engine.url.render_as_string(hide_password=False),
             "system_database_engine": engine,
             "serializer": DBOSPortableJSONSerializer(),
@@ -82,9 +94,13 @@ def consume(engine: sa.Engine, model: str, handle: Callable[[str], None], *, rep
     # Registered before launch, so that the first poll already sees it.
     _client(engine).register_queue(_queue_name(model), worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
     DBOS.launch()
-    if replica == 0:
-        # An earlier server may have had more replicas, whose jobs nobody else would take.
-        running = DBOS.list_workflows(status="PENDING", queue_name=_queue_name(model), load_input=False)
-        current = {_executor_id(model, number) for number in range(replicas)}
-        if retired := {workflow.executor_id for workflow in running if workflow.executor_id} - current:
-            DBOS.recover_workflows(sorted(retired))
+
+
+def holders(model: str) -> set[str]:
+    """The workers that have taken a job from this queue and not returned. For a process that consumes."""
+    running = DBOS.list_workflows(status="PENDING", queue_name=_queue_name(model), load_input=False)
+    return {workflow.executor_id for workflow in running if workflow.executor_id}
+
+
+def recover(worker_ids: set[str]) -> None:
+    DBOS.recover_workflows(sorted(worker_ids))

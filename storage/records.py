@@ -33,7 +33,9 @@ class NewJob:
     idempotency_key: str | None = None
     fingerprint: str | None = None
     """Of what the client sent with its key."""
-    expires_at: float | None = None
+    keep_seconds: float | None = None
+    """From its end."""
+    owner: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,11 @@ class Job(NewJob):
     error_code: str | None
     error_message: str | None
     attempts: int
+    """The starts that did not end in an orderly stop."""
+    starts: int
+    """Tells the worker that holds the job from those that held it before."""
+    worker: str | None
+    expires_at: float | None
     created_at: float
     finished_at: float | None
     callback: dict[str, Any]

@@ -2,30 +2,51 @@
 
 import sqlalchemy as sa
 
+
+class Text(sa.TypeDecorator[str]):
+    """PostgreSQL refuses text that holds a NUL."""
+
+    impl: sa.types.TypeEngine[str] | type[sa.String] = sa.String
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value.replace("\0", "\N{REPLACEMENT CHARACTER}") if value and dialect.name != "sqlite" else value
+
+
+class LongText(Text):
+    impl = sa.Text
+    cache_ok = True
+
+
 schema = sa.MetaData()
 
 jobs = sa.Table(
     "jobs",
     schema,
     sa.Column("sequence", sa.Integer, primary_key=True),
-    sa.Column("id", sa.String, nullable=False, unique=True),
-    sa.Column("kind", sa.String, nullable=False),
-    sa.Column("model", sa.String, nullable=False),
-    sa.Column("status", sa.String, nullable=False),
+    sa.Column("id", Text, nullable=False, unique=True),
+    sa.Column("kind", Text, nullable=False),
+    sa.Column("model", Text, nullable=False),
+    sa.Column("status", Text, nullable=False),
     sa.Column("request", sa.JSON, nullable=False),
     sa.Column("warnings", sa.JSON, nullable=False),
     sa.Column("outputs", sa.JSON, nullable=False),
-    sa.Column("error_code", sa.String),
-    sa.Column("error_message", sa.Text),
+    sa.Column("error_code", Text),
+    sa.Column("error_message", LongText),
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("finished_at", sa.Double),
     *(sa.Column(name, sa.Integer, nullable=False) for name in ("priority", "overtakes_left", "steps", "steps_done")),
     sa.Column("step_work", sa.BigInteger, nullable=False),
     *(sa.Column(name, sa.JSON, nullable=False) for name in ("timings", "result", "metadata", "callback")),
-    *(sa.Column(name, sa.String) for name in ("stage", "source_id", "idempotency_key", "fingerprint", "callback_url")),
+    *(sa.Column(name, Text) for name in ("stage", "source_id", "idempotency_key", "fingerprint", "callback_url")),
     sa.Column("callback_due_at", sa.Double),
     sa.Column("expires_at", sa.Double),
+    sa.Column("owner", Text, nullable=False),
+    sa.Column("starts", sa.Integer, nullable=False),
+    sa.Column("worker", Text),
+    sa.Column("keep_seconds", sa.Double),
+    sa.Index("jobs_by_owner", "owner", "kind", "id"),
     sa.Index("jobs_by_kind", "kind", "id"),
     sa.Index("jobs_by_status", "status"),
     sa.Index("jobs_by_key", "idempotency_key", unique=True),
@@ -37,16 +58,16 @@ jobs = sa.Table(
 job_labels = sa.Table(
     "job_labels",
     schema,
-    sa.Column("job_id", sa.String, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
-    sa.Column("name", sa.String, primary_key=True),
-    sa.Column("value", sa.String, nullable=False),
+    sa.Column("job_id", Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("name", Text, primary_key=True),
+    sa.Column("value", Text, nullable=False),
     sa.Index("job_labels_by_value", "name", "value", "job_id"),
 )
 
 paces = sa.Table(
     "paces",
     schema,
-    sa.Column("model", sa.String, primary_key=True),
+    sa.Column("model", Text, primary_key=True),
     sa.Column("work_class", sa.Integer, primary_key=True),
     sa.Column("step_rate", sa.Double, nullable=False),
     sa.Column("other_rate", sa.Double),
@@ -55,13 +76,33 @@ paces = sa.Table(
 files = sa.Table(
     "files",
     schema,
-    sa.Column("id", sa.String, primary_key=True),
-    sa.Column("filename", sa.Text, nullable=False),
-    sa.Column("purpose", sa.String, nullable=False),
+    sa.Column("id", Text, primary_key=True),
+    sa.Column("filename", LongText, nullable=False),
+    sa.Column("purpose", Text, nullable=False),
     sa.Column("size", sa.BigInteger, nullable=False),
-    sa.Column("kind", sa.String, nullable=False),
+    sa.Column("kind", Text, nullable=False),
     sa.Column("width", sa.Integer, nullable=False),
     sa.Column("height", sa.Integer, nullable=False),
     sa.Column("seconds", sa.Double),
     sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("owner", Text, nullable=False),
+)
+
+workers = sa.Table(
+    "workers",
+    schema,
+    sa.Column("id", Text, primary_key=True),
+    sa.Column("model", Text, nullable=False),
+    sa.Column("seen_at", sa.Double, nullable=False),
+)
+
+facts = sa.Table("facts", schema, sa.Column("name", Text, primary_key=True), sa.Column("value", Text, nullable=False))
+
+tallies = sa.Table(
+    "tallies",
+    schema,
+    sa.Column("model", Text, primary_key=True),
+    sa.Column("name", Text, primary_key=True),
+    sa.Column("count", sa.BigInteger, nullable=False),
+    sa.Column("seconds", sa.Double, nullable=False),
 )

@@ -19,6 +19,7 @@ from app.supervision.fleet import Adapters, Fleet
 from engines.errors import EngineLost, InvalidInput, StartFailed
 from engines.reasoner.interface import Json
 from engines.validation import validate
+from storage.stores import Locations
 
 READY_POLL_SECONDS = 1
 CONNECT_SECONDS = 10
@@ -96,11 +97,15 @@ async def _checked(response: httpx.Response, file: Path | None = None) -> httpx.
 
 
 @asynccontextmanager
-async def running_gateway(url: str, model: str | None) -> AsyncIterator[Backend]:
+async def running_gateway(url: str, key: str | None, model: str | None) -> AsyncIterator[Backend]:
     """Removes its uploads at the end."""
     base_url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
     try:
-        client = httpx.AsyncClient(base_url=base_url, timeout=httpx.Timeout(None, connect=CONNECT_SECONDS))
+        client = httpx.AsyncClient(
+            base_url=base_url,
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+        )
     except httpx.InvalidURL as error:
         raise AskFailed(f"--url {url} is not a URL: {error}") from error
     async with client:
@@ -141,7 +146,11 @@ async def own_engine(settings: Settings, adapters: Adapters) -> AsyncIterator[Ba
         if not deployment.reasoners:
             raise StartFailed("There is no reasoner to ask. Name one with --reasoner, or pass --url.")
         (plan,) = deployment.reasoners
-        reasoner = await Fleet(deployment, adapters).reasoners[plan.name].start_once()
+        reasoner = (
+            await Fleet(deployment, adapters, Locations(Path(scratch), Path(scratch)), "ask")
+            .reasoners[plan.name]
+            .start_once()
+        )
         reader = MediaReader(settings, Path(scratch))
         try:
             yield _Local(ChatService(reasoner, plan.model.family, plan.model.sampling, reader))

@@ -35,6 +35,7 @@ def run(
     windowing: Windowing | None,
     output: Path | None,
     *,
+    api_key: str | None,
     verbose: bool,
     adapters: Adapters | None,
 ) -> None:
@@ -45,7 +46,7 @@ def run(
         logging.getLogger("app").setLevel(logging.WARNING)
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
     opening = (
-        running_gateway(target, question.model)
+        running_gateway(target, api_key, question.model)
         if isinstance(target, str)
         else own_engine(target, adapters or Adapters())
     )

@@ -42,6 +42,12 @@ class AttachmentOpener:
         self._fetch = fetch
 
     async def open_all(self) -> list[Attachment]:
+        parts = [
+            part for message in self._body.messages if isinstance(message.content, list) for part in message.content
+        ]
+        count = sum(len(part.media) if isinstance(part.media, list) else part.media is not None for part in parts)
+        if count > (most := self._reader.settings.max_media_parts):
+            raise InvalidInput("messages", f"it names {count:,} pictures and clips, over max_media_parts ({most:,}).")
         attachments = [
             await self._open(f"messages[{position}].content[{index}]", part)
             for position, message in enumerate(self._body.messages)
@@ -69,12 +75,12 @@ class AttachmentOpener:
         with blaming(param):
             if isinstance(media, list):
                 frames = [await self._fetch(location) for location in media]
-                footage = await self._reader.run(partial(self._open_frames, frames, asked))
+                footage = await self._reader.open(partial(self._open_frames, frames, asked))
             elif is_list:
-                footage = await self._reader.run(lambda: self._open_frames(_jpeg_frames(media.location), asked))
+                footage = await self._reader.open(lambda: self._open_frames(_jpeg_frames(media.location), asked))
             else:
                 source = await self._fetch(media.location)
-                footage = await self._reader.run(partial(OPENERS.get(part.type, open_clip), source))
+                footage = await self._reader.open(partial(OPENERS.get(part.type, open_clip), source))
         if footage.kind == "image" and (misplaced := [name for name in own.given() if name in FOR_CLIPS_ONLY]):
             raise InvalidInput(f"{place}.{misplaced[0]}", "it has no effect on a picture. Remove it.")
         return Attachment(param, footage, sampling)

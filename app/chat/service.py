@@ -1,9 +1,10 @@
 """Answers chat and completion requests with one reasoner, within its context."""
 
 import asyncio
+import hashlib
 from collections import Counter
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.chat.attachments import Attachment, AttachmentOpener
 from app.chat.constraints import Constraint
@@ -52,26 +53,32 @@ class Exchange:
 
 
 class ChatService:
-    def __init__(self, reasoner: Reasoner, family: Family, operator: Sampling, reader: MediaReader) -> None:
+    def __init__(
+        self, reasoner: Reasoner, family: Family, operator: Sampling, reader: MediaReader, owner: str = ""
+    ) -> None:
+        """No two owners share an entry of the engine's caches, whose speed would give one away to the other."""
+        self._salt = hashlib.sha256(owner.encode()).hexdigest() if owner else ""
         self._reasoner = reasoner
         self._abilities = reasoner.abilities
         self._family = family
         self._operator = operator
         self._reader = reader
-        self._fitting = ContextFitting(reasoner, family, reader)
 
     async def chat(self, body: ChatBody) -> Exchange:
         constraint = Constraint(body, self._abilities)
         async with self._reader.fetching() as fetch:
             attachments = await AttachmentOpener(body, self._operator, self._reader, fetch).open_all()
-            draft = self._draft(body, attachments, constraint)
+            family = self._family_for(attachments)
+            draft = self._draft(body, attachments, constraint, family)
             request = draft.request
             prompt = await self._reasoner.measure(request)
             opened = (prompt.opens_thought or _continues_a_thought(body, request)) and not constraint.prevents_thinking
             answer = Answer(request.get("max_tokens"), body.min_tokens or 0, draft.thinks or opened)
-            fitted = await self._fitting.fit(attachments, prompt.tokens, answer, overlay=body.timestamps)
+            fitted = await ContextFitting(self._reasoner, family, self._reader).fit(
+                attachments, prompt.tokens, answer, overlay=body.timestamps
+            )
 
-        request["messages"] = [_with_media(message, fitted) for message in request["messages"]]
+        request["messages"] = [_with_media(message, fitted, self._salt) for message in request["messages"]]
         room = self._abilities.max_model_len - prompt.tokens - sum(item.report["tokens"] for item in fitted)
         warnings = [*draft.warnings, *_lower_max_tokens(request, room)]
         warnings += constraint.apply(
@@ -86,7 +93,7 @@ class ChatService:
             constrained=constraint.format is not None and not constraint.spells_out_thinking,
         )
         media = {key: frames for item in fitted for key, frames in item.media.items()}
-        return Exchange(self._reasoner, request, media, shaper, constraint.param)
+        return Exchange(self._reasoner, self._salted(request), media, shaper, constraint.param)
 
     async def completion(self, body: CompletionBody) -> Exchange:
         check_decoding(body)
@@ -105,10 +112,18 @@ class ChatService:
         require_room(self._abilities.max_model_len, longest, 0, body.min_tokens or 0, "prompt")
         request = body.model_dump(exclude_none=True, by_alias=True)
         warnings = _lower_max_tokens(request, self._abilities.max_model_len - longest)
-        return Exchange(self._reasoner, request, {}, ReplyShaper({"media": [], "warnings": warnings}))
+        return Exchange(self._reasoner, self._salted(request), {}, ReplyShaper({"media": [], "warnings": warnings}))
 
-    def _draft(self, body: ChatBody, attachments: list[Attachment], constraint: Constraint) -> Draft:
-        kinds = [item.footage.kind if self._family.takes_video else "image" for item in attachments]
+    def _family_for(self, attachments: list[Attachment]) -> Family:
+        if sum(item.footage.kind == "video" for item in attachments) <= self._abilities.timed_clips:
+            return self._family
+        return replace(self._family, tells_time_by="labels", group_frames=1, longest_seconds=None)
+
+    def _salted(self, request: Json) -> Json:
+        return request | {"cache_salt": self._salt} if self._salt else request
+
+    def _draft(self, body: ChatBody, attachments: list[Attachment], constraint: Constraint, family: Family) -> Draft:
+        kinds = [item.footage.kind if family.takes_video else "image" for item in attachments]
         for kind, count in Counter(kinds).items():
             if count > (most := self._abilities.max_items[kind]):
                 raise InvalidInput("messages", f"it has {count} {kind} parts, and this model is served for {most}.")
@@ -125,11 +140,12 @@ class ChatService:
         return draft
 
 
-def _with_media(message: Json, fitted: list[Fitted]) -> Json:
+def _with_media(message: Json, fitted: list[Fitted], salt: str) -> Json:
     if isinstance(message["content"], str):
         return message
     groups = (fitted[int(part["uuid"])].parts if "uuid" in part else [part] for part in message["content"])
-    return message | {"content": [part for group in groups for part in group]}
+    parts = (part for group in groups for part in group)
+    return message | {"content": [part | {"uuid": salt + part["uuid"]} if "uuid" in part else part for part in parts]}
 
 
 def _continues_a_thought(body: ChatBody, request: Json) -> bool:

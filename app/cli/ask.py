@@ -32,6 +32,9 @@ def ask(
         option("Write here. With --window, a second run goes on where this ends.", "FILE", "--output", "-o"),
     ] = None,
     url: Annotated[str | None, option("A running gateway. Without it, a reasoner is loaded here.", "URL")] = None,
+    api_key: Annotated[
+        str | None, typer.Option(help="That gateway's key.", metavar="KEY", envvar="COSMOS_GATEWAY_API_KEY")
+    ] = None,
     model: Annotated[str | None, option("A served name with --url, else the same as --reasoner.", "MODEL")] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show what the model saw, and the log.")] = False,
 ) -> None:
@@ -54,4 +57,12 @@ def ask(
     vision = request_vision({name: value for name, value in flags.items() if name in PER_REQUEST})
     asked = Question(*read_prompts(prompt, question), videos or [], images or [], fields, vision, model)
     target = url or settings_of(context, reasoner=model, generator="none", aliases={}, allowed_local_media_path="/")
-    run(asked, target, Windowing.of(window, overlap, asked), output, verbose=verbose, adapters=context.obj)
+    run(
+        asked,
+        target,
+        Windowing.of(window, overlap, asked),
+        output,
+        api_key=api_key,
+        verbose=verbose,
+        adapters=context.obj,
+    )

@@ -10,9 +10,10 @@ from app.cli.options import ENGINE_HELP
 from app.cli.parsing import CommandWithEngineFlags
 from app.cli.plan import plan
 from app.cli.serve import serve
+from app.cli.worker import worker
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, plan, ask):
+for command in (serve, worker, plan, ask):
     cli.command(cls=CommandWithEngineFlags, epilog=ENGINE_HELP)(command)
 
 

@@ -41,6 +41,14 @@ COMMON = {
         str | None, option("Refuse what the memory plan says cannot fit. Default: on.", "on|off")
     ],
 }
+STORAGE = _panel(
+    "Storage and faults",
+    data_dir=("Where jobs and files are kept, and scratch files.", "DIR"),
+    database_url=("Keep jobs in PostgreSQL, which several gateways and workers can share.", "postgresql://..."),
+    storage_url=("Keep files on S3. The AWS_* variables say where and how.", "s3://BUCKET/PREFIX"),
+    drain_seconds=("How long running renders get after SIGTERM. Default: 20.", "N"),
+    render_timeout_seconds=("Fail a render that makes no progress for this long. Default: 1800.", "N"),
+)
 REASONER = _panel(
     "Reasoner",
     reasoner=("Hub id, folder or 'none'. Default: the largest Cosmos-Reason2 that fits.", "MODEL"),
@@ -57,7 +65,10 @@ GENERATOR = _panel(
     "Generator",
     generator=("Hub id, folder or 'none'. Default: the largest Cosmos3 that fits, if any.", "MODEL"),
     generator_devices=("Its cards, counted from 0.", "0,1"),
-    generator_replicas=("How many workers render at once. Default: one for each spare card.", "N"),
+    generator_replicas=(
+        "How many workers render at once. Default: one for each spare card. 0 leaves it to other hosts.",
+        "N",
+    ),
     guardrails=("NVIDIA's safety checks. Default: on.", "on|required|off"),
     max_render_pixels=("The most width x height x frames in a job. Default: what fits.", "N"),
 ) | {
@@ -98,7 +109,7 @@ def given_flags(context: typer.Context) -> dict[str, Any]:
         for name, value in context.params.items()
         if name in Settings.model_fields and value not in (None, (), [])
     }
-    has_reasoner = str(flags.get("reasoner", "")).lower() != "none"
+    has_reasoner = "reasoner" in context.params and str(flags.get("reasoner", "")).lower() != "none"
     return flags | engine_arguments(context.meta[ENGINE_FLAGS], "reasoner" if has_reasoner else "generator")
 
 
@@ -117,6 +128,10 @@ def settings_of(context: typer.Context, **overrides: Any) -> Settings:
 def _reporting_errors() -> Iterator[None]:
     try:
         yield
-    except (SettingsError, StartFailed) as error:
+    except Exception as error:
+        from storage.faults import StorageUnusable
+
+        if not isinstance(error, SettingsError | StartFailed | StorageUnusable):
+            raise
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from error

@@ -51,11 +51,14 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Pa
 
 def _demo_defaults(settings: Settings) -> Layer:
     left_to_the_file = ("max_frames", "max_pixels") if settings.vision_config else ()
-    return {name: value for name, value in DEMO_DEFAULTS.items() if name not in left_to_the_file}
+    left_out = (*left_to_the_file, *["reasoner"] * bool(settings.reasoner_urls))
+    return {name: value for name, value in DEMO_DEFAULTS.items() if name not in left_out}
 
 
 def _read_environment(environ: Mapping[str, str]) -> dict[str, str]:
-    names = {ENV_PREFIX + name.upper(): name for name in Settings.model_fields}
+    singular = {"API_KEY": "api_keys", "REASONER_URL": "reasoner_urls"}
+    spellings = singular | {name.upper(): name for name in Settings.model_fields}
+    names = {ENV_PREFIX + spelling: name for spelling, name in spellings.items()}
     for variable in environ.keys() - names.keys() - {f"{ENV_PREFIX}CONFIG"}:
         # Not an error: Kubernetes sets such variables for a service of our name.
         if variable.startswith(ENV_PREFIX):

@@ -53,6 +53,9 @@ def _require_room(request: GenerationRequest, generator: GeneratorPlan) -> None:
             f"this is {pixels:,} pixels in all, over max_render_pixels ({generator.max_render_pixels:,}). "
             f"Lower size or {'n' if request.modality == 'image' else 'num_frames'}.",
         )
+    if (work := pixels * request.num_inference_steps) > (most_work := generator.model.entry.max_render_work):
+        reason = f"pixels x frames x steps is {work:,}, over max_render_work ({most_work:,}). Lower one of them."
+        raise InvalidInput("num_inference_steps", reason)
     # The chunks that transfer has finished stay on the card, but no longer pass through the model.
     render, room = Render(request.width, request.height, at_once + max(0, frames - at_once) // 2), generator.room
     if room and room.need(render) > room.size:

@@ -31,7 +31,7 @@ MAX_ACTION_FILE_BYTES = 32 * 2**20
 class Gatherer:
     """For one request."""
 
-    def __init__(self, body: VideoBody, uploads: Mapping[str, bytes], reader: MediaReader, fetch: Fetch) -> None:
+    def __init__(self, body: VideoBody, uploads: Mapping[str, Path], reader: MediaReader, fetch: Fetch) -> None:
         self._body = body
         self._uploads = uploads
         self._reader = reader
@@ -49,10 +49,11 @@ class Gatherer:
         reference = await self._open(names[0], self._given(names[0])) if names else None
         materials = Materials(options, reference, controls, purpose)
         if reference and purpose != "create":
-            return replace(materials, has_sound=await self._reader.run(partial(has_sound, reference.source)))
+            with blaming(reference.param):
+                return replace(materials, has_sound=await self._reader.run(partial(has_sound, reference.source)))
         return materials
 
-    def _given(self, name: str) -> bytes | str | None:
+    def _given(self, name: str) -> Path | str | None:
         named = getattr(self._body, name, None)
         return named.location if named else self._uploads.get(name)
 
@@ -83,11 +84,11 @@ class Gatherer:
             source = await self._fetch(_as_url(path)) if upload is None else upload
             options["action"] = await self._reader.run(partial(_parse_action, source))
 
-    async def _open(self, param: str, given: bytes | str | None) -> Reference:
+    async def _open(self, param: str, given: Path | str | None) -> Reference:
         opener = open_clip if param == "video" else partial(open_either, prefer_picture=param in REFERENCES[:3])
         with blaming(param):
             source = await self._fetch(given) if isinstance(given, str) else given or b""
-            return Reference(param, source, await self._reader.run(partial(opener, source)))
+            return Reference(param, source, await self._reader.open(partial(opener, source)))
 
 
 def cut_files(resolved: Resolved, folder: Path) -> dict[str, Source]:

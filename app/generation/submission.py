@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import tempfile
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from app.access.caller import caller
 from app.deployment import Deployment, GeneratorPlan
 from app.errors import DO_NOT_RETRY, ApiError
 from app.generation.admission import admit, as_precedent
@@ -43,7 +43,7 @@ class Envelope:
     """What comes with a request's fields."""
 
     idempotency_key: str | None = None
-    uploads: Mapping[str, bytes] = field(default_factory=dict)
+    uploads: Mapping[str, Path] = field(default_factory=dict)
     warnings: Sequence[str] = ()
 
 
@@ -55,6 +55,7 @@ class Submitter:
         self, deployment: Deployment, jobs: JobService, blobs: BlobStore, reader: MediaReader, webhooks: Webhooks
     ) -> None:
         self._catalog = deployment.catalog
+        self._retention = deployment.settings.retention
         self._generators = {plan.name: plan for plan in deployment.generators}
         self._jobs = jobs
         self._blobs = blobs
@@ -98,8 +99,8 @@ class Submitter:
         changes = body.model_dump(include={"prompt", "seed"}, exclude_none=True)
         request = as_precedent(source.request | changes, generator, warnings)
         warnings += await asyncio.to_thread(list, prompt_warnings(request))
-        files = {name: self._blobs.path(f"{source.id}/{name}") for name in files_of(request)}
         async with self._minding_deletion(source):
+            files = {name: await self._blobs.path(f"{source.id}/{name}") for name in files_of(request)}
             return await submit(generator, admit(request, generator, warnings), warnings, files, source_id=source.id)
 
     @asynccontextmanager
@@ -117,8 +118,8 @@ class Submitter:
     async def _image(self, body: ImageBody, submit: Submit) -> Job:
         generator, warnings = self._generator(body.model)
         resolved = resolve_image(body, generator)
-        expires_at = None if body.response_format == "url" else time.time() + INLINE_PICTURE_SECONDS
-        return await submit(generator, resolved.request, warnings + resolved.warnings, {}, expires_at=expires_at)
+        kept = {} if body.response_format == "url" else {"keep_seconds": INLINE_PICTURE_SECONDS}
+        return await submit(generator, resolved.request, warnings + resolved.warnings, {}, **kept)
 
     def _generator(self, model: str | None) -> tuple[GeneratorPlan, list[str]]:
         """Jobs queue whether or not a worker is up."""
@@ -128,15 +129,17 @@ class Submitter:
     async def _once(
         self, route: str, body: BaseModel, envelope: Envelope, make: Callable[[Submit], Awaitable[Job]]
     ) -> Job:
-        key = envelope.idempotency_key
-        known: dict[str, Any] = {}
+        key, owner = envelope.idempotency_key, caller.get().owner
+        known: dict[str, Any] = {"owner": owner, "keep_seconds": self._retention}
         if key is not None:
             if not 0 < len(key) <= MAX_KEY_LENGTH:
                 raise InvalidInput("Idempotency-Key", f"it should have 1 to {MAX_KEY_LENGTH} characters.")
+            key = f"{owner} {key}" if owner else key
             fingerprint = await asyncio.to_thread(_fingerprint, route, body, envelope.uploads)
             if job := await self._earlier(key, fingerprint):
                 return job
-            known = {"idempotency_key": key, "fingerprint": fingerprint}
+            known |= {"idempotency_key": key, "fingerprint": fingerprint}
+        await self._jobs.require_room()
         if isinstance(body, Tracking) and body.callback_url is not None:
             await self._webhooks.check(body.callback_url)
         tracking = body.model_dump(include={"metadata", "callback_url"})
@@ -173,8 +176,13 @@ class Submitter:
         return job
 
 
-def _fingerprint(route: str, body: BaseModel, uploads: Mapping[str, bytes]) -> str:
+def _fingerprint(route: str, body: BaseModel, uploads: Mapping[str, Path]) -> str:
     """Of the parsed fields, so that neither a form's boundary nor a field that a later release adds changes it."""
     fields = body.model_dump(mode="json", exclude_defaults=True)
-    files = {name: hashlib.sha256(content).hexdigest() for name, content in uploads.items()}
+    files = {name: _digest(path) for name, path in uploads.items()}
     return hashlib.sha256(json.dumps([route, fields, files], sort_keys=True).encode()).hexdigest()
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,60 +1,54 @@
-"""Reads a JSON or form body into plain fields."""
+"""Reads a body into plain fields, within the limits."""
 
 import asyncio
 import json
 import re
-from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any, NoReturn
 from urllib.parse import parse_qsl
 
 from fastapi import Request
 from python_multipart.multipart import parse_options_header
-from starlette.datastructures import FormData, UploadFile
 from starlette.types import Message
 
 from app.errors import ApiError
+from app.settings import Settings
 from engines.errors import InvalidInput
 from engines.validation import given_twice
 
 Fields = dict[str, Any]
 
-MULTIPART = "multipart/form-data"
-URLENCODED = "application/x-www-form-urlencoded"
 TAIL_BYTES = 4096
 # An empty form field means "not set", except where empty text is a value.
 TEXT_FIELDS = ("prompt", "negative_prompt")
 
 
-def content_type_of(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+@dataclass(frozen=True)
+class Limits:
+    body_bytes: int
+    text_bytes: int
+    depth: int
+    setting: str = "max_request_bytes"
+    """The one behind `body_bytes`."""
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Limits":
+        return cls(settings.max_request_bytes, settings.max_request_bytes, settings.max_json_depth)
 
 
-async def read_json(request: Request, max_bytes: int) -> Fields:
-    return await asyncio.to_thread(_parse_json, await LimitedBody(request, max_bytes).request.body())
+async def read_json(request: Request, limits: Limits) -> Fields:
+    return await asyncio.to_thread(parse_json, await LimitedBody(request, limits).request.body(), limits)
 
 
-def read_query(request: Request) -> Fields:
-    return _parse_urlencoded(request.scope["query_string"])
-
-
-async def read_json_or_form(
-    request: Request, max_bytes: int, uploads: Collection[str] = ()
-) -> tuple[Fields, dict[str, bytes]]:
-    """The fields, and the content of those named in `uploads` that came as files."""
-    content_type = content_type_of(request)
-    if content_type == MULTIPART:
-        return await _read_multipart(request, max_bytes, uploads)
-    if content_type != URLENCODED:
-        return await read_json(request, max_bytes), {}
-    body = await LimitedBody(request, max_bytes).request.body()
-    # `curl -d` labels JSON as a form.
-    return await asyncio.to_thread(_parse_json if body.lstrip().startswith(b"{") else _parse_urlencoded, body), {}
+def read_query(request: Request, limits: Limits) -> Fields:
+    return parse_urlencoded(request.scope["query_string"], limits)
 
 
 class LimitedBody:
     """Stands between a request and its parser, to count the bytes and see how they end."""
 
-    def __init__(self, request: Request, max_bytes: int, setting: str = "max_request_bytes") -> None:
+    def __init__(self, request: Request, limits: Limits) -> None:
+        max_bytes, setting = limits.body_bytes, limits.setting
         self._too_large = ApiError(
             413, "request_too_large", f"The body is over {setting} ({max_bytes:,}). Send less, or raise that setting."
         )
@@ -86,23 +80,7 @@ class LimitedBody:
             raise ValueError("it ends before its closing boundary")
 
 
-async def _read_multipart(
-    request: Request, max_bytes: int, uploads: Collection[str]
-) -> tuple[Fields, dict[str, bytes]]:
-    body = LimitedBody(request, max_bytes)
-    try:
-        async with body.request.form(max_part_size=max_bytes) as form:
-            body.require_closing_boundary()
-            return await _read_form(form, uploads)
-    except (ValueError, LookupError) as error:
-        raise unreadable_form(error) from error
-
-
-def unreadable_form(error: Exception) -> InvalidInput:
-    return InvalidInput(None, f"The form cannot be read ({error}). Check how it is encoded.")
-
-
-def _parse_urlencoded(body: bytes) -> Fields:
+def parse_urlencoded(body: bytes, limits: Limits) -> Fields:
     # Starlette would read unescaped UTF-8, which `curl -d` sends, as Latin-1.
     try:
         pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=1000)
@@ -111,14 +89,17 @@ def _parse_urlencoded(body: bytes) -> Fields:
     fields: Fields = {}
     for name, value in pairs:
         place_field(fields, name, value)
+    check_text(fields, limits.depth)
     return fields
 
 
-def _parse_json(body: bytes) -> Fields:
+def parse_json(body: bytes, limits: Limits) -> Fields:
     try:
         fields = json.loads(body, parse_constant=_refuse_constant)
-        _check_text(fields)
-    except (ValueError, RecursionError) as error:
+        check_text(fields, limits.depth)
+    except RecursionError as error:
+        raise _too_deep(limits.depth) from error
+    except ValueError as error:
         message = f"The body is not valid JSON ({error}). Send a JSON object."
         raise InvalidInput(None, message, "invalid_json") from error
     if not isinstance(fields, dict):
@@ -130,34 +111,19 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-def _check_text(value: object, depth: int = 0) -> None:
+def check_text(value: object, limit: int, depth: int = 0) -> None:
     """Python's parser lets half a surrogate pair through, and nothing downstream can encode it."""
-    if depth > 100:
-        raise ValueError("it is nested more than 100 deep")
+    if depth > limit:
+        raise _too_deep(limit)
     if isinstance(value, str) and not value.isascii():
         value.encode()
     elif isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check_text(item, depth + 1)
+            check_text(item, limit, depth + 1)
 
 
-async def _read_form(form: FormData, uploads: Collection[str]) -> tuple[Fields, dict[str, bytes]]:
-    fields: Fields = {}
-    files: dict[str, bytes] = {}
-    for name, value in form.multi_items():
-        if not isinstance(value, UploadFile):
-            place_field(fields, name, value)
-        elif name not in uploads:
-            allowed = f" Only {', '.join(uploads)} takes a file." if uploads else ""
-            raise InvalidInput(name, f"it came as a file. Send it as text.{allowed}")
-        elif value.filename or value.size:  # A browser sends an empty part for an unused file input.
-            if name in files:
-                raise given_twice(name)
-            files[name] = await value.read()
-    if both := {name for name in files if fields.get(name) is not None}:
-        raise given_twice(both.pop())
-    _check_text(fields)
-    return fields, files
+def _too_deep(limit: int) -> InvalidInput:
+    return InvalidInput(None, f"The body is nested deeper than max_json_depth ({limit}). Flatten it.", "invalid_json")
 
 
 def place_field(fields: Fields, name: str, text: str) -> None:

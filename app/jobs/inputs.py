@@ -21,8 +21,10 @@ def files_of(request: GenerationRequest) -> list[str]:
 
 
 async def load_inputs(blobs: BlobStore, job_id: str, request: GenerationRequest) -> Inputs:
+    paths = {name: await blobs.path(f"{job_id}/{name}") for name in files_of(request)}
+
     def load() -> Inputs:
-        picture = read_picture(blobs.path(f"{job_id}/{PICTURE}")) if request.has_reference else None
-        return Inputs(picture, {name: read_reel(blobs.path(f"{job_id}/{clip_file(name)}")) for name in request.clips})
+        picture = read_picture(paths[PICTURE]) if request.has_reference else None
+        return Inputs(picture, {name: read_reel(paths[clip_file(name)]) for name in request.clips})
 
     return await asyncio.to_thread(load)

@@ -26,7 +26,7 @@ async def variant_of(job: Job, variant: Variant, jobs: JobService, blobs: BlobSt
     with suppress(FileNotFoundError):
         return Output(key, media_type, await blobs.size(key))
     try:
-        size = await blobs.put(key, await reader.run(partial(make, blobs.path(video.key))))
+        size = await blobs.put(key, await reader.run(partial(make, await blobs.path(video.key))))
         await jobs.get(job.kind, job.id)
     except (BadMedia, FileNotFoundError) as error:
         raise content_missing() from error

@@ -8,21 +8,26 @@ from typing import Any, NoReturn
 
 from starlette.requests import ClientDisconnect
 
-from app.errors import DO_NOT_RETRY, ApiError
+from app.access.caller import caller
+from app.errors import DO_NOT_RETRY, ApiError, too_many
 from app.jobs.forecast import Outlook, forecast
+from app.outages import unless_out
 from app.racing import unless
 from engines.media.source import Source
+from storage.faults import outage_of
+from storage.jobs import QueueFull
 from storage.records import Job, Kind, NewJob, Output, Status
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.03
-SWEEP_SECONDS = 600
+OUTAGE_POLL_SECONDS = 0.5
 
 
 class JobService:
-    def __init__(self, stores: Stores, stopping: asyncio.Event) -> None:
+    def __init__(self, stores: Stores, stopping: asyncio.Event, most_queued: int) -> None:
+        self._most_queued = most_queued
         self._jobs = stores.jobs
         self._blobs = stores.blobs
         self._paces = stores.paces
@@ -32,14 +37,27 @@ class JobService:
         try:
             for name, content in files.items():
                 await self._blobs.put(f"{new.id}/{name}", content)
-            return await asyncio.to_thread(self._jobs.submit, new)
-        except Exception:
-            await self._blobs.delete_all(new.id)
-            raise
+            job = await asyncio.to_thread(self._jobs.submit, new, self._most_queued)
+        except Exception as error:
+            # A database that was lost while it committed may have the job. If not, the sweep takes the files.
+            if files and outage_of(error) != "database_unavailable":
+                with unless_out():
+                    await self._blobs.delete_all(new.id)
+            raise (self._queue_full() if isinstance(error, QueueFull) else error) from error.__cause__
+        logger.info("Queued %s", job.id)
+        return job
+
+    async def require_room(self) -> None:
+        """Asked before any media is fetched, so that the refusal is quick."""
+        if await asyncio.to_thread(self._jobs.count_queued, caller.get().owner) >= self._most_queued:
+            raise self._queue_full()
+
+    def _queue_full(self) -> ApiError:
+        return too_many("queue_full", f"{self._most_queued:,} jobs are queued, which is max_queued_jobs.", 10)
 
     async def get(self, kind: Kind, job_id: str) -> Job:
         job = await asyncio.to_thread(self._jobs.get, job_id)
-        if job is None or job.kind != kind:
+        if job is None or job.kind != kind or not caller.get().may_use(job.id, job.owner):
             raise no_such_job(kind, job_id)
         return job
 
@@ -52,6 +70,7 @@ class JobService:
         return await asyncio.to_thread(
             self._jobs.page,
             "video",
+            caller.get().sees,
             after=after,
             limit=limit,
             newest_first=newest_first,
@@ -76,22 +95,14 @@ class JobService:
     async def delete(self, job: Job) -> None:
         """A worker that is rendering the job notices that its record is gone, and stops."""
         await asyncio.to_thread(self._jobs.delete, job.id)
-        await self._blobs.delete_all(job.id)
+        with unless_out():  # The sweep takes what is left.
+            await self._blobs.delete_all(job.id)
 
     async def drop_abandoned(self) -> None:
         """For start-up. An image's id goes out only with its result, so only a key can claim an unfinished one."""
         for job in await asyncio.to_thread(self._jobs.unfinished, "image"):
             if job.idempotency_key is None:
                 await self.delete(job)
-
-    async def sweep_expired(self) -> NoReturn:
-        while True:
-            try:
-                for job in await asyncio.to_thread(self._jobs.expired):
-                    await self.delete(job)
-            except Exception:
-                logger.exception("Expired jobs could not be removed")
-            await asyncio.sleep(SWEEP_SECONDS)
 
     async def wait(self, job: Job, disconnected: Coroutine[Any, Any, NoReturn]) -> Job:
         """The completed job, or else an ApiError that names it."""
@@ -113,7 +124,8 @@ class JobService:
     async def abandon(self, job: Job) -> None:
         """Its client has left, and can find it again only by its key."""
         if job.idempotency_key is None:
-            await self.delete(job)
+            with unless_out():
+                await self.delete(job)
 
     async def completed(self, job: Job) -> Job:
         try:
@@ -132,7 +144,10 @@ class JobService:
         if self._stopping.is_set():
             raise _interruption_of(job)
         await asyncio.sleep(seconds)
-        return await self.get(job.kind, job.id)
+        with unless_out():
+            return await self.get(job.kind, job.id)
+        await asyncio.sleep(OUTAGE_POLL_SECONDS)
+        return job
 
 
 def no_such_job(kind: Kind, job_id: str) -> ApiError:

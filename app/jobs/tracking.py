@@ -13,7 +13,7 @@ class Tracker:
         self.result: dict[str, Any] = {}
         self._warnings = list(job.warnings)
         self._stage = "preparing"
-        self._stage_began = self._step_began = time.time()
+        self._stage_began = self.last_event_at = time.time()
         self._timings = {"queued": self._stage_began - job.created_at}
         self._step_times: list[float] = []
 
@@ -22,11 +22,11 @@ class Tracker:
             self._warnings.append(event.text)
             return
         if event.kind == "step":
-            self._step_times.append(event.at - self._step_began)
+            self._step_times.append(event.at - self.last_event_at)
         else:
             self._timings[self._stage] = self._timings.get(self._stage, 0) + event.at - self._stage_began
             self._stage, self._stage_began = event.text, event.at
-        self._step_began = event.at
+        self.last_event_at = event.at
 
     def warn(self, text: str) -> None:
         self.note(Event("warning", text))

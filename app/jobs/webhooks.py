@@ -4,7 +4,6 @@ import asyncio
 import base64
 import json
 import logging
-import secrets
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,10 +12,12 @@ from typing import NoReturn
 import httpx
 from standardwebhooks import Webhook
 
+from app.outages import unless_out
 from app.settings import SettingsError
 from engines.errors import InvalidInput
 from engines.media.outbound import FAILURES, Outbound, Refused
 from storage.callbacks import CallbackStore
+from storage.facts import Facts
 from storage.records import Job
 
 logger = logging.getLogger(__name__)
@@ -29,13 +30,13 @@ LONGEST_PAUSE_SECONDS = 3600
 PATIENCE_SECONDS = 72 * 3600
 
 
-def signer(secret: str | None, own_file: Path) -> Webhook:
-    """Reads a secret as the OpenAI SDK does. Without one, the server keeps its own in `own_file`."""
+def signer(secret: str | None, facts: Facts, shown_in: Path) -> Webhook:
+    """Reads a secret as the OpenAI SDK does. Without one, the database has its own, and a file shows it."""
     if secret is None:
-        own_file.touch(0o600)
-        if not own_file.read_text().strip():
-            own_file.write_text(f"{SECRET_PREFIX}{base64.b64encode(secrets.token_bytes(32)).decode()}\n")
-        secret = own_file.read_text().strip()
+        secret = SECRET_PREFIX + facts.secret("webhook_secret")
+        shown_in.touch(0o600)
+        if shown_in.read_text().strip() != secret:
+            shown_in.write_text(f"{secret}\n")
     try:
         is_encoded = secret.startswith(SECRET_PREFIX)
         return Webhook(base64.b64decode(secret.removeprefix(SECRET_PREFIX)) if is_encoded else secret.encode())
@@ -64,8 +65,9 @@ class Webhooks:
             while True:
                 running = {task for task in running if not task.done()}
                 try:
-                    due = await asyncio.to_thread(self._store.claim, AT_ONCE - len(running), TIMEOUT_SECONDS + 5)
-                    running |= {asyncio.create_task(self._deliver(job)) for job in due}
+                    with unless_out():
+                        due = await asyncio.to_thread(self._store.claim, AT_ONCE - len(running), TIMEOUT_SECONDS + 5)
+                        running |= {asyncio.create_task(self._deliver(job)) for job in due}
                 except Exception:
                     logger.exception("The webhooks that are due could not be read")
                 await asyncio.sleep(POLL_SECONDS)
@@ -82,7 +84,8 @@ class Webhooks:
         if error:
             logger.warning("The webhook for %s failed (%s), and is %s", job.id, error, status)
         state = {"status": status, "attempts": attempts, "error": error}
-        await asyncio.to_thread(self._store.settle, job.id, state, due_at if status == "pending" else None)
+        with unless_out():
+            await asyncio.to_thread(self._store.settle, job.id, state, due_at if status == "pending" else None)
 
     async def _post(self, job: Job) -> str | None:
         """What went wrong, if anything."""

@@ -9,16 +9,18 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
+from app.jobs.heartbeat import Heartbeat
 from app.jobs.runner import JobRunner
 from app.logs import configure_logging
+from app.outages import persistently
 from app.supervision.worker import STOP_SECONDS, WorkerReport, WorkerSpec
 from engines.errors import OutOfMemory
 from engines.generator.interface import Generator, GeneratorSpec
 from engines.processes import claim_child_processes
 from storage import queue
-from storage.data_dir import DataDir
 from storage.stores import Stores
 
 logger = logging.getLogger("app.jobs.worker")
@@ -32,14 +34,14 @@ def main(load_generator: Callable[[GeneratorSpec], Generator]) -> NoReturn:
     gateway = socket.socket(fileno=int(sys.argv[1]))
     gateway.set_inheritable(False)
     spec = WorkerSpec.model_validate_json(gateway.makefile().readline())
-    serving, stop = threading.Event(), threading.Event()
+    serving, drain, stop = threading.Event(), threading.Event(), threading.Event()
     threading.Thread(target=_watch_gateway, args=(gateway, serving, stop), daemon=True).start()
     try:
         generator = load_generator(spec.generator)
         serving.set()
         # A service manager signals every process at once, and that is no crash.
-        signal.signal(signal.SIGTERM, lambda *_: stop.set())
-        asyncio.run(_serve(spec, generator, gateway, stop))
+        signal.signal(signal.SIGTERM, lambda *_: drain.set())
+        asyncio.run(_serve(spec, generator, gateway, drain, stop))
         generator.shutdown()
     except Exception as error:
         logger.exception("The worker for %s is stopping on an error", spec.model)
@@ -48,10 +50,12 @@ def main(load_generator: Callable[[GeneratorSpec], Generator]) -> NoReturn:
     _exit()
 
 
-async def _serve(spec: WorkerSpec, generator: Generator, gateway: socket.socket, stop: threading.Event) -> None:
-    data_dir = DataDir(spec.data_dir)
-    stores = Stores(data_dir)
-    runner = JobRunner(generator, spec.generator, stores, data_dir.scratch)
+async def _serve(
+    spec: WorkerSpec, generator: Generator, gateway: socket.socket, drain: threading.Event, stop: threading.Event
+) -> None:
+    stores = Stores(spec.locations)
+    runner = JobRunner(generator, spec, stores)
+    heartbeat = Heartbeat(stores, spec.worker_id, spec.model, spec.worker_timeout)
     loop = asyncio.get_running_loop()
     handed_over: asyncio.Queue[tuple[str, threading.Event]] = asyncio.Queue()
 
@@ -65,19 +69,30 @@ async def _serve(spec: WorkerSpec, generator: Generator, gateway: socket.socket,
     async def run_jobs() -> None:
         while True:
             job_id, over = await handed_over.get()
+            if drain.is_set():
+                return
             await runner.run(job_id)
             over.set()
 
-    await asyncio.to_thread(
-        queue.consume, stores.engine, spec.model, handle, replica=spec.replica, replicas=spec.replicas
-    )
+    await persistently(partial(asyncio.to_thread, heartbeat.beat))
+    await asyncio.to_thread(queue.consume, stores.engine, spec.model, handle, spec.worker_id)
+    heartbeat.start()
     _report(gateway, WorkerReport())
     work = asyncio.create_task(run_jobs())
-    while not (stop.is_set() or work.done()) and (runner.busy or await generator.is_alive()):
+    while not (stop.is_set() or work.done()) and (runner.busy or (not drain.is_set() and await generator.is_alive())):
         await asyncio.wait([work], timeout=HEALTH_CHECK_SECONDS)
+        with suppress(OSError):
+            gateway.send(b".", socket.MSG_DONTWAIT)
+        if runner.is_hung:
+            drain.set()
+            await runner.give_up()
+            _exit()
     work.cancel()
-    with suppress(asyncio.CancelledError):
-        await work
+    try:
+        with suppress(asyncio.CancelledError):
+            await work
+    finally:
+        heartbeat.leave()
 
 
 def _report(gateway: socket.socket, report: WorkerReport) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from app.deployment import plan_deployment
 from app.planning.checks import check_arguments
 from app.planning.models import stored_checkpoint
+from app.planning.remote import with_remote_model
 from app.planning.report import describe
 from app.settings import Entry, Settings, SettingsError
 from app.supervision.fleet import Adapters
@@ -21,7 +22,7 @@ UNITS = {"": GIB, "g": GIB, "gb": GIB, "gib": GIB, "m": 2**20, "mb": 2**20, "mib
 
 
 def preview(settings: Settings, sizes: Sequence[str], adapters: Adapters) -> Iterator[str]:
-    hardware = adapters.detect_hardware()
+    settings, hardware = with_remote_model(settings), adapters.detect_hardware()
     cards = parse_cards(sizes) or hardware.gpus
     if not cards:
         raise SettingsError("No NVIDIA GPU was found. Say which to plan for, as in --gpu 24GiB.")

@@ -17,7 +17,8 @@ def describe(deployment: Deployment) -> Iterator[str]:
 
 
 def _reasoner(plan: ReasonerPlan) -> Iterator[str]:
-    yield f"Reasoner {plan.name} ({plan.model.family.name}) on {_place(plan.fit.devices)}"
+    place = "other hosts" if plan.model.entry.urls else _place(plan.fit.devices)
+    yield f"Reasoner {plan.name} ({plan.model.family.name}) on {place}"
     if flags := plan.flags(plan.fit):
         yield f"  Filled in: {flags}"
     yield from (f"  {reason}" for reason in plan.fit.reasons)
@@ -26,7 +27,7 @@ def _reasoner(plan: ReasonerPlan) -> Iterator[str]:
 def _generator(plan: GeneratorPlan) -> Iterator[str]:
     workers = plan.fit.workers
     count = "1 worker" if len(workers) == 1 else f"{len(workers)} workers"
-    yield f"Generator {plan.name}: {count} on {', '.join(dict.fromkeys(map(_place, workers)))}"
+    yield f"Generator {plan.name}: {count} on {', '.join(dict.fromkeys(map(_place, workers))) or 'this host'}"
     if plan.fit.arguments:
         yield f"  Filled in: {as_flags(plan.fit.arguments, 'generator-')}"
     yield from (f"  {reason}" for reason in plan.fit.reasons)

@@ -1,7 +1,7 @@
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
 from app.chat.service import Exchange
@@ -15,13 +15,20 @@ from app.schemas.chat import ChatBody, CompletionBody
 from app.services import ServicesDep
 from engines.validation import validate
 
-router = APIRouter(tags=["chat"])
+
+async def _one_chat(services: ServicesDep) -> AsyncIterator[None]:
+    """Until the last of its reply is sent."""
+    with services.chats.hold():
+        yield
+
+
+router = APIRouter(tags=["chat"], dependencies=[Depends(_one_chat)])
 
 
 @router.post("/v1/chat/completions", openapi_extra=request_body(ChatBody))
 async def create_chat_completion(request: Request, services: ServicesDep) -> Response:
     """Answer a question about text, pictures and clips. With `modalities`, render a video or pictures."""
-    fields = flattened(await read_json(request, services.settings.max_request_bytes))
+    fields = flattened(await read_json(request, services.limits))
     if asks_for_a_render(fields):
         return await answer_with_a_render(request, services, await asyncio.to_thread(read_render, fields))
     body = validate(ChatBody, fields)
@@ -31,7 +38,7 @@ async def create_chat_completion(request: Request, services: ServicesDep) -> Res
 @router.post("/v1/completions", openapi_extra=request_body(CompletionBody))
 async def create_completion(request: Request, services: ServicesDep) -> Response:
     """Continue a text, with no chat template."""
-    body = validate(CompletionBody, await read_json(request, services.settings.max_request_bytes))
+    body = validate(CompletionBody, await read_json(request, services.limits))
     return await unless(disconnected(request.receive), _answer(services.chat_for(body.model).completion(body)))
 
 

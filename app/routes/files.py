@@ -1,13 +1,17 @@
+from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from app.http.content import content_response
+from app.http.forms import MULTIPART, content_type_of, read_json_or_form
 from app.http.openapi import upload_body
-from app.http.upload import read_upload
+from app.media import blaming
 from app.schemas.files import File, FileForm, FilePage, FileQuery
 from app.schemas.results import Deleted
-from app.services import ServicesDep
+from app.services import ServicesDep, UploadFolder
+from engines.errors import InvalidInput
 from engines.media.footage import open_either
 from engines.validation import validate
 from storage.records import Output
@@ -16,12 +20,17 @@ router = APIRouter(prefix="/v1/files", tags=["files"])
 
 
 @router.post("", openapi_extra=upload_body(FileForm, "file"))
-async def create_file(request: Request, services: ServicesDep) -> File:
+async def create_file(request: Request, services: ServicesDep, folder: UploadFolder) -> File:
     """Store a clip or picture. Its id then works wherever a media URL does."""
-    async with read_upload(request, "file", services.settings.max_file_bytes, services.scratch) as upload:
-        form = validate(FileForm, upload.fields)
-        footage = await services.media.read("file", upload.path, open_either)
-        return File.of(await services.files.add(upload.path, upload.filename, form.purpose, footage))
+    limits = replace(services.limits, body_bytes=services.settings.max_file_bytes, setting="max_file_bytes")
+    form = await read_json_or_form(request, limits, folder, ["file"]) if content_type_of(request) == MULTIPART else None
+    if form is None or "file" not in form.uploads:
+        remedy = "send it as a file in a multipart form, as in: curl -F file=@clip.mp4"
+        raise InvalidInput("file", remedy, "missing_required_parameter")
+    purpose, upload = validate(FileForm, form.fields).purpose, form.uploads["file"]
+    with blaming("file"):
+        footage = await services.media.open(partial(open_either, upload.path))
+    return File.of(await services.files.add(upload.path, upload.filename, purpose, footage))
 
 
 @router.get("")

@@ -1,3 +1,4 @@
+import asyncio
 from typing import Literal
 
 from fastapi import APIRouter
@@ -37,11 +38,19 @@ async def alive() -> Alive:
 @router.get("/v1/health/ready", response_model_exclude_none=True)
 async def ready(services: ServicesDep, model: str | None = None) -> Ready:
     """200 once every model is loaded, or the one named. 503 until then. One ready worker is enough for a generator."""
+    if services.lifetime.draining.is_set():
+        raise not_ready("The server is stopping.")
     engines, waiting = [], []
     for served in services.catalog.find(model) if model else services.catalog.models:
         supervisors = [supervisor for supervisor in services.fleet.supervisors if supervisor.model == served]
         loaded = [engine for supervisor in supervisors if (engine := supervisor.engine)]
-        if not loaded:
+        if not supervisors:
+            alive = await asyncio.to_thread(services.workers.alive, services.settings.worker_timeout_seconds)
+            if count := list(alive.values()).count(served.name):
+                engines.append(ReadyEngine(model=served.name, role=served.role, workers=count))
+            else:
+                waiting.append(f"{served.name} has no worker")
+        elif not loaded:
             waiting.append(f"{served.name} is {supervisors[0].state}")
         elif served.role == "reasoner":
             engines.append(

@@ -2,16 +2,17 @@ import asyncio
 import io
 import zipfile
 from collections.abc import AsyncGenerator
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
+from app.generation.submission import Envelope
 from app.http.content import content_response
 from app.http.openapi import request_body
 from app.http.streaming import HEARTBEAT, EventStream, disconnected
 from app.jobs.service import headers_of, output_of
-from app.routes.rendering import in_base64, read_order, take_pictures
+from app.routes.rendering import in_base64, order_of, take_pictures
 from app.schemas.generation import ImageBody
 from app.schemas.results import Deleted, Picture, Pictures
 from app.services import Services, ServicesDep
@@ -23,9 +24,11 @@ router = APIRouter(prefix="/v1/images", tags=["images"])
 
 
 @router.post("/generations", openapi_extra=request_body(ImageBody, form=True), response_model=Pictures)
-async def create_images(request: Request, services: ServicesDep) -> Response:
+async def create_images(
+    request: Request, services: ServicesDep, order: Annotated[tuple[ImageBody, Envelope], order_of(ImageBody)]
+) -> Response:
     """Render pictures and wait for them."""
-    body, envelope = await read_order(request, services, ImageBody)
+    body, envelope = order
     if body.stream and body.response_format != "b64_json":
         raise InvalidInput("stream", "a stream holds its pictures as b64_json. Leave response_format out.")
     job = await services.submitter.image(body, envelope)
@@ -66,8 +69,8 @@ async def delete_images(image_id: str, services: ServicesDep) -> Deleted:
 async def _pictures(request: Request, services: Services, job: Job, *, are_linked: bool) -> Pictures:
     resolved = GenerationRequest.model_validate(job.request)
     if are_linked:
-        urls = (request.url_for("get_image_content", image_id=job.id, index=index) for index in range(resolved.n))
-        data = [Picture(seed=seed, url=str(url)) for seed, url in zip(resolved.seeds, urls, strict=True)]
+        urls = (services.links.to(request, f"{router.prefix}/{job.id}/content/{index}") for index in range(resolved.n))
+        data = [Picture(seed=seed, url=url) for seed, url in zip(resolved.seeds, urls, strict=True)]
     else:
         contents = zip(resolved.seeds, await take_pictures(services, job), strict=True)
         data = [Picture(seed=seed, b64_json=await in_base64(content)) for seed, content in contents]

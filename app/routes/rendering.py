@@ -3,33 +3,38 @@
 import asyncio
 import base64
 from collections.abc import Collection, Sequence
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from fastapi import Request
+from fastapi import Depends, Request
 from pydantic import BaseModel
 
 from app.generation.submission import Envelope
-from app.http.body import read_json_or_form
+from app.http.forms import read_json_or_form
 from app.schemas.videos import Video
-from app.services import Services
+from app.services import Services, ServicesDep, UploadFolder
 from engines.validation import validate
 from storage.records import Job
 
 Body = TypeVar("Body", bound=BaseModel)
 
 
-async def read_order(
-    request: Request, services: Services, kind: type[Body], uploads: Collection[str] = ()
-) -> tuple[Body, Envelope]:
-    fields, files = await read_json_or_form(request, services.settings.max_request_bytes, uploads)
-    return await asyncio.to_thread(validate, kind, fields), Envelope(request.headers.get("idempotency-key"), files)
+def order_of(kind: type[Body], uploads: Collection[str] = ()) -> Any:
+    """A dependency that gives a route its body and envelope."""
+
+    async def read(request: Request, services: ServicesDep, folder: UploadFolder) -> tuple[Body, Envelope]:
+        form = await read_json_or_form(request, services.limits, folder, uploads)
+        files = {name: upload.path for name, upload in form.uploads.items()}
+        return await asyncio.to_thread(validate, kind, form.fields), Envelope(
+            request.headers.get("idempotency-key"), files
+        )
+
+    return Depends(read)
 
 
 async def describe_all(request: Request, services: Services, jobs: Sequence[Job]) -> list[Video]:
-    return [
-        Video.of(job, outlook, str(request.url_for("get_video_content", video_id=job.id)))
-        for job, outlook in zip(jobs, await services.jobs.outlooks(jobs), strict=True)
-    ]
+    link = partial(services.links.to, request)
+    return [Video.of(job, outlook, link) for job, outlook in zip(jobs, await services.jobs.outlooks(jobs), strict=True)]
 
 
 async def describe(request: Request, services: Services, job: Job) -> Video:

@@ -1,15 +1,18 @@
 from collections.abc import AsyncGenerator
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
+from app.generation.submission import Envelope
 from app.http.body import read_query
 from app.http.content import content_response
 from app.http.openapi import query_parameters, request_body
 from app.http.streaming import EventStream, disconnected
 from app.jobs.previews import Variant, variant_of
 from app.jobs.service import headers_of, output_of
-from app.routes.rendering import describe, describe_all, read_order
+from app.outages import persistently
+from app.routes.rendering import describe, describe_all, order_of
 from app.schemas.generation import REFERENCES, DerivedBody, RemixBody, VideoBody
 from app.schemas.results import Deleted
 from app.schemas.videos import Video, VideoPage, VideoQuery
@@ -25,18 +28,22 @@ BODY = request_body(VideoBody, form=True, uploads=UPLOADS)
 DERIVED_BODY = request_body(DerivedBody, form=True, uploads=DERIVED_UPLOADS)
 EVENT_POLL_SECONDS = 0.1
 
+Order = Annotated[tuple[VideoBody, Envelope], order_of(VideoBody, UPLOADS)]
+DerivedOrder = Annotated[tuple[DerivedBody, Envelope], order_of(DerivedBody, DERIVED_UPLOADS)]
+RemixOrder = Annotated[tuple[RemixBody, Envelope], order_of(RemixBody)]
+
 
 @router.post("", openapi_extra=BODY)
-async def create_video(request: Request, services: ServicesDep) -> Video:
+async def create_video(request: Request, services: ServicesDep, order: Order) -> Video:
     """Queue a render and return its job at once."""
-    job = await services.submitter.video(*await read_order(request, services, VideoBody, UPLOADS))
+    job = await services.submitter.video(*order)
     return await describe(request, services, job)
 
 
 @router.post("/sync", openapi_extra=BODY, responses={200: {"content": {"video/mp4": {}}}})
-async def create_video_and_wait(request: Request, services: ServicesDep) -> Response:
+async def create_video_and_wait(request: Request, services: ServicesDep, order: Order) -> Response:
     """Queue a render, wait for it, and return the MP4."""
-    job = await services.submitter.video(*await read_order(request, services, VideoBody, UPLOADS))
+    job = await services.submitter.video(*order)
     job = await services.jobs.wait(job, disconnected(request.receive))
     response = await content_response(request, services.blobs, output_of(job))
     response.headers.update(headers_of(job))
@@ -44,29 +51,29 @@ async def create_video_and_wait(request: Request, services: ServicesDep) -> Resp
 
 
 @router.post("/edits", openapi_extra=DERIVED_BODY)
-async def edit_video(request: Request, services: ServicesDep) -> Video:
+async def edit_video(request: Request, services: ServicesDep, order: DerivedOrder) -> Video:
     """Video-to-video, with the source's settings unless others are given."""
-    job = await services.submitter.video(*await read_order(request, services, DerivedBody, DERIVED_UPLOADS), "edit")
+    job = await services.submitter.video(*order, "edit")
     return await describe(request, services, job)
 
 
 @router.post("/extensions", openapi_extra=DERIVED_BODY)
-async def extend_video(request: Request, services: ServicesDep) -> Video:
+async def extend_video(request: Request, services: ServicesDep, order: DerivedOrder) -> Video:
     """Add `seconds` to a clip. The job's content is the joined clip."""
-    job = await services.submitter.video(*await read_order(request, services, DerivedBody, DERIVED_UPLOADS), "extend")
+    job = await services.submitter.video(*order, "extend")
     return await describe(request, services, job)
 
 
 @router.post("/{video_id}/remix", openapi_extra=request_body(RemixBody, form=True))
-async def remix_video(video_id: str, request: Request, services: ServicesDep) -> Video:
+async def remix_video(video_id: str, request: Request, services: ServicesDep, order: RemixOrder) -> Video:
     """The stored request again, with a new prompt."""
-    job = await services.submitter.remix(video_id, *await read_order(request, services, RemixBody))
+    job = await services.submitter.remix(video_id, *order)
     return await describe(request, services, job)
 
 
 @router.get("", openapi_extra=query_parameters(VideoQuery))
 async def list_videos(request: Request, services: ServicesDep) -> VideoPage:
-    query = validate(VideoQuery, read_query(request))
+    query = validate(VideoQuery, read_query(request, services.limits))
     filters = query.model_dump(include={"after", "status", "metadata"})
     jobs = await services.jobs.videos(limit=query.limit + 1, newest_first=query.order == "desc", **filters)
     return VideoPage.of(await describe_all(request, services, jobs), query.limit)
@@ -105,7 +112,8 @@ async def get_video_content(
 async def _changes(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
     shown = None
     while True:
-        if (video := await describe(request, services, job)) != shown:
+        video = await persistently(partial(describe, request, services, job))
+        if video != shown:
             yield (shown := video).model_dump(mode="json")
         if job.finished:
             return

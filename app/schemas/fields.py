@@ -10,7 +10,7 @@ from engines.generator.grid import SIDE_STEP
 
 MAX_SIDE = 4096
 NAMED_SIZES = {"256p": "320x192", "480p": "832x480", "720p": "1280x720", "1080p": "1920x1080"}
-SECONDS_IN = {"h": 3600, "min": 60, "m": 60, "sec": 1, "s": 1, "ms": 0.001}
+SECONDS_IN = {"d": 86400, "h": 3600, "min": 60, "m": 60, "sec": 1, "s": 1, "ms": 0.001}
 
 
 def _number(value: Any) -> Any:
@@ -88,7 +88,7 @@ def _parse_seconds(value: Any) -> Any:
     text = value.strip().lower() if isinstance(value, str) else ""
     if re.fullmatch(r"\d+(:[0-5]?\d){1,2}(\.\d+)?", text):
         return sum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":"))))
-    amount = r"(\d+(?:\.\d*)?|\.\d+) ?(h|min|ms|m|sec|s) ?"
+    amount = r"(\d+(?:\.\d*)?|\.\d+) ?(d|h|min|ms|m|sec|s) ?"
     if re.fullmatch(f"(?:{amount})+", text):
         return sum(float(number) * SECONDS_IN[unit] for number, unit in re.findall(amount, text))
     return value

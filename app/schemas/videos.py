@@ -1,5 +1,7 @@
 """A video job as the routes show it."""
 
+import math
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -62,6 +64,9 @@ class Video(Record):
     remixed_from_video_id: str | None
     error: JobError | None
     url: str | None
+    thumbnail_url: str | None
+    spritesheet_url: str | None
+    events_url: str
     media_type: Literal["video/mp4"] = "video/mp4"
     file_name: str | None
     warnings: list[str]
@@ -88,7 +93,9 @@ class Video(Record):
     extra_params: dict[str, Any]
 
     @classmethod
-    def of(cls, job: Job, outlook: Outlook, content_url: str) -> "Video":
+    def of(cls, job: Job, outlook: Outlook, link: Callable[..., str]) -> "Video":
+        """`link` makes a URL of a path and its query."""
+        content = f"/v1/videos/{job.id}/content"
         request = GenerationRequest.model_validate(job.request)
         shape = Shape(*job.result.get("shape", request.shape))
         completed, seconds = job.status == "completed", round(shape.num_frames / request.fps, 3)
@@ -105,7 +112,11 @@ class Video(Record):
             "completed_at": job.finished_at and int(job.finished_at),
             "remixed_from_video_id": job.source_id,
             "error": {"code": job.error_code, "message": job.error_message or ""} if job.error_code else None,
-            "url": content_url if completed else None,
+            "expires_at": job.expires_at and math.ceil(job.expires_at),
+            "url": link(content) if completed else None,
+            "thumbnail_url": link(content, variant="thumbnail") if completed else None,
+            "spritesheet_url": link(content, variant="spritesheet") if completed else None,
+            "events_url": link(f"/v1/videos/{job.id}/events"),
             "file_name": f"{job.id}.mp4" if completed else None,
             "warnings": job.warnings,
             "metadata": job.metadata,

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from engines.arguments import check_in_subprocess
 from engines.generator.interface import GeneratorSpec
 from engines.hardware import Hardware
 from engines.reasoner.interface import Reasoner, ReasonerSpec
+from storage.stores import Locations
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ class Adapters:
 
 
 class Fleet:
-    def __init__(self, deployment: Deployment, adapters: Adapters) -> None:
+    def __init__(self, deployment: Deployment, adapters: Adapters, locations: Locations, node: str) -> None:
+        """`node` tells its workers from those of every other process on the database."""
+        self._locations = locations
+        self._node = node
         self._deployment = deployment
         self._adapters = adapters
         # vLLM is set up through this process's environment, so reasoners load one at a time.
@@ -48,6 +53,18 @@ class Fleet:
     def supervisors(self) -> list[Supervisor[Any]]:
         return [supervisor for _, supervisor in self._tenants]
 
+    async def loaded(self) -> None:
+        for supervisor in self.supervisors:
+            await supervisor.loaded_once.wait()
+
+    async def drain(self) -> None:
+        """Until every worker has finished its job and left."""
+        workers = [engine for supervisor in self.supervisors if isinstance(engine := supervisor.engine, WorkerProcess)]
+        for worker in workers:
+            worker.drain()
+        while any(worker.is_alive() for worker in workers):  # noqa: ASYNC110  A process offers no event for this.
+            await asyncio.sleep(0.05)
+
     def _add_workers(self, plan: GeneratorPlan) -> None:
         first = len(self._tenants)
         for replica, devices in enumerate(plan.fit.workers):
@@ -61,7 +78,7 @@ class Fleet:
             self._tenants.append((set(devices), Supervisor(ServedModel(plan.name, "generator"), start, label)))
 
     async def _start_reasoner(self, spec: ReasonerSpec) -> Reasoner:
-        async with self._loading:
+        async with nullcontext() if spec.urls else self._loading:
             return await self._adapters.start_reasoner(spec)
 
     async def _start_worker(
@@ -72,9 +89,10 @@ class Fleet:
         spec = WorkerSpec(
             model=plan.name,
             generator=generator,
-            data_dir=self._deployment.settings.data_dir,
-            replica=replica,
-            replicas=len(plan.fit.workers),
+            worker_id=f"{self._node}{f'-{replica}' if replica else ''}:{plan.name}",
+            locations=self._locations,
+            worker_timeout=self._deployment.settings.worker_timeout_seconds,
+            render_timeout=self._deployment.settings.render_timeout_seconds,
         )
         gpus = ",".join(self._deployment.cards[device].uuid for device in plan.fit.workers[replica])
         return await WorkerProcess.start(self._adapters.worker_module, spec, gpus or None)

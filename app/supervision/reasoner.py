@@ -6,12 +6,15 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from engines.reasoner.interface import Reasoner, ReasonerSpec
+from engines.reasoner.remote import RemoteReasoner
 
 if TYPE_CHECKING:
     from engines.reasoner.vllm_engine import VllmReasoner
 
 
 async def start_vllm(spec: ReasonerSpec) -> Reasoner:
+    if spec.urls:
+        return await RemoteReasoner.connect(spec)
     loading: Future[VllmReasoner] = Future()
     loading.set_running_or_notify_cancel()
 

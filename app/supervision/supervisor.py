@@ -2,18 +2,22 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, Literal, Protocol, TypeVar
 
 from app.catalog import ServedModel
 from app.errors import not_ready
-from engines.errors import StartFailed
+from engines.errors import DiedLoading, StartFailed
 
 logger = logging.getLogger(__name__)
 
 CHECK_SECONDS = 0.25
+FIRST_START_RETRIES = 3
 FIRST_BACKOFF_SECONDS = 1
 LONGEST_BACKOFF_SECONDS = 60
+# An engine that dies sooner than this after its start waits longer each time.
+STEADY_SECONDS = 5
 
 State = Literal["loading", "ready", "restarting"]
 
@@ -33,6 +37,7 @@ class Supervisor(Generic[Engine]):
         self.model = model
         self._label = f"{model.role} {model.name}{which}"
         self.loaded_once = asyncio.Event()
+        self.restarts = 0
         self._start = start
         self._engine: Engine | None = None
 
@@ -68,15 +73,23 @@ class Supervisor(Generic[Engine]):
                 self._engine = await self._start()
             except Exception as error:
                 logger.error("The %s did not start", label, exc_info=not isinstance(error, StartFailed))
-                if not self.loaded_once.is_set():
+                may_try_again = isinstance(error, DiedLoading) and self.restarts < FIRST_START_RETRIES
+                if not (self.loaded_once.is_set() or may_try_again):
                     raise StartFailed(f"The {label} did not start: {error}") from error
                 backoff = min(2 * backoff, LONGEST_BACKOFF_SECONDS)
             else:
                 logger.info("The %s is ready", label)
                 self.loaded_once.set()
-                backoff = FIRST_BACKOFF_SECONDS
+                ready_at = time.monotonic()
                 await self._hold(self._engine)
+                was_steady = time.monotonic() - ready_at > STEADY_SECONDS
+                backoff = (
+                    FIRST_BACKOFF_SECONDS
+                    if was_steady or not self.restarts
+                    else min(2 * backoff, LONGEST_BACKOFF_SECONDS)
+                )
             if not stopping.is_set():
+                self.restarts += 1
                 logger.error("The %s is down. Restarting it in %d s", label, backoff)
             await asyncio.sleep(backoff)
 

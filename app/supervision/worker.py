@@ -1,7 +1,8 @@
 """Runs a worker as a child process.
 
 The two talk over a socket pair. The gateway sends a WorkerSpec and the worker answers with a WorkerReport,
-one JSON line each. The socket closing tells the worker to stop, so it also stops when the gateway is killed.
+one JSON line each, and then with a pulse of bytes. SIGTERM tells the worker to stop after its job. The socket closing
+tells it to stop at once, so it also stops when the gateway is killed.
 """
 
 import asyncio
@@ -10,13 +11,14 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
-from pathlib import Path
 
 from pydantic import BaseModel
 
-from engines.errors import OutOfMemory, StartFailed
+from engines.errors import DiedLoading, OutOfMemory, StartFailed
 from engines.generator.interface import GeneratorSpec
+from storage.stores import Locations
 
 STOP_SECONDS = 15
 
@@ -24,9 +26,10 @@ STOP_SECONDS = 15
 class WorkerSpec(BaseModel):
     model: str
     generator: GeneratorSpec
-    data_dir: Path
-    replica: int
-    replicas: int
+    worker_id: str
+    locations: Locations
+    worker_timeout: float
+    render_timeout: float
 
 
 class WorkerReport(BaseModel):
@@ -35,7 +38,9 @@ class WorkerReport(BaseModel):
 
 
 class WorkerProcess:
-    def __init__(self, module: str, gpus: str | None) -> None:
+    def __init__(self, module: str, gpus: str | None, silence_seconds: float) -> None:
+        self._silence_seconds = silence_seconds
+        self._heard_at = time.monotonic()
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -49,7 +54,7 @@ class WorkerProcess:
 
     @classmethod
     async def start(cls, module: str, spec: WorkerSpec, gpus: str | None) -> "WorkerProcess":
-        worker = cls(module, gpus)
+        worker = cls(module, gpus, spec.render_timeout + spec.worker_timeout)
         try:
             await worker._handshake(spec)
         except BaseException:
@@ -58,7 +63,16 @@ class WorkerProcess:
         return worker
 
     def is_alive(self) -> bool:
+        """One that is frozen whole cannot time its own render out."""
+        with suppress(OSError):
+            if self._socket.recv(65536):
+                self._heard_at = time.monotonic()
+        if time.monotonic() - self._heard_at > self._silence_seconds:
+            self._process.kill()
         return self._process.poll() is None
+
+    def drain(self) -> None:
+        self._process.terminate()
 
     def shutdown(self) -> None:
         self._socket.close()
@@ -74,10 +88,11 @@ class WorkerProcess:
         line = b""
         with suppress(ConnectionError):
             await loop.sock_sendall(self._socket, spec.model_dump_json().encode() + b"\n")
-            while not line.endswith(b"\n") and (received := await loop.sock_recv(self._socket, 4096)):
+            while b"\n" not in line and (received := await loop.sock_recv(self._socket, 4096)):
                 line += received
-        if not line.endswith(b"\n"):
-            raise StartFailed("its process ended while loading. If the log above has no cause, check free memory.")
-        report = WorkerReport.model_validate_json(line)
+        self._heard_at = time.monotonic()
+        if b"\n" not in line:
+            raise DiedLoading("its process ended while loading. If the log above has no cause, check free memory.")
+        report = WorkerReport.model_validate_json(line.partition(b"\n")[0])
         if report.error:
             raise (OutOfMemory if report.is_out_of_memory else StartFailed)(report.error)

@@ -1,6 +1,8 @@
 """Writes rendered pixels as files that play everywhere."""
 
+import errno
 import io
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -55,10 +57,10 @@ def encode_mp4(
             *("-vf", TO_BT709, "-c:v", "libx264", "-preset", "veryfast", "-crf", "18"),
             *("-movflags", "+faststart", "-f", "mp4", f"file:{destination}"),
         ]
-        _feed(command, chain([first], rest))
+        _feed(command, chain([first], rest), destination)
 
 
-def _feed(command: list[str], frames: Iterable[Pixels]) -> None:
+def _feed(command: list[str], frames: Iterable[Pixels], destination: Path) -> None:
     with tempfile.TemporaryFile() as log:
         with (
             suppress(BrokenPipeError),
@@ -68,9 +70,12 @@ def _feed(command: list[str], frames: Iterable[Pixels]) -> None:
             # A frame at a time: a whole 720p clip is 2 GB of floats.
             for frame in frames:
                 ffmpeg.stdin.write(_to_bytes(frame))
+        log.seek(0)
+        cause = log.read().decode(errors="replace").strip()
+        # FFmpeg may exit with 0 after a write that failed, and the log may lie on the same full disk.
+        if "No space left" in cause or (destination.exists() and not shutil.disk_usage(destination).free):
+            raise OSError(errno.ENOSPC, "No space left on device")
         if ffmpeg.returncode != 0:
-            log.seek(0)
-            cause = log.read().decode(errors="replace").strip()
             raise RenderFailed("encoding_failed", f"FFmpeg could not write the MP4: {cause}")
 
 

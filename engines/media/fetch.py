@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import errno
 from collections.abc import Callable, Collection
 from pathlib import Path
 from urllib.parse import unquote, unquote_to_bytes
@@ -12,15 +13,17 @@ from engines.media.errors import BadMedia
 from engines.media.outbound import FAILURES, Outbound, Refused
 from engines.media.source import Source
 
-TIMEOUT_SECONDS = 120
 MAX_REDIRECTS = 5
 CHUNK_BYTES = 2**20
 
 
 class Fetcher:
-    def __init__(self, *, max_bytes: int, allowed_hosts: Collection[str], allowed_path: Path | None) -> None:
+    def __init__(
+        self, *, max_bytes: int, seconds: float, allowed_hosts: Collection[str], allowed_path: Path | None
+    ) -> None:
         """`max_bytes` is for downloads. A local file is read where it lies, so its size costs nothing."""
         self._max_bytes = max_bytes
+        self._seconds = seconds
         self._outbound = Outbound(allowed_hosts)
         self._allowed_path = allowed_path.resolve() if allowed_path else None
 
@@ -32,16 +35,20 @@ class Fetcher:
         if scheme == "file":
             return await asyncio.to_thread(self._find_file, url)
         try:
-            async with asyncio.timeout(TIMEOUT_SECONDS):
+            async with asyncio.timeout(self._seconds):
                 return await self._download(httpx.URL(url), new_path)
         except TimeoutError:
-            raise BadMedia(f"the download took over {TIMEOUT_SECONDS} s. Send it as a data: URL.") from None
+            raise BadMedia(
+                f"the download took over fetch_seconds ({self._seconds:g}). Send it as a data: URL."
+            ) from None
         except Refused as error:
             if error.host is None:
                 raise BadMedia("this is not a media URL. Use data:, http://, https://, file:// or an id.") from error
             remedy = f"Use a data: URL, or start the server with --allowed-media-host {error.host}."
             raise BadMedia(f"{error}. {remedy}") from error
         except FAILURES as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise
             cause = str(error) or type(error).__name__
             raise BadMedia(f"the URL could not be fetched ({cause}). Check it, or use a data: URL.") from error
 

@@ -1,3 +1,4 @@
+import math
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -5,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from prometheus_client import Metric
 
 from engines.reasoner.family import Family
 
@@ -34,6 +36,9 @@ class ReasonerSpec:
     vision_tokens: int | None = None
     """Bounds the profile run, and with it the encoder cache."""
     devices: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+    """Of the vLLM servers that run it, if we do not."""
+    api_key: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class Abilities:
     """The most vision tokens in one picture or clip."""
     max_items: Mapping[str, int]
     """How many of "image" and of "video" one prompt may hold."""
+    timed_clips: float = math.inf
+    """How many clips of one prompt can be given their times. With more, frames go as images."""
     tool_parser: str | None = "hermes"
     template_lists_tools: bool = True
     takes_lark: bool = True
@@ -89,6 +96,9 @@ class Reasoner(Protocol):
     async def complete(self, request: Json, media: Media) -> Json: ...
 
     def stream(self, request: Json, media: Media) -> AsyncGenerator[Json]: ...
+
+    def metrics(self) -> list[Metric]:
+        """The engine's own."""
 
     def is_alive(self) -> bool: ...
 

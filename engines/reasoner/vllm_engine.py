@@ -1,7 +1,6 @@
 """The reasoner on vLLM's AsyncLLMEngine, behind vLLM's own chat layer."""
 
 import asyncio
-import json
 import os
 import re
 from argparse import Namespace
@@ -9,6 +8,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any
 
+from prometheus_client import REGISTRY, Metric
 from starlette.datastructures import State
 from vllm import AsyncEngineArgs, AsyncLLMEngine
 from vllm.entrypoints.chat_utils import load_chat_template
@@ -26,6 +26,7 @@ from engines.reasoner.grammar import CALL, TAGS
 from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec
 from engines.reasoner.vllm_hooks import CONNECTOR, request_media, tell_qwen2_5_the_time
 from engines.reasoner.vllm_prompts import PromptMeter
+from engines.reasoner.vllm_replies import chunks_of, translated
 from engines.start_faults import explained_start
 from engines.validation import validate
 
@@ -43,6 +44,10 @@ class VllmReasoner:
             self._engine = AsyncLLMEngine.from_engine_args(
                 AsyncEngineArgs.from_cli_args(arguments), usage_context=UsageContext.OPENAI_API_SERVER
             )
+        # The next engine to start takes these out of the global registry, but they go on counting.
+        self._collectors = [
+            found for found in REGISTRY._collector_to_names if getattr(found, "_name", "").startswith("vllm:")
+        ]
         self._serving = State()
         try:
             self.abilities = self._find_abilities(arguments)
@@ -74,20 +79,12 @@ class VllmReasoner:
         return dict((await self._submit(request, media)).model_dump(mode="json"))
 
     async def stream(self, request: Json, media: Media) -> AsyncGenerator[Json]:
-        unfinished = request.get("n", 1) * len(request.get("prompt", [None]))
         async with aclosing(await self._submit(request, media)) as events:
-            async for event in events:
-                data = event.removeprefix("data: ").strip()
-                if data == "[DONE]":
-                    continue
-                chunk = json.loads(data)
-                if "error" in chunk:
-                    raise self._translate(chunk["error"], request)
-                unfinished -= sum(bool(choice.get("finish_reason")) for choice in chunk["choices"])
+            async for chunk in chunks_of(events, request, self._translate):
                 yield chunk
-        if unfinished:
-            # vLLM drops the error of a request that fails before its first token.
-            raise RuntimeError("vLLM ended a stream without finishing it.")
+
+    def metrics(self) -> list[Metric]:
+        return [family for collector in self._collectors for family in collector.collect()]
 
     def is_alive(self) -> bool:
         return not self._engine.errored
@@ -148,20 +145,7 @@ class VllmReasoner:
             raise self._translate(create_error_response(error).error.model_dump(), request) from error
 
     def _translate(self, error: Json, request: Json) -> Exception:
-        message = re.sub(r" \(parameter=.*\)$", "", error["message"])
-        if not self.is_alive():
-            return EngineLost(message)
-        if error["code"] >= 500:
-            return RuntimeError(message)
-        text = "prompt" if "prompt" in request else "messages"
-        if error.get("param") in ("input_text", "input_tokens"):
-            return InvalidInput(text, message, "context_length_exceeded")
-        if message.startswith("Grammar error") and "structured_outputs" in request:
-            # What follows is a listing of the grammar, which may be one of ours.
-            return InvalidInput("structured_outputs", re.split(r"\n\s*\d+ \|", message)[0].strip())
-        # vLLM names some fields its own way and others not at all.
-        suspects = [error.get("param"), *re.findall(r"\w+_\w+", message), "response_format", "structured_outputs"]
-        return InvalidInput(next((name for name in suspects if name in request), text), message)
+        return translated(error, request) if self.is_alive() else EngineLost(error["message"])
 
 
 def _tool_parser(template: str) -> str | None:

@@ -1,0 +1,38 @@
+"""Running totals over all workers, which outlive the jobs that they count. Every call blocks."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from storage.tables import jobs, tallies
+
+
+class Tally(NamedTuple):
+    model: str
+    name: str
+    number: int
+    seconds: float
+
+
+def add(transaction: sa.Connection, model: str, seconds_by_name: Mapping[str, float]) -> None:
+    insert = sqlite.insert if transaction.dialect.name == "sqlite" else postgresql.insert
+    # In one order, so that two workers cannot lock each other out.
+    for name, seconds in sorted(seconds_by_name.items()):
+        more = {"count": tallies.c["count"] + 1, "seconds": tallies.c.seconds + seconds}
+        first = insert(tallies).values(model=model, name=name, count=1, seconds=seconds)
+        transaction.execute(first.on_conflict_do_update(index_elements=["model", "name"], set_=more))
+
+
+def totals(engine: sa.Engine) -> list[Tally]:
+    with engine.connect() as connection:
+        return [Tally(*row) for row in connection.execute(tallies.select())]
+
+
+def backlog(engine: sa.Engine) -> list[Tally]:
+    """By status, with the time at which the oldest was submitted."""
+    query = sa.select(jobs.c.model, jobs.c.status, sa.func.count(), sa.func.min(jobs.c.created_at))
+    query = query.where(jobs.c.status.in_(["queued", "in_progress"])).group_by(jobs.c.model, jobs.c.status)
+    with engine.connect() as connection:
+        return [Tally(*row) for row in connection.execute(query)]

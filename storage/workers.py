@@ -1,0 +1,36 @@
+"""The workers' heartbeats. Every call blocks."""
+
+import time
+
+import sqlalchemy as sa
+
+from storage.tables import workers
+
+FORGOTTEN_SECONDS = 24 * 3600
+
+
+class WorkerStore:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+
+    def beat(self, worker_id: str, model: str) -> None:
+        with self._engine.begin() as transaction:
+            if not transaction.execute(workers.update().filter_by(id=worker_id).values(seen_at=self._now())).rowcount:
+                transaction.execute(workers.delete().where(workers.c.seen_at < self._now() - FORGOTTEN_SECONDS))
+                transaction.execute(workers.insert().values(id=worker_id, model=model, seen_at=self._now()))
+
+    def leave(self, worker_id: str) -> None:
+        with self._engine.begin() as transaction:
+            transaction.execute(workers.delete().filter_by(id=worker_id))
+
+    def alive(self, seconds: float) -> dict[str, str]:
+        """The model of each worker that was seen this lately."""
+        query = sa.select(workers.c.id, workers.c.model).where(workers.c.seen_at > self._now() - seconds)
+        with self._engine.connect() as connection:
+            return {row.id: row.model for row in connection.execute(query)}
+
+    def _now(self) -> sa.ColumnElement[float]:
+        """By the database's clock, since hosts' clocks differ."""
+        if self._engine.name == "sqlite":
+            return sa.literal(time.time())
+        return sa.cast(sa.extract("epoch", sa.func.now()), sa.Double)
