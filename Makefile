@@ -3,13 +3,15 @@ PYTHON ?= python3
 EXTRA ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo cuda || echo cpu)
 # Passed on to the server or to pytest: make demo ARGS="--port 9000"
 ARGS ?=
+# Outside the checkout, since PostgreSQL refuses to run as root and another user may not reach a home folder.
+SERVICES ?= $(or $(TMPDIR),/tmp)/cosmos-gateway-services-$(shell id -u)
 
 UV := .tools/bin/uv
 INPUTS := pyproject.toml $(wildcard requirements/*.txt)
 INSTALL := $(UV) pip install --overrides requirements/overrides.txt --constraints requirements/$(EXTRA).txt
 PRODUCT := .venv/.installed-$(EXTRA)
 
-.PHONY: install demo serve test test-quick test-lifecycle test-real test-install lint pins libnuma
+.PHONY: install demo serve test test-quick test-lifecycle test-cluster test-real test-install faults services lint pins libnuma
 .NOTPARALLEL:
 
 install: $(PRODUCT)
@@ -20,13 +22,24 @@ demo: $(PRODUCT)
 serve: $(PRODUCT)
 	.venv/bin/cosmos-gateway serve $(ARGS)
 
-test: test-quick test-lifecycle test-real
+test: test-quick test-lifecycle test-cluster test-real
 
 test-quick: .venv-quick/.installed
 	.venv-quick/bin/pytest -n 2 --dist worksteal tests/app tests/engines tests/storage $(ARGS)
 
 test-lifecycle: .venv-quick/.installed
 	.venv-quick/bin/pytest -n 2 --dist worksteal tests/lifecycle $(ARGS)
+
+test-cluster: .venv-quick/.installed
+	PATH="$(SERVICES)/bin:$$PATH" .venv-quick/bin/pytest tests/cluster $(ARGS)
+
+# The long fault run. `SEED=7 make faults` picks other kills.
+faults: .venv-quick/.installed
+	PATH="$(SERVICES)/bin:$$PATH" JOBS=200 KILLS=20 .venv-quick/bin/pytest tests/cluster/test_fault_run.py -s $(ARGS)
+
+services:
+	test -x "$(SERVICES)/bin/weed" || micromamba create --yes --quiet --prefix "$(SERVICES)" --channel conda-forge \
+	  postgresql=18.6 seaweedfs=4.18 nginx=1.31.1 docker-compose=5.5.1
 
 test-real: .venv/.tests-installed
 	.venv/bin/pytest tests/real $(ARGS)

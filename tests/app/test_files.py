@@ -52,9 +52,9 @@ def test_a_job_keeps_its_reference_when_the_file_is_deleted(gateway, spell):
     [
         ({"files": {"file": b"plain text"}}, 400, "not readable media"),
         ({"files": {"file": b""}}, 400, "empty"),
-        ({"files": {"clip": BLUE}}, 400, "-F file=@"),
+        ({"files": {"clip": BLUE}}, 400, "take a file: file"),
         ({"json": {"file": "a.mp4"}}, 400, "-F file=@"),
-        ({"files": [("file", BLUE), ("file", BLUE)]}, 400, "files"),
+        ({"files": [("file", BLUE), ("file", BLUE)]}, 400, "twice"),
         ({"files": {"file": BLUE}, "data": {"purpos": "vision"}}, 400, "'purpose'"),
         ({"files": {"file": bytes(4_000_001)}}, 413, "max_file_bytes"),
     ],
@@ -63,4 +63,4 @@ def test_a_bad_upload_names_the_cause_and_leaves_nothing(gateway, sent, status, 
     before = list(gateway.sdk.files.list())
     assert cause in error_of(gateway.http.post("/v1/files", **sent), status)["message"]
     assert list(gateway.sdk.files.list()) == before
-    eventually(lambda: not list((gateway.data_dir / "gateway-scratch").glob("upload-*")))
+    eventually(lambda: not list((gateway.data_dir / "gateway-scratch").glob("*/upload-*")))

@@ -84,7 +84,8 @@ def test_a_misspelt_variable_is_reported(caplog):
 
 def test_the_manual_lists_every_setting_and_its_examples_load():
     manual = (ROOT / "docs/settings.md").read_text()
-    assert set(re.findall(r"^\| `([a-z_]+)`", manual, re.MULTILINE)) == set(Settings.model_fields)
+    limits = re.search(r"## Limits(.*?)\n## ", (ROOT / "docs/operating.md").read_text(), re.DOTALL)[1]
+    assert set(re.findall(r"^\| `([a-z_]+)`", manual + limits, re.MULTILINE)) == set(Settings.model_fields)
     simple, listed = map(from_file, re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))
     assert simple.aliases
     assert [entry.max_model_len for entry in listed.named_reasoners()] == [16384, 16384]

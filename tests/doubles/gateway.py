@@ -7,8 +7,16 @@ from app.cli.main import cli
 from app.planning.preview import parse_cards
 from app.supervision.fleet import Adapters
 from engines.hardware import Hardware
+from engines.media.outbound import Outbound, Refused
 from tests.doubles.reasoner import start_reasoner
 
+
+async def no_addresses(_outbound, url):
+    raise Refused(url.host or None)
+
+
 if __name__ == "__main__":
+    if "DOUBLE_RESOLVES_NOTHING" in os.environ:  # So that a drawn text never becomes a request to another host.
+        Outbound.addresses = no_addresses
     hardware = Hardware("cuda", parse_cards([os.environ.get("DOUBLE_CARDS", "2x80GiB")]))
     sys.exit(cli(obj=Adapters(lambda: hardware, start_reasoner, "tests.doubles.worker", lambda *_: None)))

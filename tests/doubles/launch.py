@@ -7,7 +7,7 @@ from tests.support.gateway import ROOT, Gateway
 DOUBLES = [sys.executable, "-m", "tests.doubles.gateway"]
 
 
-def gateway_with_doubles(folder, *flags, env=None):
+def gateway_with_doubles(folder, *flags, env=None, **options):
     """Serves acme/reasoner and acme/generator, with a real worker, queue, store and encoder."""
     reasoner_folder(folder / "acme/reasoner")
     generator_folder(folder / "acme/generator")
@@ -18,11 +18,12 @@ def gateway_with_doubles(folder, *flags, env=None):
         "COSMOS_GATEWAY_REASONER": "acme/reasoner",
         "COSMOS_GATEWAY_GENERATOR": "acme/generator",
         "COSMOS_GATEWAY_GUARDRAILS": "off",
+        "COSMOS_GATEWAY_DRAIN_SECONDS": "0",
         "COSMOS_GATEWAY_DEFAULT_VIDEO_SIZE": "64x48",
         "COSMOS_GATEWAY_DEFAULT_IMAGE_SIZE": "32x32",
         "COSMOS_GATEWAY_DEFAULT_NUM_FRAMES": "9",
     }
-    return Gateway(folder, *flags, command=DOUBLES, env=settings | (env or {}))
+    return Gateway(folder, *flags, command=DOUBLES, env=settings | (env or {}), **options)
 
 
 def renders(gateway):

@@ -65,6 +65,9 @@ class EchoReasoner(CharacterMeter):
             await asyncio.sleep(0.001)  # Aborting takes an await in vLLM too.
             self.running_requests -= 1
 
+    def metrics(self):
+        return []
+
     def is_alive(self):
         return self.alive
 

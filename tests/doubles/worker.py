@@ -69,9 +69,13 @@ def _others(request):
 def _record(request, inputs):
     shapes = {name: clip.shape for name, clip in inputs.clips.items()}
     numbers = {name: numbers_in(clip) for name, clip in inputs.clips.items() if clip.shape[1:3] == SIZE[::-1]}
-    seen = {"shapes": shapes, "numbers": numbers, "card": os.environ.get("CUDA_VISIBLE_DEVICES")}
+    seen = {"shapes": shapes, "numbers": numbers, "card": os.environ.get("CUDA_VISIBLE_DEVICES"), "pid": os.getpid()}
     with Path("renders.jsonl").open("a") as log:
         print(json.dumps(request.model_dump() | seen), file=log)
+
+
+def _is_first_time(prompt):
+    return Path("renders.jsonl").read_text().count(prompt) == 1
 
 
 async def _obey(prompt):
@@ -81,6 +85,10 @@ async def _obey(prompt):
         raise RenderFailed("out_of_memory", "The engine ran out of memory.")
     if prompt == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
+    if prompt == "freeze once" and _is_first_time(prompt):
+        os.kill(os.getpid(), signal.SIGSTOP)
+    if prompt.startswith("take "):
+        await asyncio.sleep(float(prompt.removeprefix("take ")))
     if prompt.startswith("wait for "):
         while not Path(prompt.removeprefix("wait for ")).exists():  # noqa: ASYNC110, ASYNC240
             await asyncio.sleep(0.01)

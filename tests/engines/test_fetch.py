@@ -12,7 +12,7 @@ from tests.support.web import web_server
 
 def fetch(url, hosts=(), path=None):
     with tempfile.TemporaryDirectory() as folder:
-        fetcher = Fetcher(max_bytes=100, allowed_hosts=hosts, allowed_path=path)
+        fetcher = Fetcher(max_bytes=100, seconds=30, allowed_hosts=hosts, allowed_path=path)
         source = asyncio.run(fetcher.fetch(url, lambda: Path(folder, "download")))
         return source.read_bytes() if isinstance(source, Path) else source
 

@@ -1,7 +1,6 @@
 """Several engines in one server, with real processes."""
 
 import json
-import signal
 
 from tests.doubles.launch import gateway_with_doubles, json_lines, renders
 from tests.support.gateway import eventually
@@ -39,7 +38,7 @@ def test_listed_models_start_on_their_cards_and_fewer_workers_finish_their_jobs(
         assert [first.ready().answer(model=name)["model"] for name in (None, "tight")] == ["acme/reasoner", "tight"]
         assert first.finished(first.submit(model="tiled"))["num_frames"] == 5
         eventually(lambda: len(renders(first)) == 3)
-        first.process.send_signal(signal.SIGTERM)
+        first.kill()
 
     assert sorted(render["card"] for render in renders(first)) == ["GPU-1", "GPU-2", "GPU-3"]
     specs = json_lines(tmp_path / "reasoners.jsonl")
@@ -51,7 +50,9 @@ def test_listed_models_start_on_their_cards_and_fewer_workers_finish_their_jobs(
     assert "tiled started with: --generator-vae-use-tiling" in first.log
 
     (tmp_path / "restart").touch()
-    with gateway_with_doubles(tmp_path, "--generator-replicas", "1") as second:
+    with gateway_with_doubles(
+        tmp_path, "--generator-replicas", "1", env={"COSMOS_GATEWAY_WORKER_TIMEOUT_SECONDS": "3"}
+    ) as second:
         assert [second.finished(job)["status"] for job in jobs] == ["completed"] * 2
 
 

@@ -74,7 +74,7 @@ def test_finished_running_and_queued_jobs_outlive_a_stop_and_then_a_kill(tmp_pat
         end(second, signal.SIGKILL)
 
     (tmp_path / "restart").touch()
-    with gateway_with_doubles(tmp_path, "--reasoner", "none") as third:
+    with gateway_with_doubles(tmp_path, "--reasoner", "none", "--generator-replicas", "1") as third:
         assert third.content(done) == mp4
         assert len(decoded(third.content(running))) == 9
         assert decoded(third.content(queued))[0, 0, 0].tolist() == pytest.approx([0, 0, 255], abs=3)
@@ -114,7 +114,7 @@ def test_a_data_folder_or_port_in_use_is_refused(tmp_path):
 
 def test_webhooks_keys_and_the_truth_about_guardrails_outlive_a_kill(tmp_path):
     statuses = [500]
-    flags = ["--reasoner", "none", "--allowed-media-host", "127.0.0.1"]
+    flags = ["--reasoner", "none", "--generator-replicas", "1", "--allowed-media-host", "127.0.0.1"]
     keyed = {"json": {"prompt": "keyed"}, "headers": {"Idempotency-Key": "one"}}
     # Offline, the guardrails' access check asks no hub.
     env = {"COSMOS_GATEWAY_WEBHOOK_SECRET": "plain text", "HF_HUB_OFFLINE": "1"}

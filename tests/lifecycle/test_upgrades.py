@@ -21,7 +21,7 @@ def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, releas
         database.executescript((released / "gateway.sql").read_text())
     finished, failed, running, queued = json.loads((released / "videos.json").read_text())
 
-    with gateway_with_doubles(tmp_path, "--reasoner", "none") as gateway:
+    with gateway_with_doubles(tmp_path, "--reasoner", "none", "--generator-replicas", "1") as gateway:
         newer = gateway.submit()
         for before in (finished, failed):
             assert gateway.job(before).items() >= before.items()

@@ -1,5 +1,7 @@
 """A second server on the killed demo's data folder, set up by successor.toml."""
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from tests.real.cases import SLOW_VIDEO
 from tests.support.gateway import error_of, eventually
 from tests.support.media import decoded
@@ -21,6 +23,14 @@ def test_settings_and_engine_arguments_reach_their_own_engine(tiny):
     many = {"max_tokens": 1, "logprobs": True, "top_logprobs": 8}
     assert "7" in error_of(tiny.chat(model="tiny-reason2", **many), 400)["message"]
     assert tiny.answer(model="reason1", **many)["model"] == "reason1"
+
+
+def test_metrics_hold_vllm_s_own_for_every_reasoner(tiny):
+    for model in ("tiny-reason2", "reason1"):
+        tiny.answer(model=model, max_tokens=1)
+    families = list(text_string_to_metric_families(tiny.http.get("/metrics").text))
+    (tokens,) = [family for family in families if family.name == "vllm:prompt_tokens"]
+    assert {sample.labels["model_name"] for sample in tokens.samples if sample.value} >= {"tiny-reason2", "reason1"}
 
 
 def test_an_engine_that_ran_out_of_memory_started_with_smaller_unset_knobs(tiny):

@@ -4,6 +4,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from storage import database
+from storage.faults import StorageUnusable, outage_of
 from storage.jobs import JobStore
 from storage.priorities import OVERTAKES
 from storage.queue import Producer
@@ -47,11 +48,48 @@ def test_images_go_first_but_only_so_many_before_each_video(engine):
     ]
 
 
+def test_owners_take_turns_whatever_their_backlog(engine):
+    store = JobStore(engine)
+    backlog = [submit(store, owner="a") for _ in range(5)]
+    others = [submit(store, owner="b") for _ in range(2)]
+    assert [job.id for job in store.queue_of("model")] == [*backlog[:2], others[0], backlog[2], others[1], *backlog[3:]]
+
+
+def test_a_running_job_that_the_queue_has_lost_is_delivered_again(engine):
+    store = JobStore(engine)
+    held = store.start(submit(store))
+    assert store.undelivered("model") == []
+    with engine.begin() as connection:
+        connection.execute(sa.text("UPDATE workflow_status SET status = 'SUCCESS'"))
+    assert store.undelivered("model") == [held]
+    store.deliver_again(held)
+    assert store.undelivered("model") == []
+
+
+def test_the_queue_forgets_only_what_is_done(engine):
+    store = JobStore(engine)
+    done, waiting = submit(store), submit(store)
+    with engine.begin() as connection:
+        connection.execute(
+            sa.text("UPDATE workflow_status SET status = 'SUCCESS' WHERE workflow_uuid = :id"), {"id": done}
+        )
+    store.prune_queue(-5)
+    with engine.connect() as connection:
+        assert connection.scalars(sa.text("SELECT workflow_uuid FROM workflow_status")).all() == [waiting]
+
+
+def test_a_database_that_cannot_grow_is_a_full_disk(engine):
+    sa.event.listen(engine, "checkout", lambda connection, *_: connection.execute("PRAGMA max_page_count = 1"))
+    with pytest.raises(sa.exc.OperationalError) as failure:
+        submit(JobStore(engine), warnings=["x" * 10**6])
+    assert outage_of(failure.value) == "disk_full"
+
+
 def test_only_a_finished_job_expires(engine):
     store = JobStore(engine)
-    ids = [submit(store, "image", expires_at=expiry) for expiry in (1, 1, None, 2**40)]
+    ids = [submit(store, "image", keep_seconds=seconds) for seconds in (-1, -1, None, 1000)]
     for job_id in ids[1:]:
-        store.complete(job_id, DONE, [])
+        store.complete(store.start(job_id), DONE, [])
     assert [job.id for job in store.expired()] == [ids[1]]
 
 
@@ -66,28 +104,30 @@ def test_a_job_that_cannot_be_queued_is_not_recorded(engine, monkeypatch):
 def test_an_orderly_stop_does_not_count_as_an_attempt(engine):
     store = JobStore(engine)
     job_id = submit(store)
-    store.start(job_id)
-    assert store.release(job_id).status == "queued"
-    assert store.release(job_id) is None
+    held = store.start(job_id)
+    assert store.release(held).status == "queued"
+    assert store.release(held) is None
     assert [store.start(job_id).attempts for _ in range(2)] == [1, 2]
 
 
-def test_a_finished_job_never_changes(engine):
+def test_only_the_latest_worker_can_finish_a_job_and_then_it_never_changes(engine):
     store = JobStore(engine)
     job_id = submit(store)
-    done = store.complete(job_id, DONE, [Output("key", "video/mp4", 1)])
-    assert [store.start(job_id), store.release(job_id), store.fail(job_id, DONE, "late", "late")] == [None] * 3
+    late, held = store.start(job_id), store.start(job_id)
+    assert [store.still_held(late), store.report(late, DONE), store.complete(late, DONE, [])] == [None] * 3
+    done = store.complete(held, DONE, [Output("key", "video/mp4", 1)])
+    assert [store.start(job_id), store.release(held), store.fail(held, DONE, "late", "late")] == [None] * 3
     assert store.get(job_id) == done
 
 
 def test_a_database_from_a_newer_release_is_left_alone(engine):
     with engine.begin() as connection:
         connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
-    with pytest.raises(database.DatabaseUnusable, match="newer"):
+    with pytest.raises(StorageUnusable, match="newer"):
         database.migrate(engine)
 
 
 def test_a_file_that_is_no_database_is_named(tmp_path):
     (tmp_path / "gateway.db").write_text("something else entirely" * 100)
-    with pytest.raises(database.DatabaseUnusable, match=r"gateway\.db"):
+    with pytest.raises(StorageUnusable, match=r"gateway\.db"):
         database.migrate(database.connect(tmp_path / "gateway.db"))

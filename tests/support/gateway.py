@@ -56,13 +56,14 @@ def streamed(chunks, field):
 
 
 class Gateway:
-    def __init__(self, folder, *flags, command=COMMAND, env=None, patience=30):
+    def __init__(self, folder, *flags, command=COMMAND, env=None, patience=30, role=("serve", "--port", "0"), key=None):
+        self._key, self._greeting = key, "Listening on (http://[^,]+)" if role[0] == "serve" else "(Ready)"
         self.data_dir = folder / "data"
         self.patience = patience
         self._log = folder / f"gateway-{time.time_ns()}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [*command, "serve", "--port", "0", "--data-dir", self.data_dir, *flags],
+                [*command, *role, "--data-dir", self.data_dir, *flags],
                 cwd=folder,
                 env=os.environ | (env or {}),
                 stdout=log,
@@ -71,19 +72,32 @@ class Gateway:
 
     def __enter__(self):
         try:
-            self.url = self._wait(lambda: re.search(r"Listening on (http://[^,]+)", self.log))[1]
+            self.url = self._wait(lambda: re.search(self._greeting, self.log))[1]
         except BaseException:
             self.stop()
             raise
-        self.http = httpx.Client(base_url=self.url, timeout=self.patience)
-        self.sdk = openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0, timeout=self.patience)
+        self.http = self.client(self._key)
+        self.sdk = openai.OpenAI(
+            base_url=f"{self.url}/v1", api_key=self._key or "unused", max_retries=0, timeout=self.patience
+        )
         return self
 
     def __exit__(self, *_):
         self.http.close()
         self.sdk.close()
         self.stop()
-        print(re.sub(r".*HTTP/1.1.*\n", "", self.log)[-20_000:])
+        print(re.sub(r".*\] GET .* 200 in .*\n", "", self.log)[-20_000:])
+
+    def client(self, key):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return httpx.Client(base_url=self.url, timeout=self.patience, headers=headers)
+
+    def kill(self, *, children=True):
+        """As a host that loses its power, or only the first process."""
+        for process in (*(self.children() if children else ()), self.process):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.process.wait()
 
     @property
     def log(self):

@@ -1,0 +1,128 @@
+"""Real PostgreSQL, SeaweedFS and nginx on loopback. `make services` installs them."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import psycopg
+import pytest
+
+from tests.support.gateway import eventually
+
+# These servers refuse to run as root, or drop its rights.
+AS_USER = {"user": "nobody"} if os.geteuid() == 0 else {}
+
+
+def program(name):
+    if path := shutil.which(name):
+        return path
+    (pytest.fail if os.environ.get("REQUIRE_SERVICES") else pytest.skip)(
+        f"{name} is not installed: run `make services`"
+    )
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+class Service:
+    """Can be stopped and started again on the same ports and files."""
+
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="cosmos-gateway-service-"))
+        if AS_USER:
+            shutil.chown(self.folder, AS_USER["user"])
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            options = {"cwd": self.folder, "stdout": log, "stderr": log, "env": os.environ | self.environment}
+            self.process = subprocess.Popen(self.command, **options, **AS_USER)
+
+        def is_up():
+            assert self.process.poll() is None, (self.folder / "log").read_text()[-3000:]
+            with suppress(httpx.TransportError, psycopg.OperationalError):
+                return self.answers()
+
+        eventually(is_up, 90)
+
+    def stop(self):
+        self.process.send_signal(self.stop_signal)
+        self.process.wait(60)
+
+    environment = {}
+
+
+class Postgres(Service):
+    stop_signal = 3  # SIGQUIT: at once, as in a crash.
+
+    def __init__(self):
+        initdb = program("initdb")
+        super().__init__()
+        (port,) = free_ports(1)
+        setup = [initdb, "-D", "data", "-U", "cosmos", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        subprocess.run(setup, cwd=self.folder, check=True, capture_output=True, **AS_USER)
+        self.command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", self.folder]
+        self._url = f"postgresql://cosmos:not-for-the-log@127.0.0.1:{port}"
+
+    def answers(self):
+        return psycopg.connect(f"{self._url}/postgres").close() is None
+
+    def new_database(self, name):
+        with psycopg.connect(f"{self._url}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{self._url}/{name}"
+
+
+class Seaweed(Service):
+    stop_signal = 9
+
+    def __init__(self):
+        weed = program("weed")
+        super().__init__()
+        names = [f"-{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+        ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.command = [weed, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
+        self.command += ["-s3", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64"]
+        self.command += ["-volume.max=20", *(f"{name}={port}" for name, port in ports.items())]
+        self._filer = f"http://127.0.0.1:{ports['-filer.port']}"
+        self.environment = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['-s3.port']}",
+            "AWS_ACCESS_KEY_ID": "cosmos",
+            "AWS_SECRET_ACCESS_KEY": "not-for-the-log",
+        }
+
+    def answers(self):
+        """Writing a file under it makes the bucket."""
+        is_listening = httpx.get(f"{self.environment['AWS_ENDPOINT_URL']}/healthz").is_success
+        return is_listening and httpx.put(f"{self._filer}/buckets/cosmos/probe", content=bytes(10_000)).is_success
+
+
+class Nginx(Service):
+    stop_signal = 15
+
+    def __init__(self, location, port):
+        nginx = program("nginx")
+        super().__init__()
+        folders = " ".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        server = f"server {{ listen 127.0.0.1:{port}; {location} }}"
+        settings = f"daemon off; pid pid; events {{}} http {{ access_log off; {folders} {server} }}"
+        (self.folder / "nginx.conf").write_text(settings)
+        self.command = [nginx, "-p", self.folder, "-c", self.folder / "nginx.conf", "-e", "stderr"]
+        self.url = f"http://127.0.0.1:{port}"
+
+    def answers(self):
+        return httpx.get(self.url).status_code > 0

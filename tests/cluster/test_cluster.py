@@ -1,0 +1,115 @@
+"""Two gateways and two workers on PostgreSQL and S3."""
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.clips import numbered_clip, numbers_in
+from tests.support.gateway import error_of, eventually
+from tests.support.media import data_url, decoded
+from tests.support.web import web_server
+
+
+@pytest.fixture(scope="module")
+def hosts(cluster):
+    cluster.env["COSMOS_GATEWAY_ALLOWED_MEDIA_HOSTS"] = "127.0.0.1"
+    return cluster.started(cluster.gateway(), cluster.gateway(), cluster.worker(), cluster.worker())
+
+
+def rendering(cluster, prompt, times=1):
+    """The process that took it last."""
+    found = eventually(
+        lambda: (found := [r for r in cluster.renders() if r["prompt"] == prompt])[times - 1 :] and found, 60
+    )
+    return psutil.Process(found[-1]["pid"])
+
+
+def test_either_gateway_serves_any_job_and_file(hosts):
+    one, other, *_ = hosts
+    assert other.ready().http.get("/v1/health/ready").json()["engines"][0]["workers"] == 2
+    file = one.sdk.files.create(file=numbered_clip(count=12), purpose="a\0b")
+    fields = {"prompt": "a\0b", "video": file.id, "num_frames": 4, "seed": 255, "metadata": {"run": "a\0b"}}
+    job = other.http.post("/v1/videos/extensions", json=fields, headers={"Idempotency-Key": "k"}).json()
+    mp4 = one.content(job)
+    assert numbers_in(decoded(mp4)) == [*range(12), *[4095] * 4]
+    assert (
+        one.http.post("/v1/videos/extensions", json=fields, headers={"Idempotency-Key": "k"}).json()["id"] == job["id"]
+    )
+    assert [video.id for video in one.sdk.videos.list(extra_query={"metadata": {"run": "a\0b"}})] == [job["id"]]
+
+    signed = one.job(job)["url"].replace(one.url, other.url)
+    assert httpx.get(signed, headers={"Range": "bytes=10-19"}).content == mp4[10:20]
+    assert httpx.get(other.job(job)["thumbnail_url"]).headers["content-type"] == "image/webp"
+    assert one.content({"id": other.sdk.videos.remix(job["id"], prompt="b").id})
+    assert other.sdk.images.generate(prompt="a").data[0].b64_json
+    assert 'cosmos_gateway_workers{model="acme/generator"} 2.0' in other.http.get("/metrics").text
+
+    other.sdk.videos.delete(job["id"])
+    error_of(httpx.get(signed), 404)
+    error_of(one.http.get("/v1/videos/a%00b"), 404)
+    assert not [host for host in hosts if "not-for-the-log" in host.log or "cluster-key" in host.log]
+
+
+def test_one_gateway_delivers_each_webhook_with_the_shared_secret(hosts, cluster):
+    with web_server(lambda _: (200, {}, b"")) as receiver:
+        jobs = [hosts[0].submit(callback_url=receiver.url) for _ in range(6)]
+        eventually(lambda: all(hosts[1].job(job)["callback"]["status"] == "delivered" for job in jobs))
+    (secret,) = {path.read_text().strip() for path in cluster.folder.glob("host-*/webhook-secret")}
+    delivered = [hosts[0].sdk.webhooks.unwrap(*posted, secret=secret).data.id for posted in receiver.posted]
+    assert sorted(delivered) == [job["id"] for job in jobs]
+
+
+def test_a_worker_that_wakes_up_late_cannot_overwrite_the_result(hosts, cluster):
+    gateway = hosts[0]
+    job = gateway.submit("wait for waking")
+    sleeper = rendering(cluster, "wait for waking")
+    sleeper.suspend()
+    try:
+        assert rendering(cluster, "wait for waking", 2) != sleeper
+        (cluster.folder / "waking").touch()
+        done = gateway.finished(job)
+        etag = gateway.http.head(done["url"]).headers["etag"]
+    finally:
+        sleeper.resume()
+    eventually(lambda: any(f"Stopped {job['id']}" in worker.log for worker in hosts[2:]))
+    assert (gateway.job(job)["completed_at"], gateway.http.head(done["url"]).headers["etag"]) == (
+        done["completed_at"],
+        etag,
+    )
+    assert len(decoded(gateway.content(job))) == 9
+
+
+@pytest.mark.parametrize(
+    ("service", "code"), [("postgres", "database_unavailable"), ("seaweed", "storage_unavailable")]
+)
+def test_a_store_that_goes_away_gives_clear_errors_and_loses_no_job(hosts, cluster, request, service, code):
+    gateway, store = hosts[0], request.getfixturevalue(service)
+    jobs = [gateway.submit(f"wait for {service}") for _ in range(3)]
+    rendering(cluster, f"wait for {service}", 2)
+    store.stop()
+    try:
+        refusal = gateway.http.post("/v1/videos", json={"prompt": "a", "input_reference": data_url(numbered_clip())})
+        assert (error_of(refusal, 503)["code"], "retry-after" in refusal.headers) == (code, True)
+        assert gateway.http.get("/health").status_code == gateway.http.get("/metrics").status_code == 200
+        (cluster.folder / service).touch()
+        eventually(lambda: all(f"Waiting for storage ({code})" in worker.log for worker in hosts[2:]), 60)
+    finally:
+        store.start()
+    assert [len(decoded(gateway.content(job))) for job in jobs] == [9] * 3
+    assert [render["prompt"] for render in cluster.renders()].count(f"wait for {service}") == 3
+
+
+def test_a_host_with_other_storage_than_its_database_is_refused(hosts, cluster):
+    stray = cluster.launch("--storage-url", "s3://cosmos/elsewhere", role=("worker",))
+    assert stray.process.wait(60) == 1
+    assert "keeps its files elsewhere" in stray.log
+
+
+def test_a_dead_host_s_job_moves_to_another_worker(hosts, cluster):
+    job = hosts[0].submit("wait for a new host")
+    holder = rendering(cluster, "wait for a new host")
+    next(worker for worker in hosts[2:] if holder in worker.children()).kill()
+    hosts[0].kill()
+    rendering(cluster, "wait for a new host", 2)
+    (cluster.folder / "a new host").touch()
+    assert len(decoded(hosts[1].content(job))) == 9

@@ -1,0 +1,97 @@
+"""A gateway in front of stock vLLM servers, against the same models in a gateway of their own."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from tests.cluster.services import free_ports
+from tests.support.clips import RATE_DROP, numbered_clip
+from tests.support.gateway import ROOT, Gateway, chunks_of, error_of, eventually, streamed
+from tests.support.media import disc, ffmpeg, part, saved, text
+
+CLIP = part("video", numbered_clip(RATE_DROP, count=68, fps=30))
+ON_A_CPU = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCH_COMPILE_DISABLE": "1"}
+ON_LOOPBACK = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT)}
+
+
+@contextmanager
+def stock_vllm(model, port, folder, *flags):
+    command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", model, "--api-key", "theirs"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--max-model-len", "4096", "--enforce-eager", *flags]
+    env = os.environ | ON_A_CPU | ON_LOOPBACK | {"VLLM_OMNI_SERVER_STORAGE__PATH": str(folder)}
+    with (folder / f"vllm-{port}.log").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+@pytest.fixture(scope="module")
+def remote(tiny, tmp_path_factory):
+    folder, models = tmp_path_factory.mktemp("remote"), tiny.data_dir.parent
+    absent, second, first = free_ports(3)
+    urls = [f"http://127.0.0.1:{port}/v1" for port in (absent, second, first)]
+    (folder / "cosmos-gateway.toml").write_text(f"""
+        generator = "none"
+        reasoner_api_key = "theirs"
+        reasoners = [
+            {{ model = "{models}/tiny-reason2", name = "tiny-reason2", urls = {json.dumps(urls[:2])} }},
+            {{ model = "{models}/tiny-reason1", name = "reason1", urls = "{urls[2]}" }},
+        ]""")
+    probed = ("--max-num-seqs", "16", "--worker-cls", "tests.real.probe.SmallCardWorker")
+    with (
+        stock_vllm(models / "tiny-reason2", second, folder),
+        stock_vllm(models / "tiny-reason1", first, folder, *probed) as reason1,
+        Gateway(folder, "--api-key", "ours", key="ours", patience=tiny.patience) as gateway,
+    ):
+        gateway.reason1, gateway.reason2_url = reason1, urls[1]
+        yield gateway.ready()
+
+
+def prompt_of(gateway, *parts, **fields):
+    reply = gateway.answer([*parts, text("?")], max_tokens=1, return_token_ids=True, **fields)
+    return reply["prompt_token_ids"], reply["media"], reply["model"]
+
+
+def test_a_remote_model_gets_the_very_prompt_that_our_own_engine_gets(remote, tiny):
+    for parts in ([CLIP | {"fps": 1, "start": 1}, part("image", saved(disc("red")))], [CLIP | {"num_frames": 41}]):
+        assert prompt_of(remote, *parts, reasoning=True) == prompt_of(tiny, *parts, reasoning=True)
+
+
+def test_a_remote_qwen2_5_vl_is_told_the_clip_s_rate(remote):
+    for fps in (4, 1):
+        prompt_of(remote, CLIP, model="reason1", fps=fps)
+        assert json.loads((remote.data_dir.parent / "second_per_grid_ts.json").read_text()) == [2 / fps]
+
+
+@pytest.mark.parametrize("model", ["tiny-reason2", "reason1"])
+@pytest.mark.parametrize("count", [1, 2])
+def test_long_clips_fit_and_the_answer_may_fill_the_rest(remote, model, count):
+    minute = part("video", ffmpeg("-f", "lavfi", "-i", "color=s=1280x720:r=4:d=60", "-preset", "ultrafast"))
+    reply = remote.answer([minute] * count, model=model, max_tokens=4096, stop_token_ids=[5], logit_bias={"5": 100})
+    assert 2300 < reply["usage"]["prompt_tokens"] < 3200
+
+
+def test_streams_completions_and_mistakes_pass_through(remote):
+    chunks = chunks_of(remote.chat(structured_outputs={"choice": ["yes"]}, stream=True))
+    assert (streamed(chunks, "content"), chunks[0]["model"]) == ("yes", "tiny-reason2")
+    assert remote.sdk.completions.create(model="reason1", prompt="a", max_tokens=1).usage.prompt_tokens == 1
+    error_of(remote.chat(max_tokens=2, min_tokens=5, stream=True), 400, "min_tokens")
+
+
+def test_the_model_is_found_from_the_url_alone(remote, tmp_path):
+    flags = ("--reasoner-url", remote.reason2_url, "--reasoner-api-key", "theirs", "--generator", "none")
+    with Gateway(tmp_path, *flags) as gateway:
+        assert prompt_of(gateway.ready(), CLIP)[0] == prompt_of(remote, CLIP)[0]
+
+
+def test_a_server_that_is_gone_gives_503_and_the_other_model_goes_on(remote):
+    remote.reason1.terminate()
+    eventually(lambda: remote.chat(model="reason1", max_tokens=1).status_code == 503)
+    assert remote.answer(max_tokens=1)["model"] == "tiny-reason2"
