@@ -32,7 +32,8 @@ x-bucket: &bucket
   AWS_SECRET_ACCESS_KEY: ${S3_SECRET:-}
 
 x-cluster: &cluster
-  <<: [*keys, *bucket]
+  <<: *bucket
+  HF_TOKEN: ${HF_TOKEN:-}
   AWS_ENDPOINT_URL: http://s3:8333
   PGPASSWORD: ${POSTGRES_PASSWORD:-}
   COSMOS_GATEWAY_DATABASE_URL: postgresql://cosmos@postgres/cosmos
@@ -65,7 +66,7 @@ services:
     build: { context: ., args: { EXTRA: "" } }
     command: [serve, --generator-replicas, "0"]
     environment:
-      <<: *cluster
+      <<: [*cluster, *keys]
       # For chat, set REASONER_URLS to your vLLM servers and REASONER to their model.
       COSMOS_GATEWAY_REASONER: ${REASONER:-none}
       COSMOS_GATEWAY_REASONER_URLS: ${REASONER_URLS:-}
@@ -83,7 +84,7 @@ services:
     deploy: *gpus
     healthcheck:
       # It restarts its engines itself, and holds this lock while it runs.
-      test: [CMD-SHELL, "! flock --nonblock /data/gateway-scratch/*/lock true"]
+      test: [CMD-SHELL, "flock --nonblock /data/gateway-scratch/*/lock true; [ $$? = 1 ]"]
       interval: 15s
       start_period: 120s
 

@@ -6,6 +6,7 @@ import socket
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import uvicorn
@@ -35,6 +36,7 @@ def serve(settings: Settings, adapters: Adapters) -> None:
     is_alone = settings.database_url is None
     with data_dir.claimed(alone=is_alone) as scratch, _listen(settings.host, settings.port) as listener:
         stores = open_stores(settings, scratch)
+        stores.rename_owners(keyring.renamed)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         services = Services(deployment, adapters, stores, keyring, Lifetime())
@@ -57,6 +59,8 @@ def _listen(host: str, port: int) -> socket.socket:
 def _announce(deployment: Deployment, url: str, jobs: JobStore) -> None:
     settings = deployment.settings
     logger.info("Listening on %s, with data in %s", url, settings.data_dir)
+    if settings.retention:
+        logger.warning("New videos are deleted %s after they end.", timedelta(seconds=settings.retention))
     if _renders_noise(deployment):
         logger.warning("%s has random weights: its clips and pictures are noise.", DEMO_GENERATOR)
     for model, count in Counter(job.model for job in jobs.unfinished("video")).items():

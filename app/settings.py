@@ -17,6 +17,7 @@ from engines.memory.knobs import ContextLength
 from engines.validation import StrictModel
 
 DEFAULT_MAX_RENDER_PIXELS = 1_000_000_000
+SECRET_SETTINGS = ("api_keys", "webhook_secret", "reasoner_api_key", "database_url", "storage_url", "reasoner_urls")
 DEMO_GENERATOR = "cosmos3-demo-noise"
 DEMO_DEFAULTS = {
     "reasoner": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
@@ -39,7 +40,7 @@ def _split_commas(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
-def _split_origins(value: Any) -> Any:
+def _split_words(value: Any) -> Any:
     """Also takes a JSON list, as vLLM's flag does."""
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     return re.findall(r'[^\s,"]+', re.sub(r'\[\s*"|"\s*\]', "", text))
@@ -88,15 +89,24 @@ def _web_url(url: str) -> str:
 
 
 def _origin(origin: str) -> str:
-    if origin != "*" and urlsplit(_web_url(origin)).path:
-        raise ValueError("should be an origin such as https://example.com:8443, with no path, or *.")
-    return origin.lower().rstrip("/")
+    if origin != "*" and (urlsplit(_web_url(origin)).path or "*" in origin):
+        raise ValueError("should be an origin such as https://example.com:8443, with no path, or just *.")
+    return re.sub(r"^(https://.*):443$|^(http://.*):80$", r"\1\2", origin.lower().rstrip("/"))
+
+
+def _with_a_clear_unit(value: Any) -> Any:
+    """A mistake here deletes videos."""
+    if not re.fullmatch(r"([\d.]+ ?(d|h|min|s) ?)+", str(value).strip().lower()):
+        raise ValueError("give it a unit: d, h, min or s, as in 7d.")
+    return value
 
 
 def _postgresql(url: str) -> str:
     """The URL is not repeated in the error, since it may hold a password."""
-    if not re.fullmatch(r"postgres(ql)?(\+psycopg2?)?://(.*@)?([^/:@]*|\[.*\])(:\d+)?(/.*)?", url):
-        raise ValueError("should be like postgresql://user:password@host:5432/name.")
+    if not re.fullmatch(r"postgres(ql)?(\+psycopg2?)?://([^@/]*@)?([^/:@]*|\[.*\])(:\d+)?(/[^@]*)?", url):
+        raise ValueError(
+            "should be like postgresql://user:password@host:5432/name, with any @ or / in the password percent-encoded."
+        )
     return url
 
 
@@ -200,17 +210,19 @@ class Settings(ReasonerOptions, GeneratorOptions):
     max_concurrent_chats: Count = 1024
     fetch_seconds: Duration = 120
 
-    api_keys: Annotated[list[Text], BeforeValidator(_split_commas)] = Field([], repr=False)
+    api_keys: Annotated[list[Text], BeforeValidator(_split_words)] = Field([], repr=False)
     api_key_file: Location | None = None
     allow_unauthenticated: bool = False
-    allowed_origins: Annotated[list[Origin], BeforeValidator(_split_origins)] = []
-    public_url: WebUrl | None = None
-    root_path: Annotated[Text, AfterValidator(lambda path: f"/{path.strip('/')}".rstrip("/"))] | None = None
+    allowed_origins: Annotated[list[Origin], BeforeValidator(_split_words)] = []
+    public_url: Annotated[WebUrl, AfterValidator(lambda url: url.removesuffix("/v1"))] | None = None
+    root_path: (
+        Annotated[Text, AfterValidator(lambda path: f"/{path.strip('/')}".rstrip("/").removesuffix("/v1"))] | None
+    ) = None
     url_seconds: Duration = 24 * 3600
 
     database_url: Annotated[Text, AfterValidator(_postgresql)] | None = Field(None, repr=False)
-    storage_url: Annotated[Text, Field(pattern=r"^s3://[^/]")] | None = None
-    retention: Duration | None = None
+    storage_url: Annotated[Text, Field(pattern=r"^s3://[^/@:]+(/|$)")] | None = None
+    retention: Annotated[Duration, BeforeValidator(_with_a_clear_unit)] | None = None
     drain_seconds: Seconds = 20
     render_timeout_seconds: Duration = 1800
     worker_timeout_seconds: Duration = 15

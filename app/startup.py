@@ -37,4 +37,6 @@ def prepare(settings: Settings, adapters: Adapters, scratch: Path) -> Deployment
 def open_stores(settings: Settings, scratch: Path) -> Stores:
     stores = Stores(Locations(settings.data_dir, scratch, settings.database_url, settings.storage_url))
     stores.prepare()
+    if settings.database_url and not settings.storage_url:
+        logger.warning("With no --storage-url, files go to %s, which every host must share.", settings.data_dir)
     return stores

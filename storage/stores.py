@@ -2,7 +2,9 @@
 
 import asyncio
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from storage import database
@@ -14,6 +16,7 @@ from storage.faults import SUSPECTS, StorageUnusable
 from storage.files import FileStore
 from storage.jobs import JobStore
 from storage.paces import PaceStore
+from storage.tables import files, jobs
 from storage.workers import WorkerStore
 
 MARK = "deployment"
@@ -49,24 +52,37 @@ class Stores:
         except SUSPECTS as error:
             raise StorageUnusable(f"Cannot use {where}: {str(error).splitlines()[0]}") from error
 
+    def rename_owners(self, renamed: Mapping[str, str]) -> None:
+        """Blocks."""
+        with self.engine.begin() as transaction:
+            for (old, new), table in product(renamed.items(), (jobs, files)):
+                transaction.execute(table.update().where(table.c.owner == old).values(owner=new))
+
     def known(self, ids: list[str]) -> set[str]:
         """Those that have a record. Blocks."""
         return self.jobs.known(ids) | self.files.known(ids)
+
+    def _has_records(self) -> bool:
+        with self.engine.connect() as connection:
+            return any(connection.execute(table.select().limit(1)).first() for table in (jobs, files))
 
     async def _pair(self, where: str) -> None:
         """With another's blobs, jobs would lack their files, and the sweep would take every file for an orphan."""
         ours = self.facts.settle(MARK, secrets.token_hex(16))
         was_marked = self.facts.get("blobs_marked") is not None
         try:
-            is_foreign = (await self.blobs.read(MARK)).decode() != ours
+            is_foreign = (await self.blobs.read(MARK)).decode(errors="replace").strip() != ours
         except FileNotFoundError:
-            if was_marked and self.locations.database_url:
-                raise StorageUnusable(
-                    f"This database keeps its files elsewhere than in {where}. Pass the --storage-url that the "
-                    f"others use. If you have moved the files, move `{MARK}` with them."
-                ) from None
             ids = [found for found in await self.blobs.ids() if found.startswith(("video_", "image_", "file-"))]
-            is_foreign = bool(ids) and not was_marked and not self.known(ids)
+            has_ours = bool(self.known(ids))
+            # A folder from before the mark has none, and its files may have been removed by hand.
+            may_lack_files = (was_marked or self.locations.storage_url) and not has_ours and self._has_records()
+            if may_lack_files or (was_marked and self.locations.database_url and not has_ours):
+                raise StorageUnusable(
+                    f"This database keeps its files elsewhere than in {where}. Check --storage-url, or copy them "
+                    f"there. To go on without them, put a file there that is named `{MARK}` and holds {ours}."
+                ) from None
+            is_foreign = bool(ids) and not was_marked and not has_ours
             if not is_foreign:
                 await self.blobs.put(MARK, ours.encode())
         if is_foreign:

@@ -1,5 +1,6 @@
 """Who is asking. The gate sets it for each request, and every lookup of a job or file goes by it."""
 
+import math
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ class Caller:
     """The owners whose things it may use, or None for all."""
     linked_job: str | None = None
     """The one job that a signed URL opens."""
+    linked_until: float = math.inf
+    """When that URL expires. It gets none that lasts longer."""
 
     def may_use(self, record_id: str, owner: str) -> bool:
         return self.sees is None or owner in self.sees or record_id == self.linked_job

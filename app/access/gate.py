@@ -42,10 +42,10 @@ class Gate:
             return known
         if path in OPEN_ROUTES:
             return NOBODY
-        if is_reading and (job_id := job_of(path)) and self._links.is_signed(job_id, request.query_params):
-            if int(request.query_params["expires"]) < time.time():
+        if is_reading and (job_id := job_of(path)) and self._links.is_signed(path, request.query_params):
+            if (expires := int(request.query_params["expires"])) < time.time():
                 raise _unauthorised("url_expired", "This URL has expired. Get the job again for a new one.")
-            return Caller(sees=frozenset(), linked_job=job_id)
+            return Caller(sees=frozenset(), linked_job=job_id, linked_until=expires)
         raise _unauthorised("invalid_api_key", "Send one of this server's keys, as `Authorization: Bearer KEY`.")
 
 

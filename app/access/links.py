@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 from starlette.requests import Request
 
+from app.access.caller import caller
 from app.settings import Settings
 
 LINKED_ROUTES = re.compile(r"/v1/(?:videos/(video_\w+)/(?:content|events)|images/(image_\w+)/content/\d+)")
@@ -22,19 +23,19 @@ class Links:
     def to(self, request: Request, path: str, **query: str) -> str:
         settings = self._settings
         base = (settings.public_url or f"{request.url.scheme}://{request.url.netloc}").removesuffix(settings.prefix)
-        if self._secret and (job_id := job_of(path)):
+        if self._secret and job_of(path):
             # In steps, so that a job that is polled keeps its URL and a player keeps its cache.
             step = max(1, int(settings.url_seconds / 4))
-            expires = str(math.ceil((time.time() + settings.url_seconds) / step) * step)
-            query |= {"expires": expires, "signature": self._sign(job_id, expires)}
+            expires = str(min(math.ceil((time.time() + settings.url_seconds) / step) * step, caller.get().linked_until))
+            query |= {"expires": expires, "signature": self._sign(path, expires)}
         return f"{base}{settings.prefix}{path}" + (f"?{urlencode(query)}" if query else "")
 
-    def is_signed(self, job_id: str, query: Mapping[str, str]) -> bool:
-        expected = self._sign(job_id, query.get("expires", ""))
+    def is_signed(self, path: str, query: Mapping[str, str]) -> bool:
+        expected = self._sign(path, query.get("expires", ""))
         return hmac.compare_digest(expected.encode(), query.get("signature", "").encode())
 
-    def _sign(self, job_id: str, expires: str) -> str:
-        return hmac.digest(str(self._secret).encode(), f"{job_id}\n{expires}".encode(), "sha256").hex()
+    def _sign(self, path: str, expires: str) -> str:
+        return hmac.digest(str(self._secret).encode(), f"{path}\n{expires}".encode(), "sha256").hex()
 
 
 def job_of(path: str) -> str | None:

@@ -104,13 +104,20 @@ def with_flags(*groups: dict[str, Any]) -> Callable[[Command], Command]:
 
 def given_flags(context: typer.Context) -> dict[str, Any]:
     """Those that are settings, an engine's own included."""
-    flags = {
+    flags: dict[str, Any] = {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in context.params.items()
         if name in Settings.model_fields and value not in (None, (), [])
     }
     has_reasoner = "reasoner" in context.params and str(flags.get("reasoner", "")).lower() != "none"
-    return flags | engine_arguments(context.meta[ENGINE_FLAGS], "reasoner" if has_reasoner else "generator")
+    others = []
+    for flag, words in context.meta[ENGINE_FLAGS]:
+        # Every setting works as a flag, though --help lists only the usual ones.
+        if (name := flag.replace("-", "_")) in Settings.model_fields:
+            flags[name] = ",".join(words) if words else True
+        else:
+            others.append((flag, words))
+    return flags | engine_arguments(others, "reasoner" if has_reasoner else "generator")
 
 
 def settings_of(context: typer.Context, **overrides: Any) -> Settings:

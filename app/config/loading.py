@@ -2,12 +2,13 @@
 
 import json
 import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from app.config.documents import in_snake_case, read_toml
-from app.settings import DEMO_DEFAULTS, Settings, SettingsError, top_level_name
+from app.settings import DEMO_DEFAULTS, SECRET_SETTINGS, Settings, SettingsError, top_level_name
 from engines.arguments import merged
 from engines.errors import InvalidInput
 from engines.validation import suggest, validate
@@ -46,7 +47,8 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Pa
         name = (error.param or "").partition(".")[0].partition("[")[0]
         origin = next((origin for origin in reversed(layers) if name in layers[origin]), "")
         hint = WHERE_ARGUMENTS_GO if error.code == "unknown_parameter" else ""
-        raise SettingsError(f"Bad setting {origin}: {error}{hint}") from error
+        cause = re.sub(r", but got .*", ".", str(error)) if name in SECRET_SETTINGS else error
+        raise SettingsError(f"Bad setting {origin}: {cause}{hint}") from error
 
 
 def _demo_defaults(settings: Settings) -> Layer:
@@ -64,7 +66,11 @@ def _read_environment(environ: Mapping[str, str]) -> dict[str, str]:
         if variable.startswith(ENV_PREFIX):
             remedy = suggest(variable.removeprefix(ENV_PREFIX), Settings.model_fields)
             logger.warning("%s is not a setting. %s", variable, remedy)
-    return {name: environ[variable] for variable, name in names.items() if environ.get(variable)}
+    values: dict[str, str] = {}
+    for variable, name in names.items():
+        if value := environ.get(variable):
+            values[name] = f"{values[name]},{value}" if name in values else value
+    return values
 
 
 def _tidied(layer: Layer, origin: str) -> Layer:
@@ -118,6 +124,9 @@ def _from_json(value: Any, name: str, origin: str) -> Any:
 
 def _stacked(lower: Layer, upper: Layer) -> Layer:
     result = lower | upper
+    if "api_keys" in lower and "api_keys" in upper:
+        listed = [keys if isinstance(keys, list) else [keys] for keys in (upper["api_keys"], lower["api_keys"])]
+        result["api_keys"] = [*listed[0], *listed[1]]
     for role in ROLES:
         plural, arguments = f"{role}s", f"{role}_args"
         if isinstance(lower.get(arguments), dict) and isinstance(upper.get(arguments), dict):

@@ -36,7 +36,11 @@ def _as_text(value: Any) -> Any:
 
 
 Label = Annotated[str, Field(max_length=512), BeforeValidator(_as_text)]
-Metadata = Annotated[dict[Annotated[str, Field(min_length=1, max_length=64)], Label], Field(max_length=16), JsonText]
+Metadata = Annotated[
+    dict[Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[^\x00]*$")], Label],
+    Field(max_length=16),
+    JsonText,
+]
 Length = Annotated[Seconds, Field(gt=0)]
 OnlyOne = Annotated[Literal[1, "1"], Field(description="Send a request for each take.")]
 ForOtherModels = Annotated[Any, refused("Cosmos3 cannot take this input. Remove it.")]

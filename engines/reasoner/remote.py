@@ -3,17 +3,18 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from functools import lru_cache
 
 import httpx
 from PIL import Image
 from prometheus_client import Metric
 
-from engines.errors import EngineLost
+from engines.errors import EngineLost, StartFailed
 from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec
 from engines.reasoner.parts import media_part, text_part
 from engines.reasoner.remote_media import with_media_inline
-from engines.reasoner.remote_servers import CHECK_SECONDS, PROBE_SECONDS, Pool, Server, using
+from engines.reasoner.remote_servers import CHECK_SECONDS, PROBE_SECONDS, Declined, Pool, Server, using
 from engines.reasoner.thinking import THINK
 from engines.reasoner.vllm_replies import chunks_of, translated
 
@@ -30,7 +31,6 @@ class RemoteReasoner:
         self._spec = spec
         self._pool = pool
         self._loop = asyncio.get_running_loop()
-        self._http = httpx.AsyncClient(timeout=httpx.Timeout(None, connect=PROBE_SECONDS), limits=httpx.Limits())
         self._stamp_tokens = lru_cache(256)(self._count)
         self._picture_tokens: dict[tuple[int, int], int] = {}
         pool.watch()
@@ -41,6 +41,8 @@ class RemoteReasoner:
         pool = Pool([Server(url, spec.api_key) for url in spec.urls])
         while True:
             await asyncio.gather(*(asyncio.to_thread(server.check) for server in pool.servers))
+            if len({model["id"] for server in pool.servers if (model := server.model)}) > 1:
+                raise StartFailed("its servers have different models. List each under its own [[reasoners]].")
             if pool.up:
                 return cls(spec, pool)
             await asyncio.sleep(CHECK_SECONDS)
@@ -98,8 +100,7 @@ class RemoteReasoner:
         request, has_begun = await asyncio.to_thread(with_media_inline, request, media, self._spec.family), False
         for server in self._pool.in_turn():
             with using(server):
-                sending: Json = {"json": _for(server, request), "headers": server.headers}
-                async with self._http.stream("POST", server.url + _route(request), **sending) as response:
+                async with server.requests.stream("POST", _route(request), json=_for(server, request)) as response:
                     await _check(response, request)
                     async for chunk in chunks_of(response.aiter_lines(), request, translated):
                         has_begun = True
@@ -117,16 +118,15 @@ class RemoteReasoner:
 
     def shutdown(self) -> None:
         self._pool.close()
-        asyncio.run_coroutine_threadsafe(self._http.aclose(), self._loop)
 
     def _count(self, text: str, as_prompt: bool) -> int:
         counting = self._post("/tokenize", {"prompt": text, "add_special_tokens": as_prompt})
         return int(asyncio.run_coroutine_threadsafe(counting, self._loop).result(6 * PROBE_SECONDS)["count"])
 
     async def _post(self, route: str, request: Json) -> Json:
-        for server in self._pool.in_turn():
+        for server in self._pool.in_turn(advance=route != "/tokenize"):
             with using(server):
-                response = await self._http.post(server.url + route, json=_for(server, request), headers=server.headers)
+                response = await server.requests.post(route, json=_for(server, request))
                 await _check(response, request)
                 return dict(response.json())
         raise AssertionError
@@ -144,15 +144,7 @@ async def _check(response: httpx.Response, request: Json) -> None:
     if response.is_success:
         return
     await response.aread()
-    if response.status_code in (502, 503, 504):
-        raise httpx.ConnectError("A proxy says that the server is down.")
-    try:
-        error = response.json()["error"]
-        is_ours = response.status_code in (400, 422) and isinstance(error["message"], str)
-    except (ValueError, LookupError, TypeError):
-        is_ours = False
-    raise (
-        translated(error | {"code": 400}, request)
-        if is_ours
-        else RuntimeError(f"vLLM answered {response.status_code}.")
-    )
+    with suppress(ValueError, LookupError, TypeError):
+        if response.status_code in (400, 422):
+            raise translated(response.json()["error"] | {"code": 400}, request)
+    raise Declined

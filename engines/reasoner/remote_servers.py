@@ -1,5 +1,6 @@
 """The vLLM servers behind one remote reasoner, and which of them takes the next request."""
 
+import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,12 @@ from engines.reasoner.interface import Json
 
 CHECK_SECONDS = 2
 PROBE_SECONDS = 10
+# A busy server may miss one check. After this many, its open requests are given up.
+LOST_AFTER_CHECKS = 2
+
+
+class Declined(Exception):
+    """A server that is up did not take a request which another might."""
 
 
 class Server:
@@ -20,7 +27,23 @@ class Server:
         self.model: Json | None = None
         """What it serves, while it is up."""
         self.running = 0
+        self._requests: httpx.AsyncClient | None = None
         self.http = httpx.Client(base_url=self.url, headers=self.headers, timeout=PROBE_SECONDS)
+
+    @property
+    def requests(self) -> httpx.AsyncClient:
+        if self._requests is None:
+            timeout = httpx.Timeout(None, connect=PROBE_SECONDS)
+            self._requests = httpx.AsyncClient(
+                base_url=self.url, headers=self.headers, timeout=timeout, limits=httpx.Limits()
+            )
+        return self._requests
+
+    async def hang_up(self) -> None:
+        """Open requests end with a transport error."""
+        client, self._requests = self._requests, None
+        if client:
+            await client.aclose()
 
     def served(self) -> Json:
         """Blocks."""
@@ -52,11 +75,21 @@ class Pool:
         return [server for server in self.servers if server.model]
 
     def watch(self) -> None:
+        loop = asyncio.get_running_loop()
+
         def keep_checking(server: Server) -> None:
+            misses = 0
             while not self._closed.wait(CHECK_SECONDS):
-                with suppress(StartFailed):
+                try:
                     server.check()
+                except StartFailed:
+                    server.model = None
+                misses = 0 if server.model else misses + 1
+                if misses == LOST_AFTER_CHECKS:
+                    asyncio.run_coroutine_threadsafe(server.hang_up(), loop)
             server.http.close()
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(lambda: loop.create_task(server.hang_up()))
 
         for server in self.servers:
             threading.Thread(target=keep_checking, args=(server,), name="remote-health", daemon=True).start()
@@ -64,9 +97,9 @@ class Pool:
     def close(self) -> None:
         self._closed.set()
 
-    def in_turn(self) -> Iterator[Server]:
+    def in_turn(self, *, advance: bool = True) -> Iterator[Server]:
         """The least busy first. Raises EngineLost after the last."""
-        self._turn, up = self._turn + 1, self.up
+        self._turn, up = self._turn + advance, self.up
         first = self._turn % max(1, len(up))
         yield from sorted(up[first:] + up[:first], key=lambda server: server.running)
         raise EngineLost("No remote reasoner answers.")
@@ -74,11 +107,13 @@ class Pool:
 
 @contextmanager
 def using(server: Server) -> Iterator[None]:
-    """Takes a server that cannot be reached out of turn, and ends the block without an error."""
+    """Ends the block without an error if the next server should be tried."""
     server.running += 1
     try:
         yield
     except httpx.TransportError:
         server.model = None
+    except Declined:
+        pass
     finally:
         server.running -= 1

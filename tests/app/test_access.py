@@ -2,16 +2,19 @@
 
 import re
 import threading
+import time
 from contextlib import ExitStack
+from contextvars import copy_context
 from unittest import mock
 
 import httpx
 import pytest
-from starlette.requests import Request
 
+from app.access.caller import Caller, caller
 from app.access.keys import Keyring
 from app.access.links import Links
 from app.access.origins import is_welcome
+from app.config.loading import load_settings
 from app.settings import Settings, SettingsError
 from storage import database
 from storage.data_dir import DataDir
@@ -39,7 +42,9 @@ PICTURE = saved(disc("red"))
 @pytest.fixture(scope="module")
 def locked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("locked")
-    (folder / "keys").write_bytes(b"\xef\xbb\xbf# The second team.\r\nbob-old bob\r\n\r\n bob-new  bob\r\n")
+    (folder / "keys").write_bytes(
+        b"\xef\xbb\xbf# The second team.\r\nbob-old name=bob # Until May.\r\n\r\n bob-new  name=bob\r\n"
+    )
     flags = [
         "--api-key",
         "alice-key",
@@ -122,16 +127,20 @@ def test_a_signed_url_opens_one_job_s_content_until_it_expires(locked):
     for changed in (
         url.replace(job["id"], other["id"]),
         url.replace("expires=", "expires=9"),
-        url.replace("/content", ""),
+        url.replace("/content", "/events"),
     ):
         error_of(httpx.get(changed), 401)
     error_of(httpx.delete(url), 401)
     error_of(httpx.get(f"{url}%C3%A9"), 401)
     secret = Facts(database.connect(DataDir(locked.data_dir).database)).get("url_secret")
-    with mock.patch("time.time", return_value=0):
-        old = Links(Settings(public_url=locked.url), secret).to(
-            Request({"type": "http"}), f"/v1/videos/{job['id']}/content"
-        )
+
+    def signed_at(moment, route):
+        caller.set(Caller())
+        with mock.patch("time.time", return_value=moment):
+            return Links(Settings(public_url=locked.url), secret).to(None, f"/v1/videos/{job['id']}/{route}")
+
+    old, ageing = (copy_context().run(signed_at, *link) for link in ((0, "content"), (time.time() - 80_000, "events")))
+    assert set(re.findall(r"expires=(\d+)", httpx.get(ageing).text)) == {httpx.URL(ageing).params["expires"]}
     assert error_of(httpx.get(old), 401)["code"] == "url_expired"
 
 
@@ -201,6 +210,41 @@ def test_listening_beyond_loopback_needs_a_key_or_a_flag_and_the_first_key_inher
         Keyring(Settings(api_key_file=tmp_path / "empty"))
     keyring = Keyring(Settings(host="0.0.0.0", api_keys="a, b"))
     assert [keyring.identify(f"bearer {key}").may_use("made before", "") for key in "ab"] == [True, False]
+
+
+@pytest.mark.parametrize("line", ["alice sk-1", "Bearer sk-1", "Alice:", "sk-1,sk-2", '"sk-1"'])
+def test_a_label_in_the_key_file_is_never_taken_for_a_key(tmp_path, line):
+    (tmp_path / "keys").write_text(f"sk-0 #one\n{line}")
+    with pytest.raises(SettingsError, match="Line 2") as refusal:
+        Keyring(Settings(api_key_file=tmp_path / "keys"))
+    assert "sk-" not in str(refusal.value)
+
+
+def test_keys_from_every_source_count():
+    variables = {"COSMOS_GATEWAY_API_KEY": "b", "COSMOS_GATEWAY_API_KEYS": '["c", "d"]'}
+    assert load_settings({"api_keys": ["a"]}, variables).api_keys == list("abcd")
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"webhook_secret": 123456},
+        {"database_url": "postgresql://u:12@3456@host/d"},
+        {"storage_url": "s3://key:123456@bucket"},
+        {"retention": "7"},
+        {"retention": "6m"},
+        {"allowed_origins": "https://*.example.com"},
+    ],
+)
+def test_a_setting_that_could_be_misread_is_refused_and_no_secret_is_repeated(given):
+    with pytest.raises(SettingsError, match=next(iter(given))) as refusal:
+        load_settings(given, {})
+    assert "3456" not in str(refusal.value)
+
+
+def test_urls_are_taken_as_people_copy_them():
+    settings = Settings(public_url="https://example.com/gw/v1/", allowed_origins="HTTPS://A.example:443/")
+    assert (settings.prefix, settings.allowed_origins) == ("/gw", ["https://a.example"])
 
 
 def test_one_key_s_full_queue_and_open_chats_hold_up_no_other(locked, bob):

@@ -1,5 +1,6 @@
 """Starting, stopping and being killed, with real processes."""
 
+import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -138,3 +139,18 @@ def test_webhooks_keys_and_the_truth_about_guardrails_outlive_a_kill(tmp_path):
     assert (len(events), len(receiver.posted) > 1) == (1, True)
     assert (guarded["guardrails"], unguarded["guardrails"]) == (True, False)
     assert unguarded["warnings"] == ["guardrails did not run: they are now off."]
+
+
+def test_a_key_keeps_its_jobs_and_urls_when_it_is_named_and_replaced(tmp_path):
+    flags = ("--reasoner", "none", "--api-key", "other", "--api-key-file", "keys")
+    (tmp_path / "keys").write_text("old")
+    with gateway_with_doubles(tmp_path, *flags, key="old") as first:
+        job = first.finished(first.submit())
+    (tmp_path / "keys").write_text("old name=team\nnew name=team")
+    with gateway_with_doubles(tmp_path, *flags, key="new") as second, second.client(None) as stranger:
+        assert stranger.get(job["url"].replace(first.url, second.url)).content == second.content(job)
+
+    shutil.rmtree(tmp_path / "data/blobs")
+    fileless = gateway_with_doubles(tmp_path, *flags)
+    assert fileless.process.wait(30) == 1
+    assert "keeps its files elsewhere" in fileless.log

@@ -74,7 +74,9 @@ def successor(demo):
     config = Path(__file__).with_name("successor.toml")
     # Offline, since the hub would deny access to the guardrails' weights, which their stand-in does not need.
     env = {"PYTHONPATH": f"{ROOT}:{config.with_name('stand_ins')}", "HF_HUB_OFFLINE": "1"}
-    with Gateway(folder, "--config", config, env=env, patience=PATIENCE) as gateway:
+    with Gateway(
+        folder, "--config", config, "--api-key", "first", "--api-key", "second", key="first", env=env, patience=PATIENCE
+    ) as gateway:
         yield Succession(gateway.ready(), finished, finished_mp4, interrupted, queued, survivors)
 
 

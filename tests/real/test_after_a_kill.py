@@ -3,7 +3,7 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.real.cases import SLOW_VIDEO
-from tests.support.gateway import error_of, eventually
+from tests.support.gateway import chat_body, error_of, eventually
 from tests.support.media import decoded
 
 
@@ -31,6 +31,15 @@ def test_metrics_hold_vllm_s_own_for_every_reasoner(tiny):
     families = list(text_string_to_metric_families(tiny.http.get("/metrics").text))
     (tokens,) = [family for family in families if family.name == "vllm:prompt_tokens"]
     assert {sample.labels["model_name"] for sample in tokens.samples if sample.value} >= {"tiny-reason2", "reason1"}
+
+
+def test_a_key_gets_no_hits_from_another_s_cache(tiny):
+    def cached_tokens(key):
+        with tiny.client(key) as client:
+            reply = client.post("/v1/chat/completions", json=chat_body("Mine alone. " * 60, max_tokens=1))
+        return reply.json()["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+    assert [cached_tokens(key) > 0 for key in ("first", "first", "second")] == [False, True, False]
 
 
 def test_an_engine_that_ran_out_of_memory_started_with_smaller_unset_knobs(tiny):

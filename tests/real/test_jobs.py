@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from tests.real.cases import CONTROL_FRAMES, PLAIN, SLOW_VIDEO, TRANSFER
-from tests.support.gateway import error_of
+from tests.support.gateway import Gateway, error_of
 from tests.support.media import clip_of, data_url, decoded
 
 LONG = SLOW_VIDEO | {"num_frames": 65}
@@ -42,6 +42,17 @@ def test_progress_moves_and_deleting_frees_the_engine(demo):
 
 def test_progress_moves_and_deleting_frees_the_engine_on_two_ranks(tiny):
     check_progress_and_stopping(tiny, model="two-ranks")
+
+
+def test_a_worker_joins_by_its_own_command_and_hands_its_job_back_when_it_stops(demo):
+    flags = ("--demo", "--data-dir", demo.data_dir, "--drain-seconds", "0.5")
+    with Gateway(demo.data_dir.parent, *flags, role=("worker",), patience=demo.patience) as worker:
+        jobs = [demo.reaches(demo.submit(**LONG | {"size": "1024x1024"}), "in_progress") for _ in range(2)]
+        assert worker.stop() == 0
+    assert sorted(demo.job(job)["status"] for job in jobs) == ["in_progress", "queued"]
+    for job in jobs:
+        demo.sdk.videos.delete(job["id"])
+    assert demo.finished(demo.submit())["status"] == "completed"
 
 
 def test_progress_counts_every_chunk_of_a_transfer(demo):

@@ -65,6 +65,11 @@ def test_flags_are_taken_as_vllm_serve_takes_them(served):
     assert served()[0].spec.arguments == {}
 
 
+def test_a_setting_with_no_flag_of_its_own_is_not_taken_for_the_engine_s(served):
+    (plan,) = served("--max-frames 3 --max_request_bytes=1000")
+    assert (plan.model.sampling.max_frames, plan.spec.arguments) == (3, {})
+
+
 def test_a_listed_model_has_its_own_settings_on_top_of_the_shared_ones(served):
     limits = {"limit_mm_per_prompt": {"video": 1, "image": 2}}
     assert {plan.name: plan.spec.arguments for plan in served(toml=LISTED)} == {
