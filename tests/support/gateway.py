@@ -42,7 +42,7 @@ def error_of(response, status, param=...):
 
 
 def events(response):
-    return [line.removeprefix("data: ") for line in response.text.split("\n\n") if line]
+    return [line.removeprefix("data: ") for line in response.text.split("\n\n") if line.startswith("data: ")]
 
 
 def chunks_of(response):
