@@ -48,6 +48,9 @@ class Catalog:
     def names(self) -> list[str]:
         return list(dict.fromkeys(model.name for model in self.models))
 
+    def names_of(self, role: Role) -> list[str]:
+        return [model.name for model in self._in_role(role)]
+
     def aliases_of(self, name: str) -> list[str]:
         return [alias for alias, models in self._by_name.items() if alias != name == models[0].name]
 

@@ -3,9 +3,10 @@
 import asyncio
 import os
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
+from copy import copy
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +19,8 @@ from engines.media.source import Source
 
 Result = TypeVar("Result")
 Fetch = Callable[[str], Awaitable[Source]]
+# Gives None for a location that is none of its own.
+Finder = Callable[[str], Awaitable[Source | None]]
 
 
 @contextmanager
@@ -29,8 +32,7 @@ def blaming(param: str) -> Iterator[None]:
 
 
 class MediaReader:
-    def __init__(self, settings: Settings, scratch: Path, finders: Mapping[str, Fetch] | None = None) -> None:
-        """`finders` has a function for each prefix of an id."""
+    def __init__(self, settings: Settings, scratch: Path) -> None:
         self._fetcher = Fetcher(
             max_bytes=settings.max_request_bytes,
             seconds=settings.fetch_seconds,
@@ -39,9 +41,15 @@ class MediaReader:
         )
         self.scratch = scratch
         self.settings = settings
-        self._finders = finders or {}
+        self._find: Finder | None = None
         # Its own pool, so that long clips never hold up the database calls of other requests.
         self._decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="decode")
+
+    def finding(self, find: Finder) -> "MediaReader":
+        """A reader with the same threads, which tries `find` before it fetches."""
+        reader = copy(self)
+        reader._find = find
+        return reader
 
     @asynccontextmanager
     async def fetching(self) -> AsyncIterator[Fetch]:
@@ -53,9 +61,8 @@ class MediaReader:
             return downloads[-1]
 
         async def fetch(location: str) -> Source:
-            for prefix, find in self._finders.items():
-                if location.startswith(prefix):
-                    return await find(location)
+            if self._find and (found := await self._find(location)):
+                return found
             return await self._fetcher.fetch(location, new_path)
 
         try:

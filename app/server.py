@@ -89,7 +89,12 @@ async def _run(services: Services, stores: Stores, listener: socket.socket, url:
     server = _Server(uvicorn.Config(create_app(services), timeout_graceful_shutdown=GRACE_SECONDS, **options))
     http = asyncio.create_task(server.serve([listener]))
     http.add_done_callback(lambda _: services.lifetime.draining.set())
-    chores = (_say_when_ready(services, url, deployment), services.webhooks.run(), Sweeper(stores).run())
+    chores = (
+        _say_when_ready(services, url, deployment),
+        services.webhooks.run(),
+        services.loops.run(),
+        Sweeper(stores).run(),
+    )
     background = [asyncio.create_task(chore) for chore in chores]
     async with services.lifetime.of(services.fleet, settings.drain_seconds):
         server.should_exit = True
@@ -98,6 +103,7 @@ async def _run(services: Services, stores: Stores, listener: socket.socket, url:
         finally:
             for task in background:
                 task.cancel()
+            await asyncio.wait(background, timeout=GRACE_SECONDS)
             services.media.close()
 
 

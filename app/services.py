@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import shutil
 from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,20 +16,24 @@ from app.access.links import Links
 from app.access.quota import ChatQuota
 from app.chat.service import ChatService
 from app.deployment import Deployment
-from app.errors import ApiError
 from app.files import FileService
 from app.generation.submission import Submitter
 from app.http.body import Limits
-from app.jobs.service import JobService, output_of
+from app.jobs.previews import variant_of
+from app.jobs.service import JobService
 from app.jobs.webhooks import Webhooks, signer
 from app.lifetime import Lifetime
+from app.loop.asking import BLOB, Asker
+from app.loop.driver import LoopDriver
+from app.loop.options import Loop
 from app.media import MediaReader
 from app.metrics import Metrics
+from app.stored_media import StoredMedia
 from app.supervision.fleet import Adapters, Fleet
-from engines.media.errors import BadMedia
 from engines.media.outbound import Outbound
+from engines.reasoner.interface import Reasoner
 from storage.data_dir import DataDir
-from storage.files import ID_PREFIX
+from storage.records import Job
 from storage.stores import Stores
 
 
@@ -48,7 +53,9 @@ class Services:
         self.workers = stores.workers
         self.jobs = JobService(stores, lifetime.stopping, settings.max_queued_jobs)
         self.files = FileService(stores.files, stores.blobs)
-        self.media = MediaReader(settings, self.scratch, {ID_PREFIX: self.files.find, "video_": self._find_video})
+        reader = MediaReader(settings, self.scratch)
+        self.variant_of = partial(variant_of, jobs=self.jobs, blobs=self.blobs, reader=reader)
+        self.media = reader.finding(StoredMedia(self.jobs, self.files, self.blobs, self.links, self.variant_of).find)
         signing = signer(settings.webhook_secret, stores.facts, DataDir(settings.data_dir).webhook_secret)
         self.webhooks = Webhooks(stores.callbacks, Outbound(settings.allowed_media_hosts), signing)
         self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)
@@ -59,21 +66,23 @@ class Services:
         self.metrics = Metrics(deployment, self.fleet, stores)
         self.generators = {plan.name: plan for plan in deployment.generators}
         self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}
+        own_reasoners = list(self._reasoners) if settings.database_url else None
+        self.loops = LoopDriver(stores, self._asker_for, own_reasoners, settings.worker_timeout_seconds)
 
     def chat_for(self, model: str | None) -> ChatService:
         name = self.catalog.resolve(model, "reasoner")
-        served = self._reasoners[name]
-        return ChatService(
-            self.fleet.reasoners[name].require(), served.family, served.sampling, self.media, caller.get().owner
-        )
+        return self._chat(name, self.media, caller.get().owner, self.fleet.reasoners[name].require())
 
-    async def _find_video(self, video_id: str) -> Path:
-        try:
-            return await self.blobs.path(output_of(await self.jobs.get("video", video_id)).key)
-        except ApiError as error:
-            raise BadMedia(str(error)) from error
-        except FileNotFoundError as error:
-            raise BadMedia("its file is no longer in the blob store.") from error
+    def _asker_for(self, job: Job) -> Asker:
+        """Its reader takes any blob's key, so no client's location may reach it."""
+        name = Loop.model_validate(job.loop).reasoner
+        reader = self.media.finding(lambda location: self.blobs.path(location.removeprefix(BLOB)))
+        chat_with = partial(self._chat, name, reader, job.owner)
+        return Asker(self.fleet.reasoners.get(name), chat_with, self.settings.render_timeout_seconds)
+
+    def _chat(self, name: str, reader: MediaReader, owner: str, engine: Reasoner) -> ChatService:
+        served = self._reasoners[name]
+        return ChatService(engine, served.family, served.sampling, reader, owner)
 
 
 async def _services(request: Request) -> Services:

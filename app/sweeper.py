@@ -26,8 +26,7 @@ class Sweeper:
 
     async def _expired(self) -> None:
         for job in await asyncio.to_thread(self._stores.jobs.expired):
-            await asyncio.to_thread(self._stores.jobs.delete, job.id)
-            await self._stores.blobs.delete_all(job.id)
+            await self._stores.delete_files(await asyncio.to_thread(self._stores.jobs.delete, job.id))
 
     async def _leftovers(self) -> None:
         blobs = self._stores.blobs

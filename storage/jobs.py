@@ -11,7 +11,7 @@ from storage.paging import existing, paged
 from storage.priorities import take_place
 from storage.queue import Producer
 from storage.records import Job, Kind, NewJob, Output, Progress, Status, Waiting
-from storage.tables import job_labels, jobs
+from storage.tables import IS_RENDER, job_labels, jobs
 
 UNFINISHED = jobs.c.status.in_(["queued", "in_progress"])
 NOT_STARTED: dict[str, Any] = {"stage": None, "steps_done": 0, "timings": {}, "result": {}}
@@ -32,20 +32,25 @@ class JobStore:
 
     def submit(self, new: NewJob, most_queued: int | None = None) -> Job:
         """Record and enqueue in one transaction."""
-        now = time.time()
-        values = {"status": "queued", "outputs": [], "callback": {}, "created_at": now}
-        counters = dict.fromkeys(("attempts", "starts", "priority", "overtakes_left"), 0)
-        expiry = {"expires_at": new.keep_seconds and now + new.keep_seconds}
-        insert = jobs.insert().values(vars(new) | values | counters | expiry | NOT_STARTED)
         with self._engine.begin() as transaction:
-            try:
-                row = transaction.execute(insert.returning(jobs)).one()
-            except sa.exc.IntegrityError as error:
-                raise KeyTaken from error
+            job = self.insert(transaction, new)
             if most_queued and _count_queued(transaction, new.owner) > most_queued:
                 raise QueueFull
-            for name, value in new.metadata.items():
-                transaction.execute(job_labels.insert().values(job_id=new.id, name=name, value=value))
+        return job
+
+    def insert(self, transaction: sa.Connection, new: NewJob) -> Job:
+        now = time.time()
+        values = {"status": "queued", "outputs": [], "callback": {}, "created_at": now, "wakes": int(bool(new.loop))}
+        counters = dict.fromkeys(("attempts", "starts", "priority", "overtakes_left", "leased_until"), 0)
+        expiry = {"expires_at": new.keep_seconds and now + new.keep_seconds}
+        insert = jobs.insert().values(vars(new) | values | counters | expiry | NOT_STARTED)
+        try:
+            row = transaction.execute(insert.returning(jobs)).one()
+        except sa.exc.IntegrityError as error:
+            raise KeyTaken from error
+        for name, value in new.metadata.items():
+            transaction.execute(job_labels.insert().values(job_id=new.id, name=name, value=value))
+        if not new.loop:
             self._queue.enqueue(transaction, new.model, new.id, take_place(transaction, new))
         return Job.of(row)
 
@@ -57,7 +62,7 @@ class JobStore:
 
     def undelivered(self, model: str) -> list[Job]:
         """The running jobs that the queue would not hand out again."""
-        running = self._all(jobs.select().where(jobs.c.status == "in_progress", jobs.c.model == model))
+        running = self._all(jobs.select().where(jobs.c.status == "in_progress", IS_RENDER, jobs.c.model == model))
         held = self._queue.still_holds([job.id for job in running]) if running else set()
         return [job for job in running if job.id not in held]
 
@@ -88,14 +93,18 @@ class JobStore:
         status: Status | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> list[Job]:
-        query = paged(jobs, owners, after=after, limit=limit, newest_first=newest_first).where(jobs.c.kind == kind)
+        query = paged(jobs, owners, after=after, limit=limit, newest_first=newest_first)
+        query = query.where(jobs.c.kind == kind, jobs.c.parent_id.is_(None))
         for name, value in (metadata or {}).items():
             labelled = sa.select(job_labels.c.job_id).where(job_labels.c.name == name, job_labels.c.value == value)
             query = query.where(jobs.c.id.in_(labelled))
         return self._all(query if status is None else query.where(jobs.c.status == status))
 
     def unfinished(self, kind: Kind) -> list[Job]:
-        return self._all(jobs.select().where(UNFINISHED, jobs.c.kind == kind))
+        return self._all(jobs.select().where(UNFINISHED, jobs.c.kind == kind, jobs.c.parent_id.is_(None)))
+
+    def takes_of(self, loop_ids: Collection[str]) -> list[Job]:
+        return self._all(jobs.select().where(jobs.c.parent_id.in_(loop_ids)).order_by(jobs.c.sequence))
 
     def expired(self) -> list[Job]:
         return self._all(jobs.select().where(jobs.c.expires_at < time.time(), ~UNFINISHED).limit(1000))
@@ -103,12 +112,15 @@ class JobStore:
     def queue_of(self, model: str) -> list[Waiting]:
         """In the order in which they run."""
         query = sa.select(jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work)
-        query = query.where(UNFINISHED, jobs.c.model == model).order_by(jobs.c.priority, jobs.c.sequence)
+        query = query.where(UNFINISHED, IS_RENDER, jobs.c.model == model).order_by(jobs.c.priority, jobs.c.sequence)
         with self._engine.connect() as connection:
             return [Waiting(*row) for row in connection.execute(query)]
 
-    def delete(self, job_id: str) -> Job | None:
-        return self._one(jobs.delete().where(jobs.c.id == job_id).returning(jobs))
+    def delete(self, job_id: str) -> list[str]:
+        """With its takes. Returns their ids and its own."""
+        with self._engine.begin() as transaction:
+            transaction.execute(jobs.delete().where(jobs.c.id == job_id))
+            return [job_id, *transaction.scalars(jobs.delete().where(jobs.c.parent_id == job_id).returning(jobs.c.id))]
 
     # The transitions below return None for a job that is deleted or already finished. Those that take the job that
     # `start` gave also return None once another worker has started it.
@@ -116,7 +128,11 @@ class JobStore:
     def start(self, job_id: str, worker: str = "") -> Job | None:
         counters = {"attempts": jobs.c.attempts + 1, "starts": jobs.c.starts + 1}
         update = jobs.update().where(jobs.c.id == job_id, UNFINISHED)
-        return self._one(update.values(**NOT_STARTED, **counters, status="in_progress", worker=worker).returning(jobs))
+        job = self._one(update.values(**NOT_STARTED, **counters, status="in_progress", worker=worker).returning(jobs))
+        if job and job.parent_id:
+            is_waiting = (jobs.c.id == job.parent_id, jobs.c.status == "queued")
+            self._one(jobs.update().where(*is_waiting).values(status="in_progress").returning(jobs))
+        return job
 
     def still_held(self, held: Job) -> Job | None:
         return self._one(jobs.select().where(*_fence(held)))
@@ -135,16 +151,14 @@ class JobStore:
         return self._finish(held, progress, status="failed", error_code=code, error_message=message)
 
     def _finish(self, held: Job, progress: Progress, **values: object) -> Job | None:
-        """Its webhook falls due in the same write, so that no crash can come between the two."""
-        now = time.time()
-        times = {
-            "finished_at": now,
-            "callback_due_at": now if held.callback_url else None,
-            "expires_at": held.keep_seconds and now + held.keep_seconds,
-        }
+        times = ending(held)
         with self._engine.begin() as transaction:
+            if held.parent_id:
+                # The loop's row first, as everywhere, so that no two writers lock each other out.
+                wake = jobs.update().where(jobs.c.id == held.parent_id, UNFINISHED).values(wakes=jobs.c.wakes + 1)
+                transaction.execute(wake)
             if row := transaction.execute(_advance(held, **vars(progress), **values, **times)).one_or_none():
-                tallies.add(transaction, held.model, progress.timings | {row.status: now - held.created_at})
+                tallies.add(transaction, held.model, progress.timings | {row.status: row.finished_at - held.created_at})
         return Job.of(row) if row else None
 
     def _one(self, statement: sa.Executable) -> Job | None:
@@ -153,6 +167,16 @@ class JobStore:
     def _all(self, statement: sa.Executable) -> list[Job]:
         with self._engine.begin() as transaction:
             return [Job.of(row) for row in transaction.execute(statement).all()]
+
+
+def ending(held: Job) -> dict[str, Any]:
+    """Its webhook falls due in the write that ends it, so that no crash can come between the two."""
+    now = time.time()
+    return {
+        "finished_at": now,
+        "callback_due_at": now if held.callback_url else None,
+        "expires_at": held.keep_seconds and now + held.keep_seconds,
+    }
 
 
 def _fence(held: Job) -> tuple[sa.ColumnElement[bool], ...]:
@@ -164,4 +188,6 @@ def _advance(held: Job, **values: Any) -> sa.Executable:
 
 
 def _count_queued(connection: sa.Connection, owner: str) -> int:
-    return connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued", jobs.c.owner == owner)) or 0
+    """A loop counts until its takes stand in for it."""
+    is_queued = (jobs.c.status == "queued", jobs.c.owner == owner, IS_RENDER | (jobs.c.wakes > 0))
+    return connection.scalar(sa.select(sa.func.count()).where(*is_queued)) or 0

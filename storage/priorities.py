@@ -6,7 +6,7 @@ The queue moves in rounds, in which each owner has one job, so that a backlog ho
 import sqlalchemy as sa
 
 from storage.records import NewJob
-from storage.tables import jobs
+from storage.tables import IS_RENDER, jobs
 
 # So many images may go ahead of each video, which bounds its wait.
 OVERTAKES = 8
@@ -15,7 +15,7 @@ ROUND = 16
 
 def take_place(transaction: sa.Connection, new: NewJob) -> int:
     """The priority of the job that was just inserted."""
-    others = (jobs.c.status.in_(["queued", "in_progress"]), jobs.c.model == new.model, jobs.c.id != new.id)
+    others = (jobs.c.status.in_(["queued", "in_progress"]), IS_RENDER, jobs.c.model == new.model, jobs.c.id != new.id)
     is_queued = jobs.c.status == "queued"
     front, own_last = transaction.execute(
         sa.select(

@@ -36,6 +36,15 @@ class NewJob:
     keep_seconds: float | None = None
     """From its end."""
     owner: str = ""
+    loop: dict[str, Any] | None = None
+    """What a gateway does around its renders, which are then takes."""
+    parent_id: str | None = None
+    """Of a take's loop."""
+
+    @property
+    def inputs_id(self) -> str:
+        """Takes share their loop's files."""
+        return self.parent_id or self.id
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +67,19 @@ class Job(NewJob):
     created_at: float
     finished_at: float | None
     callback: dict[str, Any]
+    verdict: dict[str, Any] | None
+    wakes: int
+    """How often a loop was given something to do since it last rested."""
+
+    @property
+    def progress(self) -> int:
+        return 100 if self.status == "completed" else min(99, 99 * self.steps_done // max(1, self.steps))
+
+    @property
+    def seeds(self) -> list[int]:
+        """Of its outputs."""
+        first = self.request["seed"]
+        return list(self.result.get("seeds") or range(first, first + self.request["n"]))
 
     @property
     def finished(self) -> bool:

@@ -15,6 +15,7 @@ from storage.facts import Facts
 from storage.faults import SUSPECTS, StorageUnusable
 from storage.files import FileStore
 from storage.jobs import JobStore
+from storage.loops import LoopStore
 from storage.paces import PaceStore
 from storage.tables import files, jobs
 from storage.workers import WorkerStore
@@ -36,6 +37,7 @@ class Stores:
         data_dir, url = DataDir(locations.data_dir), locations.storage_url
         self.engine = database.connect(locations.database_url or data_dir.database)
         self.jobs = JobStore(self.engine)
+        self.loops = LoopStore(self.engine, self.jobs)
         self.files = FileStore(self.engine)
         self.paces = PaceStore(self.engine)
         self.callbacks = CallbackStore(self.engine)
@@ -57,6 +59,10 @@ class Stores:
         with self.engine.begin() as transaction:
             for (old, new), table in product(renamed.items(), (jobs, files)):
                 transaction.execute(table.update().where(table.c.owner == old).values(owner=new))
+
+    async def delete_files(self, ids: list[str]) -> None:
+        for owner_id in ids:
+            await self.blobs.delete_all(owner_id)
 
     def known(self, ids: list[str]) -> set[str]:
         """Those that have a record. Blocks."""

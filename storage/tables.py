@@ -46,6 +46,12 @@ jobs = sa.Table(
     sa.Column("starts", sa.Integer, nullable=False),
     sa.Column("worker", Text),
     sa.Column("keep_seconds", sa.Double),
+    *(sa.Column(name, sa.JSON(none_as_null=True)) for name in ("loop", "verdict")),
+    sa.Column("parent_id", Text),
+    sa.Column("wakes", sa.Integer, nullable=False),
+    sa.Column("leased_until", sa.Double, nullable=False),
+    sa.Index("jobs_by_parent", "parent_id", "kind", "id"),
+    sa.Index("jobs_by_wakes", "wakes"),
     sa.Index("jobs_by_owner", "owner", "kind", "id"),
     sa.Index("jobs_by_kind", "kind", "id"),
     sa.Index("jobs_by_status", "status"),
@@ -53,6 +59,9 @@ jobs = sa.Table(
     sa.Index("jobs_by_callback", "callback_due_at"),
     sa.Index("jobs_by_expiry", "expires_at"),
 )
+
+# A loop renders nothing itself, and has no place in the queue.
+IS_RENDER = jobs.c.loop.is_(None)
 
 # A job's metadata again, in a form that an index can search.
 job_labels = sa.Table(

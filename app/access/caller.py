@@ -15,6 +15,8 @@ class Caller:
     """The one job that a signed URL opens."""
     linked_until: float = math.inf
     """When that URL expires. It gets none that lasts longer."""
+    host: str = ""
+    """The name by which it has reached us."""
 
     def may_use(self, record_id: str, owner: str) -> bool:
         return self.sees is None or owner in self.sees or record_id == self.linked_job

@@ -1,6 +1,7 @@
 """Lets a request in, or refuses it before any of its body is read."""
 
 import time
+from dataclasses import replace
 
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -26,7 +27,8 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            caller.set(self._admit(Request(scope)))
+            request = Request(scope)
+            caller.set(replace(self._admit(request), host=request.headers.get("host", "")))
         except ApiError as error:
             return await error.response()(scope, receive, send)
         await self._app(scope, receive, send)

@@ -5,7 +5,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from starlette.requests import Request
 
@@ -33,6 +33,12 @@ class Links:
     def is_signed(self, path: str, query: Mapping[str, str]) -> bool:
         expected = self._sign(path, query.get("expires", ""))
         return hmac.compare_digest(expected.encode(), query.get("signature", "").encode())
+
+    def is_valid(self, path: str, query: Mapping[str, str]) -> bool:
+        return bool(self._secret) and self.is_signed(path, query) and int(query["expires"]) >= time.time()
+
+    def is_own_host(self, host: str) -> bool:
+        return host.lower() in (caller.get().host.lower(), urlsplit(self._settings.public_url or "").netloc.lower())
 
     def _sign(self, path: str, expires: str) -> str:
         return hmac.digest(str(self._secret).encode(), f"{path}\n{expires}".encode(), "sha256").hex()

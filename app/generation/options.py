@@ -56,11 +56,11 @@ def prompt_warnings(request: GenerationRequest) -> Iterator[str]:
     templates = ("use_resolution_template", "use_duration_template")
     if "negative_metadata_mode" in given and not any(effective[name] for name in templates):
         yield "negative_metadata_mode has no effect unless one of the templates is on."
-    if isinstance(_parse_prompt(request.prompt), dict) and (asked := [name for name in templates if given.get(name)]):
+    if isinstance(parse_prompt(request.prompt), dict) and (asked := [name for name in templates if given.get(name)]):
         yield f"With a JSON prompt, {' and '.join(asked)} act on negative_prompt only."
 
 
-def _parse_prompt(prompt: str) -> object:
+def parse_prompt(prompt: str) -> object:
     """The prompt as JSON, or None for plain text. Refuses one that the engine could not parse."""
     try:
         return json.loads(prompt)

@@ -24,6 +24,7 @@ from app.http.content import content_missing
 from app.jobs.inputs import files_of
 from app.jobs.service import JobService, output_of
 from app.jobs.webhooks import Webhooks
+from app.loop.options import Loop, choose_loop, fit_loop
 from app.media import MediaReader
 from app.schemas.generation import DerivedBody, ImageBody, RemixBody, Tracking, VideoBody
 from engines.errors import InvalidInput
@@ -74,6 +75,7 @@ class Submitter:
         return await self._once("image", body, envelope, partial(self._image, body))
 
     async def _video(self, body: VideoBody, envelope: Envelope, purpose: Purpose, submit: Submit) -> Job:
+        loop = choose_loop(body, self._catalog)
         named = body.video.location if isinstance(body, DerivedBody) and body.video else ""
         source = await self._jobs.get("video", named) if named.startswith("video_") else None
         if source:
@@ -82,7 +84,7 @@ class Submitter:
         generator, warnings = self._generator(body.model or (source.model if source and is_served else None))
         async with self._minding_deletion(source), self._reader.fetching() as fetch:
             materials = await Gatherer(body, envelope.uploads, self._reader, fetch).gather(purpose)
-            earlier = as_precedent(source.request, generator, warnings) if source else None
+            earlier = as_precedent(source.request | {"seed": source.seeds[0]}, generator, warnings) if source else None
             resolved = await asyncio.to_thread(resolve_video, body, replace(materials, earlier=earlier), generator)
             references = list(filter(None, (materials.reference, *materials.controls.values())))
             for reference in references:
@@ -90,18 +92,25 @@ class Submitter:
             with tempfile.TemporaryDirectory(dir=self._reader.scratch) as folder:
                 files = await self._reader.run(partial(cut_files, resolved, Path(folder))) if references else {}
                 return await submit(
-                    generator, resolved.request, warnings + resolved.warnings, files, source_id=source and source.id
+                    generator,
+                    resolved.request,
+                    warnings + resolved.warnings,
+                    files,
+                    loop,
+                    source_id=source and source.id,
                 )
 
     async def _remix(self, source_id: str, body: RemixBody, submit: Submit) -> Job:
         source = await self._jobs.get("video", source_id)
         generator, warnings = self._generator(source.model)
+        loop = choose_loop(body, self._catalog, source.loop)
         changes = body.model_dump(include={"prompt", "seed"}, exclude_none=True)
         request = as_precedent(source.request | changes, generator, warnings)
         warnings += await asyncio.to_thread(list, prompt_warnings(request))
         async with self._minding_deletion(source):
-            files = {name: await self._blobs.path(f"{source.id}/{name}") for name in files_of(request)}
-            return await submit(generator, admit(request, generator, warnings), warnings, files, source_id=source.id)
+            files = {name: await self._blobs.path(f"{source.inputs_id}/{name}") for name in files_of(request)}
+            request = admit(request, generator, warnings)
+            return await submit(generator, request, warnings, files, loop, source_id=source.id)
 
     @asynccontextmanager
     async def _minding_deletion(self, source: Job | None) -> AsyncIterator[None]:
@@ -119,7 +128,9 @@ class Submitter:
         generator, warnings = self._generator(body.model)
         resolved = resolve_image(body, generator)
         kept = {} if body.response_format == "url" else {"keep_seconds": INLINE_PICTURE_SECONDS}
-        return await submit(generator, resolved.request, warnings + resolved.warnings, {}, **kept)
+        return await submit(
+            generator, resolved.request, warnings + resolved.warnings, {}, choose_loop(body, self._catalog), **kept
+        )
 
     def _generator(self, model: str | None) -> tuple[GeneratorPlan, list[str]]:
         """Jobs queue whether or not a worker is up."""
@@ -149,15 +160,18 @@ class Submitter:
             request: GenerationRequest,
             warnings: list[str],
             files: Mapping[str, Source],
+            loop: Loop | None,
             **others: Any,
         ) -> Job:
+            loop = fit_loop(loop, request, warnings)
             new = NewJob(
                 id=new_job_id(request.modality),
                 kind=request.modality,
                 model=generator.name,
                 request=request.model_dump(mode="json"),
                 warnings=[*envelope.warnings, *warnings],
-                steps=request.total_steps,
+                steps=request.total_steps // request.n * ((loop and loop.best_of) or request.n),
+                loop=loop.model_dump() if loop else None,
                 step_work=request.step_work,
                 **known | tracking | others,
             )

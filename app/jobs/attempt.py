@@ -51,7 +51,7 @@ class Attempt:
         request = GenerationRequest.model_validate(self.job.request)
         self._admit(request)
         try:
-            inputs = await self._patiently(partial(load_inputs, self._stores.blobs, self.job.id, request))
+            inputs = await self._patiently(partial(load_inputs, self._stores.blobs, self.job.inputs_id, request))
         except FileNotFoundError as error:
             raise RenderFailed(
                 "content_missing", "Its inputs are no longer in the blob store. Submit it again."
@@ -123,7 +123,7 @@ class Attempt:
         _require_all_parts(request, rendered)
         if rendered.action is not None:
             self.tracker.result["action"] = rendered.action.tolist()
-        source = await blobs.path(f"{self.job.id}/{SOURCE}") if request.extension else Path()
+        source = await blobs.path(f"{self.job.inputs_id}/{SOURCE}") if request.extension else Path()
         with tempfile.NamedTemporaryFile(dir=self._stores.locations.scratch) as file:
             shape = await asyncio.to_thread(write_video, request, rendered, source, Path(file.name), self.tracker.warn)
             if shape != request.shape:

@@ -28,6 +28,7 @@ OUTAGE_POLL_SECONDS = 0.5
 class JobService:
     def __init__(self, stores: Stores, stopping: asyncio.Event, most_queued: int) -> None:
         self._most_queued = most_queued
+        self._stores = stores
         self._jobs = stores.jobs
         self._blobs = stores.blobs
         self._paces = stores.paces
@@ -78,7 +79,11 @@ class JobService:
             metadata=metadata,
         )
 
-    async def outlooks(self, jobs: Sequence[Job]) -> list[Outlook]:
+    async def takes_of(self, jobs: Sequence[Job]) -> list[Job]:
+        loop_ids = [job.id for job in jobs if job.loop]
+        return await asyncio.to_thread(self._jobs.takes_of, loop_ids) if loop_ids else []
+
+    async def outlooks(self, jobs: Sequence[Job]) -> dict[str, Outlook]:
         def of_model(model: str) -> dict[str, Outlook]:
             return forecast(self._jobs.queue_of(model), self._paces.of(model))
 
@@ -87,16 +92,20 @@ class JobService:
             found |= await asyncio.to_thread(of_model, model)
         # A job may have moved on since it was read.
         ahead = [Outlook() if job.finished else found.get(job.id, Outlook(None, 0)) for job in jobs]
-        return [
-            Outlook((outlook.queue_position or 1) if job.status == "queued" else None, outlook.eta_seconds)
+        return {
+            job.id: Outlook((outlook.queue_position or 1) if job.status == "queued" else None, outlook.eta_seconds)
             for job, outlook in zip(jobs, ahead, strict=True)
-        ]
+        }
 
     async def delete(self, job: Job) -> None:
-        """A worker that is rendering the job notices that its record is gone, and stops."""
-        await asyncio.to_thread(self._jobs.delete, job.id)
+        """Whoever is working on the job notices that its record is gone, and stops."""
+        loop = await asyncio.to_thread(self._jobs.get, job.parent_id) if job.parent_id else None
+        if loop and (not loop.finished or job.id in loop.result.get("winners", ())):
+            message = f"This is a take of {loop.id}, which still needs it. Delete that."
+            raise ApiError(409, "take_in_use", message, f"{job.kind}_id", DO_NOT_RETRY)
+        ids = await asyncio.to_thread(self._jobs.delete, job.id)
         with unless_out():  # The sweep takes what is left.
-            await self._blobs.delete_all(job.id)
+            await self._stores.delete_files(ids)
 
     async def drop_abandoned(self) -> None:
         """For start-up. An image's id goes out only with its result, so only a key can claim an unfinished one."""
@@ -158,7 +167,7 @@ def no_such_job(kind: Kind, job_id: str) -> ApiError:
 def headers_of(job: Job) -> dict[str, str]:
     """For the routes that wait."""
     warnings = " ".join(job.warnings).encode("unicode_escape").decode()
-    return {"X-Video-Id": job.id, "X-Seed": str(job.request["seed"])} | ({"X-Warnings": warnings} if warnings else {})
+    return {"X-Video-Id": job.id, "X-Seed": str(job.seeds[0])} | ({"X-Warnings": warnings} if warnings else {})
 
 
 def _interruption_of(job: Job) -> ApiError:

@@ -59,6 +59,8 @@ async def _content(request: Request, services: Services, job: Job) -> list[Json]
         return [{"type": "image_url", "image_url": {"url": url}} for url in urls]
     video = await describe(request, services, job)
     shown = video.model_dump(include={"id", "url", "fps", "num_frames", "action"}, exclude_none=True)
+    if video.candidates:
+        shown |= video.model_dump(include={"score", "candidates"})
     return [{"type": "video", "video": shown | {"mime_type": video.media_type}}]
 
 
@@ -69,7 +71,8 @@ def _reply(job: Job, kind: str, choice: Json, finish_reason: str | None) -> Json
         "created": int(job.created_at),
         "model": job.model,
         "choices": [{"index": 0, **choice, "finish_reason": finish_reason}],
-        "seed": job.request["seed"],
+        "seed": job.seeds[0],
+        "revised_prompt": job.result.get("revised_prompt"),
         "guardrails": job.result.get("guardrails", job.request.get("guardrails")),
         "warnings": job.warnings,
     }

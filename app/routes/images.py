@@ -2,6 +2,7 @@ import asyncio
 import io
 import zipfile
 from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Annotated, Any, NoReturn
 
 from fastapi import APIRouter, Request, Response
@@ -13,6 +14,7 @@ from app.http.openapi import request_body
 from app.http.streaming import HEARTBEAT, EventStream, disconnected
 from app.jobs.service import headers_of, output_of
 from app.routes.rendering import in_base64, order_of, take_pictures
+from app.schemas.candidates import candidates_of
 from app.schemas.generation import ImageBody
 from app.schemas.results import Deleted, Picture, Pictures
 from app.services import Services, ServicesDep
@@ -68,14 +70,19 @@ async def delete_images(image_id: str, services: ServicesDep) -> Deleted:
 
 async def _pictures(request: Request, services: Services, job: Job, *, are_linked: bool) -> Pictures:
     resolved = GenerationRequest.model_validate(job.request)
+    is_kept, link = bool(are_linked or job.idempotency_key), partial(services.links.to, request)
+    candidates = candidates_of(job, await services.jobs.takes_of([job]), link if is_kept else None)
+    scores = {take.seed: take.score for take in candidates}
     if are_linked:
-        urls = (services.links.to(request, f"{router.prefix}/{job.id}/content/{index}") for index in range(resolved.n))
-        data = [Picture(seed=seed, url=url) for seed, url in zip(resolved.seeds, urls, strict=True)]
+        contents = [{"url": link(f"{router.prefix}/{job.id}/content/{index}")} for index in range(len(job.outputs))]
     else:
-        contents = zip(resolved.seeds, await take_pictures(services, job), strict=True)
-        data = [Picture(seed=seed, b64_json=await in_base64(content)) for seed, content in contents]
+        contents = [{"b64_json": await in_base64(content)} for content in await take_pictures(services, job)]
+    data = [
+        Picture(seed=seed, score=scores.get(seed), revised_prompt=job.result.get("revised_prompt"), **content)
+        for seed, content in zip(job.seeds, contents, strict=True)
+    ]
     return Pictures(
-        id=job.id if are_linked or job.idempotency_key else None,
+        id=job.id if is_kept else None,
         created=int(job.created_at),
         model=job.model,
         size=resolved.size,
@@ -83,6 +90,7 @@ async def _pictures(request: Request, services: Services, job: Job, *, are_linke
         warnings=job.warnings,
         stage_durations=job.timings,
         data=data,
+        candidates=candidates or None,
         **job.result,
     )
 
@@ -103,6 +111,6 @@ def _as_file(job: Job, contents: list[bytes]) -> Response:
         return Response(contents[0], media_type=job.outputs[0].media_type)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for output, content in zip(job.outputs, contents, strict=True):
-            archive.writestr(f"image_{output.key.rpartition('/')[2]}", content)
+        for index, content in enumerate(contents):
+            archive.writestr(f"image_{index}.{job.request['output_format']}", content)
     return Response(buffer.getvalue(), media_type="application/zip")

@@ -11,6 +11,8 @@ from pydantic import BaseModel
 
 from app.generation.submission import Envelope
 from app.http.forms import read_json_or_form
+from app.loop.summary import summed_up
+from app.schemas.candidates import candidates_of
 from app.schemas.videos import Video
 from app.services import Services, ServicesDep, UploadFolder
 from engines.validation import validate
@@ -34,7 +36,13 @@ def order_of(kind: type[Body], uploads: Collection[str] = ()) -> Any:
 
 async def describe_all(request: Request, services: Services, jobs: Sequence[Job]) -> list[Video]:
     link = partial(services.links.to, request)
-    return [Video.of(job, outlook, link) for job, outlook in zip(jobs, await services.jobs.outlooks(jobs), strict=True)]
+    all_takes = await services.jobs.takes_of(jobs)
+    outlooks, videos = await services.jobs.outlooks([*jobs, *all_takes]), []
+    for job in jobs:
+        takes = [take for take in all_takes if take.parent_id == job.id]
+        shown, outlook = summed_up(job, takes, outlooks) if job.loop else (job, outlooks[job.id])
+        videos.append(Video.of(shown, outlook, candidates_of(job, takes, link), link))
+    return videos
 
 
 async def describe(request: Request, services: Services, job: Job) -> Video:

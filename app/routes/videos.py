@@ -9,7 +9,7 @@ from app.http.body import read_query
 from app.http.content import content_response
 from app.http.openapi import query_parameters, request_body
 from app.http.streaming import EventStream, disconnected
-from app.jobs.previews import Variant, variant_of
+from app.jobs.previews import Variant
 from app.jobs.service import headers_of, output_of
 from app.outages import persistently
 from app.routes.rendering import describe, describe_all, order_of
@@ -105,7 +105,7 @@ async def get_video_content(
 ) -> Response:
     """The MP4, or a picture of it. Takes HEAD and Range too."""
     job = await services.jobs.get("video", video_id)
-    output = await variant_of(job, variant, services.jobs, services.blobs, services.media)
+    output = await services.variant_of(job, variant)
     return await content_response(request, services.blobs, output)
 
 

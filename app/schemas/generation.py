@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from app.schemas.fields import (
     Boolean,
@@ -25,10 +25,17 @@ from engines.generator.request import ControlType, ImageFormat
 from engines.validation import StrictModel, agreed
 
 REFERENCES = ("input_reference", "input_references", "image_reference", "video_reference")
+MAX_TAKES = 16
 
 
 def _image_format(value: Any) -> Any:
     return "jpeg" if value == "jpg" else value
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank. Ask a question, or leave it out.")
+    return text.strip()
 
 
 def _as_text(value: Any) -> Any:
@@ -42,7 +49,7 @@ Metadata = Annotated[
     JsonText,
 ]
 Length = Annotated[Seconds, Field(gt=0)]
-OnlyOne = Annotated[Literal[1, "1"], Field(description="Send a request for each take.")]
+OnlyOne = Annotated[Literal[1, "1"], Field(description="For several takes, send best_of, or a request for each.")]
 ForOtherModels = Annotated[Any, refused("Cosmos3 cannot take this input. Remove it.")]
 
 
@@ -75,7 +82,17 @@ class Tracking(StrictModel):
     user: str | None = Field(None, description="The caller's own label. Not stored.")
 
 
-class GenerationBody(PromptOptions, OtherModelsKnobs):
+class LoopFields(StrictModel):
+    enhance_prompt: Boolean | None = Field(None, description="The reasoner expands the prompt into a structured one.")
+    best_of: Annotated[int, Field(ge=1, le=MAX_TAKES), Numeric] | None = Field(None, description="Takes to judge.")
+    min_score: Annotated[float, Field(ge=0, le=1), Numeric] | None = Field(None, description="Stop at such a take.")
+    criteria: Annotated[str, Field(max_length=2000), AfterValidator(_not_blank)] | None = Field(
+        None, description="Your own question about each take, to which Yes is the good answer."
+    )
+    reasoner: str | None = Field(None, description="The one that enhances and judges. Default: the first.")
+
+
+class GenerationBody(PromptOptions, OtherModelsKnobs, LoopFields):
     prompt: Annotated[Prompt, Field(min_length=1)]
     model: str | None = None
     size: Size = None
@@ -130,7 +147,7 @@ class DerivedBody(VideoBody):
     video: Reference | None = Field(None, description="The source: an upload, a URL or a stored video's id. Required.")
 
 
-class RemixBody(Tracking):
+class RemixBody(Tracking, LoopFields):
     prompt: Annotated[Prompt, Field(min_length=1)]
     seed: Seed | None = None
 

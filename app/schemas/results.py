@@ -4,6 +4,7 @@ from typing import Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel
 
+from app.schemas.candidates import Candidate
 from engines.generator.request import ImageFormat
 
 
@@ -39,6 +40,8 @@ class Picture(BaseModel):
     seed: int
     b64_json: str | None = None
     url: str | None = None
+    revised_prompt: str | None = None
+    score: float | None = None
 
 
 class Pictures(BaseModel):
@@ -52,3 +55,4 @@ class Pictures(BaseModel):
     guardrails: bool | None = None
     stage_durations: dict[str, float]
     data: list[Picture]
+    candidates: list[Candidate] | None = None

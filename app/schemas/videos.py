@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.jobs.forecast import Outlook
+from app.schemas.candidates import Candidate, JobError
 from app.schemas.generation import Metadata
 from app.schemas.results import Page, Record
 from engines.generator.request import GenerationRequest, Lora, Mode, Shape
@@ -20,11 +21,6 @@ class VideoQuery(StrictModel):
     order: Literal["asc", "desc"] = "desc"
     status: Status | None = None
     metadata: Metadata = Field({}, description="As metadata[name]=value. A job must match them all.")
-
-
-class JobError(BaseModel):
-    code: str
-    message: str
 
 
 class Action(BaseModel):
@@ -73,6 +69,14 @@ class Video(Record):
     metadata: dict[str, str]
     callback: Callback | None
     action: Action | None
+    revised_prompt: str | None
+    score: float | None
+    candidates: list[Candidate]
+    enhance_prompt: bool = False
+    best_of: int | None = None
+    min_score: float | None = None
+    criteria: str | None = None
+    reasoner: str | None = None
 
     mode: Mode
     prompt: str
@@ -93,7 +97,7 @@ class Video(Record):
     extra_params: dict[str, Any]
 
     @classmethod
-    def of(cls, job: Job, outlook: Outlook, link: Callable[..., str]) -> "Video":
+    def of(cls, job: Job, outlook: Outlook, candidates: list[Candidate], link: Callable[..., str]) -> "Video":
         """`link` makes a URL of a path and its query."""
         content = f"/v1/videos/{job.id}/content"
         request = GenerationRequest.model_validate(job.request)
@@ -105,13 +109,13 @@ class Video(Record):
             "model": job.model,
             "status": job.status,
             "stage": (job.stage or "preparing") if job.status == "in_progress" else job.status,
-            "progress": 100 if completed else min(99, 99 * job.steps_done // request.total_steps),
+            "progress": job.progress,
             "stage_durations": job.timings,
             "inference_time_s": round(working, 3) if job.finished and job.timings else None,
             "created_at": int(job.created_at),
             "completed_at": job.finished_at and int(job.finished_at),
             "remixed_from_video_id": job.source_id,
-            "error": {"code": job.error_code, "message": job.error_message or ""} if job.error_code else None,
+            "error": JobError.of(job),
             "expires_at": job.expires_at and math.ceil(job.expires_at),
             "url": link(content) if completed else None,
             "thumbnail_url": link(content, variant="thumbnail") if completed else None,
@@ -122,13 +126,17 @@ class Video(Record):
             "metadata": job.metadata,
             "callback": job.callback_url and job.callback | {"url": job.callback_url},
             "action": _action(job, request) if completed else None,
+            "revised_prompt": job.result.get("revised_prompt"),
+            "score": next((take.score for take in candidates if take.winner), (job.verdict or {}).get("score")),
+            "candidates": candidates,
+            "seed": job.seeds[0],
             "mode": request.mode,
             "size": f"{shape.width}x{shape.height}",
             "seconds": f"{seconds:g}",
             "duration_s": seconds,
         }
         found = {name: job.result[name] for name in ("revision", "guardrails") if name in job.result}
-        asked = request.effective_options | request.model_dump(include=set(cls.model_fields))
+        asked = request.effective_options | request.model_dump(include=set(cls.model_fields)) | (job.loop or {})
         return cls.model_validate(asked | shape._asdict() | vars(outlook) | found | described)
 
 

@@ -30,5 +30,11 @@ def bucket_for(shape: Size, resolution: str) -> Size:
     return min(BUCKETS[resolution], key=lambda size: abs(size[1] / size[0] - shape[1] / shape[0]))
 
 
+def nearest_aspect_ratio(size: Size) -> str:
+    """As a structured prompt spells it."""
+    ratios = [(1, 1), (4, 3), (3, 4), (16, 9), (9, 16)]
+    return "{},{}".format(*min(ratios, key=lambda ratio: abs(size[0] / size[1] - ratio[0] / ratio[1])))
+
+
 def resolution_near(size: Size) -> str:
     return min(BUCKETS, key=lambda name: abs(math.log(math.prod(bucket_for(size, name)) / math.prod(size))))

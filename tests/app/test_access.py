@@ -299,3 +299,15 @@ def test_a_slow_download_is_given_up(locked):
     with web_server(lambda _: (answered.wait(10) and 200, {}, b"")) as slow:
         assert "fetch_seconds" in error_of(locked.chat([part("image", slow.url)]), 400)["message"]
         answered.set()
+
+
+def test_a_content_url_in_chat_opens_only_what_its_key_or_its_signature_does(locked):
+    job = locked.finished(locked.submit(best_of=1))
+    bare = job["url"].partition("?")[0]
+    with locked.client("bob-new") as bob:
+        for url, status in ((job["url"], 200), (bare, 400), (f"/v1/videos/{job['id']}/content", 400)):
+            assert bob.post("/v1/chat/completions", json=chat_body([part("video", url)])).status_code == status
+        error_of(bob.get(f"/v1/videos/{job['candidates'][0]['id']}"), 404)
+        error_of(bob.post("/v1/chat/completions", json=chat_body([part("video", f"blob:{job['id']}/0.mp4")])), 400)
+    assert locked.chat([part("video", bare)]).status_code == 200
+    assert httpx.get(job["candidates"][0]["url"]).content == locked.content(job)

@@ -8,6 +8,7 @@ from pathlib import Path
 from engines.errors import EngineLost, InvalidInput, OutOfMemory
 from engines.reasoner.instructions import text_of
 from engines.reasoner.interface import Abilities, Prompt, TimedFrames
+from tests.doubles import loop_answers
 from tests.support.clips import SIZE, numbers_in
 
 
@@ -39,6 +40,7 @@ class EchoReasoner(CharacterMeter):
     async def complete(self, request, media):
         await self._obey(request)
         choice = {"index": 0, "message": {"content": _script(request)}, "finish_reason": "stop"}
+        choice |= await loop_answers.answer(self, request, media)
         return {"model": self._spec.name, "choices": [choice], "request": request, "seen": _seen(media)}
 
     async def stream(self, request, media):

@@ -1,0 +1,92 @@
+"""Takes turns at the loops that are awake, for as long as the gateway runs."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import NoReturn
+
+from app.logs import context_id
+from app.loop.asking import Asker
+from app.loop.turn import Turn
+from app.outages import unless_out
+from app.racing import unless
+from storage.loops import LoopGone
+from storage.records import Job
+from storage.stores import Stores
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.1
+# The reasoner batches them, and keeps room for chat.
+AT_ONCE = 8
+RENEWALS_IN_A_LEASE = 5
+
+
+class LoopDriver:
+    def __init__(
+        self, stores: Stores, asker_for: Callable[[Job], Asker], reasoners: Collection[str] | None, timeout: float
+    ) -> None:
+        """It leaves loops to other gateways unless they use one of `reasoners`. None is for the only gateway."""
+        self._stores = stores
+        self._loops = stores.loops
+        self._asker_for = asker_for
+        self._reasoners = reasoners
+        self._timeout = timeout
+
+    async def run(self) -> NoReturn:
+        running: set[asyncio.Task[None]] = set()
+        try:
+            while True:
+                running = {task for task in running if not task.done()}
+                try:
+                    with unless_out():
+                        room = AT_ONCE - len(running)
+                        due = await asyncio.to_thread(self._loops.claim, room, self._timeout, self._reasoners)
+                        running |= {asyncio.create_task(self._take_turn(job)) for job in due}
+                except Exception:
+                    logger.exception("The loops that are due could not be read")
+                await asyncio.sleep(POLL_SECONDS)
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    async def _take_turn(self, job: Job) -> None:
+        context_id.set(job.id)
+        try:
+            await unless(self._hold(job), self._patiently(job))
+        except LoopGone:
+            logger.debug("%s has ended, was deleted or has moved to another gateway", job.id)
+        except asyncio.CancelledError:
+            with unless_out(), suppress(LoopGone):
+                await asyncio.to_thread(self._loops.release, job)
+            raise
+        except Exception:
+            logger.exception("%s failed", job.id)
+            error = {
+                "error_code": "internal_error",
+                "error_message": "The job failed on the server. Its log has the cause.",
+            }
+            with unless_out(), suppress(LoopGone):
+                await asyncio.to_thread(self._loops.finish, job, [], [], job.timings, **error)
+
+    async def _patiently(self, job: Job) -> None:
+        """After an outage, it goes on from what was recorded."""
+        while True:
+            with unless_out(quietly=False):
+                now = await asyncio.to_thread(self._loops.require, job)
+                return await Turn(now, self._asker_for(job), self._stores, self._timeout).take()
+            await asyncio.sleep(1)
+
+    async def _hold(self, job: Job) -> NoReturn:
+        """Renews the lease, and raises as soon as the loop is no longer ours."""
+        renewed_at = time.monotonic()
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            with unless_out():
+                await asyncio.to_thread(self._loops.require, job)
+                if time.monotonic() - renewed_at > self._timeout / RENEWALS_IN_A_LEASE:
+                    await asyncio.to_thread(self._loops.renew, job, self._timeout)
+                    renewed_at = time.monotonic()

@@ -1,0 +1,138 @@
+"""One turn at a loop: does all that can be done before its next take ends. Each step is recorded as it is taken."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from app.loop.asking import Asker, NoAnswer
+from app.loop.enhance import enhance
+from app.loop.judge import judge
+from app.loop.options import Loop
+from app.loop.ranking import Standing
+from app.outages import unless_out
+from engines.errors import InvalidInput
+from engines.generator.request import GenerationRequest
+from storage.faults import outage_of
+from storage.records import Job, NewJob, new_job_id
+from storage.stores import Stores
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+MAX_CRASHES = 3
+
+
+class Turn:
+    def __init__(self, job: Job, asker: Asker, stores: Stores, worker_timeout: float) -> None:
+        self._job = job
+        self._asker = asker
+        self._stores = stores
+        self._worker_timeout = worker_timeout
+        self._loop = Loop.model_validate(job.loop)
+        self._request = GenerationRequest.model_validate(job.request)
+        self._result, self._timings = dict(job.result), dict(job.timings)
+        self._is_deadly = job.attempts > MAX_CRASHES
+
+    async def take(self) -> None:
+        loops = self._stores.loops
+        if self._loop.enhance_prompt and "revised_prompt" not in self._result:
+            try:
+                revising = partial(enhance, self._asker, self._job.id, self._request)
+                self._result["revised_prompt"] = await self._consult("enhancing", revising)
+            except NoAnswer as error:
+                return await self._finish([], [], error_code="enhancement_failed", error_message=_cause(error))
+            await self._write(result=self._result, timings=self._timings, attempts=1)
+        while True:
+            takes = await asyncio.to_thread(self._stores.jobs.takes_of, [self._job.id])
+            standing = Standing(self._loop, takes, self._request.n if self._loop.best_of else 1)
+            if standing.is_settled:
+                return await self._settle(standing)
+            alive = await asyncio.to_thread(self._stores.workers.alive, self._worker_timeout)
+            if numbers := standing.more_takes(list(alive.values()).count(self._job.model)):
+                await asyncio.to_thread(loops.add_takes, self._job, [self._new_take(number) for number in numbers])
+            if not standing.unjudged:
+                return await asyncio.to_thread(loops.rest, self._job)
+            await self._judge(standing.unjudged[0])
+
+    def _new_take(self, number: int) -> NewJob:
+        changes = {"prompt": self._result.get("revised_prompt", self._request.prompt)}
+        if self._loop.best_of:
+            changes |= {"seed": self._request.seed + number, "n": 1}
+        request, job = self._request.model_copy(update=changes), self._job
+        return NewJob(
+            id=new_job_id(job.kind),
+            kind=job.kind,
+            model=job.model,
+            request=request.model_dump(mode="json"),
+            steps=request.total_steps,
+            step_work=request.step_work,
+            owner=job.owner,
+            parent_id=job.id,
+        )
+
+    async def _judge(self, take: Job) -> None:
+        judging = partial(judge, self._asker, take.outputs[0].key, self._request, self._loop.criteria)
+        try:
+            verdict = await self._consult("judging", judging)
+        except NoAnswer as error:
+            verdict = {"error": _cause(error)}
+        await asyncio.to_thread(self._stores.loops.record_verdict, self._job, take, verdict, self._timings)
+
+    async def _consult(self, stage: str, work: Callable[[], Awaitable[Result]]) -> Result:
+        if self._is_deadly:
+            self._is_deadly = False
+            raise NoAnswer(f"the gateway died {MAX_CRASHES} times while it asked")
+        await self._write(status="in_progress", stage=stage)
+        began = time.monotonic()
+        try:
+            return await work()
+        except NoAnswer:
+            raise
+        except InvalidInput as error:
+            raise NoAnswer(error.reason.rstrip(".")) from error
+        except Exception as error:
+            if outage_of(error):
+                raise
+            logger.exception("The reasoner failed while %s", stage)
+            raise NoAnswer("the server's log has the cause") from error
+        finally:
+            self._timings[stage] = round(self._timings.get(stage, 0) + time.monotonic() - began, 3)
+
+    async def _settle(self, standing: Standing) -> None:
+        winners, takes = standing.winners, standing.takes
+        warnings = [*self._job.warnings, *(warning for take in takes for warning in take.warnings)]
+        for take in takes:
+            for stage, seconds in take.timings.items():
+                # Takes wait side by side, so only the first one's wait counts.
+                if stage != "queued" or take is takes[0]:
+                    self._timings[stage] = round(self._timings.get(stage, 0) + seconds, 3)
+        if winners:
+            self._result |= winners[0].result | {"winners": [take.id for take in winners]}
+            self._result["seeds"] = [seed for take in winners for seed in _seeds_of(take)]
+            values: dict[str, Any] = {"warnings": list(dict.fromkeys(warnings + standing.warnings()))}
+        else:
+            failed = next(take for take in takes if take.error_code)
+            values = {"error_code": failed.error_code, "error_message": failed.error_message}
+        await self._finish(winners, standing.unfinished, **values)
+
+    async def _finish(self, winners: Sequence[Job], dropped: Sequence[Job], **values: Any) -> None:
+        outputs, ids = [output for take in winners for output in take.outputs], [take.id for take in dropped]
+        finish = self._stores.loops.finish
+        await asyncio.to_thread(finish, self._job, outputs, ids, self._timings, result=self._result, **values)
+        logger.info("%s %s", "Completed" if winners else "Failed", self._job.id)
+        with unless_out():
+            await self._stores.delete_files(ids)
+
+    async def _write(self, **values: Any) -> None:
+        await asyncio.to_thread(self._stores.loops.write, self._job, **values)
+
+
+def _seeds_of(take: Job) -> range:
+    return GenerationRequest.model_validate(take.request).seeds
+
+
+def _cause(error: NoAnswer) -> str:
+    return f"The reasoner failed: {error}."

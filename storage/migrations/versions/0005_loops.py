@@ -1,0 +1,17 @@
+"""Add loops: jobs that a gateway works on, and whose renders are jobs of their own."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    op.add_column("jobs", sa.Column("loop", sa.JSON))
+    op.add_column("jobs", sa.Column("parent_id", sa.String))
+    op.add_column("jobs", sa.Column("verdict", sa.JSON))
+    op.add_column("jobs", sa.Column("wakes", sa.Integer, nullable=False, server_default="0"))
+    op.add_column("jobs", sa.Column("leased_until", sa.Double, nullable=False, server_default="0"))
+    op.create_index("jobs_by_parent", "jobs", ["parent_id", "kind", "id"])
+    op.create_index("jobs_by_wakes", "jobs", ["wakes"])
