@@ -54,8 +54,12 @@ class JobStore:
             self._queue.enqueue(transaction, new.model, new.id, take_place(transaction, new))
         return Job.of(row)
 
-    def deliver_again(self, job: Job) -> None:
-        """For an unfinished job that the queue takes to be done."""
+    def deliver_again(self, job: Job, worker: str) -> None:
+        """For an unfinished job that the queue takes to be done. It is first put in this worker's name, so that only
+        one does so, and so that another does if this one dies in between.
+        """
+        if self._one(_advance(job, worker=worker).where(jobs.c.worker.is_not_distinct_from(job.worker))) is None:
+            return
         self._queue.forget([job.id])
         with self._engine.begin() as transaction:
             self._queue.enqueue(transaction, job.model, job.id, priority=1)
@@ -93,11 +97,12 @@ class JobStore:
         status: Status | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> list[Job]:
-        query = paged(jobs, owners, after=after, limit=limit, newest_first=newest_first)
+        labels = [job_labels.alias() for _ in metadata or ()]
+        ids = labels[0].c.job_id if labels else None
+        query = paged(jobs, owners, after=after, limit=limit, newest_first=newest_first, ids=ids)
         query = query.where(jobs.c.kind == kind, jobs.c.parent_id.is_(None))
-        for name, value in (metadata or {}).items():
-            labelled = sa.select(job_labels.c.job_id).where(job_labels.c.name == name, job_labels.c.value == value)
-            query = query.where(jobs.c.id.in_(labelled))
+        for label, (name, value) in zip(labels, (metadata or {}).items(), strict=True):
+            query = query.join(label, label.c.job_id == jobs.c.id).where(label.c.name == name, label.c.value == value)
         return self._all(query if status is None else query.where(jobs.c.status == status))
 
     def unfinished(self, kind: Kind) -> list[Job]:
@@ -111,7 +116,7 @@ class JobStore:
 
     def queue_of(self, model: str) -> list[Waiting]:
         """In the order in which they run."""
-        query = sa.select(jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work)
+        query = sa.select(jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work, jobs.c.stage)
         query = query.where(UNFINISHED, IS_RENDER, jobs.c.model == model).order_by(jobs.c.priority, jobs.c.sequence)
         with self._engine.connect() as connection:
             return [Waiting(*row) for row in connection.execute(query)]
@@ -143,6 +148,10 @@ class JobStore:
     def release(self, held: Job) -> Job | None:
         """Undo `start`, so that an orderly stop does not count as a crash."""
         return self._one(_advance(held, **NOT_STARTED, status="queued", attempts=jobs.c.attempts - 1))
+
+    def excuse(self, held: Job) -> Job | None:
+        """As `release`, for a job that the queue takes to be done. It stays in progress, to be delivered again."""
+        return self._one(_advance(held, attempts=jobs.c.attempts - 1))
 
     def complete(self, held: Job, progress: Progress, outputs: list[Output]) -> Job | None:
         return self._finish(held, progress, status="completed", outputs=[vars(output) for output in outputs])
@@ -183,7 +192,7 @@ def _fence(held: Job) -> tuple[sa.ColumnElement[bool], ...]:
     return jobs.c.id == held.id, jobs.c.status == "in_progress", jobs.c.starts == held.starts
 
 
-def _advance(held: Job, **values: Any) -> sa.Executable:
+def _advance(held: Job, **values: Any) -> sa.Update:
     return jobs.update().where(*_fence(held)).values(**values).returning(jobs)
 
 

@@ -20,10 +20,16 @@ def age_of(record_id: str) -> float | None:
 
 
 def paged(
-    table: sa.Table, owners: Collection[str] | None, *, after: str | None, limit: int, newest_first: bool
+    table: sa.Table,
+    owners: Collection[str] | None,
+    *,
+    after: str | None,
+    limit: int,
+    newest_first: bool,
+    ids: sa.ColumnElement[str] | None = None,
 ) -> sa.Select[Any]:
-    """With no `owners`, everyone's."""
-    ids = table.c.id
+    """With no `owners`, everyone's. `ids` is the column of a joined table whose index should give the order."""
+    ids = table.c.id if ids is None else ids
     query = table.select().order_by(ids.desc() if newest_first else ids).limit(limit)
     query = query if owners is None else query.where(table.c.owner.in_(owners))
     return query if after is None else query.where(ids < after if newest_first else ids > after)

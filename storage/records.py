@@ -109,6 +109,7 @@ class Waiting:
     status: Status
     steps_left: int
     step_work: int
+    stage: str | None = None
 
 
 def new_job_id(kind: Kind) -> str:

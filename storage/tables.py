@@ -19,6 +19,7 @@ class LongText(Text):
 
 
 schema = sa.MetaData()
+_IS_TAKE = sa.text("parent_id IS NOT NULL")
 
 jobs = sa.Table(
     "jobs",
@@ -50,11 +51,12 @@ jobs = sa.Table(
     sa.Column("parent_id", Text),
     sa.Column("wakes", sa.Integer, nullable=False),
     sa.Column("leased_until", sa.Double, nullable=False),
-    sa.Index("jobs_by_parent", "parent_id", "kind", "id"),
+    sa.Index("jobs_by_parent", "parent_id", sqlite_where=_IS_TAKE, postgresql_where=_IS_TAKE),
     sa.Index("jobs_by_wakes", "wakes"),
     sa.Index("jobs_by_owner", "owner", "kind", "id"),
     sa.Index("jobs_by_kind", "kind", "id"),
-    sa.Index("jobs_by_status", "status"),
+    sa.Index("jobs_by_status", "status", "kind", "id"),
+    sa.Index("jobs_by_owner_and_status", "owner", "status", "kind", "id"),
     sa.Index("jobs_by_key", "idempotency_key", unique=True),
     sa.Index("jobs_by_callback", "callback_due_at"),
     sa.Index("jobs_by_expiry", "expires_at"),

@@ -25,7 +25,7 @@ from storage.stores import Stores
 
 Result = TypeVar("Result")
 MAX_CRASHES = 3
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
 
 
 class JobGone(Exception):
@@ -47,7 +47,7 @@ class Attempt:
         since = self._rendering_since
         return 0 if since is None else time.time() - max(since, self.tracker.last_event_at)
 
-    async def produce(self) -> list[Output]:
+    async def produce(self, on_rendered: Callable[[], Awaitable[None]]) -> list[Output]:
         request = GenerationRequest.model_validate(self.job.request)
         self._admit(request)
         try:
@@ -62,6 +62,8 @@ class Attempt:
             rendered = await unless(self._follow(), self._generator.render(request, seed, inputs, self.tracker.note))
             self._rendering_since = None
             self.tracker.enter("encoding")
+            if seed == request.seeds[-1]:
+                await on_rendered()
             outputs.append(await self._patiently(partial(self._store, index, request, rendered)))
         return outputs
 

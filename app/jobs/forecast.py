@@ -15,10 +15,11 @@ class Outlook:
 
 
 def forecast(queue: Sequence[Waiting], paces: Sequence[Pace]) -> dict[str, Outlook]:
-    """While jobs wait, every worker is busy, so there are as many workers as running jobs."""
+    """While jobs wait, every worker is busy, so there are as many workers as jobs that have an engine."""
     running = {job.id: _seconds_left(job, paces) for job in queue if job.status == "in_progress"}
     outlooks = {job_id: Outlook(None, _shown(seconds, paces)) for job_id, seconds in running.items()}
-    free_at = sorted(running.values()) or [0.0]
+    encoding = {job.id for job in queue if job.stage == "encoding" and job.steps_left <= 0}
+    free_at = sorted(seconds for job_id, seconds in running.items() if job_id not in encoding) or [0.0]
     for position, job in enumerate((job for job in queue if job.status == "queued"), start=1):
         done_at = free_at[0] + _seconds_left(job, paces)
         heapq.heapreplace(free_at, done_at)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 from app.outages import unless_out
 from storage import queue
@@ -14,7 +15,10 @@ BEATS_IN_A_TIMEOUT = 8
 
 
 class Heartbeat:
-    def __init__(self, stores: Stores, worker_id: str, model: str, timeout: float) -> None:
+    def __init__(
+        self, stores: Stores, worker_id: str, model: str, timeout: float, holds: Callable[[str], bool]
+    ) -> None:
+        self._holds = holds
         self._stores = stores
         self._id = worker_id
         self._model = model
@@ -62,5 +66,6 @@ class Heartbeat:
             logger.warning("Taking back the jobs of %s, which has no heartbeat", ", ".join(sorted(dead)))
             queue.recover(dead)
         for job in undelivered:
-            if job.worker not in alive:
-                self._stores.jobs.deliver_again(job)
+            # A worker that is restarted has the id of the one that died.
+            if job.worker not in alive or (job.worker == self._id and not self._holds(job.id)):
+                self._stores.jobs.deliver_again(job, self._id)

@@ -1,8 +1,11 @@
-"""Takes one job at a time from its record to its end."""
+"""Takes each job from its record to its end. One renders at a time, while the one before is encoded and stored.
+
+The queue takes a job to be done once its render is. If the worker dies after that, a heartbeat finds its record.
+"""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
@@ -27,25 +30,41 @@ class JobRunner:
         self._stores = stores
         self._jobs = stores.jobs
         self._attempt: Attempt | None = None
-        self.busy = False
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    def holds(self, job_id: str) -> bool:
+        return job_id in self._tasks
 
     async def run(self, job_id: str) -> None:
-        """Returns once the job is finished or no longer ours. If it raises, the job is still to be done."""
-        context_id.set(job_id)
-        self.busy = True
+        """Returns once the job no longer needs the engine. If it raises, the job is still to be done."""
+        if same := self._tasks.get(job_id):
+            await asyncio.wait([same])
+        rendered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._tasks[job_id] = task = asyncio.create_task(self._run(job_id, list(self._tasks.values()), rendered))
+        task.add_done_callback(lambda _: self._tasks.pop(job_id))
         try:
-            if job := await _recording(partial(self._jobs.start, job_id, self._spec.worker_id)):
-                self._attempt = Attempt(job, self._generator, self._spec, self._stores)
-                await self._finish(self._attempt)
-                with unless_out():
-                    await self._clear_up(job)
+            await asyncio.wait([task, rendered], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
-            if self._attempt:
-                with unless_out():
-                    await asyncio.to_thread(self._jobs.release, self._attempt.job)
+            if not rendered.done():
+                task.cancel()
+                await asyncio.wait([task])
             raise
         finally:
-            self.busy, self._attempt = False, None
+            self._attempt = None
+        if task.done():
+            task.result()
+
+    async def close(self, seconds: float | None) -> None:
+        """A finished render is worth a short wait."""
+        if tasks := list(self._tasks.values()):
+            await asyncio.wait(tasks, timeout=seconds)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
 
     @property
     def is_hung(self) -> bool:
@@ -58,11 +77,35 @@ class JobRunner:
         message = f"The engine made no progress for {self._spec.render_timeout:g} s, which is render_timeout_seconds."
         await self._fail(self._attempt, RenderFailed("render_timeout", message))
 
-    async def _finish(self, attempt: Attempt) -> None:
+    async def _run(self, job_id: str, earlier: list[asyncio.Task[None]], rendered: asyncio.Future[None]) -> None:
+        context_id.set(job_id)
+        if (job := await _recording(partial(self._jobs.start, job_id, self._spec.worker_id))) is None:
+            return
+        # After a crash a job runs alone, so that the next crash is counted against the right one.
+        is_suspect = job.attempts > 1
+
+        async def free_the_engine() -> None:
+            await _all_done(earlier)  # So that at most two renders are in memory.
+            if not is_suspect:
+                rendered.set_result(None)
+
+        try:
+            if is_suspect:
+                await _all_done(earlier)
+            self._attempt = attempt = Attempt(job, self._generator, self._spec, self._stores)
+            await self._finish(attempt, free_the_engine)
+            with unless_out():
+                await self._clear_up(job)
+        except asyncio.CancelledError:
+            with unless_out():
+                await asyncio.to_thread(self._jobs.excuse if rendered.done() else self._jobs.release, job)
+            raise
+
+    async def _finish(self, attempt: Attempt, on_rendered: Callable[[], Awaitable[None]]) -> None:
         job, tracker = attempt.job, attempt.tracker
         logger.info("Rendering %s", job.id)
         try:
-            outputs = await attempt.produce()
+            outputs = await attempt.produce(on_rendered)
             tracker.enter("completed")
             if await _recording(partial(self._jobs.complete, job, tracker.progress, outputs)) is None:
                 raise JobGone
@@ -91,6 +134,11 @@ class JobRunner:
         written = {output_key(job, start, index) for start in range(1, held.starts + 1) for index in indexes}
         for key in written - {output.key for output in job.outputs}:
             await self._stores.blobs.delete(key)
+
+
+async def _all_done(tasks: list[asyncio.Task[None]]) -> None:
+    if tasks:
+        await asyncio.wait(tasks)
 
 
 async def _recording(write: Callable[[], Result]) -> Result:

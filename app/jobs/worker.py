@@ -55,12 +55,12 @@ async def _serve(
 ) -> None:
     stores = Stores(spec.locations)
     runner = JobRunner(generator, spec, stores)
-    heartbeat = Heartbeat(stores, spec.worker_id, spec.model, spec.worker_timeout)
+    heartbeat = Heartbeat(stores, spec.worker_id, spec.model, spec.worker_timeout, runner.holds)
     loop = asyncio.get_running_loop()
     handed_over: asyncio.Queue[tuple[str, threading.Event]] = asyncio.Queue()
 
     def handle(job_id: str) -> None:
-        # Returning tells the queue that the job is over. If this process ends first, the next one gets it.
+        # Returning tells the queue that the render is over. If this process ends first, the next one gets it.
         over = threading.Event()
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(handed_over.put_nowait, (job_id, over))
@@ -70,7 +70,7 @@ async def _serve(
         while True:
             job_id, over = await handed_over.get()
             if drain.is_set():
-                return
+                return await runner.close(None)
             await runner.run(job_id)
             over.set()
 
@@ -92,6 +92,7 @@ async def _serve(
         with suppress(asyncio.CancelledError):
             await work
     finally:
+        await runner.close(STOP_SECONDS / 2)
         heartbeat.leave()
 
 

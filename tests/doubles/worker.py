@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from app.jobs import attempt
+from app.jobs.outputs import write_video
 from app.jobs.worker import main
 from engines.errors import OutOfMemory, RenderFailed
 from engines.generator.events import Event
@@ -94,5 +96,14 @@ async def _obey(prompt):
             await asyncio.sleep(0.01)
 
 
+def _write_video(request, *others):
+    while (
+        request.prompt.startswith("encode after ") and not Path(request.prompt.removeprefix("encode after ")).exists()
+    ):
+        time.sleep(0.01)
+    return write_video(request, *others)
+
+
 if __name__ == "__main__":
+    attempt.write_video = _write_video
     main(FlatColourGenerator)

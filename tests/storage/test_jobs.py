@@ -9,7 +9,7 @@ from storage.jobs import JobStore
 from storage.priorities import OVERTAKES
 from storage.queue import Producer
 from storage.records import NewJob, Output, Progress, new_job_id
-from storage.tables import schema
+from storage.tables import job_labels, jobs, schema
 
 DONE = Progress("completed", 1, {}, [], {})
 
@@ -62,8 +62,9 @@ def test_a_running_job_that_the_queue_has_lost_is_delivered_again(engine):
     with engine.begin() as connection:
         connection.execute(sa.text("UPDATE workflow_status SET status = 'SUCCESS'"))
     assert store.undelivered("model") == [held]
-    store.deliver_again(held)
-    assert store.undelivered("model") == []
+    store.deliver_again(held, "one")
+    store.deliver_again(held, "another")
+    assert (store.undelivered("model"), store.get(held.id).worker) == ([], "one")
 
 
 def test_the_queue_forgets_only_what_is_done(engine):
@@ -131,3 +132,27 @@ def test_a_file_that_is_no_database_is_named(tmp_path):
     (tmp_path / "gateway.db").write_text("something else entirely" * 100)
     with pytest.raises(StorageUnusable, match=r"gateway\.db"):
         database.migrate(database.connect(tmp_path / "gateway.db"))
+
+
+def test_no_lookup_reads_more_as_finished_jobs_pile_up(engine):
+    store, steps = JobStore(engine), []
+    first = submit(store)
+    sa.event.listen(engine, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 100))
+
+    def work_with(count):
+        with engine.begin() as transaction:
+            row = dict(transaction.execute(jobs.select().where(jobs.c.id == first)).one()._mapping, sequence=None)
+            rows = [row | {"id": new_job_id("video"), "status": "completed"} for _ in range(count)]
+            transaction.execute(jobs.insert(), rows)
+            transaction.execute(job_labels.insert(), [{"job_id": row["id"], "name": "a", "value": "b"} for row in rows])
+        steps.clear()
+        store.count_queued("")
+        store.unfinished("video")
+        submit(store)
+        for owners in (None, {""}, {"", "key"}):
+            for filters in ({}, {"status": "failed"}, {"status": "completed"}, {"metadata": {"a": "b"}}):
+                store.page("video", owners, after=None, limit=20, newest_first=True, **filters)
+        return len(steps)
+
+    few = work_with(50)
+    assert work_with(3000) < 1.2 * few

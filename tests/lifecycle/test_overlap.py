@@ -1,0 +1,54 @@
+"""A job is encoded and stored while the next one renders, when the queue no longer holds it."""
+
+from storage import database
+from storage.data_dir import DataDir
+from storage.jobs import JobStore
+from tests.doubles.launch import gateway_with_doubles, renders
+from tests.support.gateway import eventually
+
+ONE_WORKER = ("--reasoner", "none", "--generator-replicas", "1")
+
+
+def prompts(gateway):
+    return [render["prompt"] for render in renders(gateway)]
+
+
+def test_the_engine_goes_on_by_one_job_and_a_kill_loses_neither(tmp_path):
+    with gateway_with_doubles(tmp_path, *ONE_WORKER) as first:
+        jobs = [first.submit(prompt) for prompt in ("encode after kill", "second", "third")]
+        eventually(lambda: "second" in prompts(first))
+        assert [first.job(job)["status"] for job in jobs] == ["in_progress", "in_progress", "queued"]
+        assert first.job(jobs[0])["stage"] == "encoding"
+        first.kill()
+    (tmp_path / "kill").touch()
+    with gateway_with_doubles(tmp_path, *ONE_WORKER) as second:
+        assert all(map(second.content, jobs))
+    assert sorted(prompts(second)) == ["encode after kill"] * 2 + ["second"] * 2 + ["third"]
+
+
+def test_a_job_that_kills_its_worker_does_not_take_the_one_before_with_it(tmp_path):
+    with gateway_with_doubles(tmp_path, *ONE_WORKER, patience=90) as gateway:
+        innocent, guilty = gateway.submit("encode after crash"), gateway.submit("crash")
+        eventually(lambda: prompts(gateway).count("encode after crash") == 2, 90)
+        (tmp_path / "crash").touch()
+        assert gateway.finished(guilty)["error"]["code"] == "worker_crashed"
+        assert gateway.finished(innocent)["status"] == "completed"
+
+
+def test_sigterm_waits_for_the_encoder_and_past_its_deadline_counts_no_crash(tmp_path):
+    with gateway_with_doubles(tmp_path, *ONE_WORKER, "--drain-seconds", "60") as first:
+        drained = first.submit("encode after drain")
+        first.submit("second")
+        eventually(lambda: "second" in prompts(first))
+        first.process.terminate()
+        eventually(lambda: "stopping" in first.http.get("/v1/health/ready").text)
+        (tmp_path / "drain").touch()
+        assert first.process.wait(30) == 0
+    with gateway_with_doubles(tmp_path, *ONE_WORKER) as second:
+        assert second.job(drained)["status"] == "completed"
+        late = second.submit("encode after deadline")
+        eventually(lambda: second.job(late)["stage"] == "encoding")
+    assert JobStore(database.connect(DataDir(second.data_dir).database)).get(late["id"]).attempts == 0
+    (tmp_path / "deadline").touch()
+    with gateway_with_doubles(tmp_path, *ONE_WORKER) as third:
+        assert third.content(late)
