@@ -41,14 +41,14 @@ class MediaReader:
         )
         self.scratch = scratch
         self.settings = settings
-        self._find: Finder | None = None
+        self._finders: tuple[Finder, ...] = ()
         # Its own pool, so that long clips never hold up the database calls of other requests.
         self._decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="decode")
 
     def finding(self, find: Finder) -> "MediaReader":
-        """A reader with the same threads, which tries `find` before it fetches."""
+        """A reader with the same threads, which tries `find` first."""
         reader = copy(self)
-        reader._find = find
+        reader._finders = (find, *self._finders)
         return reader
 
     @asynccontextmanager
@@ -61,8 +61,9 @@ class MediaReader:
             return downloads[-1]
 
         async def fetch(location: str) -> Source:
-            if self._find and (found := await self._find(location)):
-                return found
+            for find in self._finders:
+                if found := await find(location):
+                    return found
             return await self._fetcher.fetch(location, new_path)
 
         try:

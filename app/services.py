@@ -14,11 +14,13 @@ from app.access.caller import caller
 from app.access.keys import Keyring
 from app.access.links import Links
 from app.access.quota import ChatQuota
+from app.chat.frame_cache import FrameCache
 from app.chat.service import ChatService
 from app.deployment import Deployment
 from app.files import FileService
 from app.generation.submission import Submitter
 from app.http.body import Limits
+from app.http.spooling import Spool
 from app.jobs.previews import variant_of
 from app.jobs.service import JobService
 from app.jobs.webhooks import Webhooks, signer
@@ -49,6 +51,7 @@ class Services:
         self.links = Links(settings, stores.facts.secret("url_secret") if keyring else None)
         self.limits = Limits.of(settings)
         self.chats = ChatQuota(settings.max_concurrent_chats)
+        self._frames = FrameCache(settings.frame_cache_bytes)
         self.blobs = stores.blobs
         self.workers = stores.workers
         self.jobs = JobService(stores, lifetime.stopping, settings.max_queued_jobs)
@@ -67,11 +70,12 @@ class Services:
         self.generators = {plan.name: plan for plan in deployment.generators}
         self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}
         own_reasoners = list(self._reasoners) if settings.database_url else None
-        self.loops = LoopDriver(stores, self._asker_for, own_reasoners, settings.worker_timeout_seconds)
+        self.loops = LoopDriver(stores, self._asker_for, own_reasoners, settings)
 
-    def chat_for(self, model: str | None) -> ChatService:
+    def chat_for(self, model: str | None, spool: Spool | None = None) -> ChatService:
         name = self.catalog.resolve(model, "reasoner")
-        return self._chat(name, self.media, caller.get().owner, self.fleet.reasoners[name].require())
+        reader = self.media.finding(spool.find) if spool else self.media
+        return self._chat(name, reader, caller.get().owner, self.fleet.reasoners[name].require())
 
     def _asker_for(self, job: Job) -> Asker:
         """Its reader takes any blob's key, so no client's location may reach it."""
@@ -82,7 +86,7 @@ class Services:
 
     def _chat(self, name: str, reader: MediaReader, owner: str, engine: Reasoner) -> ChatService:
         served = self._reasoners[name]
-        return ChatService(engine, served.family, served.sampling, reader, owner)
+        return ChatService(engine, served.family, served.sampling, reader, self._frames.of(owner, name), owner)
 
 
 async def _services(request: Request) -> Services:
@@ -98,7 +102,8 @@ async def _upload_folder(services: ServicesDep) -> AsyncIterator[Path]:
     try:
         yield folder
     finally:
-        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        if folder.exists():
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
 UploadFolder = Annotated[Path, Depends(_upload_folder, scope="function")]

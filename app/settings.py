@@ -29,6 +29,7 @@ DEMO_DEFAULTS = {
     "default_image_size": "256x256",
     "default_num_frames": 25,
     "default_steps": 4,
+    "enhance_detail": 0.25,
 }
 
 
@@ -184,6 +185,7 @@ class Settings(ReasonerOptions, GeneratorOptions):
     data_dir: Location = Field(default_factory=lambda: user_data_path("cosmos-gateway"))
     aliases: Pairs = {}
     memory_check: Switch = "on"
+    enhance_detail: Annotated[float, Field(gt=0, le=1), Numeric] = 1
 
     reasoner: ModelName | None = None
     reasoners: list[ReasonerEntry] | None = None
@@ -209,6 +211,7 @@ class Settings(ReasonerOptions, GeneratorOptions):
     max_queued_jobs: Count = 10_000
     max_concurrent_chats: Count = 1024
     fetch_seconds: Duration = 120
+    frame_cache_bytes: Annotated[int, Field(ge=0), Numeric] = 512 * 2**20
 
     api_keys: Annotated[list[Text], BeforeValidator(_split_words)] = Field([], repr=False)
     api_key_file: Location | None = None

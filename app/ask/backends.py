@@ -10,6 +10,7 @@ from typing import Protocol
 
 import httpx
 
+from app.chat.frame_cache import FrameCache
 from app.chat.service import ChatService
 from app.media import MediaReader
 from app.schemas.chat import ChatBody
@@ -153,7 +154,11 @@ async def own_engine(settings: Settings, adapters: Adapters) -> AsyncIterator[Ba
         )
         reader = MediaReader(settings, Path(scratch))
         try:
-            yield _Local(ChatService(reasoner, plan.model.family, plan.model.sampling, reader))
+            yield _Local(
+                ChatService(
+                    reasoner, plan.model.family, plan.model.sampling, reader, FrameCache(settings.frame_cache_bytes)
+                )
+            )
         finally:
             reader.close()
             await asyncio.to_thread(reasoner.shutdown)

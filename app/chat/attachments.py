@@ -1,11 +1,13 @@
 """Fetches and measures the media of a conversation, and works out what is asked of each piece."""
 
+import asyncio
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from app.chat.frame_cache import FrameCache
 from app.media import Fetch, MediaReader, blaming
 from app.schemas.chat import ChatBody
 from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part
@@ -14,6 +16,7 @@ from engines.errors import InvalidInput
 from engines.media.errors import BadMedia
 from engines.media.fetch import decode_data_url
 from engines.media.footage import Footage, open_clip, open_either, open_frames, open_picture
+from engines.media.identity import identity_of
 from engines.media.source import Source
 from engines.reasoner.sampling import DEFAULT_FPS, Sampling
 
@@ -28,12 +31,17 @@ class Attachment:
     param: str
     footage: Footage
     sampling: Sampling
+    identity: str | None
+    """Of its content. A list of frames has none."""
 
 
 class AttachmentOpener:
     """For one request."""
 
-    def __init__(self, body: ChatBody, operator: Sampling, reader: MediaReader, fetch: Fetch) -> None:
+    def __init__(
+        self, body: ChatBody, operator: Sampling, reader: MediaReader, fetch: Fetch, cache: FrameCache
+    ) -> None:
+        self._cache = cache
         self._body = body
         self._io = (body.media_io_kwargs and body.media_io_kwargs.video) or VideoIoOptions()
         self._asked = sampling_of([body, body.mm_processor_kwargs, self._io])
@@ -72,6 +80,7 @@ class AttachmentOpener:
         sampling = self._operator.overridden_by(wanted).within(self._operator)
         if isinstance(media, MediaUrl) and media.detail == "low":
             sampling = sampling.within(LOW_DETAIL)
+        identity = None
         with blaming(param):
             if isinstance(media, list):
                 frames = [await self._fetch(location) for location in media]
@@ -80,10 +89,16 @@ class AttachmentOpener:
                 footage = await self._reader.open(lambda: self._open_frames(_jpeg_frames(media.location), asked))
             else:
                 source = await self._fetch(media.location)
-                footage = await self._reader.open(partial(OPENERS.get(part.type, open_clip), source))
+                # Outside the decoders' pool, so that a clip that is known waits for no other.
+                identity = await asyncio.to_thread(identity_of, source)
+                if part.type.startswith("video") and (survey := self._cache.survey(identity)):
+                    footage = open_clip(source, survey)
+                else:
+                    footage = await self._reader.open(partial(OPENERS.get(part.type, open_clip), source))
+                    self._cache.note(identity, footage)
         if footage.kind == "image" and (misplaced := [name for name in own.given() if name in FOR_CLIPS_ONLY]):
             raise InvalidInput(f"{place}.{misplaced[0]}", "it has no effect on a picture. Remove it.")
-        return Attachment(param, footage, sampling)
+        return Attachment(param, footage, sampling, identity)
 
     def _open_frames(self, frames: list[Source], asked: Sampling) -> Footage:
         """For frames that the client took itself, fps says how far apart they are."""

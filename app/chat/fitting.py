@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from app.chat.attachments import Attachment
+from app.chat.frame_cache import FrameCache
 from app.media import MediaReader, blaming
 from engines.errors import InvalidInput
 from engines.reasoner.budget import Answer, require_room, share_context
 from engines.reasoner.family import Family
-from engines.reasoner.fitting import EngineLimits, Fitter
+from engines.reasoner.fitting import EngineLimits, Fitter, Plan
 from engines.reasoner.interface import Reasoner
 from engines.reasoner.parts import Fitted, decode
 
@@ -31,7 +32,8 @@ class _BlockingMeter:
 
 
 class ContextFitting:
-    def __init__(self, reasoner: Reasoner, family: Family, reader: MediaReader) -> None:
+    def __init__(self, reasoner: Reasoner, family: Family, reader: MediaReader, cache: FrameCache) -> None:
+        self._cache = cache
         self._reasoner = reasoner
         self._family = family
         self._reader = reader
@@ -55,8 +57,15 @@ class ContextFitting:
         fitted = []
         for item, item_fitter, plan in zip(attachments, fitters, plans, strict=True):
             with blaming(item.param):
-                fitted.append(await self._reader.run(partial(decode, item_fitter, plan)))
+                fitted.append(await self._decoded(item, item_fitter, plan))
         return fitted
+
+    async def _decoded(self, item: Attachment, fitter: Fitter, plan: Plan) -> Fitted:
+        decoding = partial(self._reader.run, partial(decode, fitter, plan))
+        if item.identity is None:
+            return await decoding()
+        choices = item.footage.kind, fitter.family, fitter.sampling, fitter.strip, plan.size, plan.reduced
+        return await self._cache.fitted((item.identity, repr(choices), plan.pick.positions.tobytes()), decoding)
 
     def _limits(self, attachments: list[Attachment]) -> EngineLimits:
         abilities = self._reasoner.abilities

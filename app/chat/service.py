@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from app.chat.attachments import Attachment, AttachmentOpener
 from app.chat.constraints import Constraint
 from app.chat.fitting import ContextFitting
+from app.chat.frame_cache import FrameCache
 from app.chat.replies import ReplyShaper
 from app.chat.request import Draft, check_decoding, draft_request
 from app.media import MediaReader
@@ -54,7 +55,13 @@ class Exchange:
 
 class ChatService:
     def __init__(
-        self, reasoner: Reasoner, family: Family, operator: Sampling, reader: MediaReader, owner: str = ""
+        self,
+        reasoner: Reasoner,
+        family: Family,
+        operator: Sampling,
+        reader: MediaReader,
+        cache: FrameCache,
+        owner: str = "",
     ) -> None:
         """No two owners share an entry of the engine's caches, whose speed would give one away to the other."""
         self._salt = hashlib.sha256(owner.encode()).hexdigest() if owner else ""
@@ -63,18 +70,19 @@ class ChatService:
         self._family = family
         self._operator = operator
         self._reader = reader
+        self._cache = cache
 
     async def chat(self, body: ChatBody) -> Exchange:
         constraint = Constraint(body, self._abilities)
         async with self._reader.fetching() as fetch:
-            attachments = await AttachmentOpener(body, self._operator, self._reader, fetch).open_all()
+            attachments = await AttachmentOpener(body, self._operator, self._reader, fetch, self._cache).open_all()
             family = self._family_for(attachments)
             draft = self._draft(body, attachments, constraint, family)
             request = draft.request
             prompt = await self._reasoner.measure(request)
             opened = (prompt.opens_thought or _continues_a_thought(body, request)) and not constraint.prevents_thinking
             answer = Answer(request.get("max_tokens"), body.min_tokens or 0, draft.thinks or opened)
-            fitted = await ContextFitting(self._reasoner, family, self._reader).fit(
+            fitted = await ContextFitting(self._reasoner, family, self._reader, self._cache).fit(
                 attachments, prompt.tokens, answer, overlay=body.timestamps
             )
 

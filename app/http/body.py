@@ -93,7 +93,7 @@ def parse_urlencoded(body: bytes, limits: Limits) -> Fields:
     return fields
 
 
-def parse_json(body: bytes, limits: Limits) -> Fields:
+def parse_json(body: bytes | bytearray, limits: Limits) -> Fields:
     try:
         fields = json.loads(body, parse_constant=_refuse_constant)
         check_text(fields, limits.depth)

@@ -12,6 +12,7 @@ from app.loop.asking import Asker
 from app.loop.turn import Turn
 from app.outages import unless_out
 from app.racing import unless
+from app.settings import Settings
 from storage.loops import LoopGone
 from storage.records import Job
 from storage.stores import Stores
@@ -26,14 +27,15 @@ RENEWALS_IN_A_LEASE = 5
 
 class LoopDriver:
     def __init__(
-        self, stores: Stores, asker_for: Callable[[Job], Asker], reasoners: Collection[str] | None, timeout: float
+        self, stores: Stores, asker_for: Callable[[Job], Asker], reasoners: Collection[str] | None, settings: Settings
     ) -> None:
         """It leaves loops to other gateways unless they use one of `reasoners`. None is for the only gateway."""
         self._stores = stores
         self._loops = stores.loops
         self._asker_for = asker_for
         self._reasoners = reasoners
-        self._timeout = timeout
+        self._settings = settings
+        self._timeout = settings.worker_timeout_seconds
 
     async def run(self) -> NoReturn:
         running: set[asyncio.Task[None]] = set()
@@ -77,7 +79,7 @@ class LoopDriver:
         while True:
             with unless_out(quietly=False):
                 now = await asyncio.to_thread(self._loops.require, job)
-                return await Turn(now, self._asker_for(job), self._stores, self._timeout).take()
+                return await Turn(now, self._asker_for(job), self._stores, self._settings).take()
             await asyncio.sleep(1)
 
     async def _hold(self, job: Job) -> NoReturn:

@@ -25,13 +25,13 @@ BEATS = "\n- beats: what happens, in order, in stretches of equal length. One co
 SOUND = "\n- audio_description: what is heard."
 
 
-async def enhance(asker: Asker, job_id: str, request: GenerationRequest) -> str:
+async def enhance(asker: Asker, job_id: str, request: GenerationRequest, detail: float) -> str:
     """Raises NoAnswer, or what a chat does."""
     content = [*_reference(job_id, request), text_part(f"{_instructions(request)}\n\nRequest: {request.prompt}")]
     for scale in SCALES:
         choice = await asker.ask(
             content,
-            structured_outputs={"json": schema_for(request, scale)},
+            structured_outputs={"json": schema_for(request, scale * detail)},
             max_tokens=ANSWER_TOKENS,
             temperature=0.6,
             seed=request.seed,

@@ -13,6 +13,7 @@ from app.loop.judge import judge
 from app.loop.options import Loop
 from app.loop.ranking import Standing
 from app.outages import unless_out
+from app.settings import Settings
 from engines.errors import InvalidInput
 from engines.generator.request import GenerationRequest
 from storage.faults import outage_of
@@ -26,11 +27,11 @@ MAX_CRASHES = 3
 
 
 class Turn:
-    def __init__(self, job: Job, asker: Asker, stores: Stores, worker_timeout: float) -> None:
+    def __init__(self, job: Job, asker: Asker, stores: Stores, settings: Settings) -> None:
         self._job = job
         self._asker = asker
         self._stores = stores
-        self._worker_timeout = worker_timeout
+        self._settings = settings
         self._loop = Loop.model_validate(job.loop)
         self._request = GenerationRequest.model_validate(job.request)
         self._result, self._timings = dict(job.result), dict(job.timings)
@@ -40,7 +41,7 @@ class Turn:
         loops = self._stores.loops
         if self._loop.enhance_prompt and "revised_prompt" not in self._result:
             try:
-                revising = partial(enhance, self._asker, self._job.id, self._request)
+                revising = partial(enhance, self._asker, self._job.id, self._request, self._settings.enhance_detail)
                 self._result["revised_prompt"] = await self._consult("enhancing", revising)
             except NoAnswer as error:
                 return await self._finish([], [], error_code="enhancement_failed", error_message=_cause(error))
@@ -50,7 +51,7 @@ class Turn:
             standing = Standing(self._loop, takes, self._request.n if self._loop.best_of else 1)
             if standing.is_settled:
                 return await self._settle(standing)
-            alive = await asyncio.to_thread(self._stores.workers.alive, self._worker_timeout)
+            alive = await asyncio.to_thread(self._stores.workers.alive, self._settings.worker_timeout_seconds)
             if numbers := standing.more_takes(list(alive.values()).count(self._job.model)):
                 await asyncio.to_thread(loops.add_takes, self._job, [self._new_take(number) for number in numbers])
             if not standing.unjudged:

@@ -5,14 +5,16 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
 from app.chat.service import Exchange
-from app.generation.from_chat import asks_for_a_render, flattened, read_render
+from app.chat.spooled import read_chat
+from app.generation.from_chat import asks_for_a_render, read_render
 from app.http.body import read_json
 from app.http.openapi import request_body
+from app.http.spooling import Spool
 from app.http.streaming import EventStream, disconnected
 from app.racing import unless
 from app.routes.chat_renders import answer_with_a_render
 from app.schemas.chat import ChatBody, CompletionBody
-from app.services import ServicesDep
+from app.services import ServicesDep, UploadFolder
 from engines.validation import validate
 
 
@@ -26,13 +28,13 @@ router = APIRouter(tags=["chat"], dependencies=[Depends(_one_chat)])
 
 
 @router.post("/v1/chat/completions", openapi_extra=request_body(ChatBody))
-async def create_chat_completion(request: Request, services: ServicesDep) -> Response:
+async def create_chat_completion(request: Request, services: ServicesDep, folder: UploadFolder) -> Response:
     """Answer a question about text, pictures and clips. With `modalities`, render a video or pictures."""
-    fields = flattened(await read_json(request, services.limits))
+    fields = await read_chat(request, services.limits, spool := Spool(folder))
     if asks_for_a_render(fields):
         return await answer_with_a_render(request, services, await asyncio.to_thread(read_render, fields))
     body = validate(ChatBody, fields)
-    return await unless(disconnected(request.receive), _answer(services.chat_for(body.model).chat(body)))
+    return await unless(disconnected(request.receive), _answer(services.chat_for(body.model, spool).chat(body)))
 
 
 @router.post("/v1/completions", openapi_extra=request_body(CompletionBody))

@@ -40,31 +40,34 @@ class Clip:
 
 
 @dataclass(frozen=True)
-class _Survey:
+class Survey:
     info: ClipInfo
     index: Index
     orientation: Orientation
     first_frame: int
     """Those before it in the index depend on packets that are not in the file."""
+    is_interlaced: bool
 
 
 def probe(source: Source) -> ClipInfo:
     """Measured from the packets, since headers often lack a duration or a frame count."""
-    return _survey(source).info
+    return survey_of(source).info
 
 
-def sample(source: Source, moments: Sequence[float], size: tuple[int, int]) -> Clip:
+def sample(source: Source, moments: Sequence[float], size: tuple[int, int], survey: Survey | None = None) -> Clip:
     """The frame on screen at each moment, scaled to (width, height). Moments must not fall."""
     if (np.diff(moments) < 0).any():
         raise ValueError("Moments must not fall.")
-    survey = _survey(source)
+    survey = survey or survey_of(source)
     times = survey.info.times
     frames = np.empty((len(moments), size[1], size[0], 3), np.uint8)
     numbers: list[int] = []
     scaler = RgbScaler(survey.orientation.turn_size(size))
-    with closing(FrameReader(source, survey.index)) as reader:
-        for slot, wanted in enumerate(_on_screen_at(moments, times)):
-            frame = reader.read(survey.first_frame + wanted)
+    wanted = [survey.first_frame + number for number in _on_screen_at(moments, times)]
+    # An interlaced frame may come in two packets.
+    with closing(FrameReader(source, survey.index, only=() if survey.is_interlaced else wanted)) as reader:
+        for slot, number in enumerate(wanted):
+            frame = reader.read(number)
             numbers.append(max(0, frame.number - survey.first_frame))
             is_repeat = slot > 0 and numbers[slot] == numbers[slot - 1]
             frames[slot] = frames[slot - 1] if is_repeat else survey.orientation.apply(scaler.scale(frame.picture))
@@ -79,16 +82,16 @@ def _on_screen_at(moments: Sequence[float], times: NDArray[np.float64]) -> list[
     return [int(number) for number in np.where(is_due, after, before)]
 
 
-def _survey(source: Source) -> _Survey:
+def survey_of(source: Source) -> Survey:
     return _measure(source) if isinstance(source, bytes) else _measure_once(source, version_of(source))
 
 
 @lru_cache(maxsize=CACHED_FILES)
-def _measure_once(path: Path, version: tuple[int, ...]) -> _Survey:
+def _measure_once(path: Path, version: tuple[int, ...]) -> Survey:
     return _measure(path)
 
 
-def _measure(source: Source) -> _Survey:
+def _measure(source: Source) -> Survey:
     with open_track(source) as track:
         index = build_index(track)
         tick, pixel_shape = track.stream.time_base or 1, track.stream.sample_aspect_ratio or 1
@@ -104,4 +107,4 @@ def _measure(source: Source) -> _Survey:
     times = (ticks - ticks[0]).astype(np.float64) * tick.numerator / tick.denominator
     times.flags.writeable = False  # The cache hands the same array to every caller.
     seconds = float((index.timeline.end - int(ticks[0])) * tick)
-    return _Survey(ClipInfo(width, height, times, seconds), index, orientation, start)
+    return Survey(ClipInfo(width, height, times, seconds), index, orientation, start, first.picture.interlaced_frame)

@@ -1,7 +1,7 @@
 """Decodes the wanted frames of a clip, and as few others as it can."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -34,7 +34,9 @@ class _FalseStart(Exception):
 
 
 class FrameReader:
-    def __init__(self, source: Source, index: Index, *, threaded: bool = True) -> None:
+    def __init__(self, source: Source, index: Index, *, threaded: bool = True, only: Collection[int] = ()) -> None:
+        """With `only`, no other frames will be read, and those that none is built on need no decoding."""
+        self._only = frozenset(only)
         self._index = index
         self._cursor = PacketCursor(source, index)
         self._threaded = threaded
@@ -64,6 +66,12 @@ class FrameReader:
             self._frames = None
             self._cursor.rewind()
 
+    @property
+    def _skips(self) -> bool:
+        """Only H.264 marks such frames reliably, and only with true times is a frame known by its packet."""
+        is_h264 = self._cursor.track.stream.codec_context.name == "h264"
+        return bool(self._only) and self._threaded and is_h264 and not self._index.timeline.is_in_file_order
+
     def _read_from(self, entry: int, number: int) -> Frame:
         if self._frames is None or self._index.entries.packets[entry] > self._cursor.upcoming:
             self._cursor.move_to(entry)
@@ -76,6 +84,8 @@ class FrameReader:
             if self._ahead is None or self._ahead.number > number:
                 break
             self._shown, self._ahead = self._ahead, None
+        if self._skips and (self._shown is None or self._shown.number != number):
+            raise _Damaged  # The frame to show in its place may have been skipped.
         if self._shown is None and entry > 0:
             raise _FalseStart
         frame = self._shown or self._ahead
@@ -92,7 +102,11 @@ class FrameReader:
             decoder.thread_type = ThreadType.AUTO
             decoder.thread_count = 0 if self._threaded else 1
         start = int(self._index.entries.packets[entry])
+        skips, frame_of_packet = self._skips, self._index.timeline.frame_of_packet
         for packet in chain(self._labelled_packets(start), [None]):
+            if skips and packet is not None:
+                is_wanted = packet.pts == start or int(frame_of_packet[packet.pts]) in self._only
+                decoder.skip_frame = "DEFAULT" if is_wanted else "NONREF"
             try:
                 pictures = decoder.decode(packet)
             except av.FFmpegError as error:

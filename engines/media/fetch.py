@@ -4,10 +4,12 @@ import asyncio
 import base64
 import errno
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, unquote_to_bytes
 
 import httpx
+import pybase64
 
 from engines.media.errors import BadMedia
 from engines.media.outbound import FAILURES, Outbound, Refused
@@ -87,9 +89,11 @@ class Fetcher:
 
 def decode_data_url(url: str) -> bytes:
     header, _, payload = url.partition(",")
-    content = unquote_to_bytes(payload)
     if not header.lower().endswith(";base64"):
-        return content
+        return unquote_to_bytes(payload)
+    with suppress(ValueError):
+        return pybase64.b64decode(payload, validate=True)
+    content = unquote_to_bytes(payload)
     # Wrapped lines, missing padding and the URL-safe alphabet all have one meaning.
     compact = b"".join(content.split()).rstrip(b"=")
     try:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engines.media import clips
-from engines.media.clips import Clip
+from engines.media.clips import Clip, Survey
 from engines.media.errors import BadMedia
 from engines.media.pictures import probe_picture, read_picture
 from engines.media.source import Source
@@ -28,6 +28,8 @@ class Footage:
     is_sampled: bool = False
     """The client chose these frames, so fps does not thin them."""
     warnings: Sequence[str] = ()
+    survey: Survey | None = None
+    """What opens the same clip again at no cost."""
 
 
 def open_picture(source: Source) -> Footage:
@@ -36,13 +38,14 @@ def open_picture(source: Source) -> Footage:
     return Footage("image", (info.width, info.height), np.zeros(1), 0, _reader([source], [0]), warnings=warnings)
 
 
-def open_clip(source: Source) -> Footage:
-    info = clips.probe(source)
+def open_clip(source: Source, known: Survey | None = None) -> Footage:
+    survey = known or clips.survey_of(source)
+    info = survey.info
 
     def read(positions: Sequence[int], size: Size) -> Clip:
-        return clips.sample(source, info.times[list(positions)].tolist(), size)
+        return clips.sample(source, info.times[list(positions)].tolist(), size, survey)
 
-    return Footage("video", (info.width, info.height), info.times, info.seconds, read)
+    return Footage("video", (info.width, info.height), info.times, info.seconds, read, survey=survey)
 
 
 def open_either(source: Source, *, prefer_picture: bool = False) -> Footage:

@@ -32,7 +32,7 @@ def version_of(path: Path) -> tuple[int, ...]:
         status = path.stat()
     except OSError as error:
         raise _unreadable(error) from error
-    return status.st_size, status.st_mtime_ns, status.st_ino
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def _unreadable(error: OSError) -> BadMedia:

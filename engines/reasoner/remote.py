@@ -94,11 +94,11 @@ class RemoteReasoner:
 
     async def complete(self, request: Json, media: Media) -> Json:
         request = await asyncio.to_thread(with_media_inline, request, media, self._spec.family)
-        return await self._post(_route(request), request) | {"model": self._spec.name}
+        return await self._post(_route(request), request, next(iter(media), None)) | {"model": self._spec.name}
 
     async def stream(self, request: Json, media: Media) -> AsyncGenerator[Json]:
         request, has_begun = await asyncio.to_thread(with_media_inline, request, media, self._spec.family), False
-        for server in self._pool.in_turn():
+        for server in self._pool.in_turn(clip=next(iter(media), None)):
             with using(server):
                 async with server.requests.stream("POST", _route(request), json=_for(server, request)) as response:
                     await _check(response, request)
@@ -123,8 +123,8 @@ class RemoteReasoner:
         counting = self._post("/tokenize", {"prompt": text, "add_special_tokens": as_prompt})
         return int(asyncio.run_coroutine_threadsafe(counting, self._loop).result(6 * PROBE_SECONDS)["count"])
 
-    async def _post(self, route: str, request: Json) -> Json:
-        for server in self._pool.in_turn(advance=route != "/tokenize"):
+    async def _post(self, route: str, request: Json, clip: str | None = None) -> Json:
+        for server in self._pool.in_turn(advance=route != "/tokenize", clip=clip):
             with using(server):
                 response = await server.requests.post(route, json=_for(server, request))
                 await _check(response, request)

@@ -1,11 +1,13 @@
 """The vLLM servers behind one remote reasoner, and which of them takes the next request."""
 
 import asyncio
+import hashlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import httpx
+from cachetools import LRUCache
 
 from engines.errors import EngineLost, StartFailed
 from engines.reasoner.interface import Json
@@ -14,6 +16,9 @@ CHECK_SECONDS = 2
 PROBE_SECONDS = 10
 # A busy server may miss one check. After this many, its open requests are given up.
 LOST_AFTER_CHECKS = 2
+REMEMBERED_CLIPS = 10_000
+# How many more open requests than the idlest a server may have, and still get a clip that it has not seen, or has.
+LEAD_FOR_NEW, LEAD_FOR_SEEN = 1, 16
 
 
 class Declined(Exception):
@@ -69,6 +74,7 @@ class Pool:
         self.servers = servers
         self._closed = threading.Event()
         self._turn = 0
+        self._saw: LRUCache[str, Server] = LRUCache(REMEMBERED_CLIPS)
 
     @property
     def up(self) -> list[Server]:
@@ -97,11 +103,21 @@ class Pool:
     def close(self) -> None:
         self._closed.set()
 
-    def in_turn(self, *, advance: bool = True) -> Iterator[Server]:
-        """The least busy first. Raises EngineLost after the last."""
+    def in_turn(self, *, advance: bool = True, clip: str | None = None) -> Iterator[Server]:
+        """The one whose caches hold the clip first, and then the least busy. Raises EngineLost after the last."""
         self._turn, up = self._turn + advance, self.up
         first = self._turn % max(1, len(up))
-        yield from sorted(up[first:] + up[:first], key=lambda server: server.running)
+        order = sorted(up[first:] + up[:first], key=lambda server: server.running)
+        if clip and order:
+            seen = [server for server in order if server is self._saw.get(clip)]
+            # By a hash, so that other gateways choose the same one.
+            home = max(seen or order, key=lambda server: hashlib.sha256(f"{clip} {server.url}".encode()).digest())
+            if home.running <= order[0].running + (LEAD_FOR_SEEN if seen else LEAD_FOR_NEW):
+                order.sort(key=lambda server: server is not home)
+        for server in order:
+            if clip:
+                self._saw[clip] = server
+            yield server
         raise EngineLost("No remote reasoner answers.")
 
 

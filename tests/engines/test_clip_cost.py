@@ -79,3 +79,25 @@ def test_a_file_is_measured_once_until_it_changes_or_others_push_it_out(tmp_path
         (tmp_path / str(number)).write_bytes(numbered_clip(count=2))
         probe(tmp_path / str(number))
     assert probe(path) is not info
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
+def test_skipping_frames_that_none_is_built_on_changes_no_pixel(suffix):
+    clip = ffmpeg(
+        "-f",
+        "lavfi",
+        "-i",
+        "testsrc2=s=96x64:r=10:d=12",
+        "-c:v",
+        "libx264",
+        "-x264opts",
+        "b-adapt=0:keyint=50",
+        suffix=suffix,
+    )
+    times = probe(clip).times
+    everything = sample(clip, times, (96, 64)).frames
+    for first in range(4):
+        with counting(generator="_pictures") as decoded:
+            some = sample(clip, times[first::7], (96, 64)).frames
+        assert np.array_equal(some, everything[first::7])
+        assert len(decoded) < 90

@@ -60,3 +60,24 @@ def test_a_faulty_server_s_requests_go_to_the_other(monkeypatch, fault):
 def test_with_none_left_the_engine_is_lost():
     with pytest.raises(EngineLost):
         answers(mock_vllm("a", 500))
+
+
+def test_a_follow_up_goes_to_the_server_that_saw_the_clip_unless_it_is_swamped_or_gone():
+    def pool():
+        servers = [remote_servers.Server(f"http://127.0.0.1:{port}", None) for port in (1, 2)]
+        for server in servers:
+            server.model = {"id": "model"}
+        return remote_servers.Pool(servers)
+
+    one, other = pool(), pool()
+    homes = {clip: next(one.in_turn(clip=clip)) for clip in "abcdefgh"}
+    assert len(set(homes.values())) == 2
+    assert [next(other.in_turn(clip=clip)).url for clip in homes] == [server.url for server in homes.values()]
+    home = homes["a"]
+    home.running = 5
+    assert next(one.in_turn(clip="a")) is home
+    assert all(next(one.in_turn(clip=clip)) is not home for clip in "stuvwxyz")
+    home.running = 50
+    assert next(one.in_turn(clip="a")) is not home
+    home.running = 0
+    assert next(one.in_turn(clip="a")) is not home
