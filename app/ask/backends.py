@@ -1,17 +1,15 @@
 """The two things that `ask` can ask: a running gateway, or a reasoner of its own."""
 
 import asyncio
-import json
 import tempfile
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
-import httpx
-
 from app.chat.frame_cache import FrameCache
 from app.chat.service import ChatService
+from app.client.gateway import Gateway, RequestFailed, connect
 from app.media import MediaReader
 from app.schemas.chat import ChatBody
 from app.settings import Settings
@@ -22,16 +20,13 @@ from engines.reasoner.interface import Json
 from engines.validation import validate
 from storage.stores import Locations
 
-READY_POLL_SECONDS = 1
-CONNECT_SECONDS = 10
-
 
 class AskFailed(Exception):
     pass
 
 
 class Backend(Protocol):
-    """Both calls raise AskFailed."""
+    """A failure leaves the block that opened it as AskFailed."""
 
     async def locate(self, file: Path) -> str:
         """What a request calls the file at this absolute path."""
@@ -40,84 +35,34 @@ class Backend(Protocol):
 
 
 class _Remote:
-    def __init__(self, client: httpx.AsyncClient, model: str | None) -> None:
-        self._client = client
+    def __init__(self, gateway: Gateway, model: str | None) -> None:
+        self._gateway = gateway
         self._model = model
         self.uploads: list[str] = []
 
-    async def wait_until_ready(self) -> None:
-        with self._reaching():
-            models = (await _checked(await self._client.get("/v1/models"))).json()["data"]
-            query = {"model": self._model or next((model["id"] for model in models), "")}
-            while (ready := await self._client.get("/v1/health/ready", params=query)).status_code == 503:  # noqa: ASYNC110
-                await asyncio.sleep(READY_POLL_SECONDS)
-            await _checked(ready)
-
     async def locate(self, file: Path) -> str:
-        with self._reaching(), file.open("rb") as content:
-            # The name is only a label, and a path need not be valid Unicode.
-            name = file.name.encode(errors="replace").decode()
-            response = await _checked(await self._client.post("/v1/files", files={"file": (name, content)}), file)
-        self.uploads.append(response.json()["id"])
+        self.uploads.append(await self._gateway.upload(file))
         return self.uploads[-1]
 
-    async def stream(self, request: Json) -> AsyncGenerator[Json]:
-        with self._reaching():
-            async with self._client.stream(
-                "POST", "/v1/chat/completions", json=request | {"model": self._model}
-            ) as reply:
-                await _checked(reply)
-                async for line in reply.aiter_lines():
-                    if line == "data: [DONE]":
-                        return
-                    if line.startswith("data: "):
-                        chunk = json.loads(line.removeprefix("data: "))
-                        if "error" in chunk:
-                            raise AskFailed(chunk["error"]["message"])
-                        yield chunk
-        raise AskFailed("The gateway stopped in the middle of its answer.")
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except httpx.HTTPError as error:
-            raise AskFailed(f"Cannot reach {self._client.base_url}: {str(error) or type(error).__name__}") from error
-        except (ValueError, KeyError) as error:
-            raise AskFailed(f"{self._client.base_url} does not answer as a cosmos-gateway does.") from error
-
-
-async def _checked(response: httpx.Response, file: Path | None = None) -> httpx.Response:
-    if response.is_success:
-        return response
-    await response.aread()
-    message = f"{response.url} answered HTTP {response.status_code}."
-    with suppress(ValueError, KeyError, TypeError):
-        message = response.json()["error"]["message"]
-    raise AskFailed(f"{file}: {message.removeprefix('file: ')}" if file else message)
+    def stream(self, request: Json) -> AsyncGenerator[Json]:
+        return self._gateway.events("/v1/chat/completions", request | {"model": self._model})
 
 
 @asynccontextmanager
 async def running_gateway(url: str, key: str | None, model: str | None) -> AsyncIterator[Backend]:
     """Removes its uploads at the end."""
-    base_url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
     try:
-        client = httpx.AsyncClient(
-            base_url=base_url,
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
-        )
-    except httpx.InvalidURL as error:
-        raise AskFailed(f"--url {url} is not a URL: {error}") from error
-    async with client:
-        remote = _Remote(client, model)
-        await remote.wait_until_ready()
-        try:
-            yield remote
-        finally:
-            for file_id in remote.uploads:
-                with suppress(httpx.HTTPError):
-                    await client.delete(f"/v1/files/{file_id}", timeout=CONNECT_SECONDS)
+        async with connect(url, key) as gateway:
+            await gateway.wait_until_ready(model)
+            remote = _Remote(gateway, model)
+            try:
+                yield remote
+            finally:
+                for file_id in remote.uploads:
+                    with suppress(RequestFailed):
+                        await gateway.delete(f"/v1/files/{file_id}")
+    except RequestFailed as error:
+        raise AskFailed(str(error)) from error
 
 
 class _Local:

@@ -1,0 +1,149 @@
+"""The commands' connection to a running gateway."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+Json = dict[str, Any]
+
+READY_POLL_SECONDS = 1
+CONNECT_SECONDS = 10
+# Only a POST waits for a model. Any other request that is silent for this long has lost its server.
+SILENCE_SECONDS = 60
+PAGE = 100
+
+
+class RequestFailed(Exception):
+    def __init__(self, message: str, code: str = "", status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Unreachable(RequestFailed):
+    """Nothing came from the gateway itself, so the request may or may not have had its effect."""
+
+
+class Gateway:
+    """Every call raises RequestFailed."""
+
+    def __init__(self, client: httpx.AsyncClient) -> None:
+        self._client = client
+        self.url = str(client.base_url).rstrip("/")
+
+    @asynccontextmanager
+    async def open(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
+        timeout = httpx.Timeout(None if method == "POST" else SILENCE_SECONDS, connect=CONNECT_SECONDS)
+        options.setdefault("timeout", timeout)
+        with self._reaching():
+            async with self._client.stream(method, path, **options) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise _refusal(response)
+                yield response
+
+    async def call(self, method: str, path: str, **options: Any) -> Json:
+        async with self.open(method, path, **options) as response:
+            return dict(json.loads(await response.aread()))
+
+    async def events(self, path: str, body: Json) -> AsyncGenerator[Json]:
+        async with self.open("POST", path, json=body | {"stream": True}) as response:
+            async for line in response.aiter_lines():
+                if line == "data: [DONE]":
+                    return
+                if line.startswith("data: "):
+                    event = json.loads(line.removeprefix("data: "))
+                    if "error" in event:
+                        raise RequestFailed(event["error"]["message"], event["error"]["code"])
+                    yield event
+        raise Unreachable("The gateway stopped in the middle of its answer.")
+
+    async def listed(self, path: str, query: Json) -> list[Json]:
+        found: list[Json] = []
+        while True:
+            after = {"after": found[-1]["id"]} if found else {}
+            page = await self.call("GET", path, params=query | after | {"limit": PAGE})
+            found += page["data"]
+            if not page["has_more"]:
+                return found
+
+    async def delete(self, path: str) -> None:
+        """What is gone already counts as deleted."""
+        try:
+            await self.call("DELETE", path, timeout=CONNECT_SECONDS)
+        except RequestFailed as error:
+            if error.status != 404:
+                raise
+
+    async def models(self) -> list[str]:
+        """Also shows that the URL and the key are right."""
+        with self._reaching():
+            return [model["id"] for model in (await self.call("GET", "/v1/models"))["data"]]
+
+    async def wait_until_ready(self, model: str | None) -> None:
+        served = await self.models()
+        while True:
+            try:
+                await self.call("GET", "/v1/health/ready", params={"model": model or next(iter(served), "")})
+                return
+            except RequestFailed as error:
+                if error.status != 503:
+                    raise
+            await asyncio.sleep(READY_POLL_SECONDS)
+
+    async def upload(self, file: Path, **fields: str) -> str:
+        try:
+            with self._reaching(), file.open("rb") as content:
+                form = {"file": (label_of(file), content)}
+                return str((await self.call("POST", "/v1/files", data=fields, files=form))["id"])
+        except RequestFailed as error:
+            if not isinstance(error, Unreachable):
+                error.args = (f"{file}: {str(error).removeprefix('file: ')}",)
+            raise
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.HTTPError as error:
+            raise Unreachable(f"Cannot reach {self.url}: {str(error) or type(error).__name__}") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise RequestFailed(f"{self.url} does not answer as a cosmos-gateway does.") from error
+
+
+def label_of(file: Path) -> str:
+    """An upload's name is only a label, and a path need not be valid Unicode."""
+    return file.name.encode(errors="replace").decode()
+
+
+def _refusal(response: httpx.Response) -> RequestFailed:
+    status, wait = response.status_code, response.headers.get("retry-after", "")
+    retry_after = int(wait) if wait.isdecimal() else 0
+    with suppress(ValueError, KeyError, TypeError):
+        error = response.json()["error"]
+        return RequestFailed(error["message"], error["code"], status, retry_after)
+    kind = Unreachable if status in (502, 503, 504) else RequestFailed  # A proxy's words for the same.
+    return kind(f"{response.url} answered HTTP {status}.", "", status, retry_after)
+
+
+@asynccontextmanager
+async def connect(url: str, key: str | None) -> AsyncIterator[Gateway]:
+    key = (key or "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise RequestFailed("--api-key holds a character that no key can have. Copy it again.")
+    try:
+        client = httpx.AsyncClient(
+            base_url=(url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1"),
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            limits=httpx.Limits(max_connections=None),
+        )
+    except httpx.InvalidURL as error:
+        raise RequestFailed(f"--url {url} is not a URL: {error}") from error
+    async with client:
+        yield Gateway(client)
