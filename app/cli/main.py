@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from app.cli.ask import ask
+from app.cli.batch import batch
+from app.cli.generate import generate
 from app.cli.options import ENGINE_HELP
 from app.cli.parsing import CommandWithEngineFlags
 from app.cli.plan import plan
@@ -15,6 +17,8 @@ from app.cli.worker import worker
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (serve, worker, plan, ask):
     cli.command(cls=CommandWithEngineFlags, epilog=ENGINE_HELP)(command)
+cli.command()(generate)
+cli.command()(batch)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,103 @@
+"""The names and values of request fields, as people type them and spreadsheets save them."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from app.client.gateway import Json
+from app.settings import SettingsError
+from engines.errors import InvalidInput
+from engines.validation import given_twice
+
+SHORT_NAMES = {
+    "steps": "num_inference_steps",
+    "guidance": "guidance_scale",
+    "frames": "num_frames",
+    "sound": "generate_sound",
+    "control": "control_reference",
+    "images": "image",
+    "videos": "video",
+}
+# A spreadsheet saves TRUE and FALSE in its user's language.
+TRUTHS = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"), True) | dict.fromkeys(
+    ("false", "falsch", "faux", "falso", "onwaar"), False
+)
+
+
+def field_name(written: str) -> str:
+    """`Num Frames` is num_frames. What follows a dot is a key of the user's, and keeps its case."""
+    head, dot, key = written.strip().partition(".")
+    name = re.sub(r"[\s_-]+", "_", head.lower()).strip("_")
+    return SHORT_NAMES.get(name, name) + dot + key
+
+
+def named(pairs: Iterable[tuple[str, Any]]) -> Json:
+    """Without the empty values, and with `a.b` inside `a`."""
+    fields: Json = {}
+    for written, value in pairs:
+        value = value.strip() if isinstance(value, str) else value
+        if value is None or value == "":
+            continue
+        *parents, last = field_name(written).split(".", 1)
+        place = fields.setdefault(parents[0], {}) if parents else fields
+        if not isinstance(place, dict) or place.setdefault(last, value) != value:
+            raise given_twice(field_name(written))
+    return fields
+
+
+def assignments(words: Iterable[str]) -> list[tuple[str, str]]:
+    pairs = []
+    for word in words:
+        name, _, value = word.partition("=")
+        if not (name.strip() and value.strip()):
+            raise SettingsError(f"--set takes NAME=VALUE, such as flow_shift=5, but got {word!r}.")
+        pairs.append((name, value))
+    return pairs
+
+
+def typed(fields: Json, body: type[BaseModel]) -> Json:
+    """Reads text by what its field holds, so that a prompt of `1,5` or `TRUE` stays as it is."""
+    types = _types_of(body)
+    return {
+        name: _read(name, value, types.get(name, set())) if isinstance(value, str) else value
+        for name, value in fields.items()
+    }
+
+
+@cache
+def _types_of(body: type[BaseModel]) -> dict[str, set[str]]:
+    return {
+        name: {choice.get("type", "object") for choice in schema.get("anyOf", [schema])}
+        for name, schema in body.model_json_schema()["properties"].items()
+    }
+
+
+def _read(name: str, text: str, types: set[str]) -> Any:
+    if "boolean" in types:
+        return TRUTHS.get(text.lower(), text)
+    if types & {"integer", "number"}:
+        return _number(name, text.replace("\N{MINUS SIGN}", "-"), is_whole="number" not in types)
+    if types & {"object", "array"} and text.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return text
+
+
+def _number(name: str, text: str, *, is_whole: bool) -> str:
+    rounded = re.fullmatch(r"-?\d[.,](\d+)[eE]\+?(\d+)", text)
+    if name == "seed" and rounded and len(rounded[1]) < int(rounded[2]):
+        raise InvalidInput(
+            name, f"a spreadsheet has rounded it to {text}. Format the column as text and type it again."
+        )
+    # Only these can be both a fraction and above a thousand.
+    could_be_either = text.endswith("000") if is_whole else "," in text and name.startswith(("start", "end", "video_"))
+    if could_be_either and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", text):
+        raise InvalidInput(name, f"{text} could have a decimal or a thousands separator. Write it without either.")
+    if is_whole and re.fullmatch(r"-?[1-9]\d{0,2}([.,'\s])\d{3}(\1\d{3})*", text):
+        return re.sub(r"[.,'\s]", "", text)
+    return text.replace(",", ".") if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+|\s*[a-z]*)", text) else text

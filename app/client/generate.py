@@ -1,0 +1,92 @@
+"""One render, from the command line to a file."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from app.client.fields import named
+from app.client.gateway import Json, RequestFailed, Unreachable, connect
+from app.client.orders import Order
+from app.client.patience import Patience
+from app.client.renders import Renderer, actions_beside
+from app.client.saving import require_writable
+from app.client.terminal import bar_of, progress_bars, run_command, say
+from app.settings import SettingsError
+from engines.errors import InvalidInput
+
+PICTURE_FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
+
+
+def run(given: Iterable[tuple[str, Any]], output: Path, url: str, key: str | None) -> None:
+    order = _order(list(given), output)
+    for target in order.targets(output):
+        require_writable(target)
+        if target.resolve() in [path.resolve() for path in order.files.values()]:
+            raise SettingsError(f"{target} is an input too, and would be lost. Choose another --output.")
+    result = run_command(_render(order, output, url, key))
+    if order.kind == "video" and not result["action"] and actions_beside(output).exists():
+        say(f"Warning: {actions_beside(output)} is from an earlier render. This one has no actions.")
+    for picture in result.get("pictures", [result]):
+        if picture["revised_prompt"]:
+            say(f"Revised prompt: {picture['revised_prompt']}")
+        say(f"Seed {picture['seed']}" + ("" if picture["score"] is None else f", score {picture['score']:.2f}"))
+    print(*result["files"], sep="\n")
+
+
+def _order(given: list[tuple[str, Any]], output: Path) -> Order:
+    picture_format = PICTURE_FORMATS.get(output.suffix.lower())
+    if not picture_format and output.suffix.lower() != ".mp4":
+        raise SettingsError(f"--output should end in .mp4, or in .png, .jpg or .webp for a picture, but got {output}.")
+    try:
+        fields = named([*given, ("output_format", picture_format)])
+        return Order.of("image" if picture_format else "video", fields, Path())
+    except InvalidInput as error:
+        raise SettingsError(str(error)) from error
+
+
+async def _render(order: Order, output: Path, url: str, key: str | None) -> Json:
+    run_id, bars = secrets.token_hex(16), progress_bars()
+    bar = bars.add_task(output.name, total=None, detail="")
+    job: Json = {}
+    warned: set[str] = set()
+
+    def warn(warnings: list[str]) -> None:
+        for warning in warnings:
+            if warning not in warned:
+                warned.add(warning)
+                say(f"Warning: {warning}")
+
+    def show(latest: Json) -> None:
+        if not job:
+            say(f"Queued {latest['id']}. Ctrl-C cancels it.")
+        job.update(latest)
+        warn(job["warnings"])
+        bars.update(bar, **bar_of(job))
+
+    async with connect(url, key) as gateway:
+        await gateway.models()
+        renderer = Renderer(gateway, Patience(say), run_id)
+        try:
+            with bars:
+                result = await renderer.render(order, output, run_id, show)
+        except asyncio.CancelledError:
+            say(await _cancel(renderer, job) if order.kind == "video" else "Cancelled.")
+            raise
+        except (Unreachable, OSError):
+            if job:
+                say(f"The job is kept. Its clip will be at {gateway.url}/v1/videos/{job['id']}/content")
+            raise
+    warn(result["warnings"])
+    return result
+
+
+async def _cancel(renderer: Renderer, job: Json) -> str:
+    try:
+        stopped = await renderer.cancel()
+    except RequestFailed as error:
+        return f"Could not cancel {job.get('id', 'the job')}, which may still run. {error}"
+    if job and not stopped:
+        return f"{job['id']} had already ended, and stays on the gateway."
+    return f"Cancelled {stopped[0]}." if stopped else "Cancelled."
