@@ -84,6 +84,8 @@ class _Reader:
             json.dumps(record.pairs, ensure_ascii=False, allow_nan=False).encode()
         except ValueError:
             return BadRow(record.line, "It holds NaN, Infinity or half a character. Write null for no value.")
+        if any("\0" in value for _, value in record.pairs if isinstance(value, str)):
+            return BadRow(record.line, "It holds a NUL character. Remove it.")
         try:
             fields = named(pair for pair in record.pairs if not pair[0].startswith("#"))
             given_id, notes = str(fields.pop("id")) if "id" in fields else None, fields.pop("notes", None)

@@ -48,6 +48,10 @@ class Runner:
     async def run(self, concurrency: int) -> None:
         if self._ended:
             say(f"{self._ended} of {self._total} rows are done already.")
+        wanted = {(row.name, row.fingerprint) for row in self._waiting}
+        for name, entry in self._folder.entries.items():
+            if entry["status"] == "submitted" and (name, entry["fingerprint"]) not in wanted:
+                say(f"Warning: {name} was changed or removed, and its job {entry['job']} may still run. See --cancel.")
         try:
             if self._waiting:
                 await self._gateway.models()
@@ -67,9 +71,6 @@ class Runner:
             await asyncio.gather(*workers, return_exceptions=True)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._asker.remove_all(), CLEAN_UP_SECONDS)
-        with suppress(RequestFailed):
-            if left := [job for state in ("queued", "in_progress") for job in await self._renderer.unfinished(state)]:
-                say(f"Warning: jobs of rows that were changed or removed still run: {len(left)}. --cancel stops them.")
 
     async def _watch(self, workers: set[asyncio.Task[None]]) -> None:
         due = 0.0

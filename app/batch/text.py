@@ -29,8 +29,6 @@ def read_lines(path: Path, warn: Callable[[str], None]) -> list[str]:
             content = content.decode(wide).encode()
     except UnicodeError as error:
         raise SettingsError(f"{path} is not text, or is cut off. Save it as UTF-8.") from error
-    if b"\0" in content:
-        raise SettingsError(f"{path} is not text. Give a CSV or JSONL file.")
     lines, legacy = [], []
     # Line by line, since a file that two programs wrote to can have both encodings.
     for number, line in enumerate(content.removesuffix(b"\x1a").splitlines(), start=1):
@@ -39,6 +37,8 @@ def read_lines(path: Path, warn: Callable[[str], None]) -> list[str]:
         except UnicodeDecodeError:
             lines.append(line.decode("cp1252", errors="replace"))
             legacy.append(number)
+    if legacy and b"\0" in content:
+        raise SettingsError(f"{path} is not text. Give a CSV or JSONL file.")
     if legacy:
         sample = lines[legacy[0] - 1][:80]
         warn(f"Line {legacy[0]} is not UTF-8, so such lines are read as Windows-1252: {sample!r}")

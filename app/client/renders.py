@@ -37,17 +37,14 @@ class Renderer:
             await asyncio.to_thread(save, files[-1], f"{json.dumps(job['action'])}\n".encode())
         return _report(job) | {"job": job["id"], "files": files}
 
-    async def unfinished(self, status: str) -> list[str]:
-        query = {"status": status, f"metadata[{LABEL}]": self._run_id}
-        return [job["id"] for job in await self._gateway.listed("/v1/videos", query)]
-
     async def cancel(self) -> list[str]:
         """The queue goes first, or each job that is stopped would make way for the next."""
         stopped: list[str] = []
         for status in ("queued", "in_progress", "queued"):  # A worker that stops puts its job back.
-            for job_id in await self.unfinished(status):
-                await self._gateway.delete(f"/v1/videos/{job_id}")
-                stopped.append(job_id)
+            query = {"status": status, f"metadata[{LABEL}]": self._run_id}
+            for job in await self._gateway.listed("/v1/videos", query):
+                await self._gateway.delete(f"/v1/videos/{job['id']}")
+                stopped.append(job["id"])
         return stopped
 
     async def _job_for(self, order: Order, key: str) -> Json:
@@ -107,7 +104,8 @@ class Renderer:
             async with aclosing(self._gateway.events("/v1/images/generations", order.fields)) as events:
                 return [event async for event in events]
 
-        pictures, files = await self._patiently(fetch), order.targets(output)
+        pictures = await self._patiently(fetch)
+        files = order.targets(output)[: len(pictures)]  # With best_of, takes that failed can leave fewer than n.
         for picture, path in zip(pictures, files, strict=True):
             await asyncio.to_thread(save, path, base64.b64decode(picture["b64_json"]))
         each = [{name: picture.get(name) for name in ("seed", "score", "revised_prompt")} for picture in pictures]

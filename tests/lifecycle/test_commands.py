@@ -43,7 +43,7 @@ def statuses():
 
 
 @pytest.mark.parametrize(
-    ("output", "number"), [("x.mp4", signal.SIGINT), ("x.mp4", signal.SIGTERM), ("x.png", signal.SIGINT)]
+    ("output", "number"), [("x.mp4", signal.SIGINT), ("x.mp4 --best-of 3", signal.SIGTERM), ("x.png", signal.SIGINT)]
 )
 def test_ctrl_c_cancels_the_job(gateway, gate, output, number):
     with started(gateway, f"generate '{gate.prompt}' -o {output}") as process:
@@ -91,6 +91,8 @@ def test_ctrl_c_leaves_a_batch_queued_and_cancel_stops_its_jobs_alone(gateway, g
         eventually(lambda: statuses().count("submitted") == 3)
         process.send_signal(signal.SIGINT)
         assert "--cancel" in ends_with(process, 130)
+    Path("other.csv").write_text("question\nsay yes\n")
+    assert invoke(gateway, "batch other.csv --out out").stderr.count("may still run") == 3
     other = gateway.submit()
     Path("out/.batch/journal.jsonl").write_text("")
     assert "Cancelled 3 jobs" in invoke(gateway, f"{BATCH} --cancel").stderr

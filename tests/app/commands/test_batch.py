@@ -72,6 +72,15 @@ def test_a_second_run_renders_only_new_and_edited_rows_and_fetches_lost_files(ba
     assert [line["job"] for line in second[2:]] == [line["job"] for line in first[:2]]
 
 
+def test_the_manifest_has_the_scores_of_videos_and_pictures(batch):
+    _, manifest, _ = batch("type;prompt;seed;best_of;min_score\nvideo;a cup;100;2;\nimage;a cup;200;2;0,99\n")
+    for line, winner in zip(manifest, (101, 201), strict=True):
+        assert line["score"] == pytest.approx(winner / 256, abs=0.02)
+        assert [(take["seed"], take["winner"]) for take in line["candidates"]] == [(winner - 1, False), (winner, True)]
+        assert (line["seed"], line["candidates"][0]["scores"].keys()) == (winner, {"physics", "prompt"})
+    assert "min_score" in manifest[1]["warnings"][0]
+
+
 def test_it_overwrites_no_file_that_it_did_not_make(batch, gateway):
     Path("out").mkdir()
     Path("out/a.mp4").write_text("mine")

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,12 @@ def test_the_suffix_chooses_a_picture_and_its_format(gateway):
     assert [Image.open(f"x-{n}.png").getpixel((0, 0)) for n in (1, 2)] == [(9, 9, 9), (10, 10, 10)]
     invoke(gateway, "generate cup -o x.JPG")
     assert Image.open("x.JPG").format == "JPEG"
+
+
+def test_it_reports_the_winning_take_and_the_revised_prompt(gateway):
+    flags = "--enhance-prompt --best-of 2 --min-score 0.99 --criteria 'Is it lit?' --seed 127 --steps 1"
+    stderr = invoke(gateway, f"generate cup {flags} -o x.mp4").stderr
+    assert re.search(r"Revised prompt: \{.*\nSeed 128, score 0\.[45]", stderr)
 
 
 @pytest.mark.parametrize("output", ["old.mp4", "old.png"])

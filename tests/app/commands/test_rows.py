@@ -87,6 +87,7 @@ def test_with_one_column_a_comma_is_part_of_the_prompt(read):
         ("x,a robot,3,,film", "type: it should be video, image or question"),
         ("x,a robot,3,,,extra", "'extra' is under no column"),
         ('x,"a robot,3', "A quote is not closed"),
+        ("x,a robot\0", "NUL character"),
         ("A,a robot", "line 2 uses 'a' too"),
     ],
 )
