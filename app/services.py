@@ -69,8 +69,7 @@ class Services:
         self.metrics = Metrics(deployment, self.fleet, stores)
         self.generators = {plan.name: plan for plan in deployment.generators}
         self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}
-        own_reasoners = list(self._reasoners) if settings.database_url else None
-        self.loops = LoopDriver(stores, self._asker_for, own_reasoners, settings)
+        self.loops = LoopDriver(stores, self._asker_for, list(self._reasoners), settings)
 
     def chat_for(self, model: str | None, spool: Spool | None = None) -> ChatService:
         name = self.catalog.resolve(model, "reasoner")

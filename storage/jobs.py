@@ -41,6 +41,8 @@ class JobStore:
     def insert(self, transaction: sa.Connection, new: NewJob) -> Job:
         now = time.time()
         values = {"status": "queued", "outputs": [], "callback": {}, "created_at": now, "wakes": int(bool(new.loop))}
+        # In a column too, since PostgreSQL cannot look into JSON that holds a NUL.
+        values["reasoner"] = (new.loop or {}).get("reasoner")
         counters = dict.fromkeys(("attempts", "starts", "priority", "overtakes_left", "leased_until"), 0)
         expiry = {"expires_at": new.keep_seconds and now + new.keep_seconds}
         insert = jobs.insert().values(vars(new) | values | counters | expiry | NOT_STARTED)
@@ -197,6 +199,7 @@ def _advance(held: Job, **values: Any) -> sa.Update:
 
 
 def _count_queued(connection: sa.Connection, owner: str) -> int:
-    """A loop counts until its takes stand in for it."""
-    is_queued = (jobs.c.status == "queued", jobs.c.owner == owner, IS_RENDER | (jobs.c.wakes > 0))
+    """A loop counts as one for as long as it may add takes."""
+    waits = (jobs.c.status == "queued") | ~IS_RENDER
+    is_queued = (UNFINISHED, jobs.c.owner == owner, jobs.c.parent_id.is_(None), waits)
     return connection.scalar(sa.select(sa.func.count()).where(*is_queued)) or 0

@@ -29,16 +29,19 @@ class LoopStore:
         self._engine = engine
         self._jobs = store
 
-    def claim(self, limit: int, seconds: float, reasoners: Collection[str] | None) -> list[Job]:
-        """The oldest that are awake, and that use one of these reasoners, or any."""
+    def claim(self, limit: int, seconds: float, reasoners: Collection[str], *, all_but: bool) -> list[Job]:
+        """The oldest that are awake, with owners taking turns. They use these reasoners, or `all_but` these."""
         now = time.time()
         is_due = (jobs.c.wakes > 0, jobs.c.leased_until < now)
-        query = sa.select(jobs.c.id).where(*is_due)
-        if reasoners is not None:
-            query = query.where(jobs.c.loop["reasoner"].as_string().in_(reasoners))
+        # As expressions, which keeps SQLite on the index of wakes.
+        turn = sa.func.row_number().over(partition_by=jobs.c.owner + "", order_by=jobs.c.sequence + 0)
+        awake = sa.select(jobs.c.id, jobs.c.leased_until, turn.label("turn")).where(jobs.c.wakes > 0)
+        is_ours = jobs.c.reasoner.not_in(reasoners) if all_but else jobs.c.reasoner.in_(reasoners)
+        ranked = awake.where(is_ours).subquery()
+        query = sa.select(ranked.c.id).where(ranked.c.leased_until < now).order_by(ranked.c.turn, ranked.c.id)
         with self._engine.begin() as transaction:
-            # Read first, so that an idle server takes no write lock. Adding 0 keeps SQLite on the index of wakes.
-            if not (ids := transaction.scalars(query.order_by(jobs.c.sequence + 0).limit(limit)).all()):
+            # Read first, so that an idle server takes no write lock.
+            if not (ids := transaction.scalars(query.limit(limit)).all()):
                 return []
             lease = {"leased_until": now + seconds, "starts": jobs.c.starts + 1, "attempts": jobs.c.attempts + 1}
             claim = jobs.update().where(jobs.c.id.in_(ids), *is_due).values(lease).returning(jobs)

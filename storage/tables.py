@@ -48,6 +48,7 @@ jobs = sa.Table(
     sa.Column("worker", Text),
     sa.Column("keep_seconds", sa.Double),
     *(sa.Column(name, sa.JSON(none_as_null=True)) for name in ("loop", "verdict")),
+    sa.Column("reasoner", Text),
     sa.Column("parent_id", Text),
     sa.Column("wakes", sa.Integer, nullable=False),
     sa.Column("leased_until", sa.Double, nullable=False),

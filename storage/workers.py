@@ -1,12 +1,14 @@
-"""The workers' heartbeats. Every call blocks."""
+"""The heartbeats of workers, and of the reasoners that gateways serve. Every call blocks."""
 
 import time
+from contextlib import suppress
 
 import sqlalchemy as sa
 
 from storage.tables import workers
 
 FORGOTTEN_SECONDS = 24 * 3600
+REASONER = "reasoner:"
 
 
 class WorkerStore:
@@ -25,6 +27,16 @@ class WorkerStore:
 
     def alive(self, seconds: float) -> dict[str, str]:
         """The model of each worker that was seen this lately."""
+        return {name: model for name, model in self._seen(seconds).items() if not name.startswith(REASONER)}
+
+    def serve_reasoner(self, model: str) -> None:
+        with suppress(sa.exc.IntegrityError):  # Another gateway has just said the same.
+            self.beat(REASONER + model, model)
+
+    def reasoners(self, seconds: float) -> set[str]:
+        return {model for name, model in self._seen(seconds).items() if name.startswith(REASONER)}
+
+    def _seen(self, seconds: float) -> dict[str, str]:
         query = sa.select(workers.c.id, workers.c.model).where(workers.c.seen_at > self._now() - seconds)
         with self._engine.connect() as connection:
             return {row.id: row.model for row in connection.execute(query)}

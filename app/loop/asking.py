@@ -1,6 +1,7 @@
 """The loop's questions to a reasoner, which go the way of any chat."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ BLOB = "blob:"
 # The question may be what kills the engine.
 TRIES = 3
 POLL_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 15
 
 
 class NoAnswer(Exception):
@@ -36,14 +38,20 @@ class Asker:
     async def ask(self, content: Sequence[Json], **fields: Any) -> Json:
         """The reply's choice."""
         body = validate(ChatBody, {"messages": [{"role": "user", "content": content}], "reasoning": False, **fields})
-        for _ in range(TRIES):
-            chat = self.chat_with(await self._engine())
+        deaths, waited = 0, 0.0
+        while deaths < TRIES:
+            engine = await self._engine()
             try:
                 async with asyncio.timeout(self.patience_seconds):
-                    choice: Json = (await (await chat.chat(body)).whole())["choices"][0]
+                    choice: Json = (await (await self.chat_with(engine).chat(body)).whole())["choices"][0]
                     return choice
-            except EngineLost:
-                await asyncio.sleep(2 * POLL_SECONDS)
+            except EngineLost as error:
+                # A remote one that is up may be too busy.
+                deaths += not engine.is_alive()
+                if waited > self.patience_seconds:
+                    raise NoAnswer(f"it has refused the question for {self.patience_seconds:g} s") from error
+                await asyncio.sleep(pause := min(2 * POLL_SECONDS + waited, LONGEST_PAUSE_SECONDS))
+                waited += pause
             except TimeoutError as error:
                 raise NoAnswer(f"it gave no answer in {self.patience_seconds:g} s") from error
         raise NoAnswer(f"it stopped {TRIES} times over this question")
@@ -53,9 +61,8 @@ class Asker:
         if self.supervisor is None:
             raise NoAnswer("this server no longer has it")
         await self.supervisor.loaded_once.wait()
-        deadline = time.monotonic() + self.patience_seconds
         while (engine := self.supervisor.engine) is None:
-            if time.monotonic() > deadline:
+            if time.monotonic() > (self.supervisor.down_since or math.inf) + self.patience_seconds:
                 raise NoAnswer(f"it has been down for {self.patience_seconds:g} s")
             await asyncio.sleep(POLL_SECONDS)
         return engine

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from app.logs import context_id
@@ -27,14 +29,14 @@ RENEWALS_IN_A_LEASE = 5
 
 class LoopDriver:
     def __init__(
-        self, stores: Stores, asker_for: Callable[[Job], Asker], reasoners: Collection[str] | None, settings: Settings
+        self, stores: Stores, asker_for: Callable[[Job], Asker], reasoners: Collection[str], settings: Settings
     ) -> None:
-        """It leaves loops to other gateways unless they use one of `reasoners`. None is for the only gateway."""
         self._stores = stores
         self._loops = stores.loops
         self._asker_for = asker_for
         self._reasoners = reasoners
         self._settings = settings
+        self._began, self._announced_at = time.monotonic(), -math.inf
         self._timeout = settings.worker_timeout_seconds
 
     async def run(self) -> NoReturn:
@@ -44,8 +46,7 @@ class LoopDriver:
                 running = {task for task in running if not task.done()}
                 try:
                     with unless_out():
-                        room = AT_ONCE - len(running)
-                        due = await asyncio.to_thread(self._loops.claim, room, self._timeout, self._reasoners)
+                        due = await asyncio.to_thread(self._claim, AT_ONCE - len(running))
                         running |= {asyncio.create_task(self._take_turn(job)) for job in due}
                 except Exception:
                     logger.exception("The loops that are due could not be read")
@@ -54,6 +55,20 @@ class LoopDriver:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
+
+    def _claim(self, room: int) -> list[Job]:
+        """In a cluster, a loop is left to the gateways with its reasoner, until there has been none for long."""
+        claim, workers = partial(self._loops.claim, room, self._timeout), self._stores.workers
+        if self._settings.database_url is None:
+            return claim((), all_but=True) if room else []
+        now, patience = time.monotonic(), self._settings.render_timeout_seconds
+        if now - self._announced_at > min(self._timeout, patience) / RENEWALS_IN_A_LEASE:
+            self._announced_at = now
+            for name in self._reasoners:
+                workers.serve_reasoner(name)
+            if room and now - self._began > patience and (orphans := claim(workers.reasoners(patience), all_but=True)):
+                return orphans
+        return claim(self._reasoners, all_but=False) if room and self._reasoners else []
 
     async def _take_turn(self, job: Job) -> None:
         context_id.set(job.id)

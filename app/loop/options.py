@@ -28,10 +28,13 @@ class Loop(BaseModel):
 
 def choose_loop(body: LoopFields, catalog: Catalog, inherited: Json | None = None) -> Loop | None:
     """Needs no media, so that a refusal is quick."""
-    asked = (inherited or {}) | body.model_dump(include=set(LoopFields.model_fields), exclude_none=True)
-    for name in ("min_score", "criteria"):
-        if name in asked and "best_of" not in asked:
-            raise InvalidInput(name, "it needs best_of, which says how many takes to judge. Add that.")
+    given = body.model_dump(include=set(LoopFields.model_fields), exclude_none=True)
+    asked = (inherited or {}) | given
+    if not asked.get("best_of"):
+        for name in ("min_score", "criteria"):
+            if name in given:
+                raise InvalidInput(name, "it needs best_of, which says how many takes to judge. Add that.")
+        asked |= dict.fromkeys(("best_of", "min_score", "criteria"))
     if not (wanted := [name for name in ("enhance_prompt", "best_of") if asked.get(name)]):
         if body.reasoner:
             raise InvalidInput("reasoner", "it has no effect without enhance_prompt or best_of. Add one, or remove it.")

@@ -150,6 +150,7 @@ class DerivedBody(VideoBody):
 class RemixBody(Tracking, LoopFields):
     prompt: Annotated[Prompt, Field(min_length=1)]
     seed: Seed | None = None
+    best_of: Annotated[int, Field(ge=0, le=MAX_TAKES), Numeric] | None = Field(None, description="0 turns it off.")
 
 
 class ImageBody(GenerationBody):

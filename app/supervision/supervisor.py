@@ -38,6 +38,7 @@ class Supervisor(Generic[Engine]):
         self._label = f"{model.role} {model.name}{which}"
         self.loaded_once = asyncio.Event()
         self.restarts = 0
+        self.down_since: float | None = None
         self._start = start
         self._engine: Engine | None = None
 
@@ -80,8 +81,9 @@ class Supervisor(Generic[Engine]):
             else:
                 logger.info("The %s is ready", label)
                 self.loaded_once.set()
-                ready_at = time.monotonic()
+                ready_at, self.down_since = time.monotonic(), None
                 await self._hold(self._engine)
+                self.down_since = time.monotonic()
                 was_steady = time.monotonic() - ready_at > STEADY_SECONDS
                 backoff = (
                     FIRST_BACKOFF_SECONDS

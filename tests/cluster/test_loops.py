@@ -7,7 +7,7 @@ def test_another_gateway_finishes_the_loop_of_one_that_died(cluster):
         return cluster.launch("--generator-replicas", "0")
 
     first, plain, _ = cluster.started(with_a_reasoner(), cluster.gateway(), cluster.worker())
-    job = first.submit("hold judging for verdict", enhance_prompt=True, best_of=3, seed=254)
+    job = first.submit("hold judging for verdict", criteria="a\0b", enhance_prompt=True, best_of=3, seed=254)
     eventually(lambda: first.ready().running_chats())
     first.kill()
     (cluster.folder / "verdict").touch()
@@ -18,3 +18,8 @@ def test_another_gateway_finishes_the_loop_of_one_that_died(cluster):
     assert second.answer([part("video", done["url"]), text("What?")])["media"][0]["frames"]
     plain.sdk.videos.delete(job["id"])
     error_of(plain.http.get(done["candidates"][0]["url"]), 404)
+
+    orphan = second.submit("hold judging for ever", best_of=1)
+    second.stop()
+    cluster.started(cluster.launch("--reasoner", "none", "--generator-replicas", "0", "--render-timeout-seconds", "2"))
+    assert "no longer has it" in plain.finished(orphan)["warnings"][0]

@@ -25,6 +25,8 @@ async def answer(reasoner, request, media):
     _record(stage, question, media)
     if f"fail {stage}" in question and ("if dark" not in question or _grey(media) < 100):
         raise RuntimeError("private detail")
+    if f"decline {stage}" in question and Path("questions.jsonl").read_text().count(f"decline {stage}") <= 3:  # noqa: ASYNC240
+        raise EngineLost("busy")
     if f"die {stage}" in question:
         reasoner.alive = False
         raise EngineLost("dead")

@@ -6,6 +6,7 @@ from alembic.migration import MigrationContext
 from storage import database
 from storage.faults import StorageUnusable, outage_of
 from storage.jobs import JobStore
+from storage.loops import LoopStore
 from storage.priorities import OVERTAKES
 from storage.queue import Producer
 from storage.records import NewJob, Output, Progress, new_job_id
@@ -148,6 +149,7 @@ def test_no_lookup_reads_more_as_finished_jobs_pile_up(engine):
         steps.clear()
         store.count_queued("")
         store.unfinished("video")
+        LoopStore(engine, store).claim(8, 1, (), all_but=True)
         submit(store)
         for owners in (None, {""}, {"", "key"}):
             for filters in ({}, {"status": "failed"}, {"status": "completed"}, {"metadata": {"a": "b"}}):
@@ -156,3 +158,15 @@ def test_no_lookup_reads_more_as_finished_jobs_pile_up(engine):
 
     few = work_with(50)
     assert work_with(3000) < 1.2 * few
+
+
+def test_owners_take_turns_at_the_reasoner_and_a_loop_counts_as_queued_until_it_ends(engine):
+    store = JobStore(engine)
+    loops = LoopStore(engine, store)
+    for owner in "aaaab":
+        submit(store, owner=owner, loop={"reasoner": "r"})
+    assert loops.claim(2, 60, ["other"], all_but=False) == []
+    (held,) = loops.claim(1, 60, ["r"], all_but=False)
+    assert [held.owner, *(job.owner for job in loops.claim(1, 60, ["r"], all_but=False))] == ["a", "b"]
+    loops.write(held, status="in_progress")
+    assert store.count_queued("a") == 4

@@ -9,6 +9,7 @@ down_revision = "0004"
 
 def upgrade() -> None:
     op.add_column("jobs", sa.Column("loop", sa.JSON))
+    op.add_column("jobs", sa.Column("reasoner", sa.String))
     op.add_column("jobs", sa.Column("parent_id", sa.String))
     op.add_column("jobs", sa.Column("verdict", sa.JSON))
     op.add_column("jobs", sa.Column("wakes", sa.Integer, nullable=False, server_default="0"))

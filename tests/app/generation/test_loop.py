@@ -149,6 +149,9 @@ def test_a_remix_repeats_the_loop_and_an_extension_goes_on_from_the_winner(gatew
     job = gateway.finished(gateway.submit(best_of=2, seed=3, image_reference=reference))
     again = gateway.finished(gateway.http.post(f"/v1/videos/{job['id']}/remix", json={"prompt": "b"}).json())
     assert [(take["seed"], take["status"]) for take in again["candidates"]] == [(3, "completed"), (4, "completed")]
+    plain = gateway.http.post(f"/v1/videos/{job['id']}/remix", json={"prompt": "b", "best_of": 0, "enhance_prompt": 1})
+    assert (plain.json()["best_of"], plain.json()["enhance_prompt"]) == (None, True)
+    error_of(gateway.http.post(f"/v1/videos/{plain.json()['id']}/remix", json={"prompt": "b", "min_score": 1}), 400)
     take = job["candidates"][1]["id"]
     alone = gateway.finished(gateway.http.post(f"/v1/videos/{take}/remix", json={"prompt": "b"}).json())
     assert (alone["status"], alone["mode"], alone["seed"], alone["candidates"]) == (
@@ -211,3 +214,8 @@ def test_chat_reads_a_content_url_from_the_store(gateway):
     gateway.sdk.videos.delete(job["id"])
     for url in (job["url"], path):
         assert "There is no video" in error_of(ask(url), 400)["message"]
+
+
+def test_a_reasoner_that_is_up_and_declines_is_asked_until_it_answers(gateway):
+    job = gateway.finished(gateway.submit("decline enhancing", enhance_prompt=True))
+    assert (job["status"], len(questions(gateway, "decline enhancing"))) == ("completed", 4)
