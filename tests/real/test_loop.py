@@ -35,7 +35,6 @@ def test_the_clip_that_matches_the_prompt_outranks_one_that_does_not(demo):
     for prompt in clips:
         request = GenerationRequest(modality="video", prompt=prompt, negative_prompt="", **knobs)
         verdicts = {name: asyncio.run(judge(OverHttp(demo), clip, request, None)) for name, clip in clips.items()}
-        print(prompt, verdicts)
         assert max(verdicts, key=lambda name: verdicts[name]["score"]) == prompt
         assert all(0 < verdict["score"] < 1 and verdict["reason"] for verdict in verdicts.values())
 

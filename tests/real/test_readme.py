@@ -15,12 +15,14 @@ def example(demo, pattern):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_the_shell_examples_save_a_clip_ask_about_it_and_print_a_plan(demo, tmp_path):
+def test_the_shell_examples_save_clips_ask_about_one_and_print_a_plan(demo, tmp_path):
     subprocess.run(["sh", "-ec", example(demo, r"```sh\n(curl .*?)```")], cwd=tmp_path, check=True)
     assert_plays_everywhere((tmp_path / "clip.mp4").read_bytes())
     commands = example(demo, r"```sh\n(\.venv/.*?)```").replace(".venv/bin/cosmos-gateway", COMMAND[0])
     output = subprocess.check_output(["sh", "-ec", commands], cwd=tmp_path, text=True)
-    assert re.match(r"(?s)\s*\S.*\nThe memory plan", output)
+    assert re.match(r"(?s)best.mp4\n\s*\S.*\nThe memory plan", output)
+    assert len(list(tmp_path.glob("results/*.mp4"))) == 2
+    assert_plays_everywhere((tmp_path / "best.mp4").read_bytes())
 
 
 def test_the_python_example_renders_a_clip_and_asks_about_it(demo):
