@@ -10,7 +10,16 @@ from app.http.tracing import Tracing
 from app.routes import chat, files, health, images, metrics, models, videos
 from app.services import Services
 
-SHOWN_HEADERS = ["X-Video-Id", "X-Seed", "X-Warnings", "X-Request-Id", "Retry-After", "Content-Range", "X-Should-Retry"]
+SHOWN_HEADERS = [
+    "X-Video-Id",
+    "X-Seed",
+    "X-Warnings",
+    "X-Approximations",
+    "X-Request-Id",
+    "Retry-After",
+    "Content-Range",
+    "X-Should-Retry",
+]
 
 
 def create_app(services: Services) -> ASGIApp:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from app.catalog import Catalog, ServedModel
+from app.planning.accelerators import check_accelerators
 from app.planning.choice import Choice, Chooser, Lineup
 from app.planning.models import GeneratorModel, ReasonerModel, stored_checkpoint
 from app.planning.remote import open_reasoner
@@ -127,6 +128,7 @@ def plan_deployment(
     named_reasoners, named_generators = settings.named_reasoners(), settings.named_generators()
     reasoners = None if named_reasoners is None else [open_reasoner(e, open_checkpoint) for e in named_reasoners]
     generators = None if named_generators is None else [GeneratorModel(e, open_checkpoint(e)) for e in named_generators]
+    cautions = _checked(generators, cards)
     if cards:
         choice = Chooser(settings, _local(reasoners), _local(generators)).choose(cards)
     else:
@@ -136,6 +138,7 @@ def plan_deployment(
         reasoners = [ReasonerModel(model.entry, open_checkpoint(model.entry)) for model in choice.lineup.reasoners]
     if generators is None:
         generators = [GeneratorModel(model.entry, open_checkpoint(model.entry)) for model in choice.lineup.generators]
+        cautions = _checked(generators, cards)
 
     served = [ServedModel(model.entry.served_name, "reasoner") for model in reasoners]
     served += [ServedModel(model.entry.served_name, "generator") for model in generators]
@@ -159,8 +162,12 @@ def plan_deployment(
             )
             for model in generators
         ],
-        choice.notices,
+        [*choice.notices, *cautions],
     )
+
+
+def _checked(generators: list[GeneratorModel] | None, cards: Sequence[Gpu]) -> list[str]:
+    return [notice for model in _local(generators) or () for notice in check_accelerators(model, on_gpu=bool(cards))]
 
 
 def _local(models: list[Model] | None) -> list[Model] | None:
@@ -199,6 +206,7 @@ def _plan_generator(model: GeneratorModel, fit: GeneratorFit, settings: Settings
         is_demo_checkpoint=model.is_demo,
         arguments=merged(fit.arguments, model.entry.args),
         loras=model.entry.loras if model.entry.is_remote else model.loras,
+        stored_format=None if model.entry.is_remote else model.ask.footprint.stored_format,
     )
     limits_renders = settings.memory_check == "on" and model.entry.max_render_pixels is None
     return GeneratorPlan(model, fit, spec, model.profile, fit.room if limits_renders else None)

@@ -10,10 +10,11 @@ from typing import Annotated, Any
 
 import typer
 
-from app.cli.parsing import ENGINE_FLAGS, engine_arguments
+from app.cli.parsing import ENGINE_FLAGS, ENGINE_PANEL, engine_arguments
 from app.config.loading import load_settings
 from app.logs import configure_logging
 from app.settings import Settings, SettingsError
+from engines.arguments import spell
 from engines.errors import StartFailed
 
 Command = Callable[..., None]
@@ -76,6 +77,21 @@ GENERATOR = _panel(
         list[str] | None,
         option("An adapter that requests may name. Repeatable.", "NAME=MODEL", "--lora", panel="Generator"),
     ]
+}
+ACCELERATORS = _panel(
+    ENGINE_PANEL,
+    generator_cache_backend=("Lossy. Reuse work across denoising steps.", "cache_dit|sea_cache"),
+    generator_quantization=("Lossy. Load the transformer in 8 bits.", "fp8"),
+    generator_cfg_parallel_size=("Run the two passes of guidance on a card each.", "2"),
+    generator_ulysses_degree=("Split a render's tokens over N cards.", "N"),
+    generator_tensor_parallel_size=("Split the weights over N cards.", "N"),
+) | {
+    f"generator_{name}": Annotated[bool | None, option(text, "", f"--generator-{spell(name)}", panel=ENGINE_PANEL)]
+    for name, text in (
+        ("enable_cpu_offload", "Keep the idle one of the two towers in host memory."),
+        ("enable_layerwise_offload", "Keep the layers in host memory until they run."),
+        ("vae_use_tiling", "Lossy. Decode in tiles. Default: only if a render would not fit otherwise."),
+    )
 }
 
 

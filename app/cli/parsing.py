@@ -10,6 +10,8 @@ from app.settings import SettingsError
 from engines.arguments import merged
 
 ENGINE_FLAGS = "engine_flags"
+# The flags under this heading are only listed in --help. They are read like an engine's others.
+ENGINE_PANEL = "Generator accelerators"
 TAKE_SEVERAL = ("--videos", "--images", "--gpu")
 SHORT_NAMES = {
     "-tp": "--tensor-parallel-size",
@@ -24,6 +26,7 @@ class CommandWithEngineFlags(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options = [option for option in self.get_params(ctx) if isinstance(option, TyperOption)]
+        options = [option for option in options if option.rich_help_panel != ENGINE_PANEL]
         takes_value = {
             name: not option.is_flag for option in options for name in (*option.opts, *option.secondary_opts)
         }

@@ -2,11 +2,11 @@ from typing import Annotated
 
 import typer
 
-from app.cli.options import COMMON, GENERATOR, REASONER, STORAGE, option, settings_of, with_flags
+from app.cli.options import ACCELERATORS, COMMON, GENERATOR, REASONER, STORAGE, option, settings_of, with_flags
 from app.cli.serve import SERVER
 
 
-@with_flags(COMMON, REASONER, GENERATOR, SERVER, STORAGE)
+@with_flags(COMMON, REASONER, GENERATOR, ACCELERATORS, SERVER, STORAGE)
 def plan(
     context: typer.Context,
     gpu: Annotated[

@@ -1,9 +1,9 @@
 import typer
 
-from app.cli.options import COMMON, GENERATOR, STORAGE, settings_of, with_flags
+from app.cli.options import ACCELERATORS, COMMON, GENERATOR, STORAGE, settings_of, with_flags
 
 
-@with_flags(COMMON, STORAGE, GENERATOR)
+@with_flags(COMMON, STORAGE, GENERATOR, ACCELERATORS)
 def worker(context: typer.Context) -> None:
     """Render the jobs of the gateways that share this database and storage. Run it on any number of hosts."""
     from app.supervision.fleet import Adapters

@@ -32,6 +32,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Pa
     if file is None and DEFAULT_FILE.exists():
         file = DEFAULT_FILE
     layers = {
+        "from one of vLLM-Omni's variables": _read_engine_variables(environ),
         f"in {file}": read_toml(file.expanduser()) if file else {},
         f"from a {ENV_PREFIX}* variable": _read_environment(environ),
         "on the command line": {name: value for name, value in flags.items() if value is not None},
@@ -55,6 +56,12 @@ def _demo_defaults(settings: Settings) -> Layer:
     left_to_the_file = ("max_frames", "max_pixels") if settings.vision_config else ()
     left_out = (*left_to_the_file, *["reasoner"] * bool(settings.reasoner_urls))
     return {name: value for name, value in DEMO_DEFAULTS.items() if name not in left_out}
+
+
+def _read_engine_variables(environ: Mapping[str, str]) -> Layer:
+    """The engine would obey these unseen by the plan and the jobs."""
+    backend = environ.get("DIFFUSION_CACHE_BACKEND") or environ.get("DIFFUSION_CACHE_ADAPTER")
+    return {"generator_args": {"cache_backend": backend.lower()}} if backend else {}
 
 
 def _read_environment(environ: Mapping[str, str]) -> dict[str, str]:

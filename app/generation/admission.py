@@ -1,5 +1,6 @@
 """Holds a resolved request against what its generator has now: limits, memory, guardrails and adapters."""
 
+from dataclasses import replace
 from typing import Any
 
 from app.deployment import GeneratorPlan
@@ -58,6 +59,8 @@ def _require_room(request: GenerationRequest, generator: GeneratorPlan) -> None:
         raise InvalidInput("num_inference_steps", reason)
     # The chunks that transfer has finished stay on the card, but no longer pass through the model.
     render, room = Render(request.width, request.height, at_once + max(0, frames - at_once) // 2), generator.room
+    if room and len(request.controls) > 1:
+        room = replace(room, per_pixel=room.unsplit_per_pixel)
     if room and room.need(render) > room.size:
         most = room.most_frames(request.width, request.height)
         remedy = f"At this size there is room for {most} frames at once." if most > 1 else "Lower the size."

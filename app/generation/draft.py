@@ -12,7 +12,7 @@ from app.schemas.options import MAX_FRAMES
 from engines.errors import InvalidInput
 from engines.generator.grid import FRAME_STEP, SIDE_STEP, Size, bucket_for, frames_rounded_up, resolution_near
 from engines.generator.profile import Defaults, Profile
-from engines.generator.request import Extension
+from engines.generator.request import Extension, Quality
 from engines.media.footage import Footage
 from engines.media.reels import covering_size, frame_rate
 from engines.media.source import Source
@@ -65,6 +65,8 @@ class Draft(Generic[Body]):
     options: Options
     profile: Profile
     warnings: list[str] = field(default_factory=list)
+    quality: Quality = "standard"
+    full_steps: int | None = None
 
     def refuse(self, option: str, reason: str) -> NoReturn:
         raise InvalidInput(param_of(self.body, option), reason)

@@ -11,6 +11,7 @@ from app.generation.actions import with_actions
 from app.generation.admission import admit, choose_lora
 from app.generation.draft import Draft, Layout, Reference, VideoDraft
 from app.generation.options import Options, drop_unused, merged_options, prompt_warnings
+from app.generation.quality import at_quality, draft_steps, settle_quality
 from app.generation.transfer import with_controls
 from app.schemas.generation import ImageBody, VideoBody
 from app.schemas.options import ActionOptions, PromptOptions, TransferOptions
@@ -49,8 +50,11 @@ class Resolved:
 def resolve_video(body: VideoBody, materials: Materials, generator: GeneratorPlan) -> Resolved:
     draft = VideoDraft(body, dict(materials.options), generator.profile)
     special = _special_option(draft, materials.purpose)
-    if materials.earlier:
-        _inherit(draft, materials.earlier, is_plain=special is None)
+    earlier = materials.earlier
+    # An extension holds its source, and actions are predicted from the picture as it is.
+    settle_quality(draft, earlier, may_shrink=special != "action_mode" and materials.purpose != "extend")
+    if earlier:
+        _inherit(draft, at_quality(earlier, draft.quality, draft.profile), is_plain=special is None)
     reference = materials.reference
     if special == "action_mode":
         layout = with_actions(draft, reference)
@@ -60,7 +64,8 @@ def resolve_video(body: VideoBody, materials: Materials, generator: GeneratorPla
         if materials.has_sound and draft.profile.makes_sound:
             draft.options.setdefault("generate_sound", True)
         plan = continuation.edit if materials.purpose == "edit" else continuation.extension
-        layout = plan(draft, reference, materials.earlier is not None)
+        shrinks = materials.purpose == "edit" and draft.quality == "draft" and earlier and earlier.quality != "draft"
+        layout = plan(draft, reference, earlier is not None and not shrinks)
     else:
         layout = continuation.from_reference(draft, reference)
     continuation.settle_sound(draft, layout)
@@ -71,6 +76,7 @@ def resolve_video(body: VideoBody, materials: Materials, generator: GeneratorPla
 
 def resolve_image(body: ImageBody, generator: GeneratorPlan) -> Resolved:
     draft = Draft(body, merged_options(body), generator.profile)
+    settle_quality(draft, None, may_shrink=True)
     if body.output_compression not in (None, 100) and body.output_format == "png":
         draft.warnings.append("output_compression has no effect on png, which is lossless.")
     if body.seed is not None and body.seed + body.n > 2**63:
@@ -103,6 +109,8 @@ def _special_option(draft: VideoDraft, purpose: Purpose) -> str | None:
 
 
 def _inherit(draft: VideoDraft, earlier: GenerationRequest, *, is_plain: bool) -> None:
+    if draft.body.num_inference_steps is None:
+        draft.full_steps = earlier.full_steps
     knobs: Options = {"num_inference_steps": earlier.num_inference_steps, "seed": earlier.seed}
     options: Options = {"negative_prompt": earlier.negative_prompt}
     shared = {"guardrails", "max_sequence_length"}
@@ -134,6 +142,8 @@ def _finish(draft: Draft[Any], layout: Layout, generator: GeneratorPlan, modalit
         ):
             if asked not in (None, used):
                 draft.warnings.append(f"{name} has no effect on this distilled model.")
+    elif draft.quality == "draft" and body.num_inference_steps is None:
+        steps, draft.full_steps = draft_steps(steps), steps
     if "system_prompt" in options:
         options.setdefault("use_system_prompt", True)
     request = GenerationRequest(
@@ -146,6 +156,8 @@ def _finish(draft: Draft[Any], layout: Layout, generator: GeneratorPlan, modalit
         guidance_scale=guidance,
         flow_shift=_first(flow_shift, defaults.flow_shift),
         seed=_first(body.seed, secrets.randbits(31)),
+        quality=draft.quality,
+        full_steps=draft.full_steps,
         extra_params=options,
         lora=body.lora and choose_lora(body.lora, generator),
         num_frames=layout.num_frames,

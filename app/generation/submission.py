@@ -19,6 +19,7 @@ from app.errors import DO_NOT_RETRY, ApiError
 from app.generation.admission import admit, as_precedent
 from app.generation.gathering import Gatherer, cut_files
 from app.generation.options import prompt_warnings
+from app.generation.quality import at_quality
 from app.generation.resolve import Purpose, resolve_image, resolve_video
 from app.http.content import content_missing
 from app.jobs.inputs import files_of
@@ -106,6 +107,9 @@ class Submitter:
         loop = choose_loop(body, self._catalog, source.loop)
         changes = body.model_dump(include={"prompt", "seed"}, exclude_none=True)
         request = as_precedent(source.request | changes, generator, warnings)
+        if body.quality not in (None, request.quality):
+            request = at_quality(request, body.quality, generator.profile)
+            warnings.append(f"A remix keeps its source's size, {request.size}: quality changes only the steps.")
         warnings += await asyncio.to_thread(list, prompt_warnings(request))
         async with self._minding_deletion(source):
             files = {name: await self._blobs.path(f"{source.inputs_id}/{name}") for name in files_of(request)}

@@ -17,6 +17,7 @@ from app.outages import persistently, unless_out
 from app.racing import unless
 from app.supervision.worker import WorkerSpec
 from engines.errors import RenderFailed, invalid_output
+from engines.generator.approximations import approximations
 from engines.generator.interface import Generator, Rendered, RenderedImage, RenderedVideo
 from engines.generator.request import GenerationRequest
 from engines.media.encode import encode_picture
@@ -89,6 +90,7 @@ class Attempt:
                 f"guardrails {'ran' if guarded else 'did not run'}: they are now {self._spec.guardrails}."
             )
         self.tracker.result |= {"guardrails": guarded, "revision": self._generator.revision}
+        self.tracker.result["approximations"] = approximations(self._spec, request)
 
     async def _patiently(self, work: Callable[[], Awaitable[Result]]) -> Result:
         """Waits out an outage, for as long as the job is ours. A render is too dear to throw away."""

@@ -112,6 +112,9 @@ class Turn:
                     self._timings[stage] = round(self._timings.get(stage, 0) + seconds, 3)
         if winners:
             self._result |= winners[0].result | {"winners": [take.id for take in winners]}
+            # Workers may differ, and each picture may come from another.
+            used = (name for take in winners for name in take.result.get("approximations", ()))
+            self._result["approximations"] = list(dict.fromkeys(used))
             self._result["seeds"] = [seed for take in winners for seed in _seeds_of(take)]
             values: dict[str, Any] = {"warnings": list(dict.fromkeys(warnings + standing.warnings()))}
         else:

@@ -6,8 +6,10 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from engines.arguments import as_flags, spell
+from engines.errors import InvalidInput
 from engines.generator.profile import read_profile
 from engines.hardware import Gpu
+from engines.memory.compatibility import conflicts
 from engines.memory.footprints import generator_footprint, reasoner_footprint
 from engines.memory.generator import GeneratorAsk, Render
 from engines.memory.plan import DoesNotFit, plan_memory
@@ -53,9 +55,9 @@ def _fits(cards: Sequence[Gpu], asks: Asks, chosen: Sequence[Option]) -> bool:
         asks = option.apply(asks)
     try:
         plan_memory(cards, *asks)
-    except DoesNotFit:
+    except (DoesNotFit, InvalidInput):
         return False
-    return any(asks)
+    return any(asks) and not any(any(conflicts(ask.knobs, ask.footprint)) for ask in asks[1])
 
 
 def _for_reasoners(asks: list[ReasonerAsk], card_count: int) -> Iterator[Option]:

@@ -20,7 +20,7 @@ from engines.memory.reasoner import ReasonerAsk
 from engines.reasoner.family import family_of, text_config
 
 # The demo's generator does not exist until its worker has built it.
-DEMO_FOOTPRINT = GeneratorFootprint(transformer=2**26, is_quantised=False, other_weights=2**26, per_pixel=16)
+DEMO_FOOTPRINT = GeneratorFootprint(transformer=2**26, other_weights=2**26, hidden=64, intermediate=128, kv_heads=2)
 
 
 def located(source: str) -> str:

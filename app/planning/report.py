@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from app.deployment import Deployment, GeneratorPlan, ReasonerPlan
+from app.planning.accelerators import describe_accelerators
 from engines.arguments import as_flags
 from engines.memory.reasoner import gib
 
@@ -31,6 +32,8 @@ def _generator(plan: GeneratorPlan) -> Iterator[str]:
     if plan.fit.arguments:
         yield f"  Filled in: {as_flags(plan.fit.arguments, 'generator-')}"
     yield from (f"  {reason}" for reason in plan.fit.reasons)
+    if workers:
+        yield from (f"  {line}" for line in describe_accelerators(plan.spec))
 
 
 def _place(devices: Sequence[int]) -> str:

@@ -74,5 +74,7 @@ def _reply(job: Job, kind: str, choice: Json, finish_reason: str | None) -> Json
         "seed": job.seeds[0],
         "revised_prompt": job.result.get("revised_prompt"),
         "guardrails": job.result.get("guardrails", job.request.get("guardrails")),
+        "quality": job.request.get("quality", "standard"),
+        "approximations": job.result.get("approximations"),
         "warnings": job.warnings,
     }

@@ -13,7 +13,7 @@ from app.http.content import content_response
 from app.http.openapi import request_body
 from app.http.streaming import HEARTBEAT, EventStream, disconnected
 from app.jobs.service import headers_of, output_of
-from app.routes.rendering import in_base64, order_of, take_pictures
+from app.routes.rendering import approximations_header, in_base64, order_of, take_pictures
 from app.schemas.candidates import candidates_of
 from app.schemas.generation import ImageBody
 from app.schemas.results import Deleted, Picture, Pictures
@@ -44,7 +44,7 @@ async def create_images(
     else:
         pictures = await _pictures(request, services, job, are_linked=body.response_format == "url")
         response = JSONResponse(pictures.model_dump(exclude_none=True))
-    response.headers.update(headers_of(job))
+    response.headers.update(headers_of(job) | approximations_header(job))
     return response
 
 
@@ -87,6 +87,8 @@ async def _pictures(request: Request, services: Services, job: Job, *, are_linke
         model=job.model,
         size=resolved.size,
         output_format=resolved.output_format,
+        # OpenAI's reply has this field too, and "standard" is not among its values.
+        quality="draft" if resolved.quality == "draft" else None,
         warnings=job.warnings,
         stage_durations=job.timings,
         data=data,

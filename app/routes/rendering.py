@@ -59,3 +59,9 @@ async def take_pictures(services: Services, job: Job) -> list[bytes]:
 
 async def in_base64(content: bytes) -> str:
     return (await asyncio.to_thread(base64.b64encode, content)).decode()
+
+
+def approximations_header(job: Job) -> dict[str, str]:
+    """For a reply that is only a file."""
+    used = job.result.get("approximations")
+    return {"X-Approximations": ", ".join(used)} if used else {}

@@ -12,7 +12,7 @@ from app.http.streaming import EventStream, disconnected
 from app.jobs.previews import Variant
 from app.jobs.service import headers_of, output_of
 from app.outages import persistently
-from app.routes.rendering import describe, describe_all, order_of
+from app.routes.rendering import approximations_header, describe, describe_all, order_of
 from app.schemas.generation import REFERENCES, DerivedBody, RemixBody, VideoBody
 from app.schemas.results import Deleted
 from app.schemas.videos import Video, VideoPage, VideoQuery
@@ -46,7 +46,7 @@ async def create_video_and_wait(request: Request, services: ServicesDep, order: 
     job = await services.submitter.video(*order)
     job = await services.jobs.wait(job, disconnected(request.receive))
     response = await content_response(request, services.blobs, output_of(job))
-    response.headers.update(headers_of(job))
+    response.headers.update(headers_of(job) | approximations_header(job))
     return response
 
 

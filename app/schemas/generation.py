@@ -21,7 +21,7 @@ from app.schemas.fields import (
 )
 from app.schemas.options import Guidance, Prompt, PromptOptions, VideoOptions
 from app.schemas.references import Adapter, Reference
-from engines.generator.request import ControlType, ImageFormat
+from engines.generator.request import ControlType, ImageFormat, Quality
 from engines.validation import StrictModel, agreed
 
 REFERENCES = ("input_reference", "input_references", "image_reference", "video_reference")
@@ -56,7 +56,7 @@ ForOtherModels = Annotated[Any, refused("Cosmos3 cannot take this input. Remove 
 class OtherModelsKnobs(StrictModel):
     """vLLM-Omni's and OpenAI's routes take these, and Cosmos3 has no use for them. Each earns a warning."""
 
-    quality: Any = None
+    quality: Any = Field(None, description="`draft` lowers the steps and size that are left unset.")
     true_cfg_scale: Any = None
     style: Any = None
     moderation: Any = None
@@ -151,6 +151,7 @@ class RemixBody(Tracking, LoopFields):
     prompt: Annotated[Prompt, Field(min_length=1)]
     seed: Seed | None = None
     best_of: Annotated[int, Field(ge=0, le=MAX_TAKES), Numeric] | None = Field(None, description="0 turns it off.")
+    quality: Annotated[Quality, LowerCase] | None = Field(None, description="Changes the steps. Default: the source's.")
 
 
 class ImageBody(GenerationBody):

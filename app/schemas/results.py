@@ -53,6 +53,8 @@ class Pictures(BaseModel):
     warnings: list[str]
     revision: str | None = None
     guardrails: bool | None = None
+    quality: Literal["draft"] | None = None
+    approximations: list[str] | None = None
     stage_durations: dict[str, float]
     data: list[Picture]
     candidates: list[Candidate] | None = None

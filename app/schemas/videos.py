@@ -10,7 +10,7 @@ from app.jobs.forecast import Outlook
 from app.schemas.candidates import Candidate, JobError
 from app.schemas.generation import Metadata
 from app.schemas.results import Page, Record
-from engines.generator.request import GenerationRequest, Lora, Mode, Shape
+from engines.generator.request import GenerationRequest, Lora, Mode, Quality, Shape
 from engines.validation import StrictModel
 from storage.records import Job, Status
 
@@ -94,6 +94,8 @@ class Video(Record):
     seed: int
     lora: Lora | None
     guardrails: bool | None
+    quality: Quality
+    approximations: list[str] | None = Field(None, description="The lossy accelerators of the worker that took it.")
     extra_params: dict[str, Any]
 
     @classmethod
@@ -135,7 +137,7 @@ class Video(Record):
             "seconds": f"{seconds:g}",
             "duration_s": seconds,
         }
-        found = {name: job.result[name] for name in ("revision", "guardrails") if name in job.result}
+        found = {name: job.result[name] for name in ("revision", "guardrails", "approximations") if name in job.result}
         asked = request.effective_options | request.model_dump(include=set(cls.model_fields)) | (job.loop or {})
         return cls.model_validate(asked | shape._asdict() | vars(outlook) | found | described)
 

@@ -23,6 +23,8 @@ class GeneratorSpec:
     """vLLM-Omni's own, by their snake-case names: the operator's on top of the plan's."""
     loras: dict[str, str] = field(default_factory=dict)
     """A folder or hub id for each name."""
+    stored_format: str | None = None
+    """Set for a checkpoint that is quantised already."""
 
     def runs_guardrails(self, asked: bool | None) -> bool:
         return self.guardrails == "required" or (self.guardrails == "on" and asked is not False)

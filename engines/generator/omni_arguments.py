@@ -3,15 +3,18 @@
 from dataclasses import fields
 from typing import Any
 
+from pydantic import ValidationError
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm_omni.config.omni_config import normalize_and_validate_diffusion_engine_ingress_kwargs
-from vllm_omni.diffusion.data import DiffusionParallelConfig, OmniDiffusionConfig
+from vllm_omni.diffusion.data import DiffusionCacheConfig, DiffusionParallelConfig, OmniDiffusionConfig
+from vllm_omni.diffusion.offloader.config import parse_diffusion_offload_config
 from vllm_omni.entrypoints.cli.serve import OmniServeCommand
 
 from engines.arguments import Arguments, UnknownArgument, answer_check, merged, options_of, parse, spell
 from engines.errors import BadArgument
 from engines.generator.interface import GeneratorSpec
 from engines.generator.omni_plugin import PIPELINE
+from engines.validation import suggest
 
 # The stock five minutes are too few for large weights on a slow disk.
 TIMEOUTS = {"init_timeout": 6 * 3600, "stage_init_timeout": 6 * 3600}
@@ -48,7 +51,23 @@ def check(arguments: Arguments) -> dict[str, Any]:
         typed[key] = getattr(parsed, key) if name in options else value
         if key not in TIMEOUTS and not _reaches_the_model(key, typed[key]):
             raise BadArgument(f"{spell(name)} has no effect on a Cosmos3 engine that the gateway runs. Remove it.")
+    _check_accelerators(typed, arguments.get("cache_config"))
     return typed
+
+
+def _check_accelerators(typed: Arguments, cache_config: object) -> None:
+    """The engine would drop a misspelt cache option, and find the rest only as it starts."""
+    known = [field.name for field in fields(DiffusionCacheConfig) if not field.name.startswith("_")]
+    for name in cache_config if isinstance(cache_config, dict) else ():
+        if name not in known:
+            raise BadArgument(f"cache-config has no option {name}. {suggest(name, known)}")
+    try:
+        DiffusionParallelConfig.from_stage_overrides(typed)
+        parse_diffusion_offload_config(typed.get("diffusion_offload_config"))
+    except ValidationError as error:
+        raise BadArgument(error.errors()[0]["msg"]) from error
+    except (ValueError, TypeError) as error:
+        raise BadArgument(str(error)) from error
 
 
 def for_engine(spec: GeneratorSpec) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from engines.generator.grid import frames_rounded_down
 
 Modality = Literal["image", "video"]
+Quality = Literal["standard", "draft"]
 ImageFormat = Literal["png", "jpeg", "webp"]
 ActionMode = Literal["policy", "forward_dynamics", "inverse_dynamics"]
 Mode = Literal["text_to_image", "text_to_video", "image_to_video", "video_to_video", "transfer"] | ActionMode
@@ -56,6 +57,9 @@ class GenerationRequest(_Stored):
     lora: Lora | None = None
     guardrails: bool | None = None
     """Whether they were going to run when the job was accepted."""
+    quality: Quality = "standard"
+    full_steps: int | None = None
+    """What the steps would be, where a draft has lowered them."""
 
     # Video only.
     num_frames: int = 1

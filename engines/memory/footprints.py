@@ -6,7 +6,8 @@ These are estimates. docs/memory.md has the published figures that the constants
 from dataclasses import dataclass
 
 from engines.checkpoints import Checkpoint, Config
-from engines.generator.profile import EDGE_BACKBONE
+from engines.generator.profile import EDGE_BACKBONE, read_profile
+from engines.generator.quantisation import method_of
 from engines.reasoner.family import family_of, text_config
 
 GIB = 2**30
@@ -37,10 +38,19 @@ class ReasonerFootprint:
 @dataclass(frozen=True)
 class GeneratorFootprint:
     transformer: int
-    is_quantised: bool
     other_weights: int
-    per_pixel: float
-    """For each pixel of each frame: the transformer's activations, and the decoded clip."""
+    hidden: int
+    intermediate: int
+    kv_heads: int
+    embedding: int = 0
+    """The part of the transformer that tensor parallelism leaves whole on each card."""
+    stored_format: str | None = None
+    """Set for a checkpoint that is quantised already."""
+    is_distilled: bool = False
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.stored_format is not None
 
 
 @dataclass(frozen=True)
@@ -106,15 +116,20 @@ def reasoner_footprint(checkpoint: Checkpoint, config: Config) -> ReasonerFootpr
 
 def generator_footprint(checkpoint: Checkpoint) -> GeneratorFootprint:
     config = checkpoint.config("transformer/config.json") or {}
-    tower = _Tower.of(config)
+    # Cosmos3's transformer has a default of its own.
+    tower, quantised = _Tower.of({"num_key_value_heads": 8} | config), config.get("quantization_config")
     stored = _as_loaded(checkpoint.weight_bytes(f"transformer/{DIFFUSERS_WEIGHTS}"), config)
     vae, sound = (checkpoint.weight_bytes(f"{part}/{DIFFUSERS_WEIGHTS}") for part in ("vae", "sound_tokenizer"))
     return GeneratorFootprint(
         # One tower reads the prompt and another renders.
         transformer=stored or 2 * tower.layer_bytes + tower.embedding_bytes,
-        is_quantised="quantization_config" in config,
         other_weights=min(vae or USUAL_VAE_BYTES, USUAL_VAE_BYTES) + (sound or 0),
-        per_pixel=8 + BF16 * (8 * tower.hidden + 3 * tower.intermediate) / PIXELS_PER_LATENT_TOKEN,
+        hidden=tower.hidden,
+        intermediate=tower.intermediate,
+        kv_heads=tower.kv_heads,
+        embedding=tower.embedding_bytes,
+        stored_format=(method_of(quantised) or "quantization") if quantised else None,
+        is_distilled=read_profile(checkpoint).distilled_steps is not None,
     )
 
 

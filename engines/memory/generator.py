@@ -1,11 +1,13 @@
 """How much of a card a generator needs, and the largest render that fits what it is given."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from engines.hardware import Gpu
+from engines.memory.activations import activations, step_cache
 from engines.memory.footprints import GIB, GeneratorFootprint
 from engines.memory.knobs import GeneratorKnobs
 from engines.memory.reasoner import gib
@@ -13,6 +15,7 @@ from engines.memory.reasoner import gib
 PROCESS_BYTES = int(1.5 * GIB)
 # The untiled VAE, for each pixel of one frame. A lone frame has no neighbours in time, and takes a quarter.
 DECODER_BYTES_PER_PIXEL = 14_000
+CLIP_BYTES_PER_PIXEL = 8
 GUARDRAIL_WEIGHTS = int(2.2 * GIB)
 # The face filter holds two float32 copies of the clip.
 GUARDRAIL_BYTES_PER_PIXEL = 24
@@ -34,6 +37,8 @@ class RenderRoom:
     size: float
     per_pixel: float
     is_tiled: bool
+    unsplit_per_pixel: float
+    """Where sequence parallelism does not apply."""
 
     def need(self, render: Render) -> float:
         decoder = 0 if self.is_tiled else DECODER_BYTES_PER_PIXEL / (4 if render.frames == 1 else 1)
@@ -79,37 +84,44 @@ class GeneratorAsk:
 
     def fit(self, workers: list[tuple[int, ...]], allowance: float) -> GeneratorFit:
         is_tiled = self._tiles(if_unset=self._need(is_tiled=False) > allowance)
-        room = RenderRoom(allowance - self._resident, self._per_pixel, is_tiled)
+        room = self._room(allowance - self._resident, is_tiled)
         width, height, _ = self.renders[0]
         reasons = [
             f"It needs about {gib(self._need(is_tiled))} of its {gib(allowance)}: {self._parts(is_tiled)}.",
             f"At {width}x{height} there is room for {room.most_frames(width, height):,} frames.",
         ]
+        if self.knobs.card_count > 1:
+            reasons.append(f"That is on each of a worker's {self.knobs.card_count} cards.")
+        if cache := step_cache(self.footprint, self.knobs, self.knobs.sequence_degree) * math.prod(self.renders[0]):
+            reasons.append(f"The step cache takes {gib(cache)} of it.")
         if is_tiled == self._tiles(if_unset=False):
             return GeneratorFit(workers, {}, room, reasons)
         reasons.append(f"The VAE decodes in tiles, since it would need {gib(self._need(is_tiled=False))} otherwise.")
         return GeneratorFit(workers, {"vae_use_tiling": True}, room, reasons)
 
     def _tiles(self, *, if_unset: bool) -> bool:
-        given = self.knobs.vae_patch_parallel_size > 1 or self.knobs.vae_use_tiling
-        return if_unset if given is None else given
+        return if_unset if self.knobs.tiles is None else self.knobs.tiles
 
     def _need(self, is_tiled: bool) -> float:
-        room = RenderRoom(0, self._per_pixel, is_tiled)
-        return self._resident + max(map(room.need, self.renders))
+        return self._resident + max(map(self._room(0, is_tiled).need, self.renders))
+
+    def _room(self, size: float, is_tiled: bool) -> RenderRoom:
+        return RenderRoom(size, self._per_pixel(self.knobs.sequence_degree), is_tiled, self._per_pixel(1))
 
     @property
     def _weights(self) -> float:
         scale = self.knobs.weight_scale(is_quantised=self.footprint.is_quantised)
-        return self.footprint.transformer * scale * self.knobs.resident_share + self.footprint.other_weights
+        repeated = self.footprint.embedding * (self.knobs.tensor_parallel_size - 1)
+        on_all_cards = self.footprint.transformer * scale + repeated
+        return on_all_cards * self.knobs.resident_share + self.footprint.other_weights
 
     @property
     def _resident(self) -> float:
         return PROCESS_BYTES + self._weights + GUARDRAIL_WEIGHTS * self.guardrails
 
-    @property
-    def _per_pixel(self) -> float:
-        return self.footprint.per_pixel + GUARDRAIL_BYTES_PER_PIXEL * self.guardrails
+    def _per_pixel(self, sequence_degree: int) -> float:
+        denoising = sum(part(self.footprint, self.knobs, sequence_degree) for part in (activations, step_cache))
+        return denoising + CLIP_BYTES_PER_PIXEL + GUARDRAIL_BYTES_PER_PIXEL * self.guardrails
 
     def _parts(self, is_tiled: bool) -> str:
         guardrails = " with its guardrails" if self.guardrails else ""

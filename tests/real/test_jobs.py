@@ -79,6 +79,23 @@ def test_tiling_and_step_caching_still_take_effect_under_our_pipeline(tiny):
     assert differs(size="128x128", num_inference_steps=40)
 
 
+def test_a_job_names_the_lossy_accelerators_of_its_worker(tiny):
+    def named(model, size):
+        job = tiny.submit(model=model, size=size, num_frames=1, num_inference_steps=1, guardrails=False)
+        return tiny.finished(job)["approximations"]
+
+    assert named("cosmos3", "272x64") == []
+    assert named("two-ranks", "64x64") == ["step_caching"]
+    assert named("two-ranks", "272x64") == ["step_caching", "vae_tiling"]
+
+
+def test_a_draft_is_the_render_that_its_job_describes(demo):
+    draft = demo.finished(demo.submit(quality="draft", seed=3))
+    assert (draft["quality"], draft["size"], draft["num_inference_steps"]) == ("draft", "128x64", 2)
+    spelt_out = demo.submit(size="128x64", num_inference_steps=2, seed=3)
+    assert np.array_equal(decoded(demo.content(draft)), decoded(demo.content(spelt_out)))
+
+
 def test_the_guardrails_run_unless_a_request_waives_them(tiny):
     fields = {"model": "two-ranks", "size": "64x64", "num_frames": 5, "num_inference_steps": 1}
     guarded, waived = tiny.submit(**fields), tiny.submit("forbidden", guardrails=False, **fields)

@@ -1,45 +1,18 @@
 """The plan for NVIDIA's published checkpoints, on cards that are not there."""
 
 import random
-import shlex
 
 import pytest
-from typer.testing import CliRunner
 
-from app.cli.main import cli
-from app.config.loading import load_settings
-from app.deployment import plan_deployment
 from app.generation.resolve import Materials, resolve_video
-from app.planning import preview
-from app.planning.models import stored_checkpoint
 from app.schemas.generation import VideoBody
-from app.supervision.fleet import Adapters
 from engines.errors import InvalidInput, OutOfMemory, StartFailed
-from engines.hardware import Gpu, Hardware
+from engines.hardware import Gpu
 from engines.memory.footprints import GIB
-from engines.memory.published import PUBLISHED
 from tests.doubles.checkpoints import reasoner_folder
+from tests.support.planning import NANO, SUPER, plan
 
 REASON1, SMALL, LARGE = (f"nvidia/Cosmos-Reason{name}" for name in ("1-7B", "2-2B", "2-8B"))
-NANO, SUPER = "nvidia/Cosmos3-Nano", "nvidia/Cosmos3-Super"
-
-
-def published(entry):
-    return PUBLISHED.get(entry.model) or stored_checkpoint(entry)
-
-
-def plan(cards, **flags):
-    return plan_deployment(
-        load_settings(flags, {}), preview.parse_cards([cards]) if isinstance(cards, str) else cards, published
-    )
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(preview, "stored_checkpoint", published)
-    no_gpu = Adapters(lambda: Hardware(None, ()), check_arguments=lambda *_: None)
-    return lambda flags: CliRunner().invoke(cli, ["plan", *shlex.split(flags)], obj=no_gpu)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,73 @@
+"""Which of vLLM-Omni's accelerators cannot work with a Cosmos3 checkpoint, and which would do nothing."""
+
+from collections.abc import Iterator
+
+from engines.generator.quantisation import TOWERS, WHILE_LOADING, methods_in, stray_components
+from engines.memory.footprints import GeneratorFootprint
+from engines.memory.knobs import GeneratorKnobs
+
+CACHE_BACKENDS = ("cache_dit", "sea_cache")
+# With the prompt, with the negative prompt, and in transfer without the control.
+MOST_PASSES = 3
+
+
+def conflicts(knobs: GeneratorKnobs, model: GeneratorFootprint) -> Iterator[str]:
+    """The engine finds most of these only after it has loaded the weights."""
+    if knobs.caches_steps and knobs.cache_backend not in CACHE_BACKENDS:
+        yield f"cache-backend {knobs.cache_backend} does not support Cosmos3. Use {' or '.join(CACHE_BACKENDS)}."
+    if knobs.pipeline_parallel_size > 1:
+        yield "pipeline-parallel-size does not split Cosmos3. Use tensor-parallel-size."
+    if knobs.diffusion_offload_config.get("mode") == "module":
+        yield "diffusion-offload-config cannot offload Cosmos3 by module. Use enable-cpu-offload."
+    if knobs.diffusion_kv_cache_dtype not in (None, "auto", "float"):
+        yield "diffusion-kv-cache-dtype works only on Ascend NPUs. Remove it."
+    if knobs.cfg_parallel_size > 1 and model.is_distilled:
+        yield "cfg-parallel-size has nothing to split: a distilled checkpoint has no guidance. Use ulysses-degree."
+    yield from _uneven_heads(knobs, model)
+    if model.is_quantised:
+        return
+    for name in stray_components(knobs.quantization):
+        yield f"quantization names {name}, which is not a method's table or one of {', '.join(TOWERS)}."
+    for method in methods_in(knobs.quantization):
+        if method not in WHILE_LOADING:
+            yield f"quantization {method} cannot be made of this checkpoint while it loads. Use fp8 or int8."
+
+
+def _uneven_heads(knobs: GeneratorKnobs, model: GeneratorFootprint) -> Iterator[str]:
+    """Tensor parallelism deals out the heads, and Ulysses then deals out each card's."""
+    tensor, heads = knobs.tensor_parallel_size, model.kv_heads
+    if heads % tensor:
+        yield f"tensor-parallel-size {tensor} does not divide its {heads} key-value heads. Use {_divisors(heads)}."
+    elif knobs.ulysses_mode == "strict" and heads // tensor % knobs.ulysses_degree:
+        left = f" that tensor-parallel-size {tensor} leaves on a card" * (tensor > 1)
+        yield (
+            f"ulysses-degree {knobs.ulysses_degree} does not divide the {heads // tensor} key-value heads{left}. "
+            f"Use {_divisors(heads // tensor)}, or ulysses-mode advanced_uaa."
+        )
+
+
+def _divisors(number: int) -> str:
+    return " or ".join(str(divisor) for divisor in range(1, number + 1) if number % divisor == 0)
+
+
+def cautions(knobs: GeneratorKnobs, model: GeneratorFootprint, *, on_gpu: bool) -> Iterator[str]:
+    """The engine starts with these, and does less than they ask for."""
+    if knobs.cache_config and not knobs.caches_steps:
+        yield "cache-config has no effect without a cache-backend."
+    if model.is_quantised and methods_in(knobs.quantization):
+        yield "quantization saves nothing: the checkpoint is quantised already."
+    if knobs.offload and not on_gpu:
+        yield "offload frees no memory on a CPU."
+    elif knobs.offload == "layers" and knobs.enable_cpu_offload:
+        yield "enable-cpu-offload has no effect beside layerwise offload."
+    if knobs.cfg_parallel_size > 2:
+        idle = f"a step has two passes, and {MOST_PASSES} in transfer"
+        yield f"cfg-parallel-size {knobs.cfg_parallel_size} leaves cards without work: {idle}."
+    if knobs.card_count > knobs.cards_at_work and not knobs.use_hsdp and not knobs.enable_distributed_layerwise_offload:
+        yield f"a render uses only {knobs.cards_at_work} of its {knobs.card_count} cards. Use --generator-replicas."
+    if knobs.vae_patch_parallel_size > knobs.card_count:
+        yield f"vae-patch-parallel-size adds no cards, so it acts as {knobs.card_count}."
+    if knobs.vae_patch_parallel_size > 1 and knobs.vae_use_tiling is False:
+        yield "vae-patch-parallel-size turns VAE tiling on."
+    if knobs.ring_degree > 1:
+        yield f"with ring-degree, a render fails unless {knobs.sequence_degree} divides its tokens. Ulysses pads them."
