@@ -27,6 +27,7 @@ def generate(
     fps: Annotated[str | None, option("Its frame rate.", "N")] = None,
     steps: Annotated[str | None, option("Denoising steps.", "N", "--steps", "--num-inference-steps")] = None,
     guidance: Annotated[str | None, option("How closely to follow.", "0..20", "--guidance", "--guidance-scale")] = None,
+    quality: Annotated[str | None, option("A quick preview: fewer steps and a smaller size.", "draft")] = None,
     seed: Annotated[str | None, option("Makes the render repeatable.", "N")] = None,
     sound: Annotated[bool | None, typer.Option("--sound", help="Add sound.")] = None,
     lora: Annotated[str | None, option("An adapter that the gateway serves.", "NAME")] = None,
