@@ -65,7 +65,8 @@ def _check_accelerators(typed: Arguments, cache_config: object) -> None:
         DiffusionParallelConfig.from_stage_overrides(typed)
         parse_diffusion_offload_config(typed.get("diffusion_offload_config"))
     except ValidationError as error:
-        raise BadArgument(error.errors()[0]["msg"]) from error
+        first = error.errors()[0]
+        raise BadArgument(str(first.get("ctx", {}).get("error", first["msg"]))) from error
     except (ValueError, TypeError) as error:
         raise BadArgument(str(error)) from error
 
