@@ -4,11 +4,13 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from app.catalog import Role
+from app.catalog import Role, ServedModel
 from app.errors import not_ready
-from app.services import ServicesDep
+from app.services import Services, ServicesDep
 
 router = APIRouter(tags=["health"])
+
+EngineState = Literal["loading", "ready", "restarting", "no_worker"]
 
 
 class Alive(BaseModel):
@@ -42,22 +44,26 @@ async def ready(services: ServicesDep, model: str | None = None) -> Ready:
         raise not_ready("The server is stopping.")
     engines, waiting = [], []
     for served in services.catalog.find(model) if model else services.catalog.models:
-        supervisors = [supervisor for supervisor in services.fleet.supervisors if supervisor.model == served]
-        loaded = [engine for supervisor in supervisors if (engine := supervisor.engine)]
-        if not supervisors:
-            alive = await asyncio.to_thread(services.workers.alive, services.settings.worker_timeout_seconds)
-            if count := list(alive.values()).count(served.name):
-                engines.append(ReadyEngine(model=served.name, role=served.role, workers=count))
-            else:
-                waiting.append(f"{served.name} has no worker")
-        elif not loaded:
-            waiting.append(f"{served.name} is {supervisors[0].state}")
-        elif served.role == "reasoner":
-            engines.append(
-                ReadyEngine(model=served.name, role=served.role, running_requests=loaded[0].running_requests)
-            )
+        found = await look_at(services, served)
+        if isinstance(found, ReadyEngine):
+            engines.append(found)
         else:
-            engines.append(ReadyEngine(model=served.name, role=served.role, workers=len(loaded)))
+            waiting.append(f"{served.name} {'has no worker' if found == 'no_worker' else f'is {found}'}")
     if waiting:
         raise not_ready(f"{'; '.join(waiting)}. Try again shortly.")
     return Ready(engines=engines)
+
+
+async def look_at(services: Services, served: ServedModel) -> ReadyEngine | EngineState:
+    """The engine if it is ready, or else why it is not."""
+    supervisors = [supervisor for supervisor in services.fleet.supervisors if supervisor.model == served]
+    loaded = [engine for supervisor in supervisors if (engine := supervisor.engine)]
+    if not supervisors:
+        alive = await asyncio.to_thread(services.workers.alive, services.settings.worker_timeout_seconds)
+        count = list(alive.values()).count(served.name)
+        return ReadyEngine(model=served.name, role=served.role, workers=count) if count else "no_worker"
+    if not loaded:
+        return supervisors[0].state
+    if served.role == "reasoner":
+        return ReadyEngine(model=served.name, role=served.role, running_requests=loaded[0].running_requests)
+    return ReadyEngine(model=served.name, role=served.role, workers=len(loaded))
