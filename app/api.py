@@ -7,7 +7,7 @@ from starlette.types import ASGIApp
 from app.access.gate import Gate
 from app.errors import ErrorBody, install_error_handlers
 from app.http.tracing import Tracing
-from app.routes import chat, files, health, images, metrics, models, videos
+from app.routes import chat, files, health, images, metrics, models, playground, videos
 from app.services import Services
 
 SHOWN_HEADERS = [
@@ -35,9 +35,10 @@ def create_app(services: Services) -> ASGIApp:
     )
     api.state.services = services
     install_error_handlers(api)
-    for routes in (chat, videos, images, files, models, health, metrics):
+    for routes in (chat, videos, images, files, models, health, metrics, playground):
         api.include_router(routes.router)
-    app: ASGIApp = Gate(api, settings, services.keyring, services.links)
+    app: ASGIApp = Gate(api, settings, services.keyring, services.links, playground.ASSETS.keys())
+    app = playground.with_final_slash(app, settings.prefix)
     if origins := settings.allowed_origins:
         app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=SHOWN_HEADERS)
     return Tracing(app, services.metrics, settings.prefix)

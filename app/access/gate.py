@@ -1,6 +1,7 @@
 """Lets a request in, or refuses it before any of its body is read."""
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
 
 from starlette.requests import Request
@@ -19,11 +20,14 @@ NOBODY = Caller(sees=frozenset())
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, settings: Settings, keyring: Keyring, links: Links) -> None:
+    def __init__(
+        self, app: ASGIApp, settings: Settings, keyring: Keyring, links: Links, open_files: Collection[str]
+    ) -> None:
         self._app = app
         self._settings = settings
         self._keyring = keyring
         self._links = links
+        self._open_files = open_files
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -42,7 +46,7 @@ class Gate:
             return Caller()
         if known := self._keyring.identify(request.headers.get("authorization", "")):
             return known
-        if path in OPEN_ROUTES:
+        if path in OPEN_ROUTES or (is_reading and path in self._open_files):
             return NOBODY
         if is_reading and (job_id := job_of(path)) and self._links.is_signed(path, request.query_params):
             if (expires := int(request.query_params["expires"])) < time.time():

@@ -1,0 +1,101 @@
+// Calls to the gateway. Every path is relative, so the page works under any root path.
+
+import { askForKey, authorization } from "./key.js";
+
+export class ApiError extends Error {
+  constructor({ message, code, param }, status = 0) {
+    super(message);
+    Object.assign(this, { code, param, status });
+  }
+
+  /** The server or a proxy is away for now, and the same call may work later. */
+  get isPassing() {
+    return this.code === "unreachable" || this.code === "shutting_down" || [502, 503, 504].includes(this.status);
+  }
+}
+
+const unreachable = () => new ApiError({ message: "The server does not answer.", code: "unreachable" });
+
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+// crypto.randomUUID exists only on HTTPS and localhost.
+export const randomToken = () => [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(36)).join("");
+
+/** The server's URLs begin with its public URL, which need not be where this page came from. */
+export const local = (url) => url && url.slice(url.lastIndexOf("/v1/") + 1);
+
+export async function call(path, { headers, ...options } = {}) {
+  for (;;) {
+    const response = await fetch(path, { ...options, headers: { ...authorization(), ...headers } }).catch((error) => {
+      throw options.signal?.aborted ? error : unreachable();
+    });
+    if (response.ok) return response;
+    if (response.status !== 401) throw await errorOf(response);
+    await askForKey();
+  }
+}
+
+async function errorOf(response) {
+  const body = await response.json().catch(() => null);
+  const fallback = { message: `The server answered with HTTP ${response.status}.` };
+  return new ApiError(body?.error?.message ? body.error : fallback, response.status);
+}
+
+export const get = async (path, options) => (await call(path, options)).json();
+
+export const remove = (path, options) =>
+  call(path, { method: "DELETE", ...options }).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+
+/** Sends JSON, or a form if a field is a file. */
+export function post(path, fields, { headers, signal } = {}) {
+  const hasFile = Object.values(fields).some((value) => value instanceof File);
+  const body = hasFile ? multipart(fields) : new Blob([JSON.stringify(fields)], { type: "application/json" });
+  return call(path, { method: "POST", body, headers, signal });
+}
+
+// FormData would turn a prompt's line ends into CRLF, and the render would differ from the copied command's.
+function multipart(fields) {
+  const boundary = randomToken();
+  const parts = Object.entries(fields).flatMap(([name, value]) => {
+    const filename = value instanceof File ? `; filename="${value.name.replace(/["\\\r\n]/g, "_")}"` : "";
+    return [`--${boundary}\r\nContent-Disposition: form-data; name="${name}"${filename}\r\n\r\n`, value, "\r\n"];
+  });
+  return new Blob([...parts, `--${boundary}--\r\n`], { type: `multipart/form-data; boundary=${boundary}` });
+}
+
+/** The events of a stream. Throws on an error event, and if the stream breaks off. */
+export async function* events(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let pending = "";
+  for (;;) {
+    const { value, done } = await reader.read().catch((error) => {
+      throw error.name === "AbortError" ? error : unreachable();
+    });
+    if (done) throw unreachable();
+    const frames = (pending + value).split("\n\n");
+    pending = frames.pop();
+    for (const frame of frames.filter((text) => text.startsWith("data: "))) {
+      if (frame === "data: [DONE]") return;
+      const event = JSON.parse(frame.slice("data: ".length));
+      // A failed job has an `error` too.
+      if (event.error && !event.id) throw new ApiError(event.error);
+      yield event;
+    }
+  }
+}
+
+/** Runs `attempt` again while the server is away. `onTrouble` is told of each failure. */
+export async function persistently(attempt, signal, onTrouble) {
+  while (!signal.aborted) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!error.isPassing) throw error;
+      onTrouble(error);
+      await sleep(1500);
+    }
+  }
+}

@@ -1,0 +1,119 @@
+// What each mode needs and which fields it takes.
+
+const LOOK = ["model", "prompt", "negative_prompt", "size", "resolution", "num_inference_steps", "guidance_scale", "seed", "lora"];
+const TAKES = ["best_of", "min_score", "criteria"];
+const CLIP = [...LOOK, ...TAKES, "num_frames", "fps"];
+const PLAIN = [...CLIP, "enhance_prompt", "generate_sound"];
+const ACTIONS = [...CLIP, "domain_name", "raw_action_dim"];
+
+/** `needs` is the reference: a picture, a clip, either, or a stored render. */
+export const MODES = {
+  text_to_video: {
+    label: "Text to video",
+    example: "A robot arm lifts a cup from a kitchen table",
+    fields: PLAIN,
+  },
+  image_to_video: {
+    label: "Picture to video",
+    hint: "The picture becomes the first frame.",
+    example: "The car pulls away and turns left",
+    needs: "picture",
+    fields: PLAIN,
+  },
+  video_to_video: {
+    label: "Clip to video",
+    hint: "The video goes on from the clip's first five frames.",
+    example: "The forklift stops before the pallet",
+    needs: "clip",
+    fields: PLAIN,
+  },
+  text_to_image: {
+    label: "Text to picture",
+    hint: "Pictures are not kept in the library.",
+    example: "A warehouse aisle, seen from a forklift",
+    fields: [...LOOK, ...TAKES, "enhance_prompt", "n"],
+  },
+  policy: {
+    label: "Actions: policy",
+    hint: "Predicts the actions for a task, and the video that they lead to.",
+    example: "Put the cup in the sink",
+    needs: "picture or clip",
+    isAction: true,
+    fields: ACTIONS,
+  },
+  forward_dynamics: {
+    label: "Actions: forward dynamics",
+    hint: "Renders what your actions lead to.",
+    example: "The arm moves over the table",
+    needs: "picture or clip",
+    isAction: true,
+    fields: [...ACTIONS, "action"],
+  },
+  inverse_dynamics: {
+    label: "Actions: inverse dynamics",
+    hint: "Reads the actions out of a clip.",
+    example: "The arm picks up a sponge",
+    needs: "clip",
+    isAction: true,
+    fields: ACTIONS,
+  },
+  transfer: {
+    label: "Transfer",
+    hint: "Keeps a clip's structure, and gives it the look in your prompt.",
+    example: "The same street on a rainy night",
+    needs: "clip",
+    fields: [...CLIP, "enhance_prompt", "control"],
+  },
+  remix: {
+    label: "Remix a render",
+    hint: "The same settings and inputs, with a new prompt or seed.",
+    example: "The same scene at dusk",
+    needs: "render",
+    isDerived: true,
+    fields: ["prompt", "seed"],
+  },
+  extend: {
+    label: "Extend a clip",
+    hint: "Joins new frames to its end. The prompt says what happens next.",
+    example: "The arm sets the cup down",
+    needs: "clip",
+    isDerived: true,
+    fields: ["prompt", "seconds", "seed", "num_inference_steps", "enhance_prompt", ...TAKES],
+  },
+};
+
+export function fits(mode, reference) {
+  const { needs } = MODES[mode];
+  if (!needs || !reference) return !needs && !reference;
+  if (needs === "render") return Boolean(reference.job);
+  // A GIF can be either, and the server tells which.
+  return needs.includes(reference.isPicture ? "picture" : "clip") || reference.file?.type === "image/gif";
+}
+
+/** The route and fields for a mode, given the form's values. */
+export function requestFor(mode, { control, ...fields }, reference) {
+  const source = reference?.file ?? reference?.job.id;
+  const videos = (more) => ({ path: "v1/videos", fields: { ...fields, ...more } });
+  switch (mode) {
+    case "text_to_image":
+      return { path: "v1/images/generations", fields };
+    case "text_to_video":
+      return videos({});
+    case "image_to_video":
+      return videos({ input_reference: source });
+    case "video_to_video":
+      return videos({ video_reference: source });
+    case "inverse_dynamics":
+      return videos({ action_mode: mode, video_reference: source });
+    case "transfer": {
+      const [field, control_type] = control.split(" ");
+      return videos({ control_type, [field]: source });
+    }
+    case "remix":
+      return { path: `v1/videos/${source}/remix`, fields };
+    case "extend":
+      return { path: "v1/videos/extensions", fields: { ...fields, video: source } };
+    default:
+      return videos({ action_mode: mode, input_reference: source });
+  }
+}

@@ -1,0 +1,84 @@
+// The moments that the model saw. The server names their times, and the browser draws them from its own copy.
+
+import { get, local } from "./api.js";
+import { h } from "./dom.js";
+import { clock, count } from "./format.js";
+
+const HEIGHT = 144;
+const PATIENCE_MILLISECONDS = 15000;
+// Times are rounded to milliseconds, and one that was rounded down lies in the frame before.
+const NUDGE_SECONDS = 0.001;
+
+export function momentStrip(media, about, seek) {
+  const isClip = media.type === "video";
+  const facts = [isClip && count(media.frames, "frame"), `${media.width}×${media.height}`, count(media.tokens, "token")];
+  const note = h("p", { class: "hint" });
+  const strip = h("ol", { class: "moments" });
+  if (isClip) addMoments(strip, media, about, seek, note);
+  else strip.append(h("li", {}, h("img", { src: about.url, alt: "The picture", onerror: () => strip.remove() })));
+  const heading = h("h3", {}, "What the model saw ", h("span", { class: "hint" }, facts.filter(Boolean).join(" · ")));
+  return h("section", { class: "seen", "aria-label": "What the model saw" }, heading, strip, note);
+}
+
+function addMoments(strip, { timestamps, width, height }, about, seek, note) {
+  const tiles = timestamps.map((time, index) => {
+    const canvas = h("canvas", { width: Math.min(4 * HEIGHT, Math.ceil((HEIGHT * width) / height)), height: HEIGHT });
+    const attributes = { tabindex: index ? -1 : 0, "aria-label": `Go to ${clock(time)}`, onclick: () => seek(time + NUDGE_SECONDS) };
+    return Object.assign(h("li", {}, h("button", attributes, canvas, clock(time))), { time, canvas });
+  });
+  strip.append(...tiles);
+  strip.addEventListener("keydown", moveByArrows);
+
+  // A long clip has hundreds, so each is drawn when it scrolls into sight.
+  let queue = openClip(about);
+  const observer = new IntersectionObserver((entries) => {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      observer.unobserve(target);
+      queue = queue.then((video) => draw(video, target));
+    }
+    queue.catch(showTimesOnly);
+  }, { root: strip, rootMargin: "0px 400px" });
+  for (const tile of tiles) observer.observe(tile);
+  queue.catch(showTimesOnly);
+
+  function showTimesOnly() {
+    observer.disconnect();
+    for (const tile of tiles) if (!tile.classList.contains("drawn")) tile.canvas.remove();
+    note.textContent = "This browser cannot decode the clip, so these are only the times.";
+  }
+}
+
+/** The strip is one stop for Tab, however long it is. */
+function moveByArrows(event) {
+  const tile = event.target.closest("li");
+  const next = { ArrowLeft: tile?.previousElementSibling, ArrowRight: tile?.nextElementSibling }[event.key]?.firstChild;
+  if (!next) return;
+  event.preventDefault();
+  [event.target.tabIndex, next.tabIndex] = [-1, 0];
+  next.focus();
+}
+
+async function openClip({ job, url }) {
+  // The job's URL may have expired since it was picked.
+  const src = job ? local((await get(`v1/videos/${job.id}`)).url) : url;
+  const video = Object.assign(h("video", { src, preload: "auto", playsinline: true }), { muted: true });
+  await once(video, "loadedmetadata");
+  if (!video.videoWidth) throw new Error("Only its sound can be decoded.");
+  return video;
+}
+
+async function draw(video, tile) {
+  video.currentTime = tile.time + NUDGE_SECONDS;
+  await once(video, "seeked");
+  tile.canvas.getContext("2d").drawImage(video, 0, 0, tile.canvas.width, tile.canvas.height);
+  tile.classList.add("drawn");
+  return video;
+}
+
+function once(video, type) {
+  return new Promise((resolve, reject) => {
+    video.addEventListener(type, resolve, { once: true });
+    video.onerror = reject;
+    setTimeout(reject, PATIENCE_MILLISECONDS);
+  });
+}

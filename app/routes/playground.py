@@ -1,0 +1,76 @@
+"""The playground's files. They hold no data, so they are served without a key."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+router = APIRouter(include_in_schema=False)
+
+FOLDER = Path(__file__).parents[1] / "playground"
+# Not from the system's table, where .js may be a type that browsers refuse as a module.
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "connect-src 'self'",
+    "img-src 'self' blob:",
+    "media-src 'self' blob:",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # With these two, the browser refuses to turn any string into markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+HEADERS = {
+    "Content-Security-Policy": "; ".join(POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    # So that an upgrade never mixes old modules with new ones.
+    "Cache-Control": "no-cache",
+}
+
+
+@dataclass(frozen=True)
+class Asset:
+    content: bytes
+    media_type: str
+
+    def response(self, request: Request) -> Response:
+        headers = HEADERS | {"ETag": f'"{hashlib.sha256(self.content).hexdigest()[:32]}"'}
+        if headers["ETag"] in request.headers.get("if-none-match", ""):
+            return Response(status_code=304, headers=headers)
+        return Response(self.content, headers=headers, media_type=self.media_type)
+
+
+ASSETS = {
+    "/" if file.name == "index.html" else f"/static/{file.name}": Asset(file.read_bytes(), MEDIA_TYPES[file.suffix])
+    for file in FOLDER.iterdir()
+    if file.suffix in MEDIA_TYPES
+}
+
+
+@router.api_route("/", methods=["GET", "HEAD"])
+@router.api_route("/static/{name}", methods=["GET", "HEAD"])
+async def get_asset(request: Request) -> Response:
+    if asset := ASSETS.get(request.scope["path"]):
+        return asset.response(request)
+    raise HTTPException(404)
+
+
+def with_final_slash(app: ASGIApp, prefix: str) -> ASGIApp:
+    """Redirects the bare root path, from which the page's relative URLs would lead one level too high."""
+
+    async def redirecting(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] == prefix and scope["method"] in ("GET", "HEAD"):
+            return await RedirectResponse(f"./{quote(prefix.rpartition('/')[2])}/")(scope, receive, send)
+        await app(scope, receive, send)
+
+    return redirecting
