@@ -11,7 +11,7 @@ INPUTS := pyproject.toml $(wildcard requirements/*.txt)
 INSTALL := $(UV) pip install --overrides requirements/overrides.txt --constraints requirements/$(EXTRA).txt
 PRODUCT := .venv/.installed-$(EXTRA)
 
-.PHONY: install demo serve test test-quick test-lifecycle test-cluster test-real test-install faults services lint pins libnuma
+.PHONY: install demo serve test test-quick test-lifecycle test-browser test-cluster test-real test-install faults services chromium lint pins libnuma
 .NOTPARALLEL:
 
 install: $(PRODUCT)
@@ -22,13 +22,20 @@ demo: $(PRODUCT)
 serve: $(PRODUCT)
 	.venv/bin/cosmos-gateway serve $(ARGS)
 
-test: test-quick test-lifecycle test-cluster test-real
+test: test-quick test-lifecycle test-browser test-cluster test-real
 
 test-quick: .venv-quick/.installed
 	.venv-quick/bin/pytest -n 2 --dist worksteal tests/app tests/engines tests/storage $(ARGS)
 
 test-lifecycle: .venv-quick/.installed
 	.venv-quick/bin/pytest -n 2 --dist worksteal tests/lifecycle $(ARGS)
+
+test-browser: .venv-quick/.installed
+	.venv-quick/bin/pytest tests/browser $(ARGS)
+
+chromium:
+	command -v chromium || command -v chromium-browser \
+	  || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; }
 
 test-cluster: .venv-quick/.installed
 	PATH="$(SERVICES)/bin:$$PATH" .venv-quick/bin/pytest tests/cluster $(ARGS)
