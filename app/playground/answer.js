@@ -16,10 +16,13 @@ export function answerCard({ question, about, request, seek, controller }) {
   const say = (words) => refill(status, words, () => words);
 
   async function stream() {
-    const body = await request(say);
+    // An upload goes on after Stop, for the next question.
+    const stopped = new Promise((resolve) => signal.addEventListener("abort", resolve));
+    const body = await Promise.race([request(say), stopped]);
     say("Looking");
     const send = () => post("v1/chat/completions", body, { signal });
-    const response = await persistently(send, signal, () => say("Waiting for the reasoner"));
+    const wait = ({ code }) => say(`Waiting for the ${code === "model_not_ready" ? "reasoner" : "server"}`);
+    const response = await persistently(send, signal, wait);
     signal.throwIfAborted();
     let ending;
     for await (const chunk of events(response)) {

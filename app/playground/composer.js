@@ -75,6 +75,14 @@ function arrange() {
   reference.invitation = mode.needs === "render" ? "Pick the render to remix" : `Drop a ${mode.needs ?? "picture or clip to start from"}`;
   showDefaults(mode, generation);
   showPresets(presetsFor(fields.mode.value, generation));
+  showGivenSettings();
+}
+
+/** So that nothing in the folded part takes effect unseen. */
+function showGivenSettings() {
+  const given = inputs.filter((input) => input.closest("details") && !input.disabled && input.value);
+  const labelOf = (input) => input.closest("label").firstChild.data.trim().toLowerCase();
+  $("#settings-given").textContent = given.map((input) => `${labelOf(input)} ${input.value}`).join(", ");
 }
 
 function showDefaults(mode, generation) {

@@ -64,7 +64,7 @@ function pill({ id, role, state }) {
 }
 
 function noticeOfWaiting({ role, state }) {
-  if (state === "ready") return [];
+  if (state === "ready" || state === "unknown") return [];
   const what = state === "no_worker" ? "has no worker" : `is ${state}`;
   return [["info", `The ${role} ${what}. ${role === "generator" ? "Renders" : "Questions"} wait until it is ready.`]];
 }

@@ -16,7 +16,7 @@ export function momentStrip(media, about, seek) {
   const strip = h("ol", { class: "moments" });
   if (isClip) addMoments(strip, media, about, seek, note);
   else strip.append(h("li", {}, h("img", { src: about.url, alt: "The picture", onerror: () => strip.remove() })));
-  const heading = h("h3", {}, "What the model saw ", h("span", { class: "hint" }, facts.filter(Boolean).join(" · ")));
+  const heading = h("h3", { class: "heading" }, "What the model saw", h("span", { class: "hint" }, facts.filter(Boolean).join(" · ")));
   return h("section", { class: "seen", "aria-label": "What the model saw" }, heading, strip, note);
 }
 
@@ -44,7 +44,7 @@ function addMoments(strip, { timestamps, width, height }, about, seek, note) {
   function showTimesOnly() {
     observer.disconnect();
     for (const tile of tiles) if (!tile.classList.contains("drawn")) tile.canvas.remove();
-    note.textContent = "This browser cannot decode the clip, so these are only the times.";
+    note.textContent = "This browser cannot show the clip, so these are only the times.";
   }
 }
 

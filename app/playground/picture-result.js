@@ -49,9 +49,10 @@ export function pictureResult(order, { signal, onEnd, onGone }, firstResponse) {
     takes.update(candidates);
     const seeds = order.pictures.map(({ seed }) => Number.isSafeInteger(seed) && `Seed ${seed}`);
     fill(screen, h("div", { class: "pictures" }, order.pictures.map((_, index) => stored(order.id, index, `Picture ${index + 1}`))));
-    summary.append(factList(["Text to picture", size.replace("x", "×"), ...seeds]));
+    const facts = factList(["Text to picture", size.replace("x", "×"), ...seeds]);
+    fill(summary, summary.firstChild, facts, warningList(warnings), revisedPrompt(revised_prompt));
     node.classList.toggle("judged", candidates.length > 0);
-    node.append(...[warningList(warnings), takes, revisedPrompt(revised_prompt)].filter(Boolean));
+    node.append(takes);
     node.dataset.status = "completed";
   }
 

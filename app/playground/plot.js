@@ -19,7 +19,7 @@ export function actionPlot({ action, domain_name }, video) {
   return h(
     "section",
     { class: "stack", "aria-label": title },
-    h("div", { class: "buttons" }, h("h2", {}, title), h("span", { class: "hint grow" }, note), asJson),
+    h("div", { class: "buttons" }, h("h2", { class: "heading" }, title, h("span", { class: "hint" }, note)), asJson),
     h("div", { class: "plots" }, plots),
   );
 }

@@ -53,11 +53,11 @@ function judgement({ seed, score, scores, reason, winner, error }, label) {
       { class: "buttons" },
       h("strong", { class: "score" }, score?.toFixed(2) ?? "–"),
       winner && h("span", { class: "badge" }, "Best"),
-      h("span", { class: "hint grow" }, Number.isSafeInteger(seed) ? `Seed ${seed}` : label),
+      h("span", { class: "hint" }, Number.isSafeInteger(seed) ? `Seed ${seed}` : label),
     ),
     Object.entries(scores ?? {}).filter(([, value]) => value != null).map(meter),
     reason && h("p", { class: "reason" }, reason),
-    error && h("p", { class: "reason failed" }, error.message ?? error),
+    error && h("p", { class: "reason failed" }, error.message),
   ];
 }
 

@@ -1,6 +1,6 @@
 // One video job, from the queue to the player.
 
-import { call, events, local, persistently, remove } from "./api.js";
+import { call, events, get, local, persistently, remove } from "./api.js";
 import { nextSteps } from "./cards.js";
 import { errorMessage, factList, fill, h, refill, warningList } from "./dom.js";
 import { count, duration, isUnfinished, rounded, sentence, stageOf } from "./format.js";
@@ -11,7 +11,8 @@ import { revisedPrompt, takesPanel } from "./takes.js";
 
 export function videoResult(id, { signal, onEnd, onGone }) {
   const path = `v1/videos/${id}`;
-  const [screen, summary, warnings, revised, plot] = ["screen", "summary stack", "", "", ""].map((name) => h("div", { class: name }));
+  const [screen, summary] = [h("div", { class: "screen" }), h("div", { class: "summary stack" })];
+  const [warnings, revised, plot] = [h("div", {}), h("div", {}), h("div", {})];
   let isCancelling = false;
   const progress = progressPanel(async () => {
     isCancelling = true;
@@ -22,7 +23,8 @@ export function videoResult(id, { signal, onEnd, onGone }) {
     (take, label) => autoplay(player(take, label)),
     (take) => nextSteps(take.id),
   );
-  const node = h("article", { class: "result panel stack" }, h("div", { class: "lead" }, screen, summary), warnings, takes, plot, revised);
+  const lead = h("div", { class: "lead" }, screen, h("div", { class: "stack" }, summary, warnings, revised));
+  const node = h("article", { class: "result panel stack" }, lead, takes, plot);
 
   function update(job) {
     node.dataset.status = job.status;
@@ -55,6 +57,12 @@ function outcome(job) {
   return job.generate_sound ? video : autoplay(video);
 }
 
+async function save(job) {
+  // The signed URL may have expired while the page was open.
+  const { url } = await get(`v1/videos/${job.id}`).catch(() => job);
+  h("a", { href: local(url), download: job.file_name }).click();
+}
+
 function describe(job) {
   const facts = [
     sentence(job.mode),
@@ -67,7 +75,7 @@ function describe(job) {
     job.score != null && `Score ${job.score.toFixed(2)}`,
     job.inference_time_s != null && `Took ${duration(job.inference_time_s)}`,
   ];
-  const download = job.url && h("a", { class: "button small", href: local(job.url), download: job.file_name }, "Download");
+  const download = h("button", { class: "small", onclick: () => save(job) }, "Download");
   return [
     h("p", { class: "prompt" }, job.prompt),
     factList(facts),

@@ -10,7 +10,7 @@ from app.services import Services, ServicesDep
 
 router = APIRouter(tags=["health"])
 
-EngineState = Literal["loading", "ready", "restarting", "no_worker"]
+EngineState = Literal["loading", "ready", "restarting", "no_worker", "unknown"]
 
 
 class Alive(BaseModel):

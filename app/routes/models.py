@@ -1,3 +1,4 @@
+import asyncio
 from typing import Literal
 
 from fastapi import APIRouter
@@ -13,6 +14,7 @@ from storage.faults import SUSPECTS
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 NOISE = "This demo generator has random weights: its clips and pictures are noise."
+STATE_SECONDS = 2
 
 
 class RenderDefaults(BaseModel):
@@ -80,10 +82,10 @@ async def _describe(services: Services, name: str) -> Model:
 
 async def _state(services: Services, model: ServedModel) -> EngineState:
     try:
-        found = await look_at(services, model)
-    except SUSPECTS:
-        # Chat clients list the models first, and chat works while the database is away.
-        return "no_worker"
+        found = await asyncio.wait_for(look_at(services, model), STATE_SECONDS)
+    except (TimeoutError, *SUSPECTS):
+        # Only the database knows of remote workers, and the list must not fail while it is away.
+        return "unknown"
     return "ready" if isinstance(found, ReadyEngine) else found
 
 
