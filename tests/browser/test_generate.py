@@ -1,0 +1,163 @@
+import json
+import os
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.user import MARKUP, grey_of, plays
+from tests.support.gateway import eventually
+from tests.support.media import clock_clip, decoded, disc, saved
+
+PICTURE = ("disc.png", "image/png", saved(disc("red", (64, 48))))
+CLIP = ("clock.mp4", "video/mp4", clock_clip("-pix_fmt", "yuv420p", seconds=0.9))
+
+
+def test_a_prompt_becomes_a_clip_that_plays_and_stays_text(user):
+    user.generate(prompt=MARKUP, seed=7, size="70x48", generate_sound=True, lora="style")
+    assert plays(user.result().locator("video")) == 64
+    expect(user.stage.locator(".prompt")).to_have_text(MARKUP)
+    expect(user.page.locator("#recent")).to_contain_text(MARKUP)
+    expect(user.stage.get_by_label("Warnings")).to_contain_text("70x48 became 64x48")
+    assert user.page.locator("main b, img[src=x]").count() == 0
+    [job] = user.videos()
+    assert (job["seed"], job["generate_sound"], job["lora"]["name"]) == (7, True, "style")
+    with user.page.expect_download() as download:
+        user.button("Download").click()
+    assert decoded(download.value.path().read_bytes()).shape == (9, 48, 64, 3)
+
+
+def test_a_dropped_reference_chooses_the_mode_and_every_mode_renders(user):
+    def renders_as(expected, **values):
+        user.generate(prompt=expected, **values)
+        expect(user.result().locator(".prompt")).to_have_text(expected)
+        assert user.videos()[0]["mode"] == expected
+
+    user.drop(*PICTURE)
+    renders_as("image_to_video")
+    renders_as("policy", mode="policy", domain_name="av")
+    expect(user.stage.get_by_label("Predicted actions").get_by_role("img")).to_have_count(9)
+    renders_as("forward_dynamics", mode="forward_dynamics", action=json.dumps([[0.5] * 9] * 4))
+    user.drop(*CLIP)
+    renders_as("inverse_dynamics", mode="inverse_dynamics")
+    user.button("As JSON").click()
+    assert json.loads(user.page.locator("dialog pre").inner_text()) == user.videos()[0]["action"]["data"]
+    user.page.keyboard.press("Escape")
+    renders_as("transfer", mode="transfer")
+    renders_as("transfer", control="control_reference depth")
+    assert [list(render["shapes"]) for render in user.rendered("transfer")] == [["reference"], ["depth"]]
+    renders_as("video_to_video", mode="video_to_video")
+    user.button("Remove").click()
+    renders_as("text_to_video")
+
+
+def test_a_preset_fills_in_the_settings_until_one_is_edited(user):
+    user.page.get_by_label("Tall").check()
+    expect(user.page.locator("#composer summary")).to_contain_text("size 48x64")
+    user.page.get_by_label("Draft").check()
+    user.generate(prompt="a draft", num_frames=13)
+    expect(user.page.get_by_label("Draft")).not_to_be_checked()
+    [job] = user.videos()
+    assert (job["size"], job["num_frames"], job["num_inference_steps"]) == ("64x48", 13, 18)
+
+
+def test_progress_outlasts_a_reload_a_lost_connection_and_a_new_tab(user):
+    user.generate(prompt="wait for reloads", num_inference_steps=10)
+    expect(user.stage).to_contain_text("49%")
+    user.page.route("**/events", lambda route: route.abort(), times=1)
+    user.page.reload()
+    expect(user.stage).to_contain_text("Denoising")
+
+    other = user.page.context.new_page()
+    other.goto(user.page.url.partition("#")[0])
+    other.get_by_label("API key").fill(user.key)
+    other.keyboard.press("Enter")
+    expect(other.locator("#stage")).to_contain_text("49%")
+    user.release("reloads")
+    assert plays(user.result().locator("video"))
+
+
+@pytest.mark.parametrize("mode", ["text_to_video", "text_to_image"])
+def test_cancel_frees_the_generator(user, mode):
+    user.generate(mode=mode, prompt=f"wait for {mode}")
+    eventually(lambda: user.rendered(f"wait for {mode}"))
+    user.button("Cancel").click()
+    expect(user.stage).to_contain_text("Cancelled")
+    assert user.videos() == []
+    assert user.stored("next in the queue")
+
+
+def test_pictures_outlast_a_reload_and_are_rendered_once(user):
+    user.generate(mode="text_to_image", prompt="wait for pictures", seed=100, n=2)
+    user.page.reload()
+    expect(user.stage).to_contain_text("Rendering")
+    user.release("pictures")
+    user.result()
+    user.page.reload()
+    assert [grey_of(picture) for picture in user.result().locator("img").all()] == [100, 101]
+    assert len(user.rendered("wait for pictures")) == 2
+
+
+def test_takes_stand_side_by_side_with_their_scores(user):
+    prompt = "hold judging for verdicts"
+    user.generate(prompt=prompt, seed=254, best_of=3, criteria="Is it bright?", enhance_prompt=True)
+    takes = user.stage.locator(".take")
+    assert plays(takes.first.locator("video"))
+    expect(takes.first.locator(".score")).not_to_contain_text(".")
+    user.release("verdicts")
+    user.result()
+    [job] = user.videos()
+    expect(takes.locator(".score")).to_have_text([f"{take['score']:.2f}" for take in job["candidates"]])
+    expect(takes.filter(has_text="Best")).to_contain_text(f"Seed {job['seed']}")
+    expect(takes.last.locator(".meter")).to_contain_text(["Physics", "Prompt", "Criteria"])
+    expect(takes.last).to_contain_text("Its grey is 0.")
+    assert len({take.bounding_box()["y"] for take in takes.all()}) == 1
+    user.stage.get_by_text("Enhanced prompt").click()
+    assert json.loads(user.stage.locator("pre").inner_text()) == json.loads(job["revised_prompt"])
+
+    user.link("Extend", takes.last).click()
+    expect(user.field("mode")).to_have_value("extend")
+    user.generate(prompt="more", best_of="", enhance_prompt=False)
+    assert user.videos()[0]["remixed_from_video_id"] == job["candidates"][-1]["id"]
+
+
+def test_pictures_have_takes_too(user):
+    user.generate(mode="text_to_image", prompt="grey", seed=50, best_of=2)
+    assert [grey_of(picture) for picture in user.result().locator("img").all()] == [51, 50, 51]
+
+
+def test_refusals_and_failures_are_shown(user):
+    alert = user.page.get_by_role("alert")
+    user.generate(prompt="a", num_inference_steps=999)
+    expect(alert).to_contain_text("num_inference_steps")
+    expect(user.field("num_inference_steps")).to_be_focused()
+    user.fill(mode="image_to_video", num_inference_steps="")
+    user.button("Generate").click()
+    expect(alert).to_have_text("This mode needs a picture.")
+    for mode in ("text_to_video", "text_to_image"):
+        user.generate(mode=mode, prompt="forbidden")
+        expect(alert).to_contain_text("The guardrails blocked this prompt.")
+
+
+def test_the_copied_command_renders_the_same_and_holds_no_key(user, tmp_path):
+    def run_copied():
+        user.button("Copy as curl").click()
+        expect(user.page.get_by_role("dialog")).to_contain_text("Copied.")
+        command = user.page.evaluate("navigator.clipboard.readText()")
+        user.page.keyboard.press("Escape")
+        assert user.key not in command
+        env = os.environ | {"COSMOS_GATEWAY_API_KEY": user.key}
+        return json.loads(subprocess.check_output(["sh", "-c", command], cwd=tmp_path, env=env))
+
+    prompt, name = '@it\'s "$HOME" `id`;type=x \\n!\nzwölf \N{ROBOT FACE}', '-it\'s "a";b,c\\ $x.png'
+    (tmp_path / name).write_bytes(PICTURE[2])
+    user.drop(name, *PICTURE[1:])
+    user.generate(prompt=prompt, negative_prompt="<blur", seed=2**63 - 1, generate_sound=True)
+    user.result()
+    run_copied()
+    eventually(lambda: len(user.rendered(prompt)) == 2)
+    from_page, from_shell = user.rendered(prompt)
+    assert from_page == from_shell
+    assert (from_page["seed"], from_page["has_reference"]) == (2**63 - 1, True)
+    user.fill(mode="text_to_image", seed=3)
+    assert run_copied()["data"][0].keys() == {"seed", "url"}
