@@ -26,7 +26,12 @@ export function answerCard({ question, about, request, seek, controller }) {
     signal.throwIfAborted();
     let ending;
     for await (const chunk of events(response)) {
-      if (chunk.media) fill(seen, chunk.media.map((item) => momentStrip(item, about, seek)), warningList(chunk.warnings));
+      if (chunk.media)
+        fill(
+          seen,
+          chunk.media.map((item) => momentStrip(item, about, seek)),
+          warningList(chunk.warnings),
+        );
       const [choice] = chunk.choices;
       if (choice) add(choice.delta);
       ending = choice?.finish_reason ?? ending;

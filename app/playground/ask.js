@@ -27,7 +27,8 @@ function followSubject(value) {
   discardUpload();
   fill($("#question-error"));
   for (const name of ["start", "end", "fps"]) {
-    fields[name].disabled = fields[name].closest("label").hidden = Boolean(value?.isPicture) && value.file.type !== "image/gif";
+    fields[name].disabled = fields[name].closest("label").hidden =
+      Boolean(value?.isPicture) && value.file.type !== "image/gif";
   }
   if (!$("#ask").hidden) history.replaceState(null, "", value?.job ? `#ask/${value.job.id}` : "#ask");
 }
@@ -40,7 +41,9 @@ function discardUpload() {
 async function partFor({ job, file }, onStatus) {
   if (job) return { type: "video_url", video_url: { url: job.id } };
   if (!upload) onStatus("Uploading");
-  const started = (upload ??= post("v1/files", { file, purpose: "playground" }).then(async (reply) => (await reply.json()).id));
+  const started = (upload ??= post("v1/files", { file, purpose: "playground" }).then(
+    async (reply) => (await reply.json()).id,
+  ));
   try {
     return { type: "file", file: { file_id: await started } };
   } catch (error) {
@@ -54,7 +57,9 @@ form.addEventListener("submit", (event) => {
   const [question, about] = [fields.question.value, subject.value];
   const names = about ? ["model", "max_tokens", "start", "end", "fps"] : ["model", "max_tokens"];
   const given = names.map((name) => fields[name]).filter((input) => input.value && !input.disabled);
-  const options = Object.fromEntries(given.map((input) => [input.name, input.type === "number" ? input.valueAsNumber : input.value]));
+  const options = Object.fromEntries(
+    given.map((input) => [input.name, input.type === "number" ? input.valueAsNumber : input.value]),
+  );
   if (fields.reasoning.checked) options.reasoning = true;
 
   async function request(onStatus) {
@@ -80,7 +85,10 @@ form.addEventListener("submit", (event) => {
 onModels(() => {
   form.hidden = $("#answers").hidden = !has("reasoner");
   $("#no-reasoner").hidden = has("reasoner");
-  setOptions(fields.model, modelsAs("reasoner").map(({ id }) => id));
+  setOptions(
+    fields.model,
+    modelsAs("reasoner").map(({ id }) => id),
+  );
   fields.model.closest("label").hidden = fields.model.length < 2;
 });
 

@@ -10,7 +10,10 @@ const POLL_MILLISECONDS = 1500;
 /** Links to what this server can do with a finished video or take. */
 export function nextSteps(id) {
   const link = (view, label) => h("a", { class: "button small", href: `#${view}/${id}` }, label);
-  return [has("generator") && [link("remix", "Remix"), link("extend", "Extend")], has("reasoner") && link("ask", "Ask")];
+  return [
+    has("generator") && [link("remix", "Remix"), link("extend", "Extend")],
+    has("reasoner") && link("ask", "Ask"),
+  ];
 }
 
 /** A link to the video, or with `onPick` a button. `buttons(job)` go under it. */

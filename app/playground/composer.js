@@ -42,7 +42,10 @@ function followReference(value) {
 }
 
 function arrange() {
-  setOptions(fields.model, modelsAs("generator").map(({ id }) => id));
+  setOptions(
+    fields.model,
+    modelsAs("generator").map(({ id }) => id),
+  );
   form.hidden = !generator();
   $("#no-generator").hidden = !form.hidden;
   if (form.hidden) return;
@@ -67,12 +70,16 @@ function arrange() {
     criteria: isJudged,
   };
   for (const input of inputs) {
-    input.disabled = input.closest("label").hidden = !(mode.fields.includes(input.name) && (applies[input.name] ?? true));
+    input.disabled = input.closest("label").hidden = !(
+      mode.fields.includes(input.name) &&
+      (applies[input.name] ?? true)
+    );
   }
   $("#mode-hint").textContent = mode.hint ?? "";
   // A reference that the mode does not use stays out of sight, and out of the request.
   $("#reference").hidden = !mode.needs && (Boolean(reference.value) || fields.mode.value === "text_to_image");
-  reference.invitation = mode.needs === "render" ? "Pick the render to remix" : `Drop a ${mode.needs ?? "picture or clip to start from"}`;
+  reference.invitation =
+    mode.needs === "render" ? "Pick the render to remix" : `Drop a ${mode.needs ?? "picture or clip to start from"}`;
   showDefaults(mode, generation);
   showPresets(presetsFor(fields.mode.value, generation));
   showGivenSettings();
@@ -125,7 +132,9 @@ function read() {
   }
   // Numbers stay text, which the server takes, since a seed can be too large for JavaScript.
   const valueOf = (input) => (input.type === "checkbox" ? input.checked : input.value);
-  const values = Object.fromEntries(inputs.filter((input) => !input.disabled && valueOf(input)).map((input) => [input.name, valueOf(input)]));
+  const values = Object.fromEntries(
+    inputs.filter((input) => !input.disabled && valueOf(input)).map((input) => [input.name, valueOf(input)]),
+  );
   if (Number(values.best_of) === 1) delete values.best_of;
   return requestFor(mode, values, reference.value);
 }

@@ -26,7 +26,10 @@ export async function copyAsCurl(request) {
   const block = h("pre", { tabindex: 0, "aria-label": "Command" }, text);
   const status = h("p", { role: "status" });
   const file = Object.values(request.fields).find((value) => value instanceof File);
-  const needs = [hasKey() && "Set COSMOS_GATEWAY_API_KEY to your key.", file && `Run it in the folder of ${file.name}.`];
+  const needs = [
+    hasKey() && "Set COSMOS_GATEWAY_API_KEY to your key.",
+    file && `Run it in the folder of ${file.name}.`,
+  ];
   openDialog("As curl", [block, status], { wide: true });
   const outcome = (await copy(text, block)) ? "Copied." : "Copy the selected text.";
   status.textContent = [outcome, ...needs].filter(Boolean).join(" ");

@@ -54,9 +54,18 @@ export const errorMessage = (error) => h("p", { class: "message error", role: "a
 
 export const warningList = (warnings) =>
   warnings.length > 0 &&
-  h("ul", { class: "message warning", "aria-label": "Warnings" }, warnings.map((text) => h("li", {}, text)));
+  h(
+    "ul",
+    { class: "message warning", "aria-label": "Warnings" },
+    warnings.map((text) => h("li", {}, text)),
+  );
 
-export const factList = (facts) => h("ul", { class: "facts" }, facts.filter(Boolean).map((fact) => h("li", {}, fact)));
+export const factList = (facts) =>
+  h(
+    "ul",
+    { class: "facts" },
+    facts.filter(Boolean).map((fact) => h("li", {}, fact)),
+  );
 
 export function submitOnControlEnter(form) {
   form.addEventListener("keydown", (event) => {

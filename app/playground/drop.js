@@ -27,10 +27,15 @@ export class Drop {
       this.#input.value = "";
       this.focus();
     });
-    view.addEventListener("dragover", (event) => root.classList.toggle("over", event.dataTransfer.types.includes("Files")));
+    view.addEventListener("dragover", (event) =>
+      root.classList.toggle("over", event.dataTransfer.types.includes("Files")),
+    );
     view.addEventListener("dragleave", () => root.classList.remove("over"));
     view.addEventListener("drop", (event) => this.#take(event.dataTransfer.files[0]));
-    view.addEventListener("paste", ({ clipboardData }) => clipboardData.getData("text") || this.#take(clipboardData.files[0]));
+    view.addEventListener(
+      "paste",
+      ({ clipboardData }) => clipboardData.getData("text") || this.#take(clipboardData.files[0]),
+    );
     this.#draw();
   }
 
@@ -57,7 +62,8 @@ export class Drop {
   #take(file) {
     this.#root.classList.remove("over");
     // The URL is never revoked, since earlier answers still draw their moments from it.
-    if (file) this.#set({ file, url: URL.createObjectURL(file), name: file.name, isPicture: file.type.startsWith("image/") });
+    if (file)
+      this.#set({ file, url: URL.createObjectURL(file), name: file.name, isPicture: file.type.startsWith("image/") });
   }
 
   #set(value) {
@@ -74,7 +80,17 @@ export class Drop {
     this.#root.classList.toggle("full", Boolean(value));
     if (value) {
       const name = h("span", { class: "name grow" }, value.name.slice(0, 300));
-      fill(this.#root, preview(value), h("div", { class: "buttons" }, name, button("Remove", () => this.clear())), this.#input);
+      fill(
+        this.#root,
+        preview(value),
+        h(
+          "div",
+          { class: "buttons" },
+          name,
+          button("Remove", () => this.clear()),
+        ),
+        this.#input,
+      );
     } else {
       const choose = button("Choose a file", () => this.#input.click());
       const pick = button("Pick a render", () => pickRender((job) => this.pick(job)));
@@ -88,7 +104,8 @@ function preview({ job, url, isPicture }) {
   const node = isPicture
     ? h("img", { src: url, alt: "Chosen picture" })
     : h("video", { src: url, controls: true, playsinline: true, "aria-label": "Chosen clip" });
-  const giveUp = () => node.replaceWith(h("p", { class: "pending" }, "This browser cannot show the file. The server may still read it."));
+  const giveUp = () =>
+    node.replaceWith(h("p", { class: "pending" }, "This browser cannot show the file. The server may still read it."));
   node.addEventListener("error", giveUp);
   // A browser that knows only the sound's codec plays that alone.
   node.addEventListener("loadedmetadata", () => node.videoWidth || giveUp());

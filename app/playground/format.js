@@ -37,7 +37,12 @@ export function stageOf(job) {
 }
 
 export const when = (unixSeconds) =>
-  new Date(unixSeconds * 1000).toLocaleString([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+  new Date(unixSeconds * 1000).toLocaleString([], {
+    month: "short",
+    day: "numeric",
+    hour: "numeric",
+    minute: "2-digit",
+  });
 
 export function prettyJson(text) {
   try {

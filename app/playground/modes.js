@@ -1,6 +1,16 @@
 // What each mode needs and which fields it takes.
 
-const LOOK = ["model", "prompt", "negative_prompt", "size", "resolution", "num_inference_steps", "guidance_scale", "seed", "lora"];
+const LOOK = [
+  "model",
+  "prompt",
+  "negative_prompt",
+  "size",
+  "resolution",
+  "num_inference_steps",
+  "guidance_scale",
+  "seed",
+  "lora",
+];
 const TAKES = ["best_of", "min_score", "criteria"];
 const CLIP = [...LOOK, ...TAKES, "num_frames", "fps"];
 const PLAIN = [...CLIP, "enhance_prompt", "generate_sound"];

@@ -11,19 +11,32 @@ const NUDGE_SECONDS = 0.001;
 
 export function momentStrip(media, about, seek) {
   const isClip = media.type === "video";
-  const facts = [isClip && count(media.frames, "frame"), `${media.width}×${media.height}`, count(media.tokens, "token")];
+  const facts = [
+    isClip && count(media.frames, "frame"),
+    `${media.width}×${media.height}`,
+    count(media.tokens, "token"),
+  ];
   const note = h("p", { class: "hint" });
   const strip = h("ol", { class: "moments" });
   if (isClip) addMoments(strip, media, about, seek, note);
   else strip.append(h("li", {}, h("img", { src: about.url, alt: "The picture", onerror: () => strip.remove() })));
-  const heading = h("h3", { class: "heading" }, "What the model saw", h("span", { class: "hint" }, facts.filter(Boolean).join(" · ")));
+  const heading = h(
+    "h3",
+    { class: "heading" },
+    "What the model saw",
+    h("span", { class: "hint" }, facts.filter(Boolean).join(" · ")),
+  );
   return h("section", { class: "seen", "aria-label": "What the model saw" }, heading, strip, note);
 }
 
 function addMoments(strip, { timestamps, width, height }, about, seek, note) {
   const tiles = timestamps.map((time, index) => {
     const canvas = h("canvas", { width: Math.min(4 * HEIGHT, Math.ceil((HEIGHT * width) / height)), height: HEIGHT });
-    const attributes = { tabindex: index ? -1 : 0, "aria-label": `Go to ${clock(time)}`, onclick: () => seek(time + NUDGE_SECONDS) };
+    const attributes = {
+      tabindex: index ? -1 : 0,
+      "aria-label": `Go to ${clock(time)}`,
+      onclick: () => seek(time + NUDGE_SECONDS),
+    };
     return Object.assign(h("li", {}, h("button", attributes, canvas, clock(time))), { time, canvas });
   });
   strip.append(...tiles);
@@ -31,13 +44,16 @@ function addMoments(strip, { timestamps, width, height }, about, seek, note) {
 
   // A long clip has hundreds, so each is drawn when it scrolls into sight.
   let queue = openClip(about);
-  const observer = new IntersectionObserver((entries) => {
-    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-      observer.unobserve(target);
-      queue = queue.then((video) => draw(video, target));
-    }
-    queue.catch(showTimesOnly);
-  }, { root: strip, rootMargin: "0px 400px" });
+  const observer = new IntersectionObserver(
+    (entries) => {
+      for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+        observer.unobserve(target);
+        queue = queue.then((video) => draw(video, target));
+      }
+      queue.catch(showTimesOnly);
+    },
+    { root: strip, rootMargin: "0px 400px" },
+  );
   for (const tile of tiles) observer.observe(tile);
   queue.catch(showTimesOnly);
 

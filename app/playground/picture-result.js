@@ -48,11 +48,18 @@ export function pictureResult(order, { signal, onEnd, onGone }, firstResponse) {
     const takes = takesPanel((take, label) => stored(take.id, 0, label));
     takes.update(candidates);
     const seeds = order.pictures.map(({ seed }) => Number.isSafeInteger(seed) && `Seed ${seed}`);
-    fill(screen, h("div", { class: "pictures" }, order.pictures.map((_, index) => stored(order.id, index, `Picture ${index + 1}`))));
+    fill(
+      screen,
+      h(
+        "div",
+        { class: "pictures" },
+        order.pictures.map((_, index) => stored(order.id, index, `Picture ${index + 1}`)),
+      ),
+    );
     const facts = factList(["Text to picture", size.replace("x", "×"), ...seeds]);
-    fill(summary, summary.firstChild, facts, warningList(warnings), revisedPrompt(revised_prompt));
+    fill(summary, summary.firstChild, facts, warningList(warnings));
     node.classList.toggle("judged", candidates.length > 0);
-    node.append(takes);
+    node.append(takes, revisedPrompt(revised_prompt) ?? "");
     node.dataset.status = "completed";
   }
 

@@ -6,14 +6,24 @@ import { count, rounded } from "./format.js";
 
 export function actionPlot({ action, domain_name }, video) {
   const [steps, width] = action.shape;
-  const plots = Array.from({ length: width }, (_, index) => series(action.data.map((row) => row[index]), index));
+  const plots = Array.from({ length: width }, (_, index) =>
+    series(
+      action.data.map((row) => row[index]),
+      index,
+    ),
+  );
   const title = action.action_mode === "forward_dynamics" ? "Actions" : "Predicted actions";
   const note = [`${count(steps, "step")} of ${count(width, "number")}`, domain_name].filter(Boolean).join(" · ");
   const json = () => h("pre", { tabindex: 0 }, `[${action.data.map((row) => JSON.stringify(row)).join(",\n ")}]`);
-  const asJson = h("button", { class: "small quiet", onclick: () => openDialog(title, json(), { wide: true }) }, "As JSON");
+  const asJson = h(
+    "button",
+    { class: "small quiet", onclick: () => openDialog(title, json(), { wide: true }) },
+    "As JSON",
+  );
 
   function follow() {
-    for (const plot of plots) plot.point(Math.min(steps - 1, Math.floor((video.currentTime / video.duration) * steps) || 0));
+    for (const plot of plots)
+      plot.point(Math.min(steps - 1, Math.floor((video.currentTime / video.duration) * steps) || 0));
   }
   video?.addEventListener("timeupdate", follow);
   return h(

@@ -5,7 +5,10 @@ import { MODES } from "./modes.js";
 export const PRESET_FIELDS = ["size", "resolution", "num_frames", "num_inference_steps"];
 
 // The most pixels of the model's resolutions, largest first.
-const RESOLUTIONS = [["480", 640 * 640], ["256", 320 * 256]];
+const RESOLUTIONS = [
+  ["480", 640 * 640],
+  ["256", 320 * 256],
+];
 
 const onGrid = (side) => Math.max(16, Math.round(side / 16) * 16);
 
@@ -22,7 +25,8 @@ export function presetsFor(mode, generation) {
   // Actions and controls set their own length.
   const hasLength = frames && !isAction && mode !== "transfer";
   const square = onGrid(Math.sqrt(width * height));
-  const [long, short] = width === height ? [onGrid(square * 4 / 3), onGrid(square * 3 / 4)] : [width, height].sort((a, b) => b - a);
+  const [long, short] =
+    width === height ? [onGrid((square * 4) / 3), onGrid((square * 3) / 4)] : [width, height].sort((a, b) => b - a);
   const draft = {
     resolution: !isAction && RESOLUTIONS.find(([, pixels]) => pixels < width * height)?.[0],
     num_frames: hasLength && Math.min(frames, asLength(frames / 2)),

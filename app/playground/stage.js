@@ -74,7 +74,7 @@ function show(subject, controller = new AbortController(), response = null) {
   };
   if (subject?.video) fill(stage, videoResult(subject.video, host));
   else if (subject) fill(stage, pictureResult(subject.pictures, host, response));
-  else fill(stage, has("generator") ? empty("Nothing rendered yet") : h("div", {}));
+  else fill(stage, has("generator") ? empty("Your render appears here") : h("div", {}));
   markAddress();
 }
 
@@ -83,6 +83,11 @@ function markAddress() {
 }
 
 const empty = (title) =>
-  h("div", { class: "empty", role: "status" }, h("h2", {}, title), h("p", {}, "Describe a scene, or drop a picture or clip to start from."));
+  h(
+    "div",
+    { class: "empty", role: "status" },
+    h("h2", {}, title),
+    h("p", {}, "Describe a scene, or drop a picture or clip to start from."),
+  );
 
 document.addEventListener("videodeleted", ({ detail }) => detail === shown?.video && show(null));

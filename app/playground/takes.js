@@ -55,7 +55,9 @@ function judgement({ seed, score, scores, reason, winner, error }, label) {
       winner && h("span", { class: "badge" }, "Best"),
       h("span", { class: "hint" }, Number.isSafeInteger(seed) ? `Seed ${seed}` : label),
     ),
-    Object.entries(scores ?? {}).filter(([, value]) => value != null).map(meter),
+    Object.entries(scores ?? {})
+      .filter(([, value]) => value != null)
+      .map(meter),
     reason && h("p", { class: "reason" }, reason),
     error && h("p", { class: "reason failed" }, error.message),
   ];

@@ -23,8 +23,8 @@ export function videoResult(id, { signal, onEnd, onGone }) {
     (take, label) => autoplay(player(take, label)),
     (take) => nextSteps(take.id),
   );
-  const lead = h("div", { class: "lead" }, screen, h("div", { class: "stack" }, summary, warnings, revised));
-  const node = h("article", { class: "result panel stack" }, lead, takes, plot);
+  const lead = h("div", { class: "lead" }, screen, h("div", { class: "stack" }, summary, warnings));
+  const node = h("article", { class: "result panel stack" }, lead, takes, plot, revised);
 
   function update(job) {
     node.dataset.status = job.status;
