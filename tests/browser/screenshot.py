@@ -20,6 +20,10 @@ HOLD = """() => Promise.all([...document.querySelectorAll("#stage video")].map(a
   video.currentTime = 0.93 * video.duration;
   await new Promise((resolve) => video.addEventListener("seeked", resolve));
 }))"""
+TRIM = """() => {
+  document.querySelector("#recent").remove();
+  return document.querySelector("#generate").getBoundingClientRect().bottom + 16;
+}"""
 
 
 def drawing_gateway(folder):
@@ -53,7 +57,7 @@ def main():
         page = browser.new_page(viewport={"width": 1320, "height": 820}, color_scheme="dark")
         page.goto(gateway.ready().url)
         best_of_four(page)
-        bottom = page.locator("#recent").bounding_box()["y"]
+        bottom = page.evaluate(TRIM)
         shot = page.screenshot(clip={"x": 0, "y": 0, "width": 1320, "height": bottom})
     Image.open(io.BytesIO(shot)).save(ROOT / "docs/playground.png", optimize=True)
 
