@@ -27,14 +27,14 @@ export function presetsFor(mode, generation) {
   const square = onGrid(Math.sqrt(width * height));
   const [long, short] =
     width === height ? [onGrid((square * 4) / 3), onGrid((square * 3) / 4)] : [width, height].sort((a, b) => b - a);
-  const draft = {
+  const quick = {
     resolution: !isAction && RESOLUTIONS.find(([, pixels]) => pixels < width * height)?.[0],
     num_frames: hasLength && Math.min(frames, asLength(frames / 2)),
     num_inference_steps: !generation.fixed_steps && Math.ceil(steps / 2),
   };
   return {
     Standard: {},
-    Draft: draft,
+    Quick: quick,
     ...(hasLength && { Long: { num_frames: asLength(frames * 1.5) } }),
     // A reference brings its own shape.
     ...(!needs && width <= height && { Wide: { size: `${long}x${short}` } }),

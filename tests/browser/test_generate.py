@@ -54,9 +54,9 @@ def test_a_dropped_reference_chooses_the_mode_and_every_mode_renders(user):
 def test_a_preset_fills_in_the_settings_until_one_is_edited(user):
     user.page.get_by_label("Tall").check()
     expect(user.page.locator("#composer summary")).to_contain_text("size 48x64")
-    user.page.get_by_label("Draft").check()
+    user.page.get_by_label("Quick").check()
     user.generate(prompt="a draft", num_frames=13)
-    expect(user.page.get_by_label("Draft")).not_to_be_checked()
+    expect(user.page.get_by_label("Quick")).not_to_be_checked()
     [job] = user.videos()
     assert (job["size"], job["num_frames"], job["num_inference_steps"]) == ("64x48", 13, 18)
 
