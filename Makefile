@@ -11,7 +11,7 @@ INPUTS := pyproject.toml $(wildcard requirements/*.txt)
 INSTALL := $(UV) pip install --overrides requirements/overrides.txt --constraints requirements/$(EXTRA).txt
 PRODUCT := .venv/.installed-$(EXTRA)
 
-.PHONY: install demo serve test test-quick test-lifecycle test-browser test-cluster test-real test-install faults services chromium lint pins libnuma
+.PHONY: install demo serve test test-quick test-lifecycle test-browser test-cluster test-real test-install faults bench services chromium lint pins libnuma
 .NOTPARALLEL:
 
 install: $(PRODUCT)
@@ -43,6 +43,10 @@ test-cluster: .venv-quick/.installed
 # The long fault run. `SEED=7 make faults` picks other kills.
 faults: .venv-quick/.installed
 	PATH="$(SERVICES)/bin:$$PATH" JOBS=200 KILLS=20 .venv-quick/bin/pytest tests/cluster/test_fault_run.py -s $(ARGS)
+
+# The gateway beside the stock servers: make bench ARGS="--only image --rounds 9"
+bench: .venv/.tests-installed
+	PATH="$(SERVICES)/bin:$$PATH" .venv/bin/python -m benchmarks $(ARGS)
 
 services:
 	test -x "$(SERVICES)/bin/weed" || micromamba create --yes --quiet --prefix "$(SERVICES)" --channel conda-forge \

@@ -1,0 +1,48 @@
+"""Ordinary 1080p H.264 clips. Each has an opening of its own, joined to footage that is encoded only once."""
+
+import random
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import imageio_ffmpeg
+
+from benchmarks.launches import CLIPS
+
+FFMPEG = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-y", "-loglevel", "error"]
+# In frames. With three of x264's default GOPs they make 30 s.
+OPENING, GOP, REST = 15, 250, 135
+# All else is x264's default. `stitchable` gives every piece the same headers.
+X264 = ["-c:v", "libx264", "-b:v", "6M", "-maxrate", "8M", "-bufsize", "8M", "-x264-params", "stitchable=1"]
+
+
+@contextmanager
+def new_clip(times_as_long: int = 1) -> Iterator[Path]:
+    """30 s whose first frames no server has seen, so that no cache of bytes or of pixels knows it."""
+    body = [_cached(GOP)] * 3 + [_cached(REST)]
+    with tempfile.TemporaryDirectory(dir=CLIPS) as folder:
+        opening, listing, clip = (Path(folder, name) for name in ("opening.mp4", "pieces.txt", "clip.mp4"))
+        _encode(OPENING, random.randrange(2**31), opening)
+        names = [opening.name, *(f"../{piece.name}" for piece in body * times_as_long)]
+        listing.write_text("".join(f"file {name}\n" for name in names))
+        join = ["-f", "concat", "-safe", "0", "-auto_convert", "0", "-i", str(listing), "-c", "copy"]
+        subprocess.run([*FFMPEG, *join, "-movflags", "+faststart", clip], check=True)
+        yield clip
+
+
+def _cached(frames: int) -> Path:
+    piece = CLIPS / f"piece-{frames}.mp4"
+    if not piece.exists():
+        _encode(frames, frames, partial := piece.with_suffix(".partial.mp4"))
+        partial.rename(piece)
+    return piece
+
+
+def _encode(frames: int, seed: int, destination: Path) -> None:
+    """A pan and some grain give the decoder motion and residuals, as a camera would."""
+    colours = f"hue=h={seed % 3600 / 10}:b={seed % 101 / 100 - 0.5}"
+    scene = f"testsrc2=s=1920x1080:r=30,{colours},scroll=h=0.001:v=0.0005,noise=alls=6:allf=t:all_seed={seed}"
+    source = ["-f", "lavfi", "-i", scene, "-frames:v", str(frames), "-pix_fmt", "yuv420p"]
+    subprocess.run([*FFMPEG, *source, *X264, destination], check=True)

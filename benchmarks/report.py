@@ -1,0 +1,51 @@
+"""Prints results as Markdown."""
+
+from collections.abc import Iterable, Sequence
+from statistics import median
+
+from benchmarks.figures import Line, Results
+
+# Samples are in seconds and bytes.
+SCALES = {"ms": 1e3, "MB": 1e-6}
+COLUMNS = ("Row", "Figure", "Baseline", "Gateway", "Gateway / baseline", "Target", "Verdict")
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
+
+
+def summary(values: Sequence[float], unit: str) -> str:
+    """The median, with the lowest and the highest."""
+    if not values:
+        return ""
+    low, middle, high = (number(pick(values) * SCALES.get(unit, 1)) for pick in (min, median, max))
+    return f"{middle} {unit}" + (f" ({low} to {high})" if len(values) > 1 else "")
+
+
+def cells(row: str, line: Line, results: Results) -> tuple[str, ...]:
+    measured, baseline = map(results.of, line.keys)
+    has_ratio = measured and baseline and min(median(measured), median(baseline)) > 0
+    return (
+        row,
+        line.series,
+        f"{line.against or 'stock'}: {summary(baseline, line.unit)}" if baseline else "",
+        summary(measured, line.unit),
+        f"{median(measured) / median(baseline):.2f}" if has_ratio else "",
+        line.target.text if line.target else "",
+        results.verdict(line),
+    )
+
+
+def table(rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (COLUMNS, ["---"] * len(COLUMNS), *rows))
+
+
+def remarks(results: Results) -> list[str]:
+    """The work that each side did, and whatever else a reader of the figures must know."""
+    found = []
+    for name, work in results.work.items():
+        spans = {side: dict.fromkeys((min(seen), max(seen))) for side, seen in sorted(work.amounts.items())}
+        sides = ", ".join(f"{side} {' to '.join(map(number, span))}" for side, span in spans.items())
+        found.append(f"{name}: {sides}{'' if work.is_equal else ' (UNEQUAL)'}")
+    found += results.notes
+    return found + [f"{why}: {text}" for why, text in (("skipped", results.skipped), ("failed", results.error)) if text]

@@ -1,0 +1,60 @@
+"""The rows of the table: what measures each, and its targets."""
+
+from benchmarks.experiments.base import Experiment
+from benchmarks.experiments.downloads import Downloads
+from benchmarks.experiments.encoding import Encoding
+from benchmarks.experiments.generating import Deletion, OneImage, Queue
+from benchmarks.experiments.polling import Polls
+from benchmarks.experiments.stored_jobs import FEW, OPERATIONS, StoredJobs
+from benchmarks.experiments.text import LOADS, TextChat
+from benchmarks.experiments.watching import ClipMemory, TwoQuestions
+from benchmarks.figures import Line, Target
+
+FLAT = Target("flat: at most 25% and 25 MB more", "<=", 1.25, 25e6)
+
+ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
+    "first-token": (TwoQuestions, [Line("new clip", "s", Target("1.5 times as fast; aim for 2", "<=", 1 / 1.5))]),
+    "follow-up": (TwoQuestions, [Line("second question", "s", Target("5 times as fast; aim for 10", "<=", 1 / 5))]),
+    "clip-memory": (
+        ClipMemory,
+        [
+            Line("30 s clip", "MB", Target("a third", "<=", 1 / 3)),
+            Line("5 min clip", "MB", Target("no more, within 10%", "<=", 1.1), against="30 s clip"),
+        ],
+    ),
+    "text": (TextChat, [Line(load, "tokens/s", Target("at least 0.97", ">=", 0.97)) for load in LOADS]),
+    "polls": (
+        Polls,
+        [
+            Line("p99 of all polls", "ms", Target("below stock; aim for 50 ms", "<")),
+            Line("p99 of /health", "ms"),
+            Line("p99 of job", "ms"),
+            Line("all four answers", "s"),
+        ],
+    ),
+    "queue": (Queue, [Line("first submit to last download", "s", Target("no slower", "<="))]),
+    "image": (OneImage, [Line("request to reply", "ms", Target("at most 100 ms more", "<=", slack=0.1))]),
+    "delete": (
+        Deletion,
+        [
+            Line("delay of the next job", "ms", Target("one step plus 250 ms", "<=", slack=0.25), against="one step"),
+            Line("delay of the next job", "ms"),
+        ],
+    ),
+    "mp4": (
+        Encoding,
+        [
+            Line("size", "MB", Target("half", "<=", 0.5)),
+            Line("PSNR", "dB", Target("at most 0.5 dB lower", ">=", slack=-0.5)),
+            Line("encoding", "s"),
+        ],
+    ),
+    "stored-jobs": (
+        StoredJobs,
+        [Line(name, "ms", Target("at most twice", "<=", 2), against=f"{name}, {FEW} jobs") for name in OPERATIONS],
+    ),
+    "downloads": (
+        Downloads,
+        [Line(f"{place}, 200 MB", "MB", FLAT, against=f"{place}, 20 MB") for place in ("folder", "S3")],
+    ),
+}
