@@ -1,7 +1,7 @@
 """Job records: the one truth about what was asked and how it ended. Every call blocks."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,12 +30,14 @@ class JobStore:
         self._engine = engine
         self._queue = Producer(engine)
 
-    def submit(self, new: NewJob, most_queued: int | None = None) -> Job:
+    def submit(self, new: NewJob, most_queued: int | None = None, takes: Sequence[NewJob] = ()) -> Job:
         """Record and enqueue in one transaction."""
         with self._engine.begin() as transaction:
             job = self.insert(transaction, new)
             if most_queued and _count_queued(transaction, new.owner) > most_queued:
                 raise QueueFull
+            for take in takes:
+                self.insert(transaction, take)
         return job
 
     def insert(self, transaction: sa.Connection, new: NewJob) -> Job:

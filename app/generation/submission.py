@@ -26,6 +26,7 @@ from app.jobs.inputs import files_of
 from app.jobs.service import JobService, output_of
 from app.jobs.webhooks import Webhooks
 from app.loop.options import Loop, choose_loop, fit_loop
+from app.loop.takes import first_takes
 from app.media import MediaReader
 from app.schemas.generation import DerivedBody, ImageBody, RemixBody, Tracking, VideoBody
 from engines.errors import InvalidInput
@@ -179,7 +180,7 @@ class Submitter:
                 step_work=request.step_work,
                 **known | tracking | others,
             )
-            return await self._jobs.submit(new, files)
+            return await self._jobs.submit(new, files, first_takes(new))
 
         try:
             return await make(submit)

@@ -34,11 +34,11 @@ class JobService:
         self._paces = stores.paces
         self._stopping = stopping
 
-    async def submit(self, new: NewJob, files: Mapping[str, Source]) -> Job:
+    async def submit(self, new: NewJob, files: Mapping[str, Source], takes: Sequence[NewJob]) -> Job:
         try:
             for name, content in files.items():
                 await self._blobs.put(f"{new.id}/{name}", content)
-            job = await asyncio.to_thread(self._jobs.submit, new, self._most_queued)
+            job = await asyncio.to_thread(self._jobs.submit, new, self._most_queued, takes)
         except Exception as error:
             # A database that was lost while it committed may have the job. If not, the sweep takes the files.
             if files and outage_of(error) != "database_unavailable":

@@ -12,12 +12,13 @@ from app.loop.enhance import enhance
 from app.loop.judge import judge
 from app.loop.options import Loop
 from app.loop.ranking import Standing
+from app.loop.takes import new_takes
 from app.outages import unless_out
 from app.settings import Settings
 from engines.errors import InvalidInput
 from engines.generator.request import GenerationRequest
 from storage.faults import outage_of
-from storage.records import Job, NewJob, new_job_id
+from storage.records import Job
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
@@ -53,26 +54,11 @@ class Turn:
                 return await self._settle(standing)
             alive = await asyncio.to_thread(self._stores.workers.alive, self._settings.worker_timeout_seconds)
             if numbers := standing.more_takes(list(alive.values()).count(self._job.model)):
-                await asyncio.to_thread(loops.add_takes, self._job, [self._new_take(number) for number in numbers])
+                more = new_takes(self._job, numbers, self._result.get("revised_prompt"))
+                await asyncio.to_thread(loops.add_takes, self._job, more)
             if not standing.unjudged:
                 return await asyncio.to_thread(loops.rest, self._job)
             await self._judge(standing.unjudged[0])
-
-    def _new_take(self, number: int) -> NewJob:
-        changes = {"prompt": self._result.get("revised_prompt", self._request.prompt)}
-        if self._loop.best_of:
-            changes |= {"seed": self._request.seed + number, "n": 1}
-        request, job = self._request.model_copy(update=changes), self._job
-        return NewJob(
-            id=new_job_id(job.kind),
-            kind=job.kind,
-            model=job.model,
-            request=request.model_dump(mode="json"),
-            steps=request.total_steps,
-            step_work=request.step_work,
-            owner=job.owner,
-            parent_id=job.id,
-        )
 
     async def _judge(self, take: Job) -> None:
         judging = partial(judge, self._asker, take.outputs[0].key, self._request, self._loop.criteria)

@@ -122,9 +122,10 @@ def test_delete_stops_the_reasoner(gateway, stage, fields):
 def test_delete_stops_the_running_take_and_drops_the_queued_ones(gateway):
     job = gateway.submit("wait for no-take", best_of=3, seed=1)
     behind = gateway.submit(best_of=1)
+    plain = gateway.submit()
     now = eventually(lambda: (found := gateway.job(job))["progress"] and found)
     assert (now["stage"], now["progress"], now["queue_position"]) == ("denoising", 16, None)
-    assert eventually(lambda: gateway.job(behind)["queue_position"]) in (1, 2, 3)
+    assert [gateway.job(later)["queue_position"] for later in (behind, plain)] == [3, 4]
     error_of(gateway.http.delete(f"/v1/videos/{now['candidates'][2]['id']}"), 409)
     gateway.sdk.videos.delete(job["id"])
     assert gateway.finished(behind)["status"] == "completed"
