@@ -25,6 +25,7 @@ IDLE_SECONDS = 1.0
 
 class Queue(Duel):
     roles = ("generator",)
+    default_rounds = 5
 
     def warm_up(self, contender: Contender) -> None:
         renders.timed(contender.servers["generator"], renders.VIDEO)
@@ -47,7 +48,7 @@ class Queue(Duel):
 
 class OneImage(Duel):
     roles = ("generator",)
-    default_rounds = 5
+    default_rounds = 15
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)

@@ -1,5 +1,6 @@
 """How quickly small requests are answered while clips are read."""
 
+import gc
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
@@ -18,7 +19,7 @@ MOST_OPEN = 64
 
 class Polls(ClipDuel):
     roles = ("reasoner", "generator")
-    default_rounds = 2
+    default_rounds = 3
 
     def measure(self, contender: Contender, number: int) -> None:
         reasoner, generator = contender.servers["reasoner"], contender.servers["generator"]
@@ -28,6 +29,9 @@ class Polls(ClipDuel):
         with ExitStack() as stack:
             bodies = [self.question(reasoner, stack.enter_context(new_clip())) for _ in range(CLIPS)]
             pool = stack.enter_context(ThreadPoolExecutor(CLIPS + MOST_OPEN))
+            # A collection in this process would count as the server's delay.
+            gc.disable()
+            stack.callback(gc.enable)
             due = start = time.perf_counter()
             asking = [pool.submit(ask, reasoner, body) for body in bodies]
             # By the clock: a client that waited for each reply would count a long stall only once.
