@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from engines.errors import RenderFailed, invalid_output
+from engines.media.priority import give_way
 from engines.media.sound import SAMPLE_RATE
 
 # RGB, as bytes or from 0 to 1.
@@ -67,6 +68,7 @@ def _feed(command: list[str], frames: Iterable[Pixels], destination: Path) -> No
             subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as ffmpeg,
         ):
             assert ffmpeg.stdin is not None
+            give_way(ffmpeg.pid)
             # A frame at a time: a whole 720p clip is 2 GB of floats.
             for frame in frames:
                 ffmpeg.stdin.write(_to_bytes(frame))

@@ -1,0 +1,15 @@
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from engines.media.priority import NICER_BY, give_way
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a priority for each thread")
+def test_only_the_thread_that_gives_way_loses_priority():
+    before = os.getpriority(os.PRIO_PROCESS, 0)
+    with ThreadPoolExecutor(1, initializer=give_way) as pool:
+        assert pool.submit(os.getpriority, os.PRIO_PROCESS, 0).result() == min(19, before + NICER_BY)
+    assert os.getpriority(os.PRIO_PROCESS, 0) == before
