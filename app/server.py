@@ -10,6 +10,7 @@ from datetime import timedelta
 from typing import Any
 
 import uvicorn
+import uvloop
 
 from app.access.keys import Keyring
 from app.api import create_app
@@ -41,7 +42,7 @@ def serve(settings: Settings, adapters: Adapters) -> None:
         url = f"http://{host}:{listener.getsockname()[1]}"
         services = Services(deployment, adapters, stores, keyring, Lifetime())
         _announce(deployment, url, stores.jobs)
-        asyncio.run(_run(services, stores, listener, url, deployment))
+        uvloop.run(_run(services, stores, listener, url, deployment))
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,5 +1,6 @@
 """Sets up the processes that engines run in."""
 
+import gc
 import os
 import sys
 import threading
@@ -60,6 +61,13 @@ def claim_child_processes() -> None:
     """Engine processes started from here on end when this process does."""
     os.environ[OWNER_VARIABLE] = str(os.getpid())
     os.environ.pop(FAULT_FILE_VARIABLE, None)
+
+
+def freeze_heap() -> None:
+    """Call once an engine has loaded. A full collection would otherwise walk its objects, and stall every request."""
+    gc.unfreeze()  # What a dead engine left is garbage.
+    gc.collect()
+    gc.freeze()
 
 
 def on_engine_process_start() -> None:

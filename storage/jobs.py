@@ -16,6 +16,17 @@ from storage.tables import IS_RENDER, job_labels, jobs
 UNFINISHED = jobs.c.status.in_(["queued", "in_progress"])
 NOT_STARTED: dict[str, Any] = {"stage": None, "steps_done": 0, "timings": {}, "result": {}}
 
+# These are polled, and building a statement costs more than running it.
+BY_ID = jobs.select().where(jobs.c.id == sa.bindparam("id"))
+HOLD = sa.select(jobs.c.status, jobs.c.starts).where(jobs.c.id == sa.bindparam("id"))
+OF_MODEL = (IS_RENDER, jobs.c.model == sa.bindparam("model"))
+ANY_QUEUED = sa.select(sa.exists().where(jobs.c.status == "queued", *OF_MODEL))
+QUEUE = (
+    sa.select(jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work, jobs.c.stage)
+    .where(UNFINISHED, *OF_MODEL)
+    .order_by(jobs.c.priority, jobs.c.sequence)
+)
+
 
 class KeyTaken(Exception):
     """Another job has this idempotency key."""
@@ -85,7 +96,7 @@ class JobStore:
         return existing(self._engine, jobs, ids)
 
     def get(self, job_id: str) -> Job | None:
-        return self._one(jobs.select().where(jobs.c.id == job_id))
+        return next(map(Job.of, self._read(BY_ID, id=job_id)), None)
 
     def with_key(self, idempotency_key: str) -> Job | None:
         return self._one(jobs.select().where(jobs.c.idempotency_key == idempotency_key))
@@ -120,10 +131,10 @@ class JobStore:
 
     def queue_of(self, model: str) -> list[Waiting]:
         """In the order in which they run."""
-        query = sa.select(jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work, jobs.c.stage)
-        query = query.where(UNFINISHED, IS_RENDER, jobs.c.model == model).order_by(jobs.c.priority, jobs.c.sequence)
-        with self._engine.connect() as connection:
-            return [Waiting(*row) for row in connection.execute(query)]
+        return [Waiting(*row) for row in self._read(QUEUE, model=model)]
+
+    def any_queued(self, model: str) -> bool:
+        return bool(self._read(ANY_QUEUED, model=model)[0][0])
 
     def delete(self, job_id: str) -> list[str]:
         """With its takes. Returns their ids and its own."""
@@ -144,7 +155,7 @@ class JobStore:
         return job
 
     def still_held(self, held: Job) -> Job | None:
-        return self._one(jobs.select().where(*_fence(held)))
+        return held if ("in_progress", held.starts) in self._read(HOLD, id=held.id) else None
 
     def report(self, held: Job, progress: Progress) -> Job | None:
         return self._one(_advance(held, **vars(progress)))
@@ -173,6 +184,10 @@ class JobStore:
             if row := transaction.execute(_advance(held, **vars(progress), **values, **times)).one_or_none():
                 tallies.add(transaction, held.model, progress.timings | {row.status: row.finished_at - held.created_at})
         return Job.of(row) if row else None
+
+    def _read(self, statement: sa.Executable, **parameters: str) -> Sequence[Any]:
+        with self._engine.connect() as connection:
+            return connection.execute(statement, parameters).all()
 
     def _one(self, statement: sa.Executable) -> Job | None:
         return next(iter(self._all(statement)), None)

@@ -18,6 +18,7 @@ from storage.records import Job, NewJob, Output
 from storage.tables import jobs
 
 OWN_STAGES = ("enhancing", "judging")
+ANY_AWAKE = sa.select(sa.exists().where(jobs.c.wakes > 0))
 
 
 class LoopGone(Exception):
@@ -31,6 +32,10 @@ class LoopStore:
 
     def claim(self, limit: int, seconds: float, reasoners: Collection[str], *, all_but: bool) -> list[Job]:
         """The oldest that are awake, with owners taking turns. They use these reasoners, or `all_but` these."""
+        with self._engine.connect() as connection:
+            # All that an idle server pays for its polls.
+            if not connection.scalar(ANY_AWAKE):
+                return []
         now = time.time()
         is_due = (jobs.c.wakes > 0, jobs.c.leased_until < now)
         # As expressions, which keeps SQLite on the index of wakes.
@@ -40,7 +45,7 @@ class LoopStore:
         ranked = awake.where(is_ours).subquery()
         query = sa.select(ranked.c.id).where(ranked.c.leased_until < now).order_by(ranked.c.turn, ranked.c.id)
         with self._engine.begin() as transaction:
-            # Read first, so that an idle server takes no write lock.
+            # Read first, so that it takes no write lock for loops that others have.
             if not (ids := transaction.scalars(query.limit(limit)).all()):
                 return []
             lease = {"leased_until": now + seconds, "starts": jobs.c.starts + 1, "attempts": jobs.c.attempts + 1}

@@ -8,6 +8,10 @@ import sqlalchemy as sa
 
 from storage.tables import paces
 
+OF_MODEL = sa.select(paces.c.work_class, paces.c.step_rate, paces.c.other_rate).where(
+    paces.c.model == sa.bindparam("model")
+)
+
 
 @dataclass(frozen=True)
 class Pace:
@@ -38,6 +42,5 @@ class PaceStore:
                 transaction.execute(paces.insert().values(key | rates))
 
     def of(self, model: str) -> list[Pace]:
-        query = sa.select(paces.c.work_class, paces.c.step_rate, paces.c.other_rate).where(paces.c.model == model)
         with self._engine.connect() as connection:
-            return [Pace(*row) for row in connection.execute(query)]
+            return [Pace(*row) for row in connection.execute(OF_MODEL, {"model": model})]

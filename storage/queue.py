@@ -1,7 +1,10 @@
 """The durable queue: one per model, carrying job ids. The only module that knows DBOS."""
 
+import threading
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import NoReturn
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat
@@ -11,7 +14,9 @@ APPLICATION = "cosmos-gateway"
 APPLICATION_VERSION = "1"
 WORKFLOW = "render"
 
-POLL_SECONDS = 0.05
+# A poll by DBOS takes milliseconds from the model, so it is rare, and we call for one when there is work.
+POLL_SECONDS = 0.5
+GLANCE_SECONDS = 0.02
 
 
 def _queue_name(model: str) -> str:
@@ -66,11 +71,16 @@ class Producer:
             self.forget([workflow.workflow_id for workflow in done])
 
 
-def consume(engine: sa.Engine, model: str, handle: Callable[[str], None], worker_id: str) -> None:
+def consume(
+    engine: sa.Engine, model: str, handle: Callable[[str], None], worker_id: str, has_work: Callable[[], bool]
+) -> None:
     """Call `handle` with one job id at a time, from a background thread, for the life of the process.
 
     A call that never returns is made again by the next process with this worker's id, or after `recover`.
+    `has_work` is a cheap hint, asked between calls.
     """
+    idle = threading.Event()
+    idle.set()
     DBOS(
         config={
             "name": APPLICATION,
@@ -88,12 +98,26 @@ def consume(engine: sa.Engine, model: str, handle: Callable[[str], None], worker
     # The job record counts crashes, since DBOS cannot tell one from an orderly stop.
     @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None, serialization_type=WorkflowSerializationFormat.PORTABLE)
     def render(job_id: str) -> None:
+        idle.clear()
         handle(job_id)
+        idle.set()
 
     DBOS.listen_queues([_queue_name(model)])
     # Registered before launch, so that the first poll already sees it.
     _client(engine).register_queue(_queue_name(model), worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
     DBOS.launch()
+    threading.Thread(target=_watch, args=(model, idle, has_work), name="queue-watch", daemon=True).start()
+
+
+def _watch(model: str, idle: threading.Event, has_work: Callable[[], bool]) -> NoReturn:
+    while True:
+        idle.wait()
+        try:
+            if has_work():
+                DBOS.wake_queue(_queue_name(model))
+        except sa.exc.SQLAlchemyError:
+            time.sleep(POLL_SECONDS)  # DBOS's own poll reports it.
+        time.sleep(GLANCE_SECONDS)
 
 
 def holders(model: str) -> set[str]:

@@ -26,7 +26,7 @@ from storage.stores import Stores
 
 Result = TypeVar("Result")
 MAX_CRASHES = 3
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.1
 
 
 class JobGone(Exception):

@@ -21,7 +21,7 @@ from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.03
+POLL_SECONDS = 0.02
 OUTAGE_POLL_SECONDS = 0.5
 
 

@@ -19,7 +19,7 @@ from app.outages import persistently
 from app.supervision.worker import STOP_SECONDS, WorkerReport, WorkerSpec
 from engines.errors import OutOfMemory
 from engines.generator.interface import Generator, GeneratorSpec
-from engines.processes import claim_child_processes
+from engines.processes import claim_child_processes, freeze_heap
 from storage import queue
 from storage.stores import Stores
 
@@ -38,6 +38,7 @@ def main(load_generator: Callable[[GeneratorSpec], Generator]) -> NoReturn:
     threading.Thread(target=_watch_gateway, args=(gateway, serving, stop), daemon=True).start()
     try:
         generator = load_generator(spec.generator)
+        freeze_heap()
         serving.set()
         # A service manager signals every process at once, and that is no crash.
         signal.signal(signal.SIGTERM, lambda *_: drain.set())
@@ -75,7 +76,8 @@ async def _serve(
             over.set()
 
     await persistently(partial(asyncio.to_thread, heartbeat.beat))
-    await asyncio.to_thread(queue.consume, stores.engine, spec.model, handle, spec.worker_id)
+    has_work = partial(stores.jobs.any_queued, spec.model)
+    await asyncio.to_thread(queue.consume, stores.engine, spec.model, handle, spec.worker_id, has_work)
     heartbeat.start()
     _report(gateway, WorkerReport())
     work = asyncio.create_task(run_jobs())

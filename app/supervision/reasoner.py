@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
+from engines.processes import freeze_heap
 from engines.reasoner.interface import Reasoner, ReasonerSpec
 from engines.reasoner.remote import RemoteReasoner
 
@@ -22,7 +23,9 @@ async def start_vllm(spec: ReasonerSpec) -> Reasoner:
         try:
             from engines.reasoner.vllm_engine import VllmReasoner
 
-            loading.set_result(VllmReasoner(spec))
+            reasoner = VllmReasoner(spec)
+            freeze_heap()
+            loading.set_result(reasoner)
         except Exception as error:
             loading.set_exception(error)
         except SystemExit as error:

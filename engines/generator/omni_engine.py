@@ -22,6 +22,7 @@ from engines.generator.events import EVENT_FILE, Event, receiving
 from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedImage, RenderedVideo
 from engines.generator.omni_arguments import for_engine
 from engines.generator.omni_plugin import claim_engine
+from engines.generator.omni_polling import poll_less
 from engines.generator.request import REFERENCE, GenerationRequest
 from engines.media.sound import SAMPLE_RATE, Sound
 from engines.start_faults import explained_start
@@ -44,6 +45,7 @@ class OmniGenerator:
         claim_engine()
         with explained_start():
             self._engine = AsyncOmni(**for_engine(spec))
+        poll_less(self._engine)
         self.revision = revision_of(spec.source)
 
     async def render(

@@ -4,9 +4,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from storage import database
+from storage.callbacks import ANY_DUE
 from storage.faults import StorageUnusable, outage_of
-from storage.jobs import JobStore
-from storage.loops import LoopStore
+from storage.jobs import ANY_QUEUED, JobStore
+from storage.loops import ANY_AWAKE, LoopStore
 from storage.priorities import OVERTAKES
 from storage.queue import Producer
 from storage.records import NewJob, Output, Progress, new_job_id
@@ -170,3 +171,22 @@ def test_owners_take_turns_at_the_reasoner_and_a_loop_counts_as_queued_until_it_
     assert [held.owner, *(job.owner for job in loops.claim(1, 60, ["r"], all_but=False))] == ["a", "b"]
     loops.write(held, status="in_progress")
     assert store.count_queued("a") == 4
+
+
+def test_a_worker_is_woken_only_for_a_render_of_its_model(engine):
+    store = JobStore(engine)
+    submit(store, loop={"reasoner": "judge"})
+    assert not store.any_queued("model")
+    render = submit(store)
+    assert (store.any_queued("model"), store.any_queued("another")) == (True, False)
+    assert store.still_held(held := store.start(render)) == held
+    assert not store.any_queued("model")
+
+
+def test_what_an_idle_server_polls_reads_no_whole_table(engine):
+    with engine.connect() as connection:
+        for statement in (ANY_QUEUED.params(model="model"), ANY_AWAKE, ANY_DUE.params(now=0)):
+            compiled = statement.compile(engine)
+            values = tuple(compiled.params[name] for name in compiled.positiontup)
+            plan = [row.detail for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {compiled}", values)]
+            assert [step.split()[0] for step in plan if " jobs " in f"{step} "] == ["SEARCH"]
