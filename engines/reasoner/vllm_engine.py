@@ -1,6 +1,7 @@
 """The reasoner on vLLM's AsyncLLMEngine, behind vLLM's own chat layer."""
 
 import asyncio
+import copy
 import os
 import re
 from argparse import Namespace
@@ -21,6 +22,7 @@ from vllm.renderers.hf import resolve_chat_template
 from vllm.usage.usage_lib import UsageContext
 
 from engines.errors import EngineLost, InvalidInput
+from engines.media.priority import give_way
 from engines.reasoner import vllm_arguments
 from engines.reasoner.grammar import CALL, TAGS
 from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec
@@ -53,12 +55,18 @@ class VllmReasoner:
             self.abilities = self._find_abilities(arguments)
             arguments.tool_call_parser = self.abilities.tool_parser
             arguments.enable_auto_tool_choice = self.abilities.tool_parser is not None
+            # The one thread that turns frames into the model's input.
+            self._engine.renderer._mm_executor.submit(give_way)
             # A coroutine in name only, which blocks for seconds while it warms up the processors.
             asyncio.run(init_app_state(self._engine, self._serving, arguments, ("generate",)))
         except BaseException:
             self.shutdown()
             raise
         self._meter = PromptMeter(self._serving.online_renderer, spec.family)
+        # The tool parser looks at every token, even of a request that has no tools.
+        self._chat_without_tools = copy.copy(self._serving.openai_serving_chat)
+        if not self.abilities.splits_thinking:
+            self._chat_without_tools.parser_cls = None
 
     @property
     def running_requests(self) -> int:
@@ -126,7 +134,7 @@ class VllmReasoner:
         request_media.set((media, self._spec.family))
         with self._translating(request):
             if "messages" in request:
-                chat = self._serving.openai_serving_chat
+                chat = self._serving.openai_serving_chat if request.get("tools") else self._chat_without_tools
                 reply = await chat.create_chat_completion(validate(ChatCompletionRequest, request | ours))
             else:
                 completion = self._serving.openai_serving_completion
