@@ -6,7 +6,8 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -89,15 +90,28 @@ class Server:
             time.sleep(0.3)
         raise RuntimeError(f"{self.launch.name} did not start. See {LOGS / self.launch.name}.log")
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        tree = self.tree()
+        try:
+            _signal(tree, signal.SIGSTOP)
+            yield
+        finally:
+            _signal(tree, signal.SIGCONT)
+
     def stop(self) -> None:
         if not self.is_alive:
             return
         tree = self.tree()
         tree[0].terminate()
         psutil.wait_procs(tree[:1], 30)
-        for process in tree:
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(signal.SIGKILL)
+        _signal(tree, signal.SIGKILL)
+
+
+def _signal(tree: list[psutil.Process], number: signal.Signals) -> None:
+    for process in tree:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 def checked(response: httpx.Response) -> httpx.Response:

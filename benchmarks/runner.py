@@ -1,15 +1,19 @@
 """Runs experiments, so that one that fails costs only its own rows."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from benchmarks.experiments.base import Duel, Experiment, Skipped, Solo
 from benchmarks.figures import Side, in_order
 from benchmarks.launches import Launches
-from benchmarks.servers import contenders
+from benchmarks.servers import Contender, contenders
 
 logger = logging.getLogger(__name__)
+
+# For a server that was paused to catch up with its timers.
+SETTLE_SECONDS = 0.3
 
 
 def run(experiments: Sequence[Experiment], launches: Launches) -> None:
@@ -36,11 +40,24 @@ def _fight(duels: Sequence[Duel], sides: Sequence[Side], launches: Launches) -> 
             with _noting_failure(duel):
                 for side in sides:
                     logger.info("%s: warming up %s", type(duel).__name__, side)
-                    duel.warm_up(by_side[side])
+                    with _alone(side, started):
+                        duel.warm_up(by_side[side])
                 for number in range(duel.rounds):
                     for side in in_order(sides, number):
                         logger.info("%s: round %d, %s", type(duel).__name__, number + 1, side)
-                        duel.measure(by_side[side], number)
+                        with _alone(side, started):
+                            duel.measure(by_side[side], number)
+
+
+@contextmanager
+def _alone(side: Side, started: Sequence[Contender]) -> Iterator[None]:
+    """Idle servers poll, some more than others, and would take that from the side that is measured."""
+    others = {server.pid: server for other in started if other.side != side for server in other.servers.values()}
+    with ExitStack() as stack:
+        for server in others.values():
+            stack.enter_context(server.paused())
+        time.sleep(SETTLE_SECONDS)
+        yield
 
 
 @contextmanager

@@ -1,10 +1,15 @@
 """The arithmetic of `make bench`. Nothing here is timed."""
 
+import subprocess
+
+import psutil
 import pytest
 
 from benchmarks import report
 from benchmarks.figures import ROUGHLY, Line, Results, Target, in_order, percentile
+from benchmarks.processes import Launch, Server
 from benchmarks.rows import ROWS
+from tests.support.gateway import eventually
 
 HALF = Line("time", "ms", Target("half", "<=", 0.5))
 
@@ -24,6 +29,15 @@ def test_a_percentile_is_a_value_that_was_seen():
 
 def test_the_sides_take_turns_to_go_first():
     assert [in_order(["stock", "gateway"], number)[0] for number in range(3)] == ["stock", "gateway", "stock"]
+
+
+def test_a_paused_server_goes_on_even_after_a_round_that_failed():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        status = psutil.Process(child.pid).status
+        with pytest.raises(ZeroDivisionError), Server(Launch("cat", [], {}), "", child.pid, 0).paused():
+            assert eventually(lambda: status() == psutil.STATUS_STOPPED)
+            raise ZeroDivisionError
+        assert eventually(lambda: status() == psutil.STATUS_SLEEPING)
 
 
 @pytest.mark.parametrize(
