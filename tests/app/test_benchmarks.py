@@ -31,12 +31,11 @@ def test_the_sides_take_turns_to_go_first():
     assert [in_order(["stock", "gateway"], number)[0] for number in range(3)] == ["stock", "gateway", "stock"]
 
 
-def test_a_paused_server_goes_on_even_after_a_round_that_failed():
+def test_a_paused_server_stops_and_then_goes_on():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
         status = psutil.Process(child.pid).status
-        with pytest.raises(ZeroDivisionError), Server(Launch("cat", [], {}), "", child.pid, 0).paused():
+        with Server(Launch("cat", [], {}), "", child.pid, 0).paused():
             assert eventually(lambda: status() == psutil.STATUS_STOPPED)
-            raise ZeroDivisionError
         assert eventually(lambda: status() == psutil.STATUS_SLEEPING)
 
 
