@@ -1,6 +1,7 @@
 """Makes a job's MP4 from what was rendered. Every call blocks."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -8,16 +9,27 @@ import numpy as np
 
 from engines.generator.interface import RenderedVideo
 from engines.generator.request import GenerationRequest, Shape
-from engines.media.encode import encode_mp4
+from engines.media.encode import EncoderStopped, encode_mp4
 from engines.media.footage import open_clip
 from engines.media.reels import cropped, played_at
 from engines.media.sound import SILENCE, read_sound
+
+ENCODER_TRIES = 3
 
 
 def write_video(
     request: GenerationRequest, rendered: RenderedVideo, source: Path, destination: Path, warn: Callable[[str], None]
 ) -> Shape:
-    """`source` is read only for an extension."""
+    """`source` is read only for an extension. A render is too dear to lose to an encoder that was killed."""
+    for _ in range(ENCODER_TRIES - 1):
+        with suppress(EncoderStopped):
+            return _write(request, rendered, source, destination, warn)
+    return _write(request, rendered, source, destination, warn)
+
+
+def _write(
+    request: GenerationRequest, rendered: RenderedVideo, source: Path, destination: Path, warn: Callable[[str], None]
+) -> Shape:
     count, height, width, _ = rendered.frames.shape
     fps, extension = request.fps, request.extension
     if extension is None:

@@ -30,6 +30,13 @@ TO_BT709 = (
     "setparams=colorspace=bt709:color_primaries=bt709:color_trc=bt709:range=tv"
 )
 
+# FFmpeg's exit status after a SIGTERM or SIGINT that it caught.
+INTERRUPTED = 255
+
+
+class EncoderStopped(RenderFailed):
+    """By a signal, so the same frames may well work again."""
+
 
 def encode_picture(picture: Image.Image, file_format: str, quality: int = 100) -> bytes:
     buffer = io.BytesIO()
@@ -77,6 +84,9 @@ def _feed(command: list[str], frames: Iterable[Pixels], destination: Path) -> No
         # FFmpeg may exit with 0 after a write that failed, and the log may lie on the same full disk.
         if "No space left" in cause or (destination.exists() and not shutil.disk_usage(destination).free):
             raise OSError(errno.ENOSPC, "No space left on device")
+        if ffmpeg.returncode < 0 or ffmpeg.returncode == INTERRUPTED:
+            message = f"FFmpeg was stopped with status {ffmpeg.returncode}, perhaps for lack of memory. {cause}"
+            raise EncoderStopped("encoding_failed", message.strip())
         if ffmpeg.returncode != 0:
             raise RenderFailed("encoding_failed", f"FFmpeg could not write the MP4: {cause}")
 
