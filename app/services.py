@@ -60,7 +60,7 @@ class Services:
         self.variant_of = partial(variant_of, jobs=self.jobs, blobs=self.blobs, reader=reader)
         self.media = reader.finding(StoredMedia(self.jobs, self.files, self.blobs, self.links, self.variant_of).find)
         signing = signer(settings.webhook_secret, stores.facts, DataDir(settings.data_dir).webhook_secret)
-        self.webhooks = Webhooks(stores.callbacks, Outbound(settings.allowed_media_hosts), signing)
+        self.webhooks = Webhooks(stores, Outbound(settings.allowed_media_hosts), signing)
         self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)
         # Alone on its folder, a server keeps its workers' ids, and so takes their jobs up again at once.
         self.fleet = Fleet(

@@ -8,20 +8,22 @@ import sqlalchemy as sa
 from storage.records import Job
 from storage.tables import jobs
 
-ANY_DUE = sa.select(sa.exists().where(jobs.c.callback_due_at <= sa.bindparam("now")))
+NEXT_DUE = sa.select(sa.func.min(jobs.c.callback_due_at)).where(jobs.c.callback_due_at.is_not(None))
 
 
 class CallbackStore:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
 
+    def next_due(self) -> float | None:
+        with self._engine.connect() as connection:
+            due_at: float | None = connection.scalar(NEXT_DUE)
+        return due_at
+
     def claim(self, limit: int, seconds: float) -> list[Job]:
         """Those that are due. Unless they are settled, they fall due again after `seconds`."""
         now = time.time()
         with self._engine.begin() as transaction:
-            # Read first, so that an idle server takes no write lock.
-            if not transaction.scalar(ANY_DUE, {"now": now}):
-                return []
             is_due = jobs.c.callback_due_at <= now
             ids = transaction.scalars(
                 sa.select(jobs.c.id).where(is_due).order_by(jobs.c.callback_due_at).limit(limit)

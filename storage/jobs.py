@@ -16,9 +16,14 @@ from storage.tables import IS_RENDER, job_labels, jobs
 UNFINISHED = jobs.c.status.in_(["queued", "in_progress"])
 NOT_STARTED: dict[str, Any] = {"stage": None, "steps_done": 0, "timings": {}, "result": {}}
 
+
+def _fence(job_id: object, starts: object) -> tuple[sa.ColumnElement[bool], ...]:
+    return jobs.c.id == job_id, jobs.c.status == "in_progress", jobs.c.starts == starts
+
+
 # These are polled, and building a statement costs more than running it.
 BY_ID = jobs.select().where(jobs.c.id == sa.bindparam("id"))
-HOLD = sa.select(jobs.c.status, jobs.c.starts).where(jobs.c.id == sa.bindparam("id"))
+IS_HELD = sa.select(sa.exists().where(*_fence(sa.bindparam("id"), sa.bindparam("starts"))))
 OF_MODEL = (IS_RENDER, jobs.c.model == sa.bindparam("model"))
 ANY_QUEUED = sa.select(sa.exists().where(jobs.c.status == "queued", *OF_MODEL))
 QUEUE = (
@@ -136,6 +141,10 @@ class JobStore:
     def any_queued(self, model: str) -> bool:
         return bool(self._read(ANY_QUEUED, model=model)[0][0])
 
+    def is_held(self, job_id: str, starts: int) -> bool:
+        """By the worker that made this start of it."""
+        return bool(self._read(IS_HELD, id=job_id, starts=starts)[0][0])
+
     def delete(self, job_id: str) -> list[str]:
         """With its takes. Returns their ids and its own."""
         with self._engine.begin() as transaction:
@@ -153,9 +162,6 @@ class JobStore:
             is_waiting = (jobs.c.id == job.parent_id, jobs.c.status == "queued")
             self._one(jobs.update().where(*is_waiting).values(status="in_progress").returning(jobs))
         return job
-
-    def still_held(self, held: Job) -> Job | None:
-        return held if ("in_progress", held.starts) in self._read(HOLD, id=held.id) else None
 
     def report(self, held: Job, progress: Progress) -> Job | None:
         return self._one(_advance(held, **vars(progress)))
@@ -185,7 +191,7 @@ class JobStore:
                 tallies.add(transaction, held.model, progress.timings | {row.status: row.finished_at - held.created_at})
         return Job.of(row) if row else None
 
-    def _read(self, statement: sa.Executable, **parameters: str) -> Sequence[Any]:
+    def _read(self, statement: sa.Executable, **parameters: object) -> Sequence[Any]:
         with self._engine.connect() as connection:
             return connection.execute(statement, parameters).all()
 
@@ -207,12 +213,8 @@ def ending(held: Job) -> dict[str, Any]:
     }
 
 
-def _fence(held: Job) -> tuple[sa.ColumnElement[bool], ...]:
-    return jobs.c.id == held.id, jobs.c.status == "in_progress", jobs.c.starts == held.starts
-
-
 def _advance(held: Job, **values: Any) -> sa.Update:
-    return jobs.update().where(*_fence(held)).values(**values).returning(jobs)
+    return jobs.update().where(*_fence(held.id, held.starts)).values(**values).returning(jobs)
 
 
 def _count_queued(connection: sa.Connection, owner: str) -> int:

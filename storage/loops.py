@@ -30,12 +30,12 @@ class LoopStore:
         self._engine = engine
         self._jobs = store
 
+    def any_awake(self) -> bool:
+        with self._engine.connect() as connection:
+            return bool(connection.scalar(ANY_AWAKE))
+
     def claim(self, limit: int, seconds: float, reasoners: Collection[str], *, all_but: bool) -> list[Job]:
         """The oldest that are awake, with owners taking turns. They use these reasoners, or `all_but` these."""
-        with self._engine.connect() as connection:
-            # All that an idle server pays for its polls.
-            if not connection.scalar(ANY_AWAKE):
-                return []
         now = time.time()
         is_due = (jobs.c.wakes > 0, jobs.c.leased_until < now)
         # As expressions, which keeps SQLite on the index of wakes.

@@ -17,6 +17,7 @@ from storage.files import FileStore
 from storage.jobs import JobStore
 from storage.loops import LoopStore
 from storage.paces import PaceStore
+from storage.recall import Recall
 from storage.tables import files, jobs
 from storage.workers import WorkerStore
 
@@ -36,6 +37,7 @@ class Stores:
         self.locations = locations
         data_dir, url = DataDir(locations.data_dir), locations.storage_url
         self.engine = database.connect(locations.database_url or data_dir.database)
+        self.recall = Recall(self.engine)
         self.jobs = JobStore(self.engine)
         self.loops = LoopStore(self.engine, self.jobs)
         self.files = FileStore(self.engine)

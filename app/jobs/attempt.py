@@ -102,10 +102,13 @@ class Attempt:
         return await persistently(if_still_held)
 
     async def _check(self, *, report: bool) -> None:
-        jobs = self._stores.jobs
-        asking = partial(jobs.report, progress=self.tracker.progress) if report else jobs.still_held
+        job, jobs = self.job, self._stores.jobs
         with unless_out():
-            if await asyncio.to_thread(asking, self.job) is None:
+            if report:
+                is_held = await asyncio.to_thread(jobs.report, job, self.tracker.progress) is not None
+            else:
+                is_held = await self._stores.recall.of(jobs.is_held, job.id, job.starts)
+            if not is_held:
                 raise JobGone
 
     async def _follow(self) -> NoReturn:

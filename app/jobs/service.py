@@ -32,6 +32,7 @@ class JobService:
         self._jobs = stores.jobs
         self._blobs = stores.blobs
         self._paces = stores.paces
+        self._recall = stores.recall
         self._stopping = stopping
 
     async def submit(self, new: NewJob, files: Mapping[str, Source], takes: Sequence[NewJob]) -> Job:
@@ -57,7 +58,7 @@ class JobService:
         return too_many("queue_full", f"{self._most_queued:,} jobs are queued, which is max_queued_jobs.", 10)
 
     async def get(self, kind: Kind, job_id: str) -> Job:
-        job = await asyncio.to_thread(self._jobs.get, job_id)
+        job = await self._recall.of(self._jobs.get, job_id)
         if job is None or job.kind != kind or not caller.get().may_use(job.id, job.owner):
             raise no_such_job(kind, job_id)
         return job
@@ -80,22 +81,21 @@ class JobService:
         )
 
     async def takes_of(self, jobs: Sequence[Job]) -> list[Job]:
-        loop_ids = [job.id for job in jobs if job.loop]
-        return await asyncio.to_thread(self._jobs.takes_of, loop_ids) if loop_ids else []
+        loop_ids = tuple(job.id for job in jobs if job.loop)
+        return await self._recall.of(self._jobs.takes_of, loop_ids) if loop_ids else []
 
     async def outlooks(self, jobs: Sequence[Job]) -> dict[str, Outlook]:
-        def of_model(model: str) -> dict[str, Outlook]:
-            return forecast(self._jobs.queue_of(model), self._paces.of(model))
-
-        found: dict[str, Outlook] = {}
-        for model in {job.model for job in jobs if not job.finished}:
-            found |= await asyncio.to_thread(of_model, model)
+        models = {job.model for job in jobs if not job.finished}
+        found = {model: await self._recall.of(self._forecast, model) for model in models}
         # A job may have moved on since it was read.
-        ahead = [Outlook() if job.finished else found.get(job.id, Outlook(None, 0)) for job in jobs]
+        ahead = [Outlook() if job.finished else found[job.model].get(job.id, Outlook(None, 0)) for job in jobs]
         return {
             job.id: Outlook((outlook.queue_position or 1) if job.status == "queued" else None, outlook.eta_seconds)
             for job, outlook in zip(jobs, ahead, strict=True)
         }
+
+    def _forecast(self, model: str) -> dict[str, Outlook]:
+        return forecast(self._jobs.queue_of(model), self._paces.of(model))
 
     async def delete(self, job: Job) -> None:
         """Whoever is working on the job notices that its record is gone, and stops."""

@@ -12,13 +12,14 @@ from typing import NoReturn
 import httpx
 from standardwebhooks import Webhook
 
+from app.chores import keep_claiming
 from app.outages import unless_out
 from app.settings import SettingsError
 from engines.errors import InvalidInput
 from engines.media.outbound import FAILURES, Outbound, Refused
-from storage.callbacks import CallbackStore
 from storage.facts import Facts
 from storage.records import Job
+from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
@@ -45,8 +46,9 @@ def signer(secret: str | None, facts: Facts, shown_in: Path) -> Webhook:
 
 
 class Webhooks:
-    def __init__(self, store: CallbackStore, outbound: Outbound, signing: Webhook) -> None:
-        self._store = store
+    def __init__(self, stores: Stores, outbound: Outbound, signing: Webhook) -> None:
+        self._store = stores.callbacks
+        self._recall = stores.recall
         self._outbound = outbound
         self._signing = signing
 
@@ -60,20 +62,14 @@ class Webhooks:
             raise InvalidInput("callback_url", f"it cannot be reached ({error}). Check it.") from error
 
     async def run(self) -> NoReturn:
-        running: set[asyncio.Task[None]] = set()
-        try:
-            while True:
-                running = {task for task in running if not task.done()}
-                try:
-                    with unless_out():
-                        due = await asyncio.to_thread(self._store.claim, AT_ONCE - len(running), TIMEOUT_SECONDS + 5)
-                        running |= {asyncio.create_task(self._deliver(job)) for job in due}
-                except Exception:
-                    logger.exception("The webhooks that are due could not be read")
-                await asyncio.sleep(POLL_SECONDS)
-        finally:
-            for task in running:
-                task.cancel()
+        await keep_claiming("webhooks", self._claim, self._deliver, at_once=AT_ONCE, pause=POLL_SECONDS)
+
+    async def _claim(self, room: int) -> list[Job]:
+        # Asked first, so that an idle server takes no write lock.
+        due_at = await self._recall.of(self._store.next_due)
+        if due_at is None or due_at > time.time():
+            return []
+        return await asyncio.to_thread(self._store.claim, room, TIMEOUT_SECONDS + 5)
 
     async def _deliver(self, job: Job) -> None:
         error, attempts = await self._post(job), job.callback.get("attempts", 0) + 1

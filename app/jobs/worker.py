@@ -76,7 +76,7 @@ async def _serve(
             over.set()
 
     await persistently(partial(asyncio.to_thread, heartbeat.beat))
-    has_work = partial(stores.jobs.any_queued, spec.model)
+    has_work = partial(stores.recall.blocking, stores.jobs.any_queued, spec.model)
     await asyncio.to_thread(queue.consume, stores.engine, spec.model, handle, spec.worker_id, has_work)
     heartbeat.start()
     _report(gateway, WorkerReport())

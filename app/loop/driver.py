@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
+from app.chores import keep_claiming
 from app.logs import context_id
 from app.loop.asking import Asker
 from app.loop.turn import Turn
@@ -40,35 +41,24 @@ class LoopDriver:
         self._timeout = settings.worker_timeout_seconds
 
     async def run(self) -> NoReturn:
-        running: set[asyncio.Task[None]] = set()
-        try:
-            while True:
-                running = {task for task in running if not task.done()}
-                try:
-                    with unless_out():
-                        due = await asyncio.to_thread(self._claim, AT_ONCE - len(running))
-                        running |= {asyncio.create_task(self._take_turn(job)) for job in due}
-                except Exception:
-                    logger.exception("The loops that are due could not be read")
-                await asyncio.sleep(POLL_SECONDS)
-        finally:
-            for task in running:
-                task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+        await keep_claiming("loops", self._claim, self._take_turn, at_once=AT_ONCE, pause=POLL_SECONDS)
 
-    def _claim(self, room: int) -> list[Job]:
+    async def _claim(self, room: int) -> list[Job]:
         """In a cluster, a loop is left to the gateways with its reasoner, until there has been none for long."""
-        claim, workers = partial(self._loops.claim, room, self._timeout), self._stores.workers
+        has_work = room > 0 and await self._stores.recall.of(self._loops.any_awake)
+        claim = partial(self._loops.claim, room, self._timeout)
         if self._settings.database_url is None:
-            return claim((), all_but=True) if room else []
-        now, patience = time.monotonic(), self._settings.render_timeout_seconds
+            return await asyncio.to_thread(claim, (), all_but=True) if has_work else []
+        now, patience, workers = time.monotonic(), self._settings.render_timeout_seconds, self._stores.workers
         if now - self._announced_at > min(self._timeout, patience) / RENEWALS_IN_A_LEASE:
             self._announced_at = now
             for name in self._reasoners:
-                workers.serve_reasoner(name)
-            if room and now - self._began > patience and (orphans := claim(workers.reasoners(patience), all_but=True)):
-                return orphans
-        return claim(self._reasoners, all_but=False) if room and self._reasoners else []
+                await asyncio.to_thread(workers.serve_reasoner, name)
+            if has_work and now - self._began > patience:
+                served = await asyncio.to_thread(workers.reasoners, patience)
+                if orphans := await asyncio.to_thread(claim, served, all_but=True):
+                    return orphans
+        return await asyncio.to_thread(claim, self._reasoners, all_but=False) if has_work and self._reasoners else []
 
     async def _take_turn(self, job: Job) -> None:
         context_id.set(job.id)

@@ -4,7 +4,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from storage import database
-from storage.callbacks import ANY_DUE
+from storage.callbacks import NEXT_DUE
 from storage.faults import StorageUnusable, outage_of
 from storage.jobs import ANY_QUEUED, JobStore
 from storage.loops import ANY_AWAKE, LoopStore
@@ -14,16 +14,6 @@ from storage.records import NewJob, Output, Progress, new_job_id
 from storage.tables import job_labels, jobs, schema
 
 DONE = Progress("completed", 1, {}, [], {})
-
-
-@pytest.fixture
-def engine(tmp_path):
-    folder = tmp_path / "odd name?#%41"
-    folder.mkdir()
-    engine = database.connect(folder / "gateway.db")
-    database.migrate(engine)
-    yield engine
-    engine.dispose()
 
 
 def submit(store, kind="video", **others):
@@ -117,7 +107,8 @@ def test_only_the_latest_worker_can_finish_a_job_and_then_it_never_changes(engin
     store = JobStore(engine)
     job_id = submit(store)
     late, held = store.start(job_id), store.start(job_id)
-    assert [store.still_held(late), store.report(late, DONE), store.complete(late, DONE, [])] == [None] * 3
+    assert not store.is_held(late.id, late.starts)
+    assert [store.report(late, DONE), store.complete(late, DONE, [])] == [None] * 2
     done = store.complete(held, DONE, [Output("key", "video/mp4", 1)])
     assert [store.start(job_id), store.release(held), store.fail(held, DONE, "late", "late")] == [None] * 3
     assert store.get(job_id) == done
@@ -179,13 +170,13 @@ def test_a_worker_is_woken_only_for_a_render_of_its_model(engine):
     assert not store.any_queued("model")
     render = submit(store)
     assert (store.any_queued("model"), store.any_queued("another")) == (True, False)
-    assert store.still_held(held := store.start(render)) == held
+    assert store.is_held(render, store.start(render).starts)
     assert not store.any_queued("model")
 
 
 def test_what_an_idle_server_polls_reads_no_whole_table(engine):
     with engine.connect() as connection:
-        for statement in (ANY_QUEUED.params(model="model"), ANY_AWAKE, ANY_DUE.params(now=0)):
+        for statement in (ANY_QUEUED.params(model="model"), ANY_AWAKE, NEXT_DUE):
             compiled = statement.compile(engine)
             values = tuple(compiled.params[name] for name in compiled.positiontup)
             plan = [row.detail for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {compiled}", values)]
