@@ -1,6 +1,9 @@
 """Progress, stopping and the engine's own options: in the worker's process, and on two ranks beside it."""
 
 import json
+import re
+import time
+from pathlib import Path
 
 import numpy as np
 
@@ -107,3 +110,18 @@ def test_the_guardrails_run_unless_a_request_waives_them(tiny):
     assert tiny.log.count(f"Rendering {blocked.headers['x-video-id']}") == 1
     smuggled = tiny.finished(tiny.submit(system_prompt="forbidden", **fields))
     assert smuggled["error"]["code"] == "content_policy_violation"
+
+
+def test_an_idle_engine_does_not_poll(demo):
+    """Each of stock's two loops wakes nearly a thousand times a second. A busy machine only lowers the count."""
+    demo.finished(demo.submit())
+    (worker,) = (child for child in demo.children() if child.cmdline()[1:3] == ["-m", "app.jobs.worker"])
+
+    def wakes():
+        statuses = {path: path.read_text() for path in Path(f"/proc/{worker.pid}/task").glob("*/status")}
+        return {path: int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", text)[1]) for path, text in statuses.items()}
+
+    began, before = time.monotonic(), wakes()
+    time.sleep(2)
+    most = max(count - before.get(path, count) for path, count in wakes().items())
+    assert 0 < most / (time.monotonic() - began) < 300
