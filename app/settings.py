@@ -231,6 +231,7 @@ class Settings(ReasonerOptions, GeneratorOptions):
     worker_timeout_seconds: Duration = 15
     webhook_secret: Text | None = Field(None, repr=False)
     heartbeat_seconds: Positive = 10
+    stream_flush_seconds: Annotated[Seconds, Field(le=1)] = 0.05
 
     @property
     def prefix(self) -> str:

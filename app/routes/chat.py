@@ -14,7 +14,7 @@ from app.http.streaming import EventStream, disconnected
 from app.racing import unless
 from app.routes.chat_renders import answer_with_a_render
 from app.schemas.chat import ChatBody, CompletionBody
-from app.services import ServicesDep, UploadFolder
+from app.services import Services, ServicesDep, UploadFolder
 from engines.validation import validate
 
 
@@ -34,18 +34,20 @@ async def create_chat_completion(request: Request, services: ServicesDep, folder
     if asks_for_a_render(fields):
         return await answer_with_a_render(request, services, await asyncio.to_thread(read_render, fields))
     body = validate(ChatBody, fields)
-    return await unless(disconnected(request.receive), _answer(services.chat_for(body.model, spool).chat(body)))
+    preparing = services.chat_for(body.model, spool).chat(body)
+    return await unless(disconnected(request.receive), _answer(preparing, services))
 
 
 @router.post("/v1/completions", openapi_extra=request_body(CompletionBody))
 async def create_completion(request: Request, services: ServicesDep) -> Response:
     """Continue a text, with no chat template."""
     body = validate(CompletionBody, await read_json(request, services.limits))
-    return await unless(disconnected(request.receive), _answer(services.chat_for(body.model).completion(body)))
+    preparing = services.chat_for(body.model).completion(body)
+    return await unless(disconnected(request.receive), _answer(preparing, services))
 
 
-async def _answer(preparing: Awaitable[Exchange]) -> Response:
+async def _answer(preparing: Awaitable[Exchange], services: Services) -> Response:
     exchange = await preparing
     if exchange.request.get("stream"):
-        return EventStream(*await exchange.stream())
+        return EventStream(*await exchange.stream(), flush_seconds=services.settings.stream_flush_seconds)
     return JSONResponse(await exchange.whole())

@@ -1,8 +1,9 @@
 """Reads what vLLM's OpenAI layer answers, in this process or over HTTP."""
 
-import json
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
+
+from pydantic_core import from_json
 
 from engines.errors import InvalidInput
 from engines.reasoner.interface import Json
@@ -16,7 +17,7 @@ async def chunks_of(
         data = event.removeprefix("data: ").strip()
         if not event.startswith("data: ") or data == "[DONE]":
             continue
-        chunk = json.loads(data)
+        chunk = from_json(data)
         if "error" in chunk:
             raise translate(chunk["error"], request)
         unfinished -= sum(bool(choice.get("finish_reason")) for choice in chunk["choices"])
