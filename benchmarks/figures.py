@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from statistics import median
 from typing import Literal
 
@@ -15,6 +16,14 @@ ROUGHLY = 0.1
 def percentile(values: Sequence[float], percent: float) -> float:
     """By nearest rank, so it is always a value that was seen."""
     return sorted(values)[max(0, math.ceil(len(values) * percent / 100) - 1)]
+
+
+def interval_of_median(values: Sequence[float]) -> tuple[float, float] | None:
+    """Holds the true median 95 times in 100 or more, whatever the distribution. It takes six values."""
+    ordered, count = sorted(values), len(values)
+    chances = accumulate(math.comb(count, below) / 2**count for below in range(count))
+    rank = sum(chance <= 0.025 for chance in chances)
+    return (ordered[rank - 1], ordered[-rank]) if rank else None
 
 
 def in_order(sides: Sequence[Side], number: int) -> Sequence[Side]:

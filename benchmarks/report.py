@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from statistics import median
 
-from benchmarks.figures import Line, Results
+from benchmarks.figures import Line, Results, interval_of_median
 
 # Samples are in seconds and bytes.
 SCALES = {"ms": 1e3, "MB": 1e-6}
-COLUMNS = ("Row", "Figure", "Baseline", "Gateway", "Gateway / baseline", "Target", "Verdict")
+COLUMNS = ("Row", "Figure", "Baseline", "Gateway", "Gateway / baseline", "Round by round", "Target", "Verdict")
 
 
 def number(value: float) -> str:
@@ -22,6 +22,15 @@ def summary(values: Sequence[float], unit: str) -> str:
     return f"{middle} {unit}" + (f" ({low} to {high})" if len(values) > 1 else "")
 
 
+def by_round(measured: Sequence[float], baseline: Sequence[float]) -> str:
+    """The two samples of a round are close in time, so their ratio is free of a slow drift."""
+    if len(measured) != len(baseline) or min([*measured, *baseline], default=0) <= 0:
+        return ""
+    ratios = [ours / theirs for ours, theirs in zip(measured, baseline, strict=True)]
+    bounds = interval_of_median(ratios)
+    return f"{median(ratios):.2f} ({bounds[0]:.2f} to {bounds[1]:.2f})" if bounds else ""
+
+
 def cells(row: str, line: Line, results: Results) -> tuple[str, ...]:
     measured, baseline = map(results.of, line.keys)
     has_ratio = measured and baseline and min(median(measured), median(baseline)) > 0
@@ -31,6 +40,7 @@ def cells(row: str, line: Line, results: Results) -> tuple[str, ...]:
         f"{line.against or 'stock'}: {summary(baseline, line.unit)}" if baseline else "",
         summary(measured, line.unit),
         f"{median(measured) / median(baseline):.2f}" if has_ratio else "",
+        by_round(measured, baseline),
         line.target.text if line.target else "",
         results.verdict(line),
     )

@@ -19,7 +19,7 @@ MOST_OPEN = 64
 
 class Polls(ClipDuel):
     roles = ("reasoner", "generator")
-    default_rounds = 3
+    default_rounds = 6
 
     def measure(self, contender: Contender, number: int) -> None:
         reasoner, generator = contender.servers["reasoner"], contender.servers["generator"]

@@ -16,7 +16,7 @@ LOADS = {"1 client": 1, "16 clients": 16}
 
 class TextChat(Duel):
     roles = ("reasoner",)
-    default_rounds = 11
+    default_rounds = 30
 
     def warm_up(self, contender: Contender) -> None:
         for clients in LOADS.values():

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from benchmarks import report
-from benchmarks.figures import ROUGHLY, Line, Results, Target, in_order, percentile
+from benchmarks.figures import ROUGHLY, Line, Results, Target, in_order, interval_of_median, percentile
 from benchmarks.processes import Launch, Server
 from benchmarks.rows import ROWS
 from tests.support.gateway import eventually
@@ -62,9 +62,20 @@ def test_each_target_turns_at_its_bound(row, index, baseline, met, missed):
     assert [measured([value], [baseline], line).verdict(line) for value in (met, missed)] == ["met", "missed"]
 
 
+@pytest.mark.parametrize(("count", "ranks"), [(0, None), (5, None), (6, (1, 6)), (9, (2, 8)), (30, (10, 21))])
+def test_the_interval_of_a_median_is_that_of_the_sign_test(count, ranks):
+    assert interval_of_median(range(count, 0, -1)) == ranks
+
+
+def test_a_drift_cancels_round_by_round():
+    stock = [1, 2, 4, 8, 16, 32]
+    assert report.by_round([0.8, 1.8, 3.6, 7.2, 14.4, 32], stock) == "0.90 (0.80 to 1.00)"
+    assert report.by_round([1] * 7, stock) == report.by_round([-1] * 6, stock) == report.by_round([], []) == ""
+
+
 def test_a_line_shows_medians_their_spread_and_their_ratio():
     cells = report.cells("row", HALF, measured([0.1, 9, 0.2], [0.8]))
-    assert cells == ("row", "time", "stock: 800 ms", "200 ms (100 to 9,000)", "0.25", "half", "met")
+    assert cells == ("row", "time", "stock: 800 ms", "200 ms (100 to 9,000)", "0.25", "", "half", "met")
     assert report.table([cells]).splitlines()[2].startswith("| row | time | stock")
 
 
@@ -80,7 +91,7 @@ def test_no_target_is_met_by_doing_other_work(tolerance, ours, verdict):
 
 
 def test_what_was_not_measured_gets_no_verdict():
-    assert report.cells("row", HALF, Results())[2:] == ("", "", "", "half", "skipped")
+    assert report.cells("row", HALF, Results())[2:] == ("", "", "", "", "half", "skipped")
     assert measured([1], []).verdict(HALF) == ""
     results = measured([1], [9])
     results.error = "A job failed"
