@@ -7,6 +7,8 @@ import pytest
 
 from app.http.backlog import MOST_WAITING
 from app.http.streaming import NEVER_HELD, EventStream
+from tests.doubles.launch import gateway_with_doubles
+from tests.support.gateway import chat_body
 
 FOREVER = 3600
 DONE = b"data: [DONE]\n\n"
@@ -148,3 +150,15 @@ def test_no_text_can_be_taken_for_the_end_of_a_line():
     event = {"text": "a\n\u2028\x85 é 🤖"}
     frame = played(lambda wire: wire.give(event, None)).writes[-1].decode("ascii").splitlines()[-4]
     assert json.loads(frame.removeprefix("data: ")) == event
+
+
+@pytest.mark.parametrize(("seconds", "is_gathered"), [("0", False), ("1", True)])
+def test_the_setting_reaches_a_chat(tmp_path, seconds, is_gathered):
+    body = chat_body("slowly say " + "a" * 200, stream=True)
+    with (
+        gateway_with_doubles(tmp_path, env={"COSMOS_GATEWAY_STREAM_FLUSH_SECONDS": seconds}) as gateway,
+        gateway.ready().http.stream("POST", "/v1/chat/completions", json=body) as response,
+    ):
+        writes = list(response.iter_raw())
+    assert b"".join(writes).count(b'"content":"a"') == 200
+    assert (len(writes) < 50) == is_gathered

@@ -50,6 +50,8 @@ class EchoReasoner(CharacterMeter):
         await self._obey(request)
         for character in _script(request) or json.dumps({"request": request, "seen": _seen(media)}).split(None, 0):
             yield _chunk({"content": character})
+            if _question(request).startswith("slowly"):
+                await asyncio.sleep(0.002)
         yield _chunk({}, "stop")
 
     async def _obey(self, request):

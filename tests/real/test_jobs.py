@@ -3,9 +3,10 @@
 import json
 import re
 import time
-from pathlib import Path
+from contextlib import suppress
 
 import numpy as np
+import psutil
 
 from tests.real.cases import CONTROL_FRAMES, PLAIN, SLOW_VIDEO, TRANSFER
 from tests.support.gateway import Gateway, error_of
@@ -115,13 +116,17 @@ def test_the_guardrails_run_unless_a_request_waives_them(tiny):
 def test_an_idle_engine_does_not_poll(demo):
     """Each of stock's two loops wakes nearly a thousand times a second. A busy machine only lowers the count."""
     demo.finished(demo.submit())
-    (worker,) = (child for child in demo.children() if child.cmdline()[1:3] == ["-m", "app.jobs.worker"])
+    worker = psutil.Process(int(re.findall(r"DiffusionWorker pid=(\d+)", demo.log)[-1]))
+    assert worker.ppid() == demo.process.pid
 
     def wakes():
-        statuses = {path: path.read_text() for path in Path(f"/proc/{worker.pid}/task").glob("*/status")}
-        return {path: int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", text)[1]) for path, text in statuses.items()}
+        counts = {}
+        for thread in worker.threads():
+            with suppress(psutil.NoSuchProcess):
+                counts[thread.id] = psutil.Process(thread.id).num_ctx_switches().voluntary
+        return counts
 
     began, before = time.monotonic(), wakes()
     time.sleep(2)
-    most = max(count - before.get(path, count) for path, count in wakes().items())
+    most = max(count - before.get(thread, count) for thread, count in wakes().items())
     assert 0 < most / (time.monotonic() - began) < 300
