@@ -17,6 +17,7 @@ WORKFLOW = "render"
 # A poll by DBOS takes milliseconds from the model, so it is rare, and we call for one when there is work.
 POLL_SECONDS = 0.5
 GLANCE_SECONDS = 0.02
+FIRST_GLANCE_SECONDS = 0.003
 
 
 def _queue_name(model: str) -> str:
@@ -110,14 +111,19 @@ def consume(
 
 
 def _watch(model: str, idle: threading.Event, has_work: Callable[[], bool]) -> NoReturn:
+    pause = GLANCE_SECONDS
     while True:
-        idle.wait()
+        if not idle.is_set():
+            idle.wait()
+            # DBOS takes no job until it has recorded the last one's end, and does not say when that is.
+            time.sleep(pause := FIRST_GLANCE_SECONDS)
         try:
             if has_work():
                 DBOS.wake_queue(_queue_name(model))
         except sa.exc.SQLAlchemyError:
             time.sleep(POLL_SECONDS)  # DBOS's own poll reports it.
-        time.sleep(GLANCE_SECONDS)
+        time.sleep(pause)
+        pause = min(2 * pause, GLANCE_SECONDS)
 
 
 def holders(model: str) -> set[str]:
