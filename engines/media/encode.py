@@ -91,10 +91,16 @@ def _feed(command: list[str], frames: Iterable[Pixels], destination: Path) -> No
             raise RenderFailed("encoding_failed", f"FFmpeg could not write the MP4: {cause}")
 
 
-def _to_bytes(frame: Pixels) -> bytes:
+def _to_bytes(frame: Pixels) -> memoryview:
     if frame.dtype != np.uint8:
         frame = (_finite(frame, "pixels").clip(0, 1) * 255).round().astype(np.uint8)
-    return frame.tobytes()
+    if frame.flags.c_contiguous:
+        return frame.data
+    # The engine keeps each colour apart. `tobytes` is far slower to interleave them, and holds the model's GIL.
+    packed = np.empty(frame.shape, np.uint8)
+    for colour in range(3):
+        packed[..., colour] = frame[..., colour]
+    return packed.data
 
 
 def _finite(values: NDArray[Any], what: str) -> NDArray[Any]:
