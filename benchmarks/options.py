@@ -37,7 +37,7 @@ def parse(rows: Collection[str]) -> Options:
     parser = argparse.ArgumentParser("make bench", description="Measures the gateway beside the stock servers.")
     add = parser.add_argument
     add("--only", nargs="+", choices=rows, default=list(rows), metavar="ROW", help=", ".join(rows))
-    add("--rounds", type=int, metavar="N", help="Default: 1 to 15, by the row's cost.")
+    add("--rounds", type=int, metavar="N", help="Default: 1 to 30, by the row's cost.")
     add("--reasoner", type=_model, metavar="MODEL", help="Default: a tiny Qwen3-VL.")
     add("--generator", type=_model, metavar="MODEL", help="Default: the demo's tiny Cosmos3.")
     add("--reasoner-flags", type=shlex.split, default=[], metavar="FLAGS", help="For vLLM, on both sides.")

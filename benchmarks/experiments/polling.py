@@ -15,6 +15,8 @@ from benchmarks.servers import Contender
 CLIPS = 4
 INTERVAL = 0.05
 MOST_OPEN = 64
+# A VM hands freed memory back to its host for this long, and pauses as it does. The next side would pay for that.
+REST_SECONDS = 30
 
 
 class Polls(ClipDuel):
@@ -23,6 +25,7 @@ class Polls(ClipDuel):
 
     def measure(self, contender: Contender, number: int) -> None:
         reasoner, generator = contender.servers["reasoner"], contender.servers["generator"]
+        time.sleep(REST_SECONDS)
         renders.wait(generator, job := renders.submit(generator, renders.SMALL))
         probes = {"/health": (reasoner, "/health"), "job": (generator, f"/v1/videos/{job}")}
         polls: dict[str, list[Future[float]]] = {name: [] for name in probes}
