@@ -25,7 +25,7 @@ IDLE_SECONDS = 1.0
 
 class Queue(Duel):
     roles = ("generator",)
-    default_rounds = 10
+    default_rounds = 20
 
     def warm_up(self, contender: Contender) -> None:
         renders.timed(contender.servers["generator"], renders.VIDEO)

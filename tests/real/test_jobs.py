@@ -4,6 +4,7 @@ import json
 import re
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -113,11 +114,27 @@ def test_the_guardrails_run_unless_a_request_waives_them(tiny):
     assert smuggled["error"]["code"] == "content_policy_violation"
 
 
+def worker_of(demo):
+    worker = psutil.Process(int(re.findall(r"DiffusionWorker pid=(\d+)", demo.log)[-1]))
+    assert worker.ppid() == demo.process.pid
+    return worker
+
+
+def test_a_render_reuses_the_memory_of_the_last(demo):
+    """Left to itself, glibc has each of these fault in up to 125,000 pages."""
+
+    def faults_so_far():
+        job = demo.finished(demo.submit(size="256x144", num_frames=25, num_inference_steps=4))
+        assert job["status"] == "completed"
+        return int(Path(f"/proc/{worker_of(demo).pid}/stat").read_text().rpartition(")")[2].split()[7])
+
+    assert np.median(np.diff([faults_so_far() for _ in range(6)])) < 5000
+
+
 def test_an_idle_engine_does_not_poll(demo):
     """Each of stock's two loops wakes nearly a thousand times a second. A busy machine only lowers the count."""
     demo.finished(demo.submit())
-    worker = psutil.Process(int(re.findall(r"DiffusionWorker pid=(\d+)", demo.log)[-1]))
-    assert worker.ppid() == demo.process.pid
+    worker = worker_of(demo)
 
     def wakes():
         counts = {}
