@@ -21,7 +21,7 @@ REST_SECONDS = 30
 
 class Polls(ClipDuel):
     roles = ("reasoner", "generator")
-    default_rounds = 6
+    default_rounds = 10
 
     def measure(self, contender: Contender, number: int) -> None:
         reasoner, generator = contender.servers["reasoner"], contender.servers["generator"]

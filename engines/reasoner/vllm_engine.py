@@ -22,7 +22,7 @@ from vllm.renderers.hf import resolve_chat_template
 from vllm.usage.usage_lib import UsageContext
 
 from engines.errors import EngineLost, InvalidInput
-from engines.media.priority import give_way
+from engines.media.priority import give_way_to_requests
 from engines.reasoner import vllm_arguments
 from engines.reasoner.grammar import CALL, TAGS
 from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec
@@ -56,7 +56,7 @@ class VllmReasoner:
             arguments.tool_call_parser = self.abilities.tool_parser
             arguments.enable_auto_tool_choice = self.abilities.tool_parser is not None
             # The one thread that turns frames into the model's input.
-            self._engine.renderer._mm_executor.submit(give_way)
+            self._engine.renderer._mm_executor.submit(give_way_to_requests)
             # A coroutine in name only, which blocks for seconds while it warms up the processors.
             asyncio.run(init_app_state(self._engine, self._serving, arguments, ("generate",)))
         except BaseException:
