@@ -180,6 +180,7 @@ AnyEntry = TypeVar("AnyEntry", ReasonerEntry, GeneratorEntry)
 
 class Settings(ReasonerOptions, GeneratorOptions):
     demo: bool = False
+    verbose: bool = False
     host: Text = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535), Numeric] = 8000
     data_dir: Location = Field(default_factory=lambda: user_data_path("cosmos-gateway"))
