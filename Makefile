@@ -51,6 +51,9 @@ bench: .venv/.tests-installed
 services:
 	test -x "$(SERVICES)/bin/weed" || micromamba create --yes --quiet --prefix "$(SERVICES)" --channel conda-forge \
 	  postgresql=18.6 seaweedfs=4.18 nginx=1.31.1 docker-compose=5.5.1
+	test -x "$(SERVICES)/bin/pgbouncer" || { \
+	  command -v pgbouncer || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq pgbouncer; } \
+	  && ln -sf "$$(command -v pgbouncer)" "$(SERVICES)/bin"; }
 
 test-real: .venv/.tests-installed
 	.venv/bin/pytest tests/real $(ARGS)
