@@ -1,6 +1,7 @@
 """Each folder in released/ is what a released server left when it was killed, with what it said of its videos."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,20 +9,33 @@ from pathlib import Path
 
 import pytest
 
-from tests.doubles.launch import gateway_with_doubles
+from tests.doubles.launch import gateway_with_doubles, renders
+from tests.support.gateway import eventually
 from tests.support.media import decoded
+from tests.support.web import web_server
 
-CHANGING = ("status", "progress", "completed_at")
+CHANGING = {"status", "stage", "progress", "queue_position", "eta_seconds", "stage_durations", "inference_time_s"}
+CHANGING |= {"completed_at", "url", "thumbnail_url", "spritesheet_url", "events_url", "file_name"}
+CHANGING |= {"revision", "approximations"}
+FLAGS = ("--generator-replicas", "1", "--allowed-media-host", "127.0.0.1")
+
+
+@pytest.fixture
+def receiver():
+    with web_server(lambda _: (200, {}, b"")) as server:
+        yield server
 
 
 @pytest.mark.parametrize("released", sorted(Path(__file__).with_name("released").iterdir()), ids=lambda path: path.name)
-def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, released):
+def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, released, receiver):
     shutil.copytree(released / "blobs", tmp_path / "data/blobs")
     with closing(sqlite3.connect(tmp_path / "data/gateway.db")) as database:
-        database.executescript((released / "gateway.sql").read_text())
+        database.executescript(re.sub(r"http://[\d.:]+(?=/hook)", receiver.url, (released / "gateway.sql").read_text()))
     finished, failed, running, queued = json.loads((released / "videos.json").read_text())
+    has_others = (released / "others.json").exists()
 
-    with gateway_with_doubles(tmp_path, "--reasoner", "none", "--generator-replicas", "1") as gateway:
+    with gateway_with_doubles(tmp_path, *FLAGS) as gateway:
+        finished, failed = json.loads(json.dumps([finished, failed]).replace("http://127.0.0.1:8000", gateway.url))
         newer = gateway.submit()
         for before in (finished, failed):
             assert gateway.job(before).items() >= before.items()
@@ -29,7 +43,7 @@ def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, releas
         (picture,) = (released / "blobs").glob("image_*/0.png")
         assert gateway.http.get(f"/v1/images/{picture.parent.name}/content/0").content == picture.read_bytes()
         assert gateway.http.get(f"/v1/videos/{finished['id']}/content?variant=thumbnail").status_code == 200
-        assert [gateway.job(job)["queue_position"] for job in (queued, newer)] == [1, 2]
+        assert [gateway.job(job)["queue_position"] for job in (queued, newer)] == [1 + has_others, 2 + has_others]
 
         (tmp_path / "upgrade").touch()
         for before in (running, queued):
@@ -37,3 +51,27 @@ def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, releas
         remix = {"id": gateway.sdk.videos.remix(queued["id"], prompt="again").id}
         for job in (queued, remix):
             assert decoded(gateway.content(job))[0, 0, 0].tolist() == pytest.approx([0, 0, 255], abs=3)
+        if has_others:
+            go_on_with_the_others(gateway, released, receiver)
+
+
+def go_on_with_the_others(gateway, released, receiver):
+    others = json.loads((released / "others.json").read_text())
+    assert gateway.http.get("/v1/files").json()["data"] == others["files"]
+    for file in others["files"]:
+        assert (
+            gateway.sdk.files.content(file["id"]).read() == (released / "blobs" / file["id"] / "content").read_bytes()
+        )
+
+    judged, _ = others["loop"]["candidates"]
+    first, second = gateway.finished(others["loop"])["candidates"]
+    assert (first["id"], first["score"], second["score"] > 0) == (judged["id"], judged["score"], True)
+    assert [render["seed"] for render in renders(gateway) if render["prompt"] == "take 0.5"] == [second["seed"]]
+
+    eventually(lambda: gateway.job(others["hooked"])["callback"]["status"] == "delivered")
+    event = gateway.sdk.webhooks.unwrap(*receiver.posted[0], secret=others["webhook_secret"])
+    assert event.data.id == others["hooked"]["id"]
+
+    body = {"prompt": "finished", "metadata": {"run": "7"}}
+    again = gateway.http.post("/v1/videos", json=body, headers={"Idempotency-Key": "released"}).json()
+    assert [video.id for video in gateway.sdk.videos.list(extra_query={"metadata": {"run": "7"}})] == [again["id"]]
