@@ -104,10 +104,17 @@ def _with_a_clear_unit(value: Any) -> Any:
 
 def _postgresql(url: str) -> str:
     """The URL is not repeated in the error, since it may hold a password."""
-    if not re.fullmatch(r"postgres(ql)?(\+psycopg2?)?://([^@/]*@)?([^/:@]*|\[.*\])(:\d+)?(/[^@]*)?", url):
+    host = r"([^/:@,]*|\[[^/@,]*\])(:\d+)?"
+    if not re.fullmatch(rf"postgres(ql)?(\+psycopg2?)?://([^@/]*@)?{host}(,{host})*(/[^@]*)?", url):
         raise ValueError(
             "should be like postgresql://user:password@host:5432/name, with any @ or / in the password percent-encoded."
         )
+    return url
+
+
+def _bucket(url: str) -> str:
+    if not re.match(r"(s3|gs|az)://[^/@:]+(/|$)", url):
+        raise ValueError("should be s3://BUCKET/PREFIX, or the same with gs:// or az://, and hold no credentials.")
     return url
 
 
@@ -225,7 +232,7 @@ class Settings(ReasonerOptions, GeneratorOptions):
     url_seconds: Duration = 24 * 3600
 
     database_url: Annotated[Text, AfterValidator(_postgresql)] | None = Field(None, repr=False)
-    storage_url: Annotated[Text, Field(pattern=r"^s3://[^/@:]+(/|$)")] | None = None
+    storage_url: Annotated[Text, AfterValidator(_bucket)] | None = None
     retention: Annotated[Duration, BeforeValidator(_with_a_clear_unit)] | None = None
     drain_seconds: Seconds = 20
     render_timeout_seconds: Duration = 1800

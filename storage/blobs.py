@@ -1,21 +1,25 @@
-"""The content of jobs and uploads, under keys of the form `<job or file id>/<name>`, in a folder or on S3."""
+"""The content of jobs and uploads, under keys of the form `<job or file id>/<name>`, in a folder or a bucket."""
 
 import asyncio
 import os
 import secrets
 import shutil
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import timedelta
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from obstore.exceptions import BaseError as StoreError
-from obstore.store import LocalStore, S3Store
+from obstore.store import LocalStore, ObjectStore
 
-from storage.faults import StorageUnusable
+from storage.buckets import open_bucket
 
+Result = TypeVar("Result")
+
+THREADS = 16
 CHUNK_BYTES = 256 * 1024
 # A copy that was used this lately may still be in use.
 COPY_SECONDS = 3600
@@ -24,12 +28,14 @@ COPY_SECONDS = 3600
 class BlobStore:
     """Calls on a key that is not there raise FileNotFoundError."""
 
-    def __init__(self, store: LocalStore | S3Store) -> None:
+    def __init__(self, store: ObjectStore) -> None:
         self._store = store
+        # Its own, so that a slow store never holds up calls to the database.
+        self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="blobs")
 
     async def put(self, key: str, content: bytes | Path) -> int:
         """Store the content whole and durably, and return its size."""
-        await asyncio.to_thread(self._put, key, content)
+        await self._in_thread(partial(self._put, key, content))
         return await self.size(key)
 
     async def path(self, key: str) -> Path:
@@ -65,6 +71,9 @@ class BlobStore:
         """Removes the files that are no blobs and are no longer needed. Blocks."""
         raise NotImplementedError
 
+    async def _in_thread(self, work: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
     def _put(self, key: str, content: bytes | Path) -> None:
         self._store.put(key, content, max_concurrency=4)
 
@@ -79,7 +88,7 @@ class FolderStore(BlobStore):
         return self._root / key
 
     async def delete_all(self, owner_id: str) -> None:
-        await asyncio.to_thread(shutil.rmtree, self._root / owner_id, ignore_errors=True)
+        await self._in_thread(partial(shutil.rmtree, self._root / owner_id, ignore_errors=True))
 
     def tidy(self) -> None:
         """obstore writes to `name#N` first, and a crash leaves that behind."""
@@ -98,20 +107,8 @@ class FolderStore(BlobStore):
 
 
 class BucketStore(BlobStore):
-    """Takes its endpoint and credentials from the usual AWS_* variables."""
-
     def __init__(self, url: str, copies: Path) -> None:
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT") or ""
-        try:
-            store = S3Store.from_url(
-                url,
-                # The default limit of 30 s is on a whole download, which a slow client or a large file exceeds.
-                client_options={"allow_http": endpoint.startswith("http:"), "timeout": "6h", "read_timeout": "30s"},
-                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
-            )
-        except (StoreError, ValueError) as error:
-            raise StorageUnusable(f"Cannot use {url}: {str(error).splitlines()[0]}") from error
-        super().__init__(store)
+        super().__init__(open_bucket(url))
         self._copies = copies
         self._downloads: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -119,7 +116,7 @@ class BucketStore(BlobStore):
         """A key's content never changes, so a copy stays good. Its access time says when it was last used."""
         copy = self._copies / f"copy-{key.replace('/', '-')}"
         async with self._downloads.setdefault(key, asyncio.Lock()):
-            await asyncio.to_thread(self._copy, key, copy)
+            await self._in_thread(partial(self._copy, key, copy))
         return copy
 
     async def delete_all(self, owner_id: str) -> None:
@@ -133,13 +130,13 @@ class BucketStore(BlobStore):
     def _copy(self, key: str, copy: Path) -> None:
         with suppress(FileNotFoundError):
             return os.utime(copy, ns=(time.time_ns(), copy.stat().st_mtime_ns))
-        partial = copy.with_name(f"partial-{secrets.token_hex(8)}")
+        unfinished = copy.with_name(f"partial-{secrets.token_hex(8)}")
         try:
-            with partial.open("wb") as file:
+            with unfinished.open("wb") as file:
                 file.writelines(self._store.get(key).stream(min_chunk_size=CHUNK_BYTES))
-            partial.rename(copy)
+            unfinished.rename(copy)
         finally:
-            partial.unlink(missing_ok=True)
+            unfinished.unlink(missing_ok=True)
 
 
 def _remove_old(paths: list[Path]) -> None:

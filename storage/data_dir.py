@@ -11,6 +11,9 @@ from filelock import FileLock, Timeout
 
 from storage.faults import StorageUnusable
 
+# A probe holds the lock for a moment.
+LOCK_SECONDS = 0.5
+
 
 @dataclass(frozen=True)
 class DataDir:
@@ -36,6 +39,17 @@ class DataDir:
     def webhook_secret(self) -> Path:
         return self.root / "webhook-secret"
 
+    @property
+    def lock(self) -> Path:
+        return self.root / "gateway.lock"
+
+    def in_use(self) -> StorageUnusable:
+        return StorageUnusable(f"Another cosmos-gateway is using {self.root}. Stop it, or pass another --data-dir.")
+
+    def unusable(self, error: OSError) -> StorageUnusable:
+        cause = f"Cannot use {self.root} as the data folder: {error.strerror}"
+        return StorageUnusable(f"{cause}. Pass another --data-dir.")
+
     @contextmanager
     def claimed(self, *, alone: bool = True) -> Iterator[Path]:
         """Gives a scratch folder for this process and its workers, and clears those whose process is gone."""
@@ -44,17 +58,15 @@ class DataDir:
             try:
                 self.scratch.mkdir(parents=True, exist_ok=True)
                 if alone:
-                    held.enter_context(FileLock(self.root / "gateway.lock", blocking=False))
+                    held.enter_context(FileLock(self.lock, timeout=LOCK_SECONDS))
                 with FileLock(self.root / "scratch.lock"):
                     self._clear_scratch()
                     own.mkdir()
                     held.enter_context(FileLock(own / "lock"))
             except Timeout:
-                message = f"Another cosmos-gateway is using {self.root}. Stop it, or pass another --data-dir."
-                raise StorageUnusable(message) from None
+                raise self.in_use() from None
             except OSError as error:
-                message = f"Cannot use {self.root} as the data folder: {error.strerror}. Pass another --data-dir."
-                raise StorageUnusable(message) from error
+                raise self.unusable(error) from error
             held.callback(shutil.rmtree, own, ignore_errors=True)
             yield own
 

@@ -1,5 +1,6 @@
 """Opens the database and brings its tables up to date."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,9 +24,15 @@ POSTGRES_PATIENCE = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepa
 def connect(location: Path | str) -> sa.Engine:
     """A SQLite file, or a PostgreSQL URL."""
     if isinstance(location, str):
-        url = sa.make_url(location).set(drivername="postgresql+psycopg")
-        url = url.set(query=POSTGRES_PATIENCE | dict(url.query))
-        return sa.create_engine(url, pool_pre_ping=True, pool_timeout=10, max_overflow=20, hide_parameters=True)
+        return sa.create_engine(
+            _postgres_url(location),
+            # Behind a pooler, each transaction may get another session, which lacks what the last one prepared.
+            connect_args={"prepare_threshold": None},
+            pool_pre_ping=True,
+            pool_timeout=10,
+            max_overflow=20,
+            hide_parameters=True,
+        )
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(location)), hide_parameters=True)
 
     @sa.event.listens_for(engine, "connect")
@@ -38,11 +45,39 @@ def connect(location: Path | str) -> sa.Engine:
     return engine
 
 
-def migrate(engine: sa.Engine) -> None:
+def _postgres_url(text: str) -> sa.URL:
+    """libpq takes several hosts where one would stand, and SQLAlchemy only in the query."""
+    defaults = dict(POSTGRES_PATIENCE)
+    if several := re.fullmatch(r"([^/]*//(?:[^@/]*@)?)([^@/?]*,[^@/?]*)([/?].*)?", text):
+        hosts = [sa.make_url(f"postgresql://{host}") for host in several[2].split(",")]
+        defaults["host"] = ",".join(host.host or "" for host in hosts)
+        defaults["port"] = ",".join(str(host.port or "") for host in hosts)
+        # Or else the first that answers would do, though it be a standby.
+        defaults["target_session_attrs"] = "read-write"
+        text = several[1] + (several[3] or "")
+    url = sa.make_url(text)
+    return url.set(drivername="postgresql+psycopg", query=defaults | dict(url.query))
+
+
+def name_of(engine: sa.Engine) -> str:
+    url = engine.url
+    if engine.name == "sqlite":
+        return str(url.database)
+    return f"the database {url.database} on {url.host or url.query.get('host', 'this host')}"
+
+
+def too_new(engine: sa.Engine, sign: str) -> StorageUnusable:
+    return StorageUnusable(f"{name_of(engine)} was written by a newer cosmos-gateway ({sign}). Upgrade to open it.")
+
+
+def migrations() -> Config:
     config = Config()
     config.set_main_option("script_location", "storage:migrations")
-    is_sqlite = engine.name == "sqlite"
-    name = engine.url.database if is_sqlite else f"the database {engine.url.database} on {engine.url.host}"
+    return config
+
+
+def migrate(engine: sa.Engine) -> None:
+    config, is_sqlite, name = migrations(), engine.name == "sqlite", name_of(engine)
     try:
         with FileLock(f"{name}.migration-lock") if is_sqlite else _advisory_lock(engine):
             with engine.begin() as connection:
@@ -53,18 +88,22 @@ def migrate(engine: sa.Engine) -> None:
                 command.upgrade(config, "head")
             queue.migrate(engine)
     except CommandError as error:
-        raise StorageUnusable(f"{name} was written by a newer cosmos-gateway ({error}). Upgrade to open it.") from error
+        raise too_new(engine, str(error)) from error
     except sa.exc.DatabaseError as error:
         raise StorageUnusable(f"Cannot open {name}: {str(error.orig).splitlines()[0]}.") from error
 
 
 @contextmanager
 def _advisory_lock(engine: sa.Engine) -> Iterator[None]:
-    """Polled, since a statement that waits for it would hold up the indexes that DBOS builds concurrently."""
-    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(MIGRATION_LOCK))):
-            time.sleep(0.2)
-        try:
-            yield
-        finally:
-            connection.execute(sa.select(sa.func.pg_advisory_unlock(MIGRATION_LOCK)))
+    """Held by a transaction, since a pooler passes a session on with its locks.
+
+    The indexes that DBOS builds concurrently wait for every snapshot. So the lock is polled, and its statement has no
+    parameters, which would keep one open.
+    """
+    while True:
+        with engine.connect().execution_options(isolation_level="READ COMMITTED") as connection:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            if connection.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock({MIGRATION_LOCK})").scalar():
+                yield
+                return
+        time.sleep(0.2)

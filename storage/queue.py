@@ -8,11 +8,13 @@ from typing import NoReturn
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat
+from dbos._migration import ensure_dbos_schema, run_dbos_migrations
 
 # These are stored with every queued job. Changing one strands the jobs of earlier releases.
 APPLICATION = "cosmos-gateway"
 APPLICATION_VERSION = "1"
 WORKFLOW = "render"
+SCHEMA = "dbos"
 
 # A poll by DBOS takes milliseconds from the model, so it is rare, and we call for one when there is work.
 POLL_SECONDS = 0.5
@@ -25,7 +27,12 @@ def _queue_name(model: str) -> str:
 
 
 def migrate(engine: sa.Engine) -> None:
-    DBOS.migrate(engine.url.render_as_string(hide_password=False))
+    """The caller keeps other processes out."""
+    if engine.name == "sqlite":
+        return DBOS.migrate(engine.url.render_as_string(hide_password=False))
+    # DBOS.migrate keeps a lock, a setting and prepared statements in its sessions, which a pooler hands to others.
+    ensure_dbos_schema(engine, SCHEMA)
+    run_dbos_migrations(engine, SCHEMA, use_listen_notify=True)
 
 
 def _client(engine: sa.Engine) -> DBOSClient:
@@ -91,6 +98,8 @@ def consume(
             "system_database_url": engine.url.render_as_string(hide_password=False),
             "system_database_engine": engine,
             "serializer": DBOSPortableJSONSerializer(),
+            # Only DBOS's messages need it, which we do not use, and it does not pass through a pooler.
+            "use_listen_notify": False,
             "enable_otlp": False,
             "log_level": "WARNING",
         }

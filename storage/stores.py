@@ -9,6 +9,7 @@ from pathlib import Path
 
 from storage import database
 from storage.blobs import BlobStore, BucketStore, FolderStore
+from storage.buckets import cause_of
 from storage.callbacks import CallbackStore
 from storage.data_dir import DataDir
 from storage.facts import Facts
@@ -54,7 +55,7 @@ class Stores:
         try:
             asyncio.run(self._pair(str(where)))
         except SUSPECTS as error:
-            raise StorageUnusable(f"Cannot use {where}: {str(error).splitlines()[0]}") from error
+            raise StorageUnusable(f"Cannot use {where}: {cause_of(error)}.") from error
 
     def rename_owners(self, renamed: Mapping[str, str]) -> None:
         """Blocks."""

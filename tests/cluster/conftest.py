@@ -50,11 +50,13 @@ class Cluster(ExitStack):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory, postgres, seaweed):
-    name = f"cluster_{secrets.token_hex(4)}"
-    places = {
-        "COSMOS_GATEWAY_DATABASE_URL": postgres.new_database(name),
-        "COSMOS_GATEWAY_STORAGE_URL": f"s3://cosmos/{name}",
-    }
+def database_url(postgres):
+    return postgres.new_database(f"cluster_{secrets.token_hex(4)}")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, database_url, seaweed):
+    name = database_url.rpartition("/")[2]
+    places = {"COSMOS_GATEWAY_DATABASE_URL": database_url, "COSMOS_GATEWAY_STORAGE_URL": f"s3://cosmos/{name}"}
     with Cluster(tmp_path_factory.mktemp(name), places | seaweed.environment) as running:
         yield running

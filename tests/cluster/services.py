@@ -1,4 +1,4 @@
-"""Real PostgreSQL, SeaweedFS and nginx on loopback. `make services` installs them."""
+"""Real PostgreSQL, PgBouncer, SeaweedFS and nginx on loopback. `make services` installs them."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import psycopg
@@ -75,6 +76,8 @@ class Postgres(Service):
         (port,) = free_ports(1)
         setup = [initdb, "-D", "data", "-U", "cosmos", "-A", "trust", "-E", "UTF8", "--no-sync"]
         subprocess.run(setup, cwd=self.folder, check=True, capture_output=True, **AS_USER)
+        rules = self.folder / "data/pg_hba.conf"
+        rules.write_text(f"host all guest 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
         self.command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", self.folder]
         self._url = f"postgresql://cosmos:not-for-the-log@127.0.0.1:{port}"
 
@@ -126,3 +129,27 @@ class Nginx(Service):
 
     def answers(self):
         return httpx.get(self.url).status_code > 0
+
+
+class PgBouncer(Service):
+    """In transaction mode. It takes its connections in turn, so that none keeps a client's state by luck."""
+
+    stop_signal = 15
+
+    def __init__(self, database_url):
+        pgbouncer = program("pgbouncer")
+        super().__init__()
+        (port,) = free_ports(1)
+        behind = urlsplit(database_url)
+        (self.folder / "users").write_text(f'"{behind.username}" "{behind.password}"')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n{behind.path[1:]} = host=127.0.0.1 port={behind.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = md5\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        self.command = [pgbouncer, "pgbouncer.ini"]
+        self.url = database_url.replace(f":{behind.port}/", f":{port}/")
+
+    def answers(self):
+        return psycopg.connect(self.url).close() is None

@@ -1,5 +1,16 @@
+"""Loops, on hosts that reach the database through a pooler."""
+
+import pytest
+
+from tests.cluster.services import PgBouncer
 from tests.support.gateway import error_of, eventually
 from tests.support.media import part, text
+
+
+@pytest.fixture(scope="module")
+def database_url(database_url):
+    with PgBouncer(database_url) as pooler:
+        yield pooler.url
 
 
 def test_another_gateway_finishes_the_loop_of_one_that_died(cluster):
