@@ -70,7 +70,7 @@ def as_api_error(error: Exception) -> ApiError:
         case InvalidInput():
             return ApiError(400, error.code, str(error), error.param)
         case EngineLost():
-            return not_ready("The engine stopped and is being restarted. Try again shortly.")
+            return not_ready("The engine is being restarted, or did not answer. Try again shortly.")
         case ClientDisconnect():
             return ApiError(499, "client_disconnected", "The client closed the connection.")
     if outage := outage_of(error):

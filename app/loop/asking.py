@@ -46,12 +46,12 @@ class Asker:
                     choice: Json = (await (await self.chat_with(engine).chat(body)).whole())["choices"][0]
                     return choice
             except EngineLost as error:
-                # A remote one that is up may be too busy.
-                deaths += not engine.is_alive()
                 if waited > self.patience_seconds:
                     raise NoAnswer(f"it has refused the question for {self.patience_seconds:g} s") from error
                 await asyncio.sleep(pause := min(2 * POLL_SECONDS + waited, LONGEST_PAUSE_SECONDS))
                 waited += pause
+                # A remote one may only be too busy, and its death shows only after some checks.
+                deaths += not engine.is_alive()
             except TimeoutError as error:
                 raise NoAnswer(f"it gave no answer in {self.patience_seconds:g} s") from error
         raise NoAnswer(f"it stopped {TRIES} times over this question")

@@ -14,8 +14,10 @@ from engines.reasoner.interface import Json
 
 CHECK_SECONDS = 2
 PROBE_SECONDS = 10
-# A busy server may miss one check. After this many, its open requests are given up.
+# A busy server may miss one check. After this many in a row it is down, and its open requests are given up.
 LOST_AFTER_CHECKS = 2
+# vLLM closes an idle connection after 5 s, and would break a request that is sent just then.
+KEEP_ALIVE_SECONDS = 2
 REMEMBERED_CLIPS = 10_000
 # How many more open requests than the idlest a server may have, and still get a clip that it has not seen, or has.
 LEAD_FOR_NEW, LEAD_FOR_SEEN = 1, 16
@@ -30,7 +32,11 @@ class Server:
         self.url = url.removesuffix("/v1")
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self.model: Json | None = None
-        """What it serves, while it is up."""
+        """What it serves, while it is up. Only the checks decide that: a connection can break for many reasons."""
+        self.in_doubt = False
+        """A request or a check has failed since it last passed one."""
+        self.missed_checks = 0
+        self.broken_requests = 0
         self.running = 0
         self._requests: httpx.AsyncClient | None = None
         self.http = httpx.Client(base_url=self.url, headers=self.headers, timeout=PROBE_SECONDS)
@@ -39,9 +45,8 @@ class Server:
     def requests(self) -> httpx.AsyncClient:
         if self._requests is None:
             timeout = httpx.Timeout(None, connect=PROBE_SECONDS)
-            self._requests = httpx.AsyncClient(
-                base_url=self.url, headers=self.headers, timeout=timeout, limits=httpx.Limits()
-            )
+            limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
+            self._requests = httpx.AsyncClient(base_url=self.url, headers=self.headers, timeout=timeout, limits=limits)
         return self._requests
 
     async def hang_up(self) -> None:
@@ -64,9 +69,13 @@ class Server:
 
     def check(self) -> None:
         try:
-            self.model = self.served()
-        except EngineLost:
-            self.model = None
+            self.model, self.in_doubt, self.missed_checks = self.served(), False, 0
+        except (EngineLost, StartFailed) as error:
+            self.in_doubt, self.missed_checks = True, self.missed_checks + 1
+            if self.missed_checks >= LOST_AFTER_CHECKS:
+                self.model = None
+            if isinstance(error, StartFailed):
+                raise
 
 
 class Pool:
@@ -84,14 +93,10 @@ class Pool:
         loop = asyncio.get_running_loop()
 
         def keep_checking(server: Server) -> None:
-            misses = 0
             while not self._closed.wait(CHECK_SECONDS):
-                try:
+                with suppress(StartFailed):
                     server.check()
-                except StartFailed:
-                    server.model = None
-                misses = 0 if server.model else misses + 1
-                if misses == LOST_AFTER_CHECKS:
+                if server.missed_checks == LOST_AFTER_CHECKS:
                     asyncio.run_coroutine_threadsafe(server.hang_up(), loop)
             server.http.close()
             with suppress(RuntimeError):  # The loop has closed.
@@ -104,7 +109,20 @@ class Pool:
         self._closed.set()
 
     def in_turn(self, *, advance: bool = True, clip: str | None = None) -> Iterator[Server]:
-        """The one whose caches hold the clip first, and then the least busy. Raises EngineLost after the last."""
+        """Each that is up, and then once more those whose connection broke. Raises EngineLost after the last."""
+        again = []
+        for server in self._by_preference(advance, clip):
+            if clip:
+                self._saw[clip] = server
+            broken = server.broken_requests
+            yield server
+            if server.broken_requests > broken:
+                again.append(server)
+        yield from (server for server in again if server.model)
+        raise EngineLost("No remote reasoner answers.")
+
+    def _by_preference(self, advance: bool, clip: str | None) -> list[Server]:
+        """The one whose caches hold the clip first, then the least busy, and last those in doubt."""
         self._turn, up = self._turn + advance, self.up
         first = self._turn % max(1, len(up))
         order = sorted(up[first:] + up[:first], key=lambda server: server.running)
@@ -114,11 +132,7 @@ class Pool:
             home = max(seen or order, key=lambda server: hashlib.sha256(f"{clip} {server.url}".encode()).digest())
             if home.running <= order[0].running + (LEAD_FOR_SEEN if seen else LEAD_FOR_NEW):
                 order.sort(key=lambda server: server is not home)
-        for server in order:
-            if clip:
-                self._saw[clip] = server
-            yield server
-        raise EngineLost("No remote reasoner answers.")
+        return sorted(order, key=lambda server: server.in_doubt)
 
 
 @contextmanager
@@ -128,7 +142,7 @@ def using(server: Server) -> Iterator[None]:
     try:
         yield
     except httpx.TransportError:
-        server.model = None
+        server.in_doubt, server.broken_requests = True, server.broken_requests + 1
     except Declined:
         pass
     finally:

@@ -1,16 +1,21 @@
 """A gateway in front of stock vLLM servers, against the same models in a gateway of their own."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import aclosing, closing, contextmanager, suppress
 
+import httpx
 import pytest
 
+from engines.reasoner.family import QWEN3_VL
+from engines.reasoner.interface import ReasonerSpec
+from engines.reasoner.remote import RemoteReasoner
 from tests.cluster.services import free_ports
 from tests.support.clips import RATE_DROP, numbered_clip
-from tests.support.gateway import ROOT, Gateway, chunks_of, error_of, eventually, streamed
+from tests.support.gateway import ROOT, Gateway, chat_body, chunks_of, error_of, eventually, streamed
 from tests.support.media import disc, ffmpeg, part, saved, text
 
 CLIP = part("video", numbered_clip(RATE_DROP, count=68, fps=30))
@@ -89,6 +94,40 @@ def test_the_model_is_found_from_the_url_alone(remote, tmp_path):
     flags = ("--reasoner-url", remote.reason2_url, "--reasoner-api-key", "theirs", "--generator", "none")
     with Gateway(tmp_path, *flags) as gateway:
         assert prompt_of(gateway.ready(), CLIP)[0] == prompt_of(remote, CLIP)[0]
+
+
+def test_a_broken_connection_is_made_again_and_an_open_stream_goes_on(remote):
+    to_break = [b"break me"]
+
+    async def pipe(reader, writer):
+        with closing(writer), suppress(ConnectionError):
+            while chunk := await reader.read(2**16):
+                if to_break and to_break[0] in chunk:
+                    return to_break.clear()
+                writer.write(chunk)
+
+    async def relay(reader, writer):
+        answers, requests = await asyncio.open_connection("127.0.0.1", httpx.URL(remote.reason2_url).port)
+        with suppress(asyncio.CancelledError):
+            await asyncio.gather(pipe(reader, requests), pipe(answers, writer))
+
+    async def run():
+        with closing(await asyncio.start_server(relay, "127.0.0.1")) as server:
+            urls = (f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}",)
+            reasoner = await RemoteReasoner.connect(
+                ReasonerSpec("a", "", QWEN3_VL, False, {}, None, (), urls, "theirs")
+            )
+            request = chat_body("a", max_tokens=30, ignore_eos=True, stream=True)
+            try:
+                async with aclosing(reasoner.stream(request, {})) as stream:
+                    await anext(stream)
+                    reply = await reasoner.complete(chat_body("break me", max_tokens=1), {})
+                    assert (to_break, reply["usage"]["completion_tokens"], reasoner.is_alive()) == ([], 1, True)
+                    assert [chunk async for chunk in stream][-1]["choices"][0]["finish_reason"] == "length"
+            finally:
+                reasoner.shutdown()
+
+    asyncio.run(run())
 
 
 def test_a_server_that_is_gone_gives_503_and_the_other_model_goes_on(remote):
