@@ -1,5 +1,6 @@
 """Holds a resolved request against what its generator has now: limits, memory, guardrails and adapters."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from engines.memory.reasoner import gib
 
 def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
     _require_room(request, generator)
+    limit_work(request, generator)
     asked = request.extra_params.get("guardrails")
     guarded = generator.spec.runs_guardrails(asked)
     if asked is False and guarded:
@@ -20,6 +22,25 @@ def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[s
     if (asked or request.guardrails) and not guarded:
         warnings.append("guardrails do not run: this server was started with them off.")
     return request.model_copy(update={"guardrails": guarded})
+
+
+def limit_work(request: GenerationRequest, generator: GeneratorPlan, takes: int | None = None) -> None:
+    """Counts what passes through the model. In transfer that is whole chunks, with each control beside the clip."""
+    factors = {
+        "pixels": request.width * request.height,
+        "frames": request.frames_at_once,
+        "chunks": request.chunks,
+        "clips (the result and its controls)": 1 + len(request.controls),
+        "steps": request.num_inference_steps,
+        "takes" if takes else "pictures": takes or request.n,
+    }
+    if (work := math.prod(factors.values())) > (most := generator.model.entry.max_render_work):
+        product = " x ".join(f"{count:,} {name}" for name, count in factors.items() if count > 1)
+        overlap = " A lower num_conditional_frames makes fewer chunks." * (
+            request.chunks > 1 and request.extra_params["num_conditional_frames"] > 1
+        )
+        reason = f"{product} is {work:,}, over max_render_work ({most:,}). Lower one of them.{overlap}"
+        raise InvalidInput("best_of" if takes else "num_inference_steps", reason)
 
 
 def as_precedent(stored: dict[str, Any], generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
@@ -54,9 +75,6 @@ def _require_room(request: GenerationRequest, generator: GeneratorPlan) -> None:
             f"this is {pixels:,} pixels in all, over max_render_pixels ({generator.max_render_pixels:,}). "
             f"Lower size or {'n' if request.modality == 'image' else 'num_frames'}.",
         )
-    if (work := pixels * request.num_inference_steps) > (most_work := generator.model.entry.max_render_work):
-        reason = f"pixels x frames x steps is {work:,}, over max_render_work ({most_work:,}). Lower one of them."
-        raise InvalidInput("num_inference_steps", reason)
     # The chunks that transfer has finished stay on the card, but no longer pass through the model.
     render, room = Render(request.width, request.height, at_once + max(0, frames - at_once) // 2), generator.room
     if room and len(request.controls) > 1:

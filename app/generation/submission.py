@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from app.access.caller import caller
 from app.deployment import Deployment, GeneratorPlan
 from app.errors import DO_NOT_RETRY, ApiError
-from app.generation.admission import admit, as_precedent
+from app.generation.admission import admit, as_precedent, limit_work
 from app.generation.gathering import Gatherer, cut_files
 from app.generation.options import prompt_warnings
 from app.generation.quality import at_quality
@@ -88,6 +88,7 @@ class Submitter:
             materials = await Gatherer(body, envelope.uploads, self._reader, fetch).gather(purpose)
             earlier = as_precedent(source.request | {"seed": source.seeds[0]}, generator, warnings) if source else None
             resolved = await asyncio.to_thread(resolve_video, body, replace(materials, earlier=earlier), generator)
+            limit_work(resolved.request, generator, loop.best_of if loop else None)
             references = list(filter(None, (materials.reference, *materials.controls.values())))
             for reference in references:
                 warnings += [f"{reference.param}: {warning}" for warning in reference.footage.warnings]
@@ -106,15 +107,17 @@ class Submitter:
         source = await self._jobs.get("video", source_id)
         generator, warnings = self._generator(source.model)
         loop = choose_loop(body, self._catalog, source.loop)
-        changes = body.model_dump(include={"prompt", "seed"}, exclude_none=True)
-        request = as_precedent(source.request | changes, generator, warnings)
+        takes = loop.best_of if loop else None
+        seed = _seed_to_repeat(source, takes or 1, warnings) if body.seed is None else body.seed
+        request = as_precedent(source.request | {"prompt": body.prompt, "seed": seed}, generator, warnings)
         if body.quality not in (None, request.quality):
             request = at_quality(request, body.quality, generator.profile)
             warnings.append(f"A remix keeps its source's size, {request.size}: quality changes only the steps.")
         warnings += await asyncio.to_thread(list, prompt_warnings(request))
+        request = admit(request, generator, warnings)
+        limit_work(request, generator, takes)
         async with self._minding_deletion(source):
             files = {name: await self._blobs.path(f"{source.inputs_id}/{name}") for name in files_of(request)}
-            request = admit(request, generator, warnings)
             return await submit(generator, request, warnings, files, loop, source_id=source.id)
 
     @asynccontextmanager
@@ -132,10 +135,10 @@ class Submitter:
     async def _image(self, body: ImageBody, submit: Submit) -> Job:
         generator, warnings = self._generator(body.model)
         resolved = resolve_image(body, generator)
+        loop = choose_loop(body, self._catalog)
+        limit_work(resolved.request, generator, loop.best_of if loop else None)
         kept = {} if body.response_format == "url" else {"keep_seconds": INLINE_PICTURE_SECONDS}
-        return await submit(
-            generator, resolved.request, warnings + resolved.warnings, {}, choose_loop(body, self._catalog), **kept
-        )
+        return await submit(generator, resolved.request, warnings + resolved.warnings, {}, loop, **kept)
 
     def _generator(self, model: str | None) -> tuple[GeneratorPlan, list[str]]:
         """Jobs queue whether or not a worker is up."""
@@ -193,6 +196,14 @@ class Submitter:
             message = f"Idempotency-Key: it belongs to another request ({job.id}). Send a new key."
             raise ApiError(422, "idempotency_key_reused", message, "Idempotency-Key", DO_NOT_RETRY)
         return job
+
+
+def _seed_to_repeat(source: Job, takes: int, warnings: list[str]) -> int:
+    """Where a remix's takes begin, so that the seed of the source's content is among them."""
+    first: int = source.request["seed"]
+    if source.status != "completed" and takes < ((source.loop or {}).get("best_of") or 1):
+        warnings.append(f"The source has no winner, so this starts from its first take's seed, {first}.")
+    return first if source.seeds[0] < first + takes else source.seeds[0]
 
 
 def _fingerprint(route: str, body: BaseModel, uploads: Mapping[str, Path]) -> str:

@@ -167,6 +167,28 @@ def test_a_remix_repeats_the_loop_and_an_extension_goes_on_from_the_winner(gatew
 
 
 @pytest.mark.parametrize(
+    ("fields", "seeds"),
+    [
+        ({"best_of": 0}, [255]),
+        ({"best_of": 1}, [255]),
+        ({"best_of": 2}, [255, 256]),
+        ({}, [253, 254, 255, 256]),
+        ({"best_of": 0, "seed": 253}, [253]),
+    ],
+)
+def test_a_remix_renders_the_winner_s_seed_unless_it_names_another(gateway, fields, seeds):
+    source, prompt = gateway.finished(gateway.submit(best_of=4, seed=253)), f"remix with {fields}"
+    remix = gateway.http.post(f"/v1/videos/{source['id']}/remix", json={"prompt": prompt} | fields).json()
+    assert (source["seed"], gateway.finished(remix)["warnings"], seeds_rendered(gateway, prompt)) == (255, [], seeds)
+
+
+def test_a_remix_of_a_loop_with_no_winner_says_whose_seed_it_takes(gateway):
+    source = gateway.finished(gateway.submit("too big", best_of=2, seed=7))
+    remix = gateway.http.post(f"/v1/videos/{source['id']}/remix", json={"prompt": "b", "best_of": 0}).json()
+    assert (gateway.finished(remix)["seed"], "no winner" in remix["warnings"][0]) == (7, True)
+
+
+@pytest.mark.parametrize(
     ("fields", "param"),
     [
         ({"min_score": 0.5}, "min_score"),

@@ -60,6 +60,23 @@ def test_transfer_takes_its_shape_length_and_rate_from_the_controls(controls, fi
     assert warning in warnings if warning else not warnings
 
 
+@pytest.mark.parametrize(
+    ("controls", "fields", "frames"),
+    [
+        ({}, {"size": "1280x720", "num_frames": 121}, 121),
+        (DEPTH, {}, 93 * 2 * 2),
+        (DEPTH, {"num_frames": 5}, 93 * 2),
+        (DEPTH, {"num_conditional_frames": 92}, 93 * 29 * 2),
+        (DEPTH | {"seg": clip()}, {"num_video_frames_per_chunk": 121}, 121 * 3),
+    ],
+)
+def test_max_render_work_counts_every_frame_that_passes_through_the_model(controls, fields, frames):
+    work, fields = 1280 * 720 * frames * 10, fields | {"controls": controls, "num_inference_steps": 10}
+    video(settings={"max_render_work": work}, **fields)
+    with pytest.raises(InvalidInput, match=f"{work:,}, over max_render_work"):
+        video(settings={"max_render_work": work - 1}, **fields)
+
+
 def test_an_edit_keeps_a_small_source_s_size_and_length_and_says_when_it_cannot():
     request, warnings = video(clip(41, (640, 480), fps=30000 / 1001), purpose="edit")
     assert (request.size, request.num_frames, round(request.fps, 2), warnings) == ("640x480", 41, 29.97, "")
