@@ -53,9 +53,9 @@ class AttachmentOpener:
         parts = [
             part for message in self._body.messages if isinstance(message.content, list) for part in message.content
         ]
-        count = sum(len(part.media) if isinstance(part.media, list) else part.media is not None for part in parts)
-        if count > (most := self._reader.settings.max_media_parts):
-            raise InvalidInput("messages", f"it names {count:,} pictures and clips, over max_media_parts ({most:,}).")
+        if (count := sum(map(_media_count, parts))) > (most := self._reader.settings.max_media_parts):
+            reason = f"it names {count:,} pictures, clips and frames, over max_media_parts ({most:,})."
+            raise InvalidInput("messages", reason)
         attachments = [
             await self._open(f"messages[{position}].content[{index}]", part)
             for position, message in enumerate(self._body.messages)
@@ -74,7 +74,7 @@ class AttachmentOpener:
         assert media is not None
         own = sampling_of([part, media if isinstance(media, MediaUrl) else None], f"{place}.")
         asked = self._asked.overridden_by(own)
-        is_list = isinstance(media, list) or (part.type.startswith("video") and _is_jpeg_frames(media.location))
+        is_list = isinstance(media, list) or _is_jpeg_frames(part.type, media.location)
         # Beside frames_indices, fps is the rate of the list's source, and no wish for other clips.
         wanted = asked if is_list or own.fps or not self._io.frames_indices else replace(asked, fps=None)
         sampling = self._operator.overridden_by(wanted).within(self._operator)
@@ -119,8 +119,16 @@ class AttachmentOpener:
         return replace(footage, warnings=[*footage.warnings, guess])
 
 
-def _is_jpeg_frames(url: str) -> bool:
-    return url[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES
+def _media_count(part: Part) -> int:
+    """Each frame of a list counts, however the list is written."""
+    if part.media is None or isinstance(part.media, list):
+        return len(part.media or ())
+    url = part.media.location
+    return max(1, url.rstrip(",").count(",")) if _is_jpeg_frames(part.type, url) else 1
+
+
+def _is_jpeg_frames(part_type: str, url: str) -> bool:
+    return part_type.startswith("video") and url[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES
 
 
 def _jpeg_frames(url: str) -> list[Source]:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NoReturn
 from urllib.parse import parse_qsl
@@ -21,19 +22,23 @@ Fields = dict[str, Any]
 TAIL_BYTES = 4096
 # An empty form field means "not set", except where empty text is a value.
 TEXT_FIELDS = ("prompt", "negative_prompt")
+# The longest prompt fits a field at four bytes a character, and a form has up to three prompts.
+MAX_FIELD_BYTES, MAX_TEXT_BYTES = 2**20, 4 * 2**20
+MAX_FIELDS = 1000
 
 
 @dataclass(frozen=True)
 class Limits:
     body_bytes: int
-    text_bytes: int
     depth: int
     setting: str = "max_request_bytes"
     """The one behind `body_bytes`."""
+    long_fields: Collection[str] = ()
+    """The fields of a form that only `body_bytes` bounds, as in JSON."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Limits":
-        return cls(settings.max_request_bytes, settings.max_request_bytes, settings.max_json_depth)
+        return cls(settings.max_request_bytes, settings.max_json_depth)
 
 
 async def read_json(request: Request, limits: Limits) -> Fields:
@@ -80,14 +85,38 @@ class LimitedBody:
             raise ValueError("it ends before its closing boundary")
 
 
+class LimitedText:
+    """Counts the text of one form's fields."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._long_fields = limits.long_fields
+        self._total = 0
+
+    def add(self, name: str, size: int, so_far: int = 0) -> None:
+        """`so_far` is how much of this field has been added before."""
+        if name.partition("[")[0] in self._long_fields:
+            return
+        self._total += size
+        if so_far + size > MAX_FIELD_BYTES:
+            cause = f"it has over {MAX_FIELD_BYTES:,} bytes of text, which is the most for a form's field"
+        elif self._total > MAX_TEXT_BYTES:
+            cause = f"with it, the form has over {MAX_TEXT_BYTES:,} bytes of text, which is the most"
+        else:
+            return
+        remedy = "Shorten it. A file needs a filename, which curl's -F NAME=@FILE gives it."
+        raise ApiError(413, "request_too_large", f"{name[:100]}: {cause}. {remedy}", name[:100])
+
+
 def parse_urlencoded(body: bytes, limits: Limits) -> Fields:
     # Starlette would read unescaped UTF-8, which `curl -d` sends, as Latin-1.
     try:
-        pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=1000)
+        pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=MAX_FIELDS)
     except ValueError as error:
         raise InvalidInput(None, f"The form cannot be read ({error}). Encode it as UTF-8.") from error
     fields: Fields = {}
+    text = LimitedText(limits)
     for name, value in pairs:
+        text.add(name, len(value.encode()))
         place_field(fields, name, value)
     check_text(fields, limits.depth)
     return fields

@@ -10,7 +10,18 @@ from fastapi import Request
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from app.http.body import Fields, LimitedBody, Limits, check_text, parse_json, parse_urlencoded, place_field, read_json
+from app.http.body import (
+    MAX_FIELDS,
+    Fields,
+    LimitedBody,
+    LimitedText,
+    Limits,
+    check_text,
+    parse_json,
+    parse_urlencoded,
+    place_field,
+    read_json,
+)
 from engines.errors import InvalidInput
 from engines.validation import given_twice
 
@@ -32,12 +43,27 @@ class Form:
 
 
 class _ParserIntoFolder(MultiPartParser):
-    """Starlette would spool to the system's temporary folder, which is often memory."""
+    """Starlette would spool to the system's temporary folder, which is often memory.
 
-    def __init__(self, request: Request, folder: Path, max_text_bytes: int) -> None:
-        super().__init__(request.headers, request.stream(), max_files=MAX_FILES, max_part_size=max_text_bytes)
+    python-multipart itself bounds the number and the size of a part's headers.
+    """
+
+    def __init__(self, request: Request, folder: Path, limits: Limits) -> None:
+        super().__init__(
+            request.headers,
+            request.stream(),
+            max_files=MAX_FILES,
+            max_fields=MAX_FIELDS,
+            max_part_size=limits.body_bytes,
+        )
+        self._text = LimitedText(limits)
         self._folder = folder
         self.files: list[UploadFile] = []
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        if (part := self._current_part).file is None:
+            self._text.add(part.field_name, end - start, len(part.data))
+        super().on_part_data(data, start, end)
 
     def on_headers_finished(self) -> None:
         super().on_headers_finished()
@@ -68,13 +94,14 @@ async def read_json_or_form(request: Request, limits: Limits, folder: Path, uplo
 
 
 async def _read_multipart(body: LimitedBody, limits: Limits, folder: Path, uploads: Collection[str]) -> Form:
-    parser = _ParserIntoFolder(body.request, folder, limits.text_bytes)
+    parser = _ParserIntoFolder(body.request, folder, limits)
     try:
         form = await parser.parse()
         body.require_closing_boundary()
         return _sorted(form, uploads, limits)
     except (MultiPartException, ValueError, LookupError) as error:
-        raise InvalidInput(None, f"The form cannot be read ({error}). Check how it is encoded.") from error
+        cause = error.__cause__ or error  # Starlette words all of its parser's errors alike.
+        raise InvalidInput(None, f"The form cannot be read ({cause}). Check how it is encoded.") from error
     finally:
         for file in parser.files:
             await file.close()

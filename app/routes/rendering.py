@@ -3,6 +3,7 @@
 import asyncio
 import base64
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from app.generation.submission import Envelope
 from app.http.forms import read_json_or_form
 from app.loop.summary import summed_up
 from app.schemas.candidates import candidates_of
+from app.schemas.generation import LONG_FIELDS
 from app.schemas.videos import Video
 from app.services import Services, ServicesDep, UploadFolder
 from engines.validation import validate
@@ -25,7 +27,8 @@ def order_of(kind: type[Body], uploads: Collection[str] = ()) -> Any:
     """A dependency that gives a route its body and envelope."""
 
     async def read(request: Request, services: ServicesDep, folder: UploadFolder) -> tuple[Body, Envelope]:
-        form = await read_json_or_form(request, services.limits, folder, uploads)
+        limits = replace(services.limits, long_fields=LONG_FIELDS.intersection(kind.model_fields))
+        form = await read_json_or_form(request, limits, folder, uploads)
         files = {name: upload.path for name, upload in form.uploads.items()}
         return await asyncio.to_thread(validate, kind, form.fields), Envelope(
             request.headers.get("idempotency-key"), files

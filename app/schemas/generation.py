@@ -21,10 +21,16 @@ from app.schemas.fields import (
 )
 from app.schemas.options import Guidance, Prompt, PromptOptions, VideoOptions
 from app.schemas.references import Adapter, Reference
-from engines.generator.request import ControlType, ImageFormat, Quality
+from engines.generator.request import CONTROL_TYPES, ControlType, ImageFormat, Quality
 from engines.validation import StrictModel, agreed
 
 REFERENCES = ("input_reference", "input_references", "image_reference", "video_reference")
+# These can hold a data URL or rows of actions.
+LONG_FIELDS = {
+    *REFERENCES,
+    *CONTROL_TYPES,
+    *("video", "control_reference", "action", "action_path", "extra_params", "extra_args"),
+}
 MAX_TAKES = 16
 
 

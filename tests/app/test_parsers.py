@@ -27,7 +27,7 @@ from tests.support.resolving import clip, picture, video
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
 )
-LIMITS = Limits(10**6, 10**6, 100)
+LIMITS = Limits(10**6, 100)
 TYPED = st.text('0123456789 .,:/-+[]{}"xepsmh\0\N{SUPERSCRIPT TWO}', max_size=12)
 SCALARS = st.none() | st.booleans() | st.integers() | st.integers(-2, 40) | st.floats(allow_nan=False) | TYPED
 VALUES = st.recursive(
