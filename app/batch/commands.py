@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -33,10 +34,11 @@ def read(file: Path, defaults: list[tuple[str, str]]) -> list[Row | BadRow]:
 def preview(rows: list[Row | BadRow]) -> bool:
     """Whether every row is good."""
     good = [row for row in rows if isinstance(row, Row)]
+    escaped = sys.stdout.encoding.lower() != "utf-8"
     for row in good:
         media = {name: str(path) for name, path in row.work.files.items()}
         shown = {"line": row.line, "id": row.id, "type": row.work.kind, "files": row.files}
-        print(json.dumps(shown | {"fields": row.work.fields, "uploads": media}, ensure_ascii=False))
+        print(json.dumps(shown | {"fields": row.work.fields, "uploads": media}, ensure_ascii=escaped))
     return len(good) == len(rows)
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,7 +96,14 @@ def _table(lines: list[str], columns: Collection[str], warn: Callable[[str], Non
         if stray := [cell for name, cell in pairs if not name]:
             yield Record(line, [], f"{stray[0][:40]!r} is under no column. Put a cell with {separator!r} in quotes.")
         elif pairs and cells != header:  # Files that were joined repeat their header.
+            if separator == "," and len(cells) > len(header) and (split := _split_number(cells)):
+                warn(f"Line {line} has more cells than the header. If {split} is one number, put it in quotes.")
             yield Record(line, pairs)
+
+
+def _split_number(cells: list[str]) -> str | None:
+    """An unquoted 7,5 fills two cells, which goes unnoticed where the last column is empty."""
+    return next((text for text in map(",".join, pairwise(cells)) if re.fullmatch(r"-?\d+,\d+(\.\d+)?", text)), None)
 
 
 def _find_header(lines: list[str]) -> tuple[int, str]:

@@ -1,6 +1,7 @@
 """The names and values of request fields, as people type them and spreadsheets save them."""
 
 import json
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from app.client.gateway import Json
+from app.schemas.fields import either_separator
 from app.settings import SettingsError
 from engines.errors import InvalidInput
 from engines.validation import given_twice
@@ -27,6 +29,7 @@ SHORT_NAMES = {
 TRUTHS = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"), True) | dict.fromkeys(
     ("false", "falsch", "faux", "falso", "onwaar"), False
 )
+GROUP_MARK = "[.,' \N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
 
 
 def field_name(written: str) -> str:
@@ -62,42 +65,49 @@ def assignments(words: Iterable[str]) -> list[tuple[str, str]]:
 
 def typed(fields: Json, body: type[BaseModel]) -> Json:
     """Reads text by what its field holds, so that a prompt of `1,5` or `TRUE` stays as it is."""
-    types = _types_of(body)
+    forms = _forms_of(body)
     return {
-        name: _read(name, value, types.get(name, set())) if isinstance(value, str) else value
+        name: _read(name, value, forms.get(name, {})) if isinstance(value, str) else value
         for name, value in fields.items()
     }
 
 
 @cache
-def _types_of(body: type[BaseModel]) -> dict[str, set[str]]:
+def _forms_of(body: type[BaseModel]) -> dict[str, dict[str, Json]]:
+    """Each field's JSON schemas, by their type."""
     return {
-        name: {choice.get("type", "object") for choice in schema.get("anyOf", [schema])}
+        name: {choice.get("type", "object"): choice for choice in schema.get("anyOf", [schema])}
         for name, schema in body.model_json_schema()["properties"].items()
     }
 
 
-def _read(name: str, text: str, types: set[str]) -> Any:
-    if "boolean" in types:
+def _read(name: str, text: str, forms: dict[str, Json]) -> Any:
+    if "boolean" in forms:
         return TRUTHS.get(text.lower(), text)
-    if types & {"integer", "number"}:
-        return _number(name, text.replace("\N{MINUS SIGN}", "-"), is_whole="number" not in types)
-    if types & {"object", "array"} and text.startswith(("{", "[")):
+    if form := forms.get("number") or forms.get("integer"):
+        return _number(name, text.replace("\N{MINUS SIGN}", "-"), form)
+    if forms.keys() & {"object", "array"} and text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return json.loads(text)
     return text
 
 
-def _number(name: str, text: str, *, is_whole: bool) -> str:
+def _number(name: str, text: str, form: Json) -> str:
+    """As the gateway takes it: with a decimal point, and no groups."""
     rounded = re.fullmatch(r"-?\d[.,](\d+)[eE]\+?(\d+)", text)
     if name == "seed" and rounded and len(rounded[1]) < int(rounded[2]):
         raise InvalidInput(
             name, f"a spreadsheet has rounded it to {text}. Format the column as text and type it again."
         )
-    # Only these can be both a fraction and above a thousand.
-    could_be_either = text.endswith("000") if is_whole else "," in text and name.startswith(("start", "end", "video_"))
-    if could_be_either and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", text):
-        raise InvalidInput(name, f"{text} could have a decimal or a thousands separator. Write it without either.")
-    if is_whole and re.fullmatch(r"-?[1-9]\d{0,2}([.,'\s])\d{3}(\1\d{3})*", text):
-        return re.sub(r"[.,'\s]", "", text)
+    is_whole = form["type"] == "integer"
+    if found := re.fullmatch(r"[-+]?([1-9]\d{0,2})([.,])(\d{3})\s*[a-z]*", text):
+        if is_whole:
+            raise InvalidInput(name, either_separator(text))
+        # In a fraction a point is decimal, and so is a comma where the field has no room for thousands.
+        if found[2] == "," and int(found[1] + found[3]) <= form.get("maximum", math.inf):
+            raise InvalidInput(
+                name, either_separator(text, f"Write {text.replace(',', '.')} or {text.replace(',', '')}.")
+            )
+    if is_whole and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({GROUP_MARK})\d{{3}}(\1\d{{3}})*", text):
+        return re.sub(GROUP_MARK, "", text)
     return text.replace(",", ".") if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+|\s*[a-z]*)", text) else text

@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Callable
+from decimal import Decimal
 from typing import Annotated, Any, NoReturn
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema, WrapValidator
 
 from engines.generator.grid import SIDE_STEP
 
@@ -13,11 +15,38 @@ NAMED_SIZES = {"256p": "320x192", "480p": "832x480", "720p": "1280x720", "1080p"
 SECONDS_IN = {"d": 86400, "h": 3600, "min": 60, "m": 60, "sec": 1, "s": 1, "ms": 0.001}
 
 
-def _number(value: Any) -> Any:
+def either_separator(text: str, remedy: str = "Write a whole number without either.") -> str:
+    return f"{text} could have a decimal or a thousands separator. {remedy}"
+
+
+def not_a_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"should be a number, but got {json.dumps(value)}.")
-    is_scientific = isinstance(value, str) and re.fullmatch(r"\s*\d+(\.\d*)?[eE]\+?\d{1,2}\s*", value)
-    return float(value) if is_scientific else value
+    return value
+
+
+def _number(value: Any, read: Callable[[Any], Any]) -> Any:
+    if not isinstance(value, str):
+        return read(not_a_boolean(value))
+    text = value.strip()
+    # Not through a float, which would change a seed's last digits.
+    if re.fullmatch(r"\d{1,30}(\.\d{0,30})?[eE]\+?\d{1,2}", text) and (exact := Decimal(text)) == int(exact):
+        return read(int(exact))
+    number = read(value)
+    # pydantic reads 10.000 as a whole ten, also where ten thousand would do.
+    if isinstance(number, int) and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.000", text):
+        try:
+            read(1000 * number)
+        except ValidationError:
+            return number
+        raise ValueError(either_separator(text))
+    return number
+
+
+def _with_all_its_digits(value: Any) -> Any:
+    if isinstance(value, float) and abs(value) >= 2**53:
+        raise ValueError(f"{value!r} may have lost its last digits. Write it with no point or exponent.")
+    return value
 
 
 def _lower_case(value: Any) -> Any:
@@ -94,7 +123,7 @@ def _parse_seconds(value: Any) -> Any:
     return value
 
 
-Numeric = BeforeValidator(_number)
+Numeric = WrapValidator(_number)
 LowerCase = BeforeValidator(_lower_case)
 JsonText = BeforeValidator(parse_json_text)
 
@@ -104,7 +133,7 @@ Count = Annotated[int, Field(ge=1, le=2**31), Numeric]
 Positive = Annotated[float, Field(gt=0, le=2**31), Numeric]
 Seconds = Annotated[float, Field(ge=0, le=2**31), Numeric, BeforeValidator(_parse_seconds)]
 Side = Annotated[int, Field(ge=SIDE_STEP, le=MAX_SIDE), Numeric]
-Seed = Annotated[int, Field(ge=-(2**63), lt=2**63), Numeric]
+Seed = Annotated[int, Field(ge=-(2**63), lt=2**63), Numeric, BeforeValidator(_with_all_its_digits)]
 Steps = Annotated[int, Field(ge=1, le=200), Numeric]
 Size = Annotated[
     tuple[int, int] | None,

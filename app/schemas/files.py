@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from app.schemas.fields import Numeric
 from app.schemas.results import Page, Record
 from engines.validation import StrictModel
 from storage.files import StoredFile
@@ -17,7 +18,7 @@ class FileForm(StrictModel):
 
 class FileQuery(StrictModel):
     after: Annotated[str, Field(pattern=r"^file-[0-9a-f]+$")] | None = None
-    limit: Annotated[int, Field(ge=1, le=10_000)] = 10_000
+    limit: Annotated[int, Field(ge=1, le=10_000), Numeric] = 10_000
     order: Literal["asc", "desc"] = "desc"
     purpose: str | None = None
 

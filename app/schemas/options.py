@@ -13,6 +13,7 @@ from app.schemas.fields import (
     Numeric,
     Seconds,
     as_numbers,
+    not_a_boolean,
     parse_json_text,
     refused,
 )
@@ -83,8 +84,10 @@ Interval = Annotated[tuple[Timestep, Timestep], BeforeValidator(as_numbers), Aft
 FrameNumber = Annotated[int, Field(ge=0, le=MAX_FRAMES), Numeric]
 Resolution = Annotated[Literal["256", "480", "704", "720"], BeforeValidator(_resolution)]
 Strength = Annotated[Literal["none", "very_low", "low", "medium", "high", "very_high"], LowerCase]
+# Not Numeric, which takes twice as long over a large array.
 ActionRow = Annotated[
-    list[Annotated[float, Field(ge=-1e9, le=1e9), Numeric]], Field(min_length=1, max_length=MAX_ACTION_WIDTH)
+    list[Annotated[float, Field(ge=-1e9, le=1e9), BeforeValidator(not_a_boolean)]],
+    Field(min_length=1, max_length=MAX_ACTION_WIDTH),
 ]
 Action = Annotated[
     list[ActionRow],

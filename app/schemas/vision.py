@@ -71,7 +71,7 @@ class ProcessorOptions(FrameOptions):
 
 
 class VideoIoOptions(ProcessorOptions):
-    frames_indices: Annotated[list[Annotated[int, Field(ge=0, le=2**31)]], Field(min_length=1)] | None = Field(
+    frames_indices: Annotated[list[Annotated[int, Field(ge=0, le=2**31), Numeric]], Field(min_length=1)] | None = Field(
         None, description="For a list of frames: each one's number in a source that has `fps` frames a second."
     )
     total_num_frames: Count | None = Field(None, description="For a list of frames: how many the source has.")

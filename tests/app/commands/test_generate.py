@@ -75,6 +75,8 @@ def test_a_failed_render_names_the_cause_and_keeps_the_old_file(gateway, output)
         ("-o x.mp4 --image ''", "image: it is empty"),
         ("-o x.mp4 --steps 2 --set num_inference_steps=3", "given twice"),
         ("-o x.mp4 --set flow_shif=3", "Did you mean 'flow_shift'?"),
+        ("-o x.mp4 --seed 3.142", "seed: 3.142 could have a decimal or a thousands separator"),
+        ("-o x.mp4 --set video_params.num_frames=1.000", "1.000 could have a decimal or a thousands separator"),
         ("-o x.mp4 --set seed", "NAME=VALUE"),
         ("-o in.mp4 --video in.mp4", "is an input too"),
     ],

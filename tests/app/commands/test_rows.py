@@ -68,6 +68,11 @@ def test_what_is_guessed_or_skipped_earns_a_warning(read):
     assert [cause in warning for cause, warning in zip(causes, read.warnings, strict=True)] == [True] * 3
 
 
+def test_a_number_that_a_comma_may_have_split_earns_a_warning(read):
+    read("prompt,guidance,seed\na,7,5\nb,7,5,\nc,7,,\n")
+    assert read.warnings == ["Line 3 has more cells than the header. If 7,5 is one number, put it in quotes."]
+
+
 def test_with_one_column_a_comma_is_part_of_the_prompt(read):
     assert [row.work.body.prompt for row in read('Prompt\nred, then blue; fast\n"a, b"\n')] == [
         "red, then blue; fast",
@@ -81,6 +86,7 @@ def test_with_one_column_a_comma_is_part_of_the_prompt(read):
         ("x,a robot,many", "seed: should be a valid integer"),
         ("x,a robot,1.23457E+11", "a spreadsheet has rounded it"),
         ("x,a robot,1.000", "decimal or a thousands separator"),
+        ("x,a robot,3.142", "decimal or a thousands separator"),
         ("x,,3", "prompt: this field is required"),
         ("x,a robot,3,in/none.png", "there is no file"),
         ("x,a robot,3,in/a.png,image", "a row of type image does not take it"),
