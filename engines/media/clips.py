@@ -17,8 +17,10 @@ from engines.media.index import Index, build_index
 from engines.media.orientation import Orientation
 from engines.media.signatures import is_photo
 from engines.media.source import Source, version_of
+from engines.media.timeline import ASSUMED_RATE
 
 CACHED_FILES = 8
+RAW_JPEG = ("mjpeg", "jpeg_pipe")
 # Containers round times to milliseconds, so a frame can be stamped this much after it is due.
 ROUNDING_SECONDS = 0.001
 
@@ -47,6 +49,8 @@ class Survey:
     first_frame: int
     """Those before it in the index depend on packets that are not in the file."""
     is_interlaced: bool
+    assumed_rate: float | None
+    """For a raw stream that records none."""
 
 
 def probe(source: Source) -> ClipInfo:
@@ -95,8 +99,9 @@ def _measure(source: Source) -> Survey:
     with open_track(source) as track:
         index = build_index(track)
         tick, pixel_shape = track.stream.time_base or 1, track.stream.sample_aspect_ratio or 1
-        if track.format in ("mjpeg", "jpeg_pipe") and (len(index.sizes) == 1 or is_photo(source)):
+        if track.format in RAW_JPEG and (len(index.sizes) == 1 or is_photo(source)):
             raise BadMedia(A_PICTURE)
+        assumed_rate = float(track.stream.guessed_rate or ASSUMED_RATE) if track.format in RAW_JPEG else None
     with closing(FrameReader(source, index, threaded=False)) as reader:
         first = reader.read(0)
     orientation = Orientation.of(first.picture)
@@ -107,4 +112,5 @@ def _measure(source: Source) -> Survey:
     times = (ticks - ticks[0]).astype(np.float64) * tick.numerator / tick.denominator
     times.flags.writeable = False  # The cache hands the same array to every caller.
     seconds = float((index.timeline.end - int(ticks[0])) * tick)
-    return Survey(ClipInfo(width, height, times, seconds), index, orientation, start, first.picture.interlaced_frame)
+    info = ClipInfo(width, height, times, seconds)
+    return Survey(info, index, orientation, start, first.picture.interlaced_frame, assumed_rate)

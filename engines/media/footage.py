@@ -45,7 +45,12 @@ def open_clip(source: Source, known: Survey | None = None) -> Footage:
     def read(positions: Sequence[int], size: Size) -> Clip:
         return clips.sample(source, info.times[list(positions)].tolist(), size, survey)
 
-    return Footage("video", (info.width, info.height), info.times, info.seconds, read, survey=survey)
+    warnings = []
+    if rate := survey.assumed_rate:
+        warnings.append(
+            f"raw MJPEG records no frame rate, so {rate:g} fps was assumed. For another, send an MP4 or AVI."
+        )
+    return Footage("video", (info.width, info.height), info.times, info.seconds, read, warnings=warnings, survey=survey)
 
 
 def open_either(source: Source, *, prefer_picture: bool = False) -> Footage:

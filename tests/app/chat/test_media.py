@@ -127,6 +127,11 @@ def test_the_media_of_every_turn_shares_the_context_and_max_tokens_gets_the_rest
     assert "max_tokens was lowered from 4096" in reply["warnings"][0]
 
 
+def test_a_frame_rate_that_is_assumed_earns_a_warning(gateway):
+    assert "25 fps was assumed" in gateway.answer([part("video", b"".join(FRAMES))])["warnings"][0]
+    assert gateway.answer([part("video", numbered_clip("-c:v mjpeg", ".mov"))])["warnings"] == []
+
+
 def test_timestamps_adds_the_strip_and_says_what_it_is(gateway):
     reply = gateway.answer([part("video", CLIP)], timestamps=True)
     assert reply["seen"][0]["shape"][1:3] == [64, 96]
