@@ -138,6 +138,7 @@ class Video(Record):
             "duration_s": seconds,
         }
         found = {name: job.result[name] for name in ("revision", "guardrails", "approximations") if name in job.result}
+        found |= {"guardrails": job.error_code == "content_policy_violation"} if job.status == "failed" else {}
         asked = request.effective_options | request.model_dump(include=set(cls.model_fields)) | (job.loop or {})
         return cls.model_validate(asked | shape._asdict() | vars(outlook) | found | described)
 
