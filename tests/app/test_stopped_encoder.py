@@ -10,6 +10,7 @@ import pytest
 from app.jobs.outputs import write_video
 from engines.errors import RenderFailed
 from engines.generator.interface import RenderedVideo
+from engines.media import encode
 from tests.support.media import decoded
 
 REQUEST = SimpleNamespace(fps=24, extension=None)
@@ -48,3 +49,17 @@ def test_the_third_time_fails_with_the_cause(tmp_path):
     with pytest.raises(RenderFailed, match="stopped with status -9") as raised:
         write(Signalling([signal.SIGKILL] * 3), tmp_path)
     assert raised.value.code == "encoding_failed"
+
+
+@pytest.mark.parametrize("side", [256, 16], ids=["while it is fed", "after the last frame"])
+def test_one_that_hangs_is_replaced(tmp_path, monkeypatch, side):
+    monkeypatch.setattr(encode, "STALL_SECONDS", 1)
+    frames = Signalling([signal.SIGSTOP])
+    frames.shape = (40, side, side, 3)
+    assert len(decoded(write(frames, tmp_path))) == 40
+
+
+def test_one_that_hangs_each_time_fails_with_the_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr(encode, "STALL_SECONDS", 0.1)
+    with pytest.raises(RenderFailed, match=r"no progress for 0\.1 s"):
+        write(Signalling([signal.SIGSTOP] * 3), tmp_path)
