@@ -18,12 +18,17 @@ RUN uv venv /opt/venv \
     && uv pip install --no-cache --compile-bytecode --python /opt/venv --overrides requirements/overrides.txt \
         --constraints "requirements/${EXTRA:-cpu}.txt" ".${EXTRA:+[$EXTRA]}" \
     && useradd --create-home --uid 1000 cosmos \
-    && install --directory --owner cosmos /data /models
+    && install --directory --owner cosmos /data /models /cache
 
 USER cosmos
 WORKDIR /data
+# Compiled kernels and graphs go to /cache, so that one volume keeps them for the next container.
 ENV PATH=/opt/venv/bin:$PATH \
     HF_HOME=/models \
+    VLLM_CACHE_ROOT=/cache/vllm \
+    TORCHINDUCTOR_CACHE_DIR=/cache/inductor \
+    TRITON_CACHE_DIR=/cache/triton \
+    CUDA_CACHE_PATH=/cache/cuda \
     COSMOS_GATEWAY_DATA_DIR=/data \
     COSMOS_GATEWAY_HOST=0.0.0.0 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility

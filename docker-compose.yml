@@ -49,7 +49,7 @@ services:
     <<: *gateway
     build: { context: ., args: { EXTRA: cuda } }
     environment: *keys
-    volumes: [data:/data, models:/models]
+    volumes: [data:/data, models:/models, cache:/cache]
     deploy: *gpus
 
   demo:
@@ -58,7 +58,7 @@ services:
     build: { context: ., args: { EXTRA: cpu } }
     command: [serve, --demo]
     environment: *keys
-    volumes: [demo-data:/data, models:/models]
+    volumes: [demo-data:/data, models:/models, demo-cache:/cache]
 
   front:
     <<: *gateway
@@ -79,7 +79,7 @@ services:
     build: { context: ., args: { EXTRA: cuda } }
     command: [worker]
     environment: *cluster
-    volumes: [models:/models]
+    volumes: [models:/models, cache:/cache]
     depends_on: *stores
     deploy: *gpus
     healthcheck:
@@ -119,4 +119,4 @@ services:
       interval: 5s
       retries: 12
 
-volumes: { data: {}, demo-data: {}, models: {}, postgres: {}, s3: {} }
+volumes: { cache: {}, data: {}, demo-cache: {}, demo-data: {}, models: {}, postgres: {}, s3: {} }

@@ -57,3 +57,13 @@ def test_compose_has_pinned_images_health_checks_volumes_and_no_secrets(profile,
             if re.search("SECRET|PASS|KEYS|TOKEN", name) and value
         ]
         assert {port["host_ip"] for port in service.get("ports", ())} <= {"127.0.0.1"}
+        if service.get("build", {}).get("args", {}).get("EXTRA"):
+            assert "/cache" in {volume["target"] for volume in service["volumes"]}
+
+
+def test_the_image_s_user_owns_the_folder_that_the_compilers_write_to():
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    assert re.search(r"--owner cosmos .*/cache", dockerfile)
+    assert {"VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"} <= {
+        *re.findall(r"(\w+)=/cache/", dockerfile)
+    }
