@@ -52,7 +52,7 @@ class FileService:
         """For a request that names the file as its media."""
         if file := await self._own(file_id):
             with suppress(FileNotFoundError):
-                return await self._blobs.path(file.key)
+                return await self._blobs.path(file.key, file.size)
         raise BadMedia(f"there is {_no_such(file_id)}")
 
     async def page(self, *, purpose: str | None, after: str | None, limit: int, newest_first: bool) -> list[StoredFile]:

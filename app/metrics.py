@@ -1,6 +1,5 @@
 """What Prometheus reads. Figures about jobs come from the database, so every gateway gives the same ones."""
 
-import time
 from collections import Counter as Tallies
 from collections.abc import Iterator
 
@@ -79,7 +78,7 @@ class Metrics(Collector):
             queued, running = found.get((model, "queued")), found.get((model, "in_progress"))
             depth.add_metric([model, "queued"], queued.number if queued else 0)
             depth.add_metric([model, "in_progress"], running.number if running else 0)
-            wait.add_metric([model], time.time() - queued.seconds if queued else 0)
+            wait.add_metric([model], queued.seconds if queued else 0)
             workers.add_metric([model], alive[model])
         yield from (depth, wait, workers)
 

@@ -54,7 +54,7 @@ class Services:
         self._frames = FrameCache(settings.frame_cache_bytes)
         self.blobs = stores.blobs
         self.workers = stores.workers
-        self.jobs = JobService(stores, lifetime.stopping, settings.max_queued_jobs)
+        self.jobs = JobService(stores, lifetime.stopping, deployment)
         self.files = FileService(stores.files, stores.blobs)
         reader = MediaReader(settings, self.scratch)
         self.variant_of = partial(variant_of, jobs=self.jobs, blobs=self.blobs, reader=reader)

@@ -11,6 +11,7 @@ from app.access.caller import caller
 from app.access.links import Links
 from app.errors import ApiError
 from app.files import FileService
+from app.http.content import naming_losses
 from app.jobs.previews import Variant
 from app.jobs.service import JobService, output_of
 from engines.media.errors import BadMedia
@@ -43,15 +44,14 @@ class StoredMedia:
     async def find(self, location: str) -> Path | None:
         """None for what lies elsewhere."""
         try:
-            if location.startswith(ID_PREFIX):
-                return await self._files.find(location)
-            if location.startswith("video_"):
-                return await self._blobs.path(output_of(await self._jobs.get("video", location)).key)
-            return await self._by_url(location) if len(location) <= LONGEST_URL else None
+            with naming_losses():
+                if location.startswith(ID_PREFIX):
+                    return await self._files.find(location)
+                if location.startswith("video_"):
+                    return await self._content(await self._jobs.get("video", location))
+                return await self._by_url(location) if len(location) <= LONGEST_URL else None
         except ApiError as error:
             raise BadMedia(str(error)) from error
-        except FileNotFoundError as error:
-            raise BadMedia("its file is no longer in the blob store.") from error
 
     async def _by_url(self, location: str) -> Path | None:
         try:
@@ -66,17 +66,25 @@ class StoredMedia:
         is_signed = self._links.is_valid(f"/{path}", query)
         token = caller.set(replace(asking, linked_job=video_id or image_id) if is_signed else asking)
         try:
-            if file_id:
-                return await self._blobs.path((await self._files.get(file_id)).key)
-            job = await self._jobs.get("video" if video_id else "image", video_id or image_id)
-        except ApiError:
-            # Ids are unique, so ours are known under any host name. An unknown one may be another server's.
-            if url.netloc and not self._links.is_own_host(url.netloc):
-                return None
-            raise
+            try:
+                if file_id:
+                    file = await self._files.get(file_id)
+                    return await self._blobs.path(file.key, file.size)
+                job = await self._jobs.get("video" if video_id else "image", video_id or image_id)
+            except ApiError:
+                # Ids are unique, so ours are known under any host name. An unknown one may be another server's.
+                if url.netloc and not self._links.is_own_host(url.netloc):
+                    return None
+                raise
+            return await self._content(job, query.get("variant", "video"), int(index or 0))
         finally:
             caller.reset(token)
-        if (variant := query.get("variant", "video")) not in get_args(Variant):
+
+    async def _content(self, job: Job, variant: str = "video", index: int = 0) -> Path:
+        if variant not in get_args(Variant):
             raise BadMedia(f"its variant should be one of: {', '.join(get_args(Variant))}.")
-        output = await self._variant_of(job, cast(Variant, variant)) if video_id else output_of(job, int(index))
-        return await self._blobs.path(output.key)
+        async with self._jobs.reading(job):
+            output = (
+                await self._variant_of(job, cast(Variant, variant)) if job.kind == "video" else output_of(job, index)
+            )
+            return await self._blobs.path(output.key, output.size)

@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 from obstore.store import LocalStore, ObjectStore
 
 from storage.buckets import open_bucket
+from storage.faults import Damaged
 
 Result = TypeVar("Result")
 
@@ -26,7 +27,9 @@ COPY_SECONDS = 3600
 
 
 class BlobStore:
-    """Calls on a key that is not there raise FileNotFoundError."""
+    """Calls on a key that is not there raise FileNotFoundError. Given the `size` that was stored, they raise Damaged
+    if it has another.
+    """
 
     def __init__(self, store: ObjectStore) -> None:
         self._store = store
@@ -38,15 +41,16 @@ class BlobStore:
         await self._in_thread(partial(self._put, key, content))
         return await self.size(key)
 
-    async def path(self, key: str) -> Path:
+    async def path(self, key: str, size: int | None = None) -> Path:
         """A file with its content, for readers that seek."""
         raise NotImplementedError
 
-    async def size(self, key: str) -> int:
-        return (await self._store.head_async(key))["size"]
+    async def size(self, key: str, size: int | None = None) -> int:
+        return _checked((await self._store.head_async(key))["size"], size)
 
-    async def read(self, key: str) -> bytes:
+    async def read(self, key: str, size: int | None = None) -> bytes:
         result = await self._store.get_async(key)
+        _checked(result.meta["size"], size)
         return bytes(await result.bytes_async())
 
     async def stream(self, key: str, start: int, stop: int) -> AsyncIterator[bytes]:
@@ -83,8 +87,8 @@ class FolderStore(BlobStore):
         super().__init__(LocalStore(root, mkdir=True))
         self._root = root
 
-    async def path(self, key: str) -> Path:
-        await self.size(key)
+    async def path(self, key: str, size: int | None = None) -> Path:
+        await self.size(key, size)
         return self._root / key
 
     async def delete_all(self, owner_id: str) -> None:
@@ -112,11 +116,11 @@ class BucketStore(BlobStore):
         self._copies = copies
         self._downloads: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def path(self, key: str) -> Path:
+    async def path(self, key: str, size: int | None = None) -> Path:
         """A key's content never changes, so a copy stays good. Its access time says when it was last used."""
         copy = self._copies / f"copy-{key.replace('/', '-')}"
         async with self._downloads.setdefault(key, asyncio.Lock()):
-            await self._in_thread(partial(self._copy, key, copy))
+            await self._in_thread(partial(self._copy, key, copy, size))
         return copy
 
     async def delete_all(self, owner_id: str) -> None:
@@ -127,16 +131,25 @@ class BucketStore(BlobStore):
     def tidy(self) -> None:
         _remove_old(list(self._copies.glob("copy-*")))
 
-    def _copy(self, key: str, copy: Path) -> None:
+    def _copy(self, key: str, copy: Path, size: int | None) -> None:
         with suppress(FileNotFoundError):
-            return os.utime(copy, ns=(time.time_ns(), copy.stat().st_mtime_ns))
+            if size in (None, (status := copy.stat()).st_size):
+                return os.utime(copy, ns=(time.time_ns(), status.st_mtime_ns))
+        result = self._store.get(key)
+        _checked(result.meta["size"], size)
         unfinished = copy.with_name(f"partial-{secrets.token_hex(8)}")
         try:
             with unfinished.open("wb") as file:
-                file.writelines(self._store.get(key).stream(min_chunk_size=CHUNK_BYTES))
+                file.writelines(result.stream(min_chunk_size=CHUNK_BYTES))
             unfinished.rename(copy)
         finally:
             unfinished.unlink(missing_ok=True)
+
+
+def _checked(found: int, stored: int | None) -> int:
+    if stored not in (None, found):
+        raise Damaged(f"it has {found:,} bytes, where {stored:,} were stored")
+    return found
 
 
 def _remove_old(paths: list[Path]) -> None:

@@ -16,6 +16,10 @@ class StorageUnusable(Exception):
     """It cannot be opened. The message is for the operator."""
 
 
+class Damaged(Exception):
+    """A blob is not as it was stored. Its text goes on from "it is damaged: "."""
+
+
 def outage_of(error: BaseException) -> Outage | None:
     """What has gone wrong, if it is something that waiting may mend."""
     if not isinstance(error, SUSPECTS):

@@ -1,17 +1,18 @@
 """Job records: the one truth about what was asked and how it ended. Every call blocks."""
 
-import time
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from storage import tallies
+from storage.clock import NOW
 from storage.paging import existing, paged
 from storage.priorities import take_place
 from storage.queue import Producer
-from storage.records import Job, Kind, NewJob, Output, Progress, Status, Waiting
-from storage.tables import IS_RENDER, job_labels, jobs
+from storage.records import Job, Kind, Load, NewJob, Output, Progress, Status, Waiting
+from storage.tables import COUNTS_AS_QUEUED, IS_IN_LINE, IS_RENDER, job_labels, jobs
 
 UNFINISHED = jobs.c.status.in_(["queued", "in_progress"])
 NOT_STARTED: dict[str, Any] = {"stage": None, "steps_done": 0, "timings": {}, "result": {}}
@@ -23,13 +24,25 @@ def _fence(job_id: object, starts: object) -> tuple[sa.ColumnElement[bool], ...]
 
 # These are polled, and building a statement costs more than running it.
 BY_ID = jobs.select().where(jobs.c.id == sa.bindparam("id"))
+AGE = sa.select(NOW - jobs.c.created_at).where(jobs.c.id == sa.bindparam("id"))
 IS_HELD = sa.select(sa.exists().where(*_fence(sa.bindparam("id"), sa.bindparam("starts"))))
-OF_MODEL = (IS_RENDER, jobs.c.model == sa.bindparam("model"))
-ANY_QUEUED = sa.select(sa.exists().where(jobs.c.status == "queued", *OF_MODEL))
-QUEUE = (
-    sa.select(jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work, jobs.c.stage)
-    .where(UNFINISHED, *OF_MODEL)
-    .order_by(jobs.c.priority, jobs.c.sequence)
+OF_MODEL = jobs.c.model == sa.bindparam("model")
+ANY_QUEUED = sa.select(sa.exists().where(IS_IN_LINE, OF_MODEL))
+COUNT_QUEUED = sa.select(sa.func.count()).where(COUNTS_AS_QUEUED, jobs.c.owner == sa.bindparam("owner"))
+_PLACE = (jobs.c.priority, jobs.c.sequence)
+_WAITING = sa.select(
+    jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work, jobs.c.stage, *_PLACE
+)
+FRONT = sa.union_all(
+    _WAITING.where(jobs.c.status == "in_progress", IS_RENDER, OF_MODEL),
+    _WAITING.where(IS_IN_LINE, OF_MODEL).order_by(*_PLACE).limit(sa.bindparam("limit")).subquery().select(),
+)
+LOADS = (
+    sa.select(jobs.c.step_work, sa.func.count(), sa.func.sum(jobs.c.steps))
+    .where(IS_IN_LINE, OF_MODEL)
+    .where(sa.tuple_(*_PLACE) > sa.tuple_(sa.bindparam("after_priority"), sa.bindparam("after_sequence")))
+    .where(sa.tuple_(*_PLACE) < sa.tuple_(sa.bindparam("priority"), sa.bindparam("sequence")))
+    .group_by(jobs.c.step_work)
 )
 
 
@@ -57,12 +70,11 @@ class JobStore:
         return job
 
     def insert(self, transaction: sa.Connection, new: NewJob) -> Job:
-        now = time.time()
-        values = {"status": "queued", "outputs": [], "callback": {}, "created_at": now, "wakes": int(bool(new.loop))}
+        values = {"status": "queued", "outputs": [], "callback": {}, "created_at": NOW, "wakes": int(bool(new.loop))}
         # In a column too, since PostgreSQL cannot look into JSON that holds a NUL.
         values["reasoner"] = (new.loop or {}).get("reasoner")
         counters = dict.fromkeys(("attempts", "starts", "priority", "overtakes_left", "leased_until"), 0)
-        expiry = {"expires_at": new.keep_seconds and now + new.keep_seconds}
+        expiry = {"expires_at": new.keep_seconds and NOW + new.keep_seconds}
         insert = jobs.insert().values(vars(new) | values | counters | expiry | NOT_STARTED)
         try:
             row = transaction.execute(insert.returning(jobs)).one()
@@ -70,9 +82,10 @@ class JobStore:
             raise KeyTaken from error
         for name, value in new.metadata.items():
             transaction.execute(job_labels.insert().values(job_id=new.id, name=name, value=value))
-        if not new.loop:
-            self._queue.enqueue(transaction, new.model, new.id, take_place(transaction, new))
-        return Job.of(row)
+        if new.loop:
+            return Job.of(row)
+        self._queue.enqueue(transaction, new.model, new.id, priority := take_place(transaction, new))
+        return replace(Job.of(row), priority=priority)
 
     def deliver_again(self, job: Job, worker: str) -> None:
         """For an unfinished job that the queue takes to be done. It is first put in this worker's name, so that only
@@ -132,11 +145,17 @@ class JobStore:
         return self._all(jobs.select().where(jobs.c.parent_id.in_(loop_ids)).order_by(jobs.c.sequence))
 
     def expired(self) -> list[Job]:
-        return self._all(jobs.select().where(jobs.c.expires_at < time.time(), ~UNFINISHED).limit(1000))
+        return self._all(jobs.select().where(jobs.c.expires_at < NOW, ~UNFINISHED).limit(1000))
 
-    def queue_of(self, model: str) -> list[Waiting]:
-        """In the order in which they run."""
-        return [Waiting(*row) for row in self._read(QUEUE, model=model)]
+    def queue_of(self, model: str, limit: int) -> list[Waiting]:
+        """The running jobs and the first `limit` that are queued, in the order in which they run."""
+        return sorted((Waiting(*row) for row in self._read(FRONT, model=model, limit=limit)), key=lambda job: job.place)
+
+    def loads_between(self, model: str, first: Waiting, last: Waiting) -> list[Load]:
+        """Without those two."""
+        after = {"after_priority": first.priority, "after_sequence": first.sequence}
+        rows = self._read(LOADS, model=model, **after, priority=last.priority, sequence=last.sequence)
+        return [Load(*row) for row in rows]
 
     def any_queued(self, model: str) -> bool:
         return bool(self._read(ANY_QUEUED, model=model)[0][0])
@@ -156,8 +175,11 @@ class JobStore:
 
     def start(self, job_id: str, worker: str = "") -> Job | None:
         counters = {"attempts": jobs.c.attempts + 1, "starts": jobs.c.starts + 1}
+        if not (ages := self._read(AGE, id=job_id)):
+            return None
+        fresh = NOT_STARTED | {"timings": {"queued": round(ages[0][0], 3)}}
         update = jobs.update().where(jobs.c.id == job_id, UNFINISHED)
-        job = self._one(update.values(**NOT_STARTED, **counters, status="in_progress", worker=worker).returning(jobs))
+        job = self._one(update.values(**fresh, **counters, status="in_progress", worker=worker).returning(jobs))
         if job and job.parent_id:
             is_waiting = (jobs.c.id == job.parent_id, jobs.c.status == "queued")
             self._one(jobs.update().where(*is_waiting).values(status="in_progress").returning(jobs))
@@ -205,11 +227,10 @@ class JobStore:
 
 def ending(held: Job) -> dict[str, Any]:
     """Its webhook falls due in the write that ends it, so that no crash can come between the two."""
-    now = time.time()
     return {
-        "finished_at": now,
-        "callback_due_at": now if held.callback_url else None,
-        "expires_at": held.keep_seconds and now + held.keep_seconds,
+        "finished_at": NOW,
+        "callback_due_at": NOW if held.callback_url else None,
+        "expires_at": held.keep_seconds and NOW + held.keep_seconds,
     }
 
 
@@ -218,7 +239,4 @@ def _advance(held: Job, **values: Any) -> sa.Update:
 
 
 def _count_queued(connection: sa.Connection, owner: str) -> int:
-    """A loop counts as one for as long as it may add takes."""
-    waits = (jobs.c.status == "queued") | ~IS_RENDER
-    is_queued = (UNFINISHED, jobs.c.owner == owner, jobs.c.parent_id.is_(None), waits)
-    return connection.scalar(sa.select(sa.func.count()).where(*is_queued)) or 0
+    return connection.scalar(COUNT_QUEUED, {"owner": owner}) or 0

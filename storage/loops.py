@@ -4,7 +4,6 @@ A loop is woken when it is submitted and in the write that ends one of its takes
 The calls that take the job that `claim` gave raise LoopGone once it is deleted or another gateway has it.
 """
 
-import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage import tallies
+from storage.clock import NOW
 from storage.jobs import UNFINISHED, JobStore, ending
 from storage.records import Job, NewJob, Output
 from storage.tables import jobs
@@ -36,19 +36,18 @@ class LoopStore:
 
     def claim(self, limit: int, seconds: float, reasoners: Collection[str], *, all_but: bool) -> list[Job]:
         """The oldest that are awake, with owners taking turns. They use these reasoners, or `all_but` these."""
-        now = time.time()
-        is_due = (jobs.c.wakes > 0, jobs.c.leased_until < now)
+        is_due = (jobs.c.wakes > 0, jobs.c.leased_until < NOW)
         # As expressions, which keeps SQLite on the index of wakes.
         turn = sa.func.row_number().over(partition_by=jobs.c.owner + "", order_by=jobs.c.sequence + 0)
         awake = sa.select(jobs.c.id, jobs.c.leased_until, turn.label("turn")).where(jobs.c.wakes > 0)
         is_ours = jobs.c.reasoner.not_in(reasoners) if all_but else jobs.c.reasoner.in_(reasoners)
         ranked = awake.where(is_ours).subquery()
-        query = sa.select(ranked.c.id).where(ranked.c.leased_until < now).order_by(ranked.c.turn, ranked.c.id)
+        query = sa.select(ranked.c.id).where(ranked.c.leased_until < NOW).order_by(ranked.c.turn, ranked.c.id)
         with self._engine.begin() as transaction:
             # Read first, so that it takes no write lock for loops that others have.
             if not (ids := transaction.scalars(query.limit(limit)).all()):
                 return []
-            lease = {"leased_until": now + seconds, "starts": jobs.c.starts + 1, "attempts": jobs.c.attempts + 1}
+            lease = {"leased_until": NOW + seconds, "starts": jobs.c.starts + 1, "attempts": jobs.c.attempts + 1}
             claim = jobs.update().where(jobs.c.id.in_(ids), *is_due).values(lease).returning(jobs)
             return [Job.of(row) for row in transaction.execute(claim).all()]
 
@@ -60,7 +59,7 @@ class LoopStore:
         return replace(Job.of(row), wakes=held.wakes)
 
     def renew(self, held: Job, seconds: float) -> None:
-        self.write(held, leased_until=time.time() + seconds)
+        self.write(held, leased_until=NOW + seconds)
 
     def write(self, held: Job, **values: Any) -> None:
         with self._holding(held, **values):

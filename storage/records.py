@@ -50,6 +50,8 @@ class NewJob:
 @dataclass(frozen=True, kw_only=True)
 class Job(NewJob):
     status: Status
+    priority: int
+    sequence: int
     stage: str | None
     steps_done: int
     timings: dict[str, float]
@@ -110,6 +112,31 @@ class Waiting:
     steps_left: int
     step_work: int
     stage: str | None = None
+    priority: int = 0
+    sequence: int = 0
+
+    @classmethod
+    def of(cls, job: Job) -> "Waiting":
+        return cls(job.id, job.status, job.steps - job.steps_done, job.step_work, job.stage, job.priority, job.sequence)
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """Lower ones run first."""
+        return self.priority, self.sequence
+
+
+@dataclass(frozen=True)
+class Load:
+    """Queued jobs of one size, summed up."""
+
+    step_work: int
+    jobs: int
+    steps: int
+
+
+def stored_key(owner: str, idempotency_key: str) -> str:
+    """Each owner has keys of its own."""
+    return f"{owner} {idempotency_key}" if owner else idempotency_key
 
 
 def new_job_id(kind: Kind) -> str:

@@ -4,8 +4,9 @@ import asyncio
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from pathlib import Path
+
+import sqlalchemy as sa
 
 from storage import database
 from storage.blobs import BlobStore, BucketStore, FolderStore
@@ -19,6 +20,7 @@ from storage.jobs import JobStore
 from storage.loops import LoopStore
 from storage.paces import PaceStore
 from storage.recall import Recall
+from storage.records import stored_key
 from storage.tables import files, jobs
 from storage.workers import WorkerStore
 
@@ -58,10 +60,17 @@ class Stores:
             raise StorageUnusable(f"Cannot use {where}: {cause_of(error)}.") from error
 
     def rename_owners(self, renamed: Mapping[str, str]) -> None:
-        """Blocks."""
+        """An idempotency key that the new owner has already stays under the old one. Blocks."""
+        other = jobs.alias()
         with self.engine.begin() as transaction:
-            for (old, new), table in product(renamed.items(), (jobs, files)):
-                transaction.execute(table.update().where(table.c.owner == old).values(owner=new))
+            for old, new in renamed.items():
+                for table in (jobs, files):
+                    transaction.execute(table.update().where(table.c.owner == old).values(owner=new))
+                key, prefix = jobs.c.idempotency_key, stored_key(old, "")
+                moved = sa.literal(stored_key(new, "")) + sa.func.substr(key, len(prefix) + 1)
+                is_free = ~sa.exists().where(other.c.idempotency_key == moved)
+                move = jobs.update().where(jobs.c.owner == new, key.startswith(prefix), is_free)
+                transaction.execute(move.values(idempotency_key=moved))
 
     async def delete_files(self, ids: list[str]) -> None:
         for owner_id in ids:

@@ -21,6 +21,19 @@ class LongText(Text):
 schema = sa.MetaData()
 _IS_TAKE = sa.text("parent_id IS NOT NULL")
 
+# These pick the rows of the queue's indexes. A query gets such an index by having the same condition.
+IS_IN_LINE = sa.text("status = 'queued' AND loop IS NULL")
+# Not by status, or PostgreSQL would look through all of this index for the few jobs that run.
+HAS_A_PLACE = sa.text("finished_at IS NULL AND loop IS NULL")
+CAN_BE_OVERTAKEN = sa.text("status = 'queued' AND overtakes_left > 0")
+# A loop counts as one for as long as it may add takes.
+COUNTS_AS_QUEUED = sa.text("parent_id IS NULL AND (status = 'queued' OR status = 'in_progress' AND loop IS NOT NULL)")
+
+
+def _partial_index(name: str, condition: sa.TextClause, *columns: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=condition, postgresql_where=condition)
+
+
 jobs = sa.Table(
     "jobs",
     schema,
@@ -52,7 +65,11 @@ jobs = sa.Table(
     sa.Column("parent_id", Text),
     sa.Column("wakes", sa.Integer, nullable=False),
     sa.Column("leased_until", sa.Double, nullable=False),
-    sa.Index("jobs_by_parent", "parent_id", sqlite_where=_IS_TAKE, postgresql_where=_IS_TAKE),
+    _partial_index("jobs_by_parent", _IS_TAKE, "parent_id"),
+    _partial_index("jobs_in_line", IS_IN_LINE, "model", "priority", "sequence", "step_work", "steps"),
+    _partial_index("jobs_by_owner_and_place", HAS_A_PLACE, "model", "owner", "priority"),
+    _partial_index("jobs_to_overtake", CAN_BE_OVERTAKEN, "model", "priority", "sequence"),
+    _partial_index("jobs_queued_by_owner", COUNTS_AS_QUEUED, "owner"),
     sa.Index("jobs_by_wakes", "wakes"),
     sa.Index("jobs_by_owner", "owner", "kind", "id"),
     sa.Index("jobs_by_kind", "kind", "id"),

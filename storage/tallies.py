@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from storage.clock import NOW
 from storage.tables import IS_RENDER, jobs, tallies
 
 
@@ -31,8 +32,8 @@ def totals(engine: sa.Engine) -> list[Tally]:
 
 
 def backlog(engine: sa.Engine) -> list[Tally]:
-    """By status, with the time at which the oldest was submitted."""
-    query = sa.select(jobs.c.model, jobs.c.status, sa.func.count(), sa.func.min(jobs.c.created_at))
+    """By status, with the age of the oldest."""
+    query = sa.select(jobs.c.model, jobs.c.status, sa.func.count(), NOW - sa.func.min(jobs.c.created_at))
     query = query.where(jobs.c.status.in_(["queued", "in_progress"]), IS_RENDER).group_by(jobs.c.model, jobs.c.status)
     with engine.connect() as connection:
         return [Tally(*row) for row in connection.execute(query)]

@@ -1,10 +1,10 @@
 """The heartbeats of workers, and of the reasoners that gateways serve. Every call blocks."""
 
-import time
 from contextlib import suppress
 
 import sqlalchemy as sa
 
+from storage.clock import NOW
 from storage.tables import workers
 
 FORGOTTEN_SECONDS = 24 * 3600
@@ -17,9 +17,9 @@ class WorkerStore:
 
     def beat(self, worker_id: str, model: str) -> None:
         with self._engine.begin() as transaction:
-            if not transaction.execute(workers.update().filter_by(id=worker_id).values(seen_at=self._now())).rowcount:
-                transaction.execute(workers.delete().where(workers.c.seen_at < self._now() - FORGOTTEN_SECONDS))
-                transaction.execute(workers.insert().values(id=worker_id, model=model, seen_at=self._now()))
+            if not transaction.execute(workers.update().filter_by(id=worker_id).values(seen_at=NOW)).rowcount:
+                transaction.execute(workers.delete().where(workers.c.seen_at < NOW - FORGOTTEN_SECONDS))
+                transaction.execute(workers.insert().values(id=worker_id, model=model, seen_at=NOW))
 
     def leave(self, worker_id: str) -> None:
         with self._engine.begin() as transaction:
@@ -37,12 +37,6 @@ class WorkerStore:
         return {model for name, model in self._seen(seconds).items() if name.startswith(REASONER)}
 
     def _seen(self, seconds: float) -> dict[str, str]:
-        query = sa.select(workers.c.id, workers.c.model).where(workers.c.seen_at > self._now() - seconds)
+        query = sa.select(workers.c.id, workers.c.model).where(workers.c.seen_at > NOW - seconds)
         with self._engine.connect() as connection:
             return {row.id: row.model for row in connection.execute(query)}
-
-    def _now(self) -> sa.ColumnElement[float]:
-        """By the database's clock, since hosts' clocks differ."""
-        if self._engine.name == "sqlite":
-            return sa.literal(time.time())
-        return sa.cast(sa.extract("epoch", sa.func.now()), sa.Double)

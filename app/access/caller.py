@@ -11,6 +11,8 @@ class Caller:
     """Of what it makes. Empty where there are no keys."""
     sees: frozenset[str] | None = None
     """The owners whose things it may use, or None for all."""
+    earlier_owners: tuple[str, ...] = ()
+    """Who it was before its key had a name, or before there were keys."""
     linked_job: str | None = None
     """The one job that a signed URL opens."""
     linked_until: float = math.inf

@@ -29,10 +29,11 @@ class Keyring:
         """The owner that a key was before it was given a name, and the one that it is now."""
         # What was made before there were keys belongs to the first one.
         first = next(iter(owners.values()), None)
-        self._callers = {
-            _digest(key): Caller(owner, frozenset({owner, ""} if owner == first else {owner}))
-            for key, owner in owners.items()
-        }
+        self._callers = {}
+        for key, owner in owners.items():
+            inherited = ("",) * (owner == first)
+            earlier = (unnamed[key],) * (owner != unnamed[key]) + inherited
+            self._callers[_digest(key)] = Caller(owner, frozenset({owner, *inherited}), earlier)
 
     def __bool__(self) -> bool:
         return bool(self._callers)

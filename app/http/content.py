@@ -1,12 +1,15 @@
 """Serves a stored file, whole or in part."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from app.errors import DO_NOT_RETRY, ApiError
 from storage.blobs import BlobStore
+from storage.faults import Damaged
 from storage.records import Output
 
 
@@ -26,13 +29,22 @@ async def content_response(request: Request, blobs: BlobStore, output: Output) -
     headers["Content-Length"] = str(stop - start)
     if part:
         headers["Content-Range"] = f"bytes {start}-{stop - 1}/{output.size}"
-    try:
+    with naming_losses():
+        await blobs.size(output.key, output.size)
         if request.method == "HEAD":
-            await blobs.size(output.key)
             return Response(None, status, headers, output.media_type)
         return StreamingResponse(await blobs.stream(output.key, start, stop), status, headers, output.media_type)
+
+
+@contextmanager
+def naming_losses() -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError as error:
         raise content_missing() from error
+    except Damaged as error:
+        message = f"The stored file is damaged: {error}. Restore it from a backup, or else upload or render it again."
+        raise ApiError(500, "content_damaged", message, headers=DO_NOT_RETRY) from error
 
 
 def content_missing() -> ApiError:

@@ -1,11 +1,15 @@
 """What a job's render starts from, as files beside its outputs."""
 
 import asyncio
+from pathlib import Path
 
+from engines.errors import RenderFailed
 from engines.generator.interface import Inputs
 from engines.generator.request import GenerationRequest
+from engines.media.errors import BadMedia
+from engines.media.footage import open_clip
 from engines.media.pictures import read_picture
-from engines.media.reels import read_reel
+from engines.media.reels import played_at, read_reel
 from storage.blobs import BlobStore
 
 PICTURE = "reference.png"
@@ -24,7 +28,17 @@ async def load_inputs(blobs: BlobStore, job_id: str, request: GenerationRequest)
     paths = {name: await blobs.path(f"{job_id}/{name}") for name in files_of(request)}
 
     def load() -> Inputs:
+        if extension := request.extension:
+            _require_frames(paths[SOURCE], request.fps, extension.source_frames)
         picture = read_picture(paths[PICTURE]) if request.has_reference else None
         return Inputs(picture, {name: read_reel(paths[clip_file(name)]) for name in request.clips})
 
-    return await asyncio.to_thread(load)
+    try:
+        return await asyncio.to_thread(load)
+    except BadMedia as error:
+        raise RenderFailed("content_damaged", "Its stored inputs are damaged. Submit it again.") from error
+
+
+def _require_frames(source: Path, fps: float, count: int) -> None:
+    if len(played_at(open_clip(source), fps)) < count:
+        raise BadMedia("some of its frames are lost.")

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Literal
 
 from app.errors import ApiError
-from app.http.content import content_missing
 from app.jobs.service import JobService, output_of
 from app.media import MediaReader
+from app.outages import unless_out
 from engines.media.errors import BadMedia
-from engines.media.previews import spritesheet, thumbnail
+from engines.media.previews import is_whole, spritesheet, thumbnail
 from storage.blobs import BlobStore
+from storage.faults import Damaged
 from storage.records import Job, Output
 
 Variant = Literal["video", "thumbnail", "spritesheet"]
@@ -18,19 +19,25 @@ MAKERS = {"thumbnail": (thumbnail, "webp", "image/webp"), "spritesheet": (sprite
 
 
 async def variant_of(job: Job, variant: Variant, jobs: JobService, blobs: BlobStore, reader: MediaReader) -> Output:
+    """For use within `jobs.reading`."""
     video = output_of(job)
     if variant == "video":
         return video
     make, suffix, media_type = MAKERS[variant]
     key = f"{job.id}/{variant}.{suffix}"
     with suppress(FileNotFoundError):
-        return Output(key, media_type, await blobs.size(key))
+        if is_whole(kept := await blobs.read(key)):
+            return Output(key, media_type, len(kept))
     try:
-        size = await blobs.put(key, await reader.run(partial(make, await blobs.path(video.key))))
-        await jobs.get(job.kind, job.id)
-    except (BadMedia, FileNotFoundError) as error:
-        raise content_missing() from error
-    except ApiError:  # It was deleted meanwhile.
-        await blobs.delete_all(job.id)
-        raise
-    return Output(key, media_type, size)
+        preview = await reader.run(partial(make, await blobs.path(video.key, video.size)))
+    except BadMedia as error:
+        raise Damaged("it cannot be decoded") from error
+    try:
+        return Output(key, media_type, await blobs.put(key, preview))
+    finally:
+        try:
+            await jobs.get(job.kind, job.id)
+        except ApiError:  # It was deleted meanwhile.
+            with unless_out():
+                await blobs.delete_all(job.id)
+            raise

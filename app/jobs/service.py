@@ -9,14 +9,16 @@ from typing import Any, NoReturn
 from starlette.requests import ClientDisconnect
 
 from app.access.caller import caller
+from app.deployment import Deployment
 from app.errors import DO_NOT_RETRY, ApiError, too_many
-from app.jobs.forecast import Outlook, forecast
+from app.http.content import naming_losses
+from app.jobs.forecast import Outlook, read_forecast
 from app.outages import unless_out
 from app.racing import unless
 from engines.media.source import Source
 from storage.faults import outage_of
 from storage.jobs import QueueFull
-from storage.records import Job, Kind, NewJob, Output, Status
+from storage.records import Job, Kind, NewJob, Output, Status, Waiting, stored_key
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
@@ -26,12 +28,13 @@ OUTAGE_POLL_SECONDS = 0.5
 
 
 class JobService:
-    def __init__(self, stores: Stores, stopping: asyncio.Event, most_queued: int) -> None:
-        self._most_queued = most_queued
+    def __init__(self, stores: Stores, stopping: asyncio.Event, deployment: Deployment) -> None:
+        self._most_queued = deployment.settings.max_queued_jobs
+        self._worker_timeout = deployment.settings.worker_timeout_seconds
+        self._has_own_workers = {plan.name: bool(plan.fit.workers) for plan in deployment.generators}
         self._stores = stores
         self._jobs = stores.jobs
         self._blobs = stores.blobs
-        self._paces = stores.paces
         self._recall = stores.recall
         self._stopping = stopping
 
@@ -63,7 +66,25 @@ class JobService:
             raise no_such_job(kind, job_id)
         return job
 
+    @asynccontextmanager
+    async def reading(self, job: Job) -> AsyncIterator[None]:
+        """For the use of its files. A delete can break that in many ways, and each then says that the job is gone."""
+        try:
+            with naming_losses():
+                yield
+        except Exception:
+            await self.get(job.kind, job.id)
+            raise
+
     async def with_key(self, idempotency_key: str) -> Job | None:
+        """Takes a stored key. What the caller sent under an earlier owner comes first: others may share its name."""
+        asking = caller.get()
+        sent = idempotency_key.removeprefix(stored_key(asking.owner, ""))
+        for owner in asking.earlier_owners:
+            job = await asyncio.to_thread(self._jobs.with_key, stored_key(owner, sent))
+            # With no owner in front, a client's text could spell out any stored key.
+            if job and job.owner == (asking.owner if owner else ""):
+                return job
         return await asyncio.to_thread(self._jobs.with_key, idempotency_key)
 
     async def videos(
@@ -85,17 +106,30 @@ class JobService:
         return await self._recall.of(self._jobs.takes_of, loop_ids) if loop_ids else []
 
     async def outlooks(self, jobs: Sequence[Job]) -> dict[str, Outlook]:
-        models = {job.model for job in jobs if not job.finished}
-        found = {model: await self._recall.of(self._forecast, model) for model in models}
-        # A job may have moved on since it was read.
-        ahead = [Outlook() if job.finished else found[job.model].get(job.id, Outlook(None, 0)) for job in jobs]
-        return {
-            job.id: Outlook((outlook.queue_position or 1) if job.status == "queued" else None, outlook.eta_seconds)
-            for job, outlook in zip(jobs, ahead, strict=True)
-        }
+        outlooks = {job.id: Outlook() for job in jobs}
+        for model in {job.model for job in jobs if not job.finished}:
+            own = {job.id: job for job in jobs if job.model == model and not job.finished}.values()
+            queued = tuple(Waiting.of(job) for job in own if job.status == "queued" and not job.loop)
+            found, warning = await self._recall.of(read_forecast, self._stores, model, queued), await self._stall(model)
+            for job in own:
+                # A job may have moved on since it was read.
+                outlook = found.get(job.id, Outlook(None, 0))
+                position = (outlook.queue_position or 1) if job.status == "queued" else None
+                outlooks[job.id] = Outlook(position, None if warning else outlook.eta_seconds, warning)
+        return outlooks
 
-    def _forecast(self, model: str) -> dict[str, Outlook]:
-        return forecast(self._jobs.queue_of(model), self._paces.of(model))
+    async def _stall(self, model: str) -> str | None:
+        """Why this model's jobs do not move, if nothing is there to render them."""
+        if self._has_own_workers.get(model):
+            return None
+        if model in (await asyncio.to_thread(self._stores.workers.alive, self._worker_timeout)).values():
+            return None
+        if model in self._has_own_workers:
+            return f"No worker is running for {model}. This job waits until `cosmos-gateway worker` has started one."
+        return (
+            f"This server no longer has {model}, so this job waits until a generator has that name again. "
+            "Or delete it, and submit it to a model in /v1/models."
+        )
 
     async def delete(self, job: Job) -> None:
         """Whoever is working on the job notices that its record is gone, and stops."""
@@ -138,6 +172,9 @@ class JobService:
 
     async def completed(self, job: Job) -> Job:
         try:
+            # A retry with its key can lead to the job of a generator that has gone since.
+            if not job.finished and job.model not in self._has_own_workers and (why := await self._stall(job.model)):
+                raise ApiError(503, "model_not_ready", why, "model", DO_NOT_RETRY)
             while not job.finished:
                 job = await self.later(job, POLL_SECONDS)
             if job.error_code is not None:

@@ -14,7 +14,7 @@ class Tracker:
         self._warnings = list(job.warnings)
         self._stage = "preparing"
         self._stage_began = self.last_event_at = time.time()
-        self._timings = {"queued": self._stage_began - job.created_at}
+        self._timings = dict(job.timings)
         self._step_times: list[float] = []
 
     def note(self, event: Event) -> None:

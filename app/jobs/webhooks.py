@@ -4,7 +4,6 @@ import asyncio
 import base64
 import json
 import logging
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
@@ -65,23 +64,25 @@ class Webhooks:
         await keep_claiming("webhooks", self._claim, self._deliver, at_once=AT_ONCE, pause=POLL_SECONDS)
 
     async def _claim(self, room: int) -> list[Job]:
-        # Asked first, so that an idle server takes no write lock.
-        due_at = await self._recall.of(self._store.next_due)
-        if due_at is None or due_at > time.time():
+        if not await self._recall.of(self._store.any_pending):
             return []
         return await asyncio.to_thread(self._store.claim, room, TIMEOUT_SECONDS + 5)
 
     async def _deliver(self, job: Job) -> None:
-        error, attempts = await self._post(job), job.callback.get("attempts", 0) + 1
-        due_at = time.time() + min(2 ** min(attempts - 1, 16), LONGEST_PAUSE_SECONDS)
+        error = await self._post(job)
+        with unless_out():
+            await asyncio.to_thread(self._settle, job, error)
+
+    def _settle(self, job: Job, error: str | None) -> None:
+        attempts = job.callback.get("attempts", 0) + 1
+        pause = min(2 ** min(attempts - 1, 16), LONGEST_PAUSE_SECONDS)
         # A server that was down for days still tries a few times.
-        is_hopeless = attempts > 10 and due_at > (job.finished_at or 0) + PATIENCE_SECONDS
+        is_hopeless = attempts > 10 and self._store.seconds_since_end(job) + pause > PATIENCE_SECONDS
         status = "delivered" if error is None else "abandoned" if is_hopeless else "pending"
         if error:
             logger.warning("The webhook for %s failed (%s), and is %s", job.id, error, status)
         state = {"status": status, "attempts": attempts, "error": error}
-        with unless_out():
-            await asyncio.to_thread(self._store.settle, job.id, state, due_at if status == "pending" else None)
+        self._store.settle(job.id, state, pause if status == "pending" else None)
 
     async def _post(self, job: Job) -> str | None:
         """What went wrong, if anything."""

@@ -58,7 +58,8 @@ async def refuse_picture_input() -> NoReturn:
 @router.get("/{image_id}/content/{index}", responses={200: {"content": {"image/*": {}}}})
 async def get_image_content(image_id: str, index: int, request: Request, services: ServicesDep) -> Response:
     job = await services.jobs.get("image", image_id)
-    return await content_response(request, services.blobs, output_of(job, index))
+    async with services.jobs.reading(job):
+        return await content_response(request, services.blobs, output_of(job, index))
 
 
 @router.delete("/{image_id}")

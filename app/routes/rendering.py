@@ -44,6 +44,7 @@ async def describe_all(request: Request, services: Services, jobs: Sequence[Job]
     for job in jobs:
         takes = [take for take in all_takes if take.parent_id == job.id]
         shown, outlook = summed_up(job, takes, outlooks) if job.loop else (job, outlooks[job.id])
+        outlook = replace(outlook, warning=outlooks[job.id].warning)
         videos.append(Video.of(shown, outlook, candidates_of(job, takes, link), link))
     return videos
 
@@ -55,7 +56,8 @@ async def describe(request: Request, services: Services, job: Job) -> Video:
 async def take_pictures(services: Services, job: Job) -> list[bytes]:
     """For a reply that holds the pictures themselves. Only a key leads back to their job, so any other goes."""
     try:
-        return [await services.blobs.read(output.key) for output in job.outputs]
+        async with services.jobs.reading(job):
+            return [await services.blobs.read(output.key, output.size) for output in job.outputs]
     finally:
         await services.jobs.abandon(job)
 

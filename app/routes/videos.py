@@ -45,7 +45,8 @@ async def create_video_and_wait(request: Request, services: ServicesDep, order: 
     """Queue a render, wait for it, and return the MP4."""
     job = await services.submitter.video(*order)
     job = await services.jobs.wait(job, disconnected(request.receive))
-    response = await content_response(request, services.blobs, output_of(job))
+    async with services.jobs.reading(job):
+        response = await content_response(request, services.blobs, output_of(job))
     response.headers.update(headers_of(job) | approximations_header(job))
     return response
 
@@ -105,8 +106,8 @@ async def get_video_content(
 ) -> Response:
     """The MP4, or a picture of it. Takes HEAD and Range too."""
     job = await services.jobs.get("video", video_id)
-    output = await services.variant_of(job, variant)
-    return await content_response(request, services.blobs, output)
+    async with services.jobs.reading(job):
+        return await content_response(request, services.blobs, await services.variant_of(job, variant))
 
 
 async def _changes(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
@@ -117,5 +118,5 @@ async def _changes(request: Request, services: Services, job: Job) -> AsyncGener
             yield (shown := video).model_dump(mode="json")
         if job.finished:
             return
-        # A queued job's outlook costs a read of the whole queue.
+        # A queued job's outlook costs a sum over those ahead of it.
         job = await services.jobs.later(job, EVENT_POLL_SECONDS * (5 if job.status == "queued" else 1))

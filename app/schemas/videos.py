@@ -112,6 +112,8 @@ class Video(Record):
             "status": job.status,
             "stage": (job.stage or "preparing") if job.status == "in_progress" else job.status,
             "progress": job.progress,
+            "queue_position": outlook.queue_position,
+            "eta_seconds": outlook.eta_seconds,
             "stage_durations": job.timings,
             "inference_time_s": round(working, 3) if job.finished and job.timings else None,
             "created_at": int(job.created_at),
@@ -124,7 +126,7 @@ class Video(Record):
             "spritesheet_url": link(content, variant="spritesheet") if completed else None,
             "events_url": link(f"/v1/videos/{job.id}/events"),
             "file_name": f"{job.id}.mp4" if completed else None,
-            "warnings": job.warnings,
+            "warnings": [*job.warnings, outlook.warning] if outlook.warning else job.warnings,
             "metadata": job.metadata,
             "callback": job.callback_url and job.callback | {"url": job.callback_url},
             "action": _action(job, request) if completed else None,
@@ -140,7 +142,7 @@ class Video(Record):
         found = {name: job.result[name] for name in ("revision", "guardrails", "approximations") if name in job.result}
         found |= {"guardrails": job.error_code == "content_policy_violation"} if job.status == "failed" else {}
         asked = request.effective_options | request.model_dump(include=set(cls.model_fields)) | (job.loop or {})
-        return cls.model_validate(asked | shape._asdict() | vars(outlook) | found | described)
+        return cls.model_validate(asked | shape._asdict() | found | described)
 
 
 class VideoPage(Page[Video]):

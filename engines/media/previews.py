@@ -33,6 +33,13 @@ def spritesheet(source: Source) -> bytes:
     return encode_picture(sheet, "jpeg", QUALITY)
 
 
+def is_whole(preview: bytes) -> bool:
+    """A WebP begins with its length, and a JPEG ends with a mark."""
+    if preview.startswith(b"RIFF"):
+        return int.from_bytes(preview[4:8], "little") == len(preview) - 8
+    return preview.endswith(b"\xff\xd9")
+
+
 def _within(clip: Footage, side: int) -> Size:
     scale = min(1, side / max(clip.size))
     return max(1, round(clip.size[0] * scale)), max(1, round(clip.size[1] * scale))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import av
@@ -9,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engines.media.clips import ROUNDING_SECONDS
+from engines.media.errors import BadMedia
 from engines.media.footage import Footage, Size
 
 Frame = NDArray[np.uint8]
 PIXELS_AT_ONCE = 2**26
+REEL_FPS = 25
 # A clip that was trimmed without being encoded again may lack this many frames near its end.
 TRIMMED_FRAMES = 8
 
@@ -57,7 +60,7 @@ def cropped(footage: Footage, positions: Sequence[int], size: Size, warn: Callab
 
 def write_reel(frames: Iterable[Frame], size: Size, path: Path) -> None:
     with av.open(str(path), "w", "matroska") as container:
-        stream = container.add_stream("ffv1", rate=25)
+        stream = container.add_stream("ffv1", rate=REEL_FPS)
         stream.width, stream.height, stream.pix_fmt = *size, "bgr0"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
@@ -65,5 +68,9 @@ def write_reel(frames: Iterable[Frame], size: Size, path: Path) -> None:
 
 
 def read_reel(path: Path) -> NDArray[np.uint8]:
-    with av.open(str(path), format="matroska") as container:
-        return np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)], dtype=np.uint8)
+    # FFmpeg reads a file that was cut short as far as it goes, and reports nothing.
+    with suppress(av.FFmpegError, IndexError), av.open(str(path), format="matroska") as container:
+        frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+        if frames and len(frames) == round((container.duration or 0) / av.time_base * REEL_FPS):
+            return np.stack(frames, dtype=np.uint8)
+    raise BadMedia("some of its frames are lost.")

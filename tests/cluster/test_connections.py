@@ -14,6 +14,7 @@ from storage import database
 from storage.buckets import open_bucket
 from storage.faults import StorageUnusable
 from storage.probes import probe_bucket, probe_database
+from tests.storage.cases import CASES, check
 
 
 @pytest.fixture
@@ -50,6 +51,11 @@ def refusal(probe, url):
         probe(url)
     assert "not-for-the-log" not in str(raised.value)
     return str(raised.value)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_on_postgres(tmp_path, url, case):
+    check(case, tmp_path, url)
 
 
 def test_the_probe_makes_no_table_and_names_each_obstacle(url, closed_port):

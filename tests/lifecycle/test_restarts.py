@@ -141,16 +141,46 @@ def test_webhooks_keys_and_the_truth_about_guardrails_outlive_a_kill(tmp_path):
     assert unguarded["warnings"] == ["guardrails did not run: they are now off."]
 
 
-def test_a_key_keeps_its_jobs_and_urls_when_it_is_named_and_replaced(tmp_path):
+def test_a_key_keeps_its_jobs_urls_and_idempotency_keys_when_it_is_named_and_replaced(tmp_path):
+    def keyed(gateway, key, idempotency_key):
+        with gateway.client(key) as client:
+            return client.post("/v1/videos", json={"prompt": "a"}, headers={"Idempotency-Key": idempotency_key}).json()
+
     flags = ("--reasoner", "none", "--api-key", "other", "--api-key-file", "keys")
-    (tmp_path / "keys").write_text("old")
+    with gateway_with_doubles(tmp_path, "--reasoner", "none", "--generator-replicas", "0") as keyless:
+        ids = {("other", "early"): keyed(keyless, None, "early")["id"]}
+    (tmp_path / "keys").write_text("old\nmate")
     with gateway_with_doubles(tmp_path, *flags, key="old") as first:
         job = first.finished(first.submit())
-    (tmp_path / "keys").write_text("old name=team\nnew name=team")
+        ids |= {pair: keyed(first, *pair)["id"] for pair in (("old", "own"), ("old", "same"), ("mate", "same"))}
+    (tmp_path / "keys").write_text("old name=team\nnew name=team\nmate name=team")
     with gateway_with_doubles(tmp_path, *flags, key="new") as second, second.client(None) as stranger:
         assert stranger.get(job["url"].replace(first.url, second.url)).content == second.content(job)
+        assert {pair: keyed(second, *pair)["id"] for pair in ids} == ids
+        assert keyed(second, "new", "own")["id"] == ids["old", "own"]
+        assert not {keyed(second, "new", "early")["id"], keyed(second, "other", "name:team own")["id"]} & {
+            *ids.values()
+        }
 
     shutil.rmtree(tmp_path / "data/blobs")
     fileless = gateway_with_doubles(tmp_path, *flags)
     assert fileless.process.wait(30) == 1
     assert "keeps its files elsewhere" in fileless.log
+
+
+def test_a_job_that_nothing_can_render_says_so_and_has_no_eta(tmp_path):
+    retry = {"json": {"prompt": "a"}, "headers": {"Idempotency-Key": "k"}}
+    with gateway_with_doubles(tmp_path, "--generator-replicas", "1") as first:
+        first.finished(first.submit())
+        jobs = [first.reaches(first.submit("wait for its name"), "in_progress"), first.submit(best_of=2)]
+        jobs.append(first.http.post("/v1/videos", **retry).json())
+        assert (jobs[-1]["eta_seconds"] is not None, jobs[-1]["warnings"]) == (True, [])
+    shutil.copytree(tmp_path / "acme/generator", tmp_path / "acme/renamed")
+    with gateway_with_doubles(tmp_path, "--generator", "acme/renamed", "--generator-replicas", "0") as second:
+        for job in map(second.job, jobs):
+            assert (job["eta_seconds"], "no longer has acme/generator" in job["warnings"][-1]) == (None, True)
+        assert "no longer has" in error_of(second.http.post("/v1/videos/sync", **retry), 503)["message"]
+        assert "No worker is running for acme/renamed" in second.submit()["warnings"][-1]
+        (tmp_path / "its name").touch()
+        with gateway_with_doubles(tmp_path, "--generator-replicas", "1", role=("worker",)):
+            assert [second.finished(job)["warnings"] for job in jobs] == [[]] * 3

@@ -6,7 +6,7 @@ import pytest
 from app.settings import Settings
 from storage import probes
 from storage.blobs import BucketStore
-from storage.faults import StorageUnusable
+from storage.faults import Damaged, StorageUnusable
 from tests.support.buckets import plain_bucket
 
 
@@ -25,6 +25,17 @@ def test_a_store_without_bulk_delete_keeps_and_removes_files(bucket, tmp_path, u
     assert asyncio.run(blobs.path("job/0.mp4")).read_bytes() == b"content"
     asyncio.run(blobs.delete_all("job"))
     assert (bucket.blobs, list(tmp_path.iterdir())) == ({}, [])
+
+
+def test_no_copy_of_a_damaged_file_outlasts_its_repair(bucket, tmp_path):
+    blobs = BucketStore("s3://bucket", tmp_path)
+    bucket.blobs["job/0.mp4"] = b"cont"
+    asyncio.run(blobs.path("job/0.mp4"))
+    for use in (blobs.path, blobs.read, blobs.size):
+        with pytest.raises(Damaged, match="4 bytes, where 7"):
+            asyncio.run(use("job/0.mp4", 7))
+    bucket.blobs["job/0.mp4"] = b"content"
+    assert asyncio.run(blobs.path("job/0.mp4", 7)).read_bytes() == b"content"
 
 
 def test_an_azure_container_is_asked_with_azure_s_variables(bucket):

@@ -12,6 +12,7 @@ from storage.priorities import OVERTAKES
 from storage.queue import Producer
 from storage.records import NewJob, Output, Progress, new_job_id
 from storage.tables import job_labels, jobs, schema
+from tests.storage.cases import CASES, check
 
 DONE = Progress("completed", 1, {}, [], {})
 
@@ -26,12 +27,17 @@ def test_the_migrations_build_the_tables_that_the_code_uses(engine):
         assert compare_metadata(MigrationContext.configure(connection, opts=ours_only), schema) == []
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_on_sqlite(tmp_path, case):
+    check(case, tmp_path)
+
+
 def test_images_go_first_but_only_so_many_before_each_video(engine):
     store = JobStore(engine)
     videos = [submit(store) for _ in range(2)]
     images = [submit(store, "image") for _ in range(2 * OVERTAKES + 1)]
     store.delete(images[0])  # One that has run still counts.
-    assert [job.id for job in store.queue_of("model")] == [
+    assert [job.id for job in store.queue_of("model", 100)] == [
         *images[1:OVERTAKES],
         videos[0],
         *images[OVERTAKES:-1],
@@ -44,7 +50,13 @@ def test_owners_take_turns_whatever_their_backlog(engine):
     store = JobStore(engine)
     backlog = [submit(store, owner="a") for _ in range(5)]
     others = [submit(store, owner="b") for _ in range(2)]
-    assert [job.id for job in store.queue_of("model")] == [*backlog[:2], others[0], backlog[2], others[1], *backlog[3:]]
+    assert [job.id for job in store.queue_of("model", 100)] == [
+        *backlog[:2],
+        others[0],
+        backlog[2],
+        others[1],
+        *backlog[3:],
+    ]
 
 
 def test_a_running_job_that_the_queue_has_lost_is_delivered_again(engine):
@@ -150,6 +162,26 @@ def test_no_lookup_reads_more_as_finished_jobs_pile_up(engine):
 
     few = work_with(50)
     assert work_with(3000) < 1.2 * few
+
+
+def test_a_place_is_found_without_reading_the_queue(engine):
+    store, steps = JobStore(engine), []
+    first = submit(store)
+    sa.event.listen(engine, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 10))
+
+    def work_with(count):
+        with engine.begin() as transaction:
+            row = dict(transaction.execute(jobs.select().where(jobs.c.id == first)).one()._mapping, sequence=None)
+            transaction.execute(jobs.insert(), [row | {"id": new_job_id("video")} for _ in range(count)])
+        steps.clear()
+        for kind in ("video", "image"):
+            submit(store, kind)
+        store.queue_of("model", 16)
+        store.any_queued("another")
+        return len(steps)
+
+    few = work_with(50)
+    assert work_with(2000) < 1.2 * few
 
 
 def test_owners_take_turns_at_the_reasoner_and_a_loop_counts_as_queued_until_it_ends(engine):

@@ -1,6 +1,12 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from tests.support.clips import numbered_clip
 from tests.support.gateway import error_of
+from tests.support.media import data_url, disc, part, saved
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +74,70 @@ def test_a_file_that_was_removed_by_hand_is_a_404(gateway):
     assert error_of(gateway.http.get(job["url"]), 404)["code"] == "content_missing"
     assert gateway.http.head(job["url"]).status_code == 404
     assert gateway.sdk.videos.delete(job["id"]).deleted
+
+
+def cut_short(gateway, record_id, name="*"):
+    (file,) = (gateway.data_dir / "blobs" / record_id).glob(name)
+    os.truncate(file, file.stat().st_size * 3 // 4)
+
+
+@pytest.mark.parametrize("kind", ["video", "image", "file"])
+def test_a_file_that_was_cut_short_is_said_to_be_damaged_wherever_it_is_used(gateway, kind):
+    record_id = {
+        "video": lambda: gateway.finished(gateway.submit())["id"],
+        "image": lambda: gateway.sdk.images.generate(prompt="a", response_format="url").id,
+        "file": lambda: gateway.sdk.files.create(file=numbered_clip(), purpose="vision").id,
+    }[kind]()
+    cut_short(gateway, record_id)
+    url = f"{gateway.url}/v1/{kind}s/{record_id}/content" + "/0" * (kind == "image")
+    previews = [f"{url}?variant={variant}" for variant in ("thumbnail", "spritesheet") if kind == "video"]
+    for response in (*map(gateway.http.get, [url, *previews]), gateway.http.get(url, headers={"Range": "bytes=-1"})):
+        assert (error_of(response, 500)["code"], response.headers["x-should-retry"]) == ("content_damaged", "false")
+    assert gateway.http.head(url).status_code == 500
+    for location in [url] if kind == "image" else [url, record_id]:
+        for response in (
+            gateway.chat([part("image" if kind == "image" else "video", location)]),
+            gateway.http.post("/v1/videos/edits", json={"prompt": "a", "video": location}),
+        ):
+            assert "stored file is damaged" in error_of(response, 400)["message"]
+
+
+@pytest.mark.parametrize("route", ["videos/sync", "images/generations"])
+def test_a_retry_with_its_key_gets_no_damaged_file(gateway, route):
+    def post():
+        return gateway.http.post(f"/v1/{route}", json={"prompt": "a"}, headers={"Idempotency-Key": f"cut {route}"})
+
+    cut_short(gateway, post().headers["x-video-id"])
+    assert error_of(post(), 500)["code"] == "content_damaged"
+
+
+@pytest.mark.parametrize("variant", ["thumbnail", "spritesheet"])
+def test_a_preview_that_was_cut_short_is_made_again(gateway, variant):
+    job = gateway.finished(gateway.submit())
+    whole = gateway.http.get(job[f"{variant}_url"]).content
+    cut_short(gateway, job["id"], f"{variant}.*")
+    assert gateway.http.get(job[f"{variant}_url"]).content == whole
+
+
+@pytest.mark.parametrize(
+    ("route", "name"), [("", "reference.png"), ("/edits", "reference.mkv"), ("/extensions", "source")]
+)
+def test_a_job_whose_inputs_were_cut_short_fails_and_says_so(gateway, route, name):
+    given = {"video": data_url(numbered_clip())} if route else {"input_reference": data_url(saved(disc("red")))}
+    job = gateway.http.post(f"/v1/videos{route}", json={"prompt": "a", "num_frames": 9} | given).json()
+    assert gateway.finished(job)["error"] is None
+    cut_short(gateway, job["id"], name)
+    remix = gateway.sdk.videos.remix(job["id"], prompt="b")
+    assert gateway.finished({"id": remix.id})["error"]["code"] == "content_damaged"
+
+
+def test_a_read_that_races_a_delete_gets_the_content_or_learns_that_the_job_is_gone(gateway):
+    for number, job in enumerate([gateway.submit() for _ in range(8)]):
+        urls = [gateway.finished(job)[name] for name in ("url", "thumbnail_url", "spritesheet_url")]
+        with ThreadPoolExecutor(9) as pool:
+            responses = pool.map(gateway.http.get, urls * 3)
+            time.sleep(0.005 * number)
+            gateway.sdk.videos.delete(job["id"])
+        for response in responses:
+            assert response.status_code == 200 or error_of(response, 404)["code"] == "video_not_found"
+        assert not (gateway.data_dir / "blobs" / job["id"]).exists()

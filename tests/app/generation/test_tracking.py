@@ -11,7 +11,7 @@ from PIL import Image
 
 from app.jobs.forecast import Outlook, forecast
 from storage.paces import Pace, work_class
-from storage.records import Waiting
+from storage.records import Load, Waiting
 from tests.doubles.launch import renders
 from tests.support.clips import numbered_clip, numbers_in
 from tests.support.gateway import chat_body, error_of, eventually
@@ -65,6 +65,9 @@ def test_the_forecast_spreads_the_queue_over_the_workers_at_the_nearest_pace():
         "d": Outlook(2, 452),
     }
     assert forecast(queue, [])["d"] == Outlook(2, None)
+    behind = [([Load(100, 3, 30)], Waiting("e", "queued", 10, 100)), ([], Waiting("f", "queued", 10, 100))]
+    further = forecast(queue[:3], paces, behind)
+    assert (further["e"], further["f"]) == (Outlook(5, 73), Outlook(6, 79))
 
 
 def test_the_list_filters_by_status_and_metadata(gateway):
