@@ -29,7 +29,8 @@ def main() -> int:
         signal.signal(number, signal.default_int_handler)
     (FOLDER / "results").mkdir(parents=True, exist_ok=True)
     hardware = Hardware.detect()
-    hardware.require_engines()
+    if hardware.build is None or (hardware.build == "cuda" and not hardware.gpus):
+        sys.exit("The benchmark needs a build of vLLM that runs on this machine. Run `make install`.")
     setting = machine.describe(hardware, options) | {"Flags": shlex.join(sys.argv[1:]) or "none"}
 
     rows = {name: row for name, row in ROWS.items() if name in options.only}

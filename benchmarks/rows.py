@@ -5,12 +5,14 @@ from benchmarks.experiments.downloads import Downloads
 from benchmarks.experiments.encoding import Encoding
 from benchmarks.experiments.generating import Deletion, OneImage, Queue
 from benchmarks.experiments.polling import Polls
+from benchmarks.experiments.queued_jobs import DATABASES, REQUESTS, QueuedJobs
 from benchmarks.experiments.stored_jobs import FEW, OPERATIONS, StoredJobs
 from benchmarks.experiments.text import LOADS, TextChat
 from benchmarks.experiments.watching import ClipMemory, TwoQuestions
 from benchmarks.figures import Line, Target
 
 FLAT = Target("flat: at most 25% and 25 MB more", "<=", 1.25, 25e6)
+TWICE = Target("at most twice", "<=", 2)
 
 ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
     "first-token": (TwoQuestions, [Line("new clip", "s", Target("1.5 times as fast; aim for 2", "<=", 1 / 1.5))]),
@@ -51,7 +53,15 @@ ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
     ),
     "stored-jobs": (
         StoredJobs,
-        [Line(name, "ms", Target("at most twice", "<=", 2), against=f"{name}, {FEW} jobs") for name in OPERATIONS],
+        [Line(name, "ms", TWICE, against=f"{name}, {FEW} jobs") for name in OPERATIONS],
+    ),
+    "queued-jobs": (
+        QueuedJobs,
+        [
+            Line(f"{request} on {database}", "ms", target, against=f"{request} on {database}, none queued")
+            for database in DATABASES
+            for request, target in zip(REQUESTS, (TWICE, None), strict=True)
+        ],
     ),
     "downloads": (
         Downloads,

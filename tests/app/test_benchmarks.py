@@ -54,6 +54,7 @@ def test_a_paused_server_stops_and_then_goes_on():
         ("mp4", 0, 8e6, 4e6, 4.1e6),
         ("mp4", 1, 42, 41.5, 41.4),
         ("stored-jobs", 0, 0.004, 0.008, 0.009),
+        ("queued-jobs", 2, 0.03, 0.06, 0.061),
         ("downloads", 1, 100e6, 150e6, 151e6),
     ],
 )
