@@ -10,6 +10,7 @@ from typing import NoReturn, TypeVar
 
 import numpy as np
 
+from app.jobs.guarding import Guarding
 from app.jobs.inputs import SOURCE, load_inputs
 from app.jobs.outputs import write_video
 from app.jobs.tracking import Tracker
@@ -51,6 +52,7 @@ class Attempt:
     async def produce(self, on_rendered: Callable[[], Awaitable[None]]) -> list[Output]:
         request = GenerationRequest.model_validate(self.job.request)
         self._admit(request)
+        guarding = Guarding(request, self._spec, self.tracker)
         try:
             inputs = await self._patiently(partial(load_inputs, self._stores.blobs, self.job.inputs_id, request))
         except FileNotFoundError as error:
@@ -60,8 +62,10 @@ class Attempt:
         outputs = []
         for index, seed in enumerate(request.seeds):
             self._rendering_since = time.time()
-            rendered = await unless(self._follow(), self._generator.render(request, seed, inputs, self.tracker.note))
+            rendering = self._generator.render(request, seed, inputs, guarding.note)
+            rendered = await unless(self._follow(guarding), rendering)
             self._rendering_since = None
+            guarding.end_render()
             self.tracker.enter("encoding")
             if seed == request.seeds[-1]:
                 await on_rendered()
@@ -84,12 +88,7 @@ class Attempt:
             )
         if request.lora and request.lora.name not in self._spec.loras:
             raise RenderFailed("lora_not_found", f"The worker does not have the LoRA {request.lora.name}.")
-        guarded = self._spec.runs_guardrails(request.extra_params.get("guardrails"))
-        if request.guardrails not in (None, guarded):
-            self.tracker.warn(
-                f"guardrails {'ran' if guarded else 'did not run'}: they are now {self._spec.guardrails}."
-            )
-        self.tracker.result |= {"guardrails": guarded, "revision": self._generator.revision}
+        self.tracker.result["revision"] = self._generator.revision
         self.tracker.result["approximations"] = approximations(self._spec, request)
 
     async def _patiently(self, work: Callable[[], Awaitable[Result]]) -> Result:
@@ -111,10 +110,11 @@ class Attempt:
             if not is_held:
                 raise JobGone
 
-    async def _follow(self) -> NoReturn:
+    async def _follow(self, guarding: Guarding) -> NoReturn:
         reported = None
         while True:
             await asyncio.sleep(POLL_SECONDS)
+            guarding.enforce()
             is_new, reported = reported != self.tracker.progress, self.tracker.progress
             if is_new:
                 await self.record_pace()

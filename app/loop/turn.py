@@ -101,11 +101,14 @@ class Turn:
             # Workers may differ, and each picture may come from another.
             used = (name for take in winners for name in take.result.get("approximations", ()))
             self._result["approximations"] = list(dict.fromkeys(used))
+            self._result["guardrails"] = all(take.result.get("guardrails") for take in winners)
             self._result["seeds"] = [seed for take in winners for seed in _seeds_of(take)]
             values: dict[str, Any] = {"warnings": list(dict.fromkeys(warnings + standing.warnings()))}
         else:
             failed = next(take for take in takes if take.error_code)
             values = {"error_code": failed.error_code, "error_message": failed.error_message}
+            if failed.error_code == "content_policy_violation" and self._loop.enhance_prompt:
+                values["error_message"] += " With enhance_prompt, the prompt is what the reasoner wrote."
         await self._finish(winners, standing.unfinished, **values)
 
     async def _finish(self, winners: Sequence[Job], dropped: Sequence[Job], **values: Any) -> None:

@@ -13,12 +13,14 @@ from typing import Literal
 # The file's path travels with the request, under this key of its extra_args.
 EVENT_FILE = "_cosmos_gateway_events"
 POLL_SECONDS = 0.05
+# A render is guarded once there has been a `guarded` event for each of these.
+TEXT, FRAMES = "text", "frames"
 
 
 @dataclass(frozen=True)
 class Event:
-    kind: Literal["stage", "step", "warning"]
-    """A stage begins, a step has ended, or the model has changed what was asked."""
+    kind: Literal["stage", "step", "warning", "guarded", "unguarded"]
+    """A stage begins, a step has ended, the model has changed what was asked, or a guardrail ran or failed."""
     text: str = ""
     at: float = field(default_factory=time.time)
 

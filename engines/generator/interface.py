@@ -8,6 +8,7 @@ from PIL import Image
 
 from engines.generator.events import Event
 from engines.generator.request import GenerationRequest
+from engines.generator.room import RenderRoom
 from engines.media.sound import Sound
 
 Guardrails = Literal["on", "required", "off"]
@@ -25,6 +26,11 @@ class GeneratorSpec:
     """A folder or hub id for each name."""
     stored_format: str | None = None
     """Set for a checkpoint that is quantised already."""
+    untiled_room: RenderRoom | None = None
+    """Set where tiling is left to the plan."""
+
+    def must_tile(self, request: GenerationRequest) -> bool:
+        return self.untiled_room is not None and not self.untiled_room.holds(request)
 
     def runs_guardrails(self, asked: bool | None) -> bool:
         return self.guardrails == "required" or (self.guardrails == "on" and asked is not False)
@@ -62,7 +68,10 @@ class Generator(Protocol):
     async def render(
         self, request: GenerationRequest, seed: int, inputs: Inputs, note: Callable[[Event], None]
     ) -> Rendered:
-        """Render one output. Cancelling stops the computation. Raises RenderFailed or EngineLost."""
+        """Render one output. Cancelling stops the computation. Raises RenderFailed or EngineLost.
+
+        The guardrails count as not run unless it notes that they did.
+        """
 
     async def is_alive(self) -> bool: ...
 

@@ -19,6 +19,7 @@ from vllm_omni.lora.request import LoRARequest
 from engines.checkpoints import download, revision_of
 from engines.errors import EngineLost, RenderFailed
 from engines.generator.events import EVENT_FILE, Event, receiving
+from engines.generator.guard import REFUSED
 from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedImage, RenderedVideo
 from engines.generator.omni_arguments import for_engine
 from engines.generator.omni_plugin import claim_engine
@@ -134,10 +135,10 @@ def _first_of(batch: object) -> NDArray[np.float32] | None:
 
 
 def _failure(error: Exception) -> RenderFailed:
-    # Errors cross the engine's queues as text, so their types are lost.
+    if isinstance(error, OmniClientError) and error.error_type == REFUSED:
+        return RenderFailed(REFUSED, error.message)
+    # Other errors cross the engine's queues as text, so their types are lost.
     text = str(error).lower()
-    if isinstance(error, OmniClientError) and "guardrail" in text:
-        return RenderFailed("content_policy_violation", "The guardrails blocked this prompt. Reword it.")
     if "out of memory" in text or "can't allocate memory" in text:
         return RenderFailed("out_of_memory", "The engine ran out of memory. Lower size or num_frames.")
     return RenderFailed("engine_error", f"The engine failed: {error}")

@@ -14,7 +14,7 @@ from app.jobs import attempt
 from app.jobs.outputs import write_video
 from app.jobs.worker import main
 from engines.errors import OutOfMemory, RenderFailed
-from engines.generator.events import Event
+from engines.generator.events import FRAMES, TEXT, Event
 from engines.generator.interface import RenderedImage, RenderedVideo
 from engines.media.sound import Sound
 from tests.support.clips import SIZE, numbers_in
@@ -26,6 +26,7 @@ class FlatColourGenerator:
     revision = "double"
 
     def __init__(self, spec):
+        self._spec = spec
         if Path("broken-generator").exists():
             raise RuntimeError("the weights are damaged")
         if spec.arguments.get("fits_only_tiled") and not spec.arguments.get("vae_use_tiling"):
@@ -35,6 +36,8 @@ class FlatColourGenerator:
 
     async def render(self, request, seed, inputs, note):
         _record(request, inputs)
+        if self._spec.runs_guardrails(request.extra_params.get("guardrails")):
+            _guard(request.prompt, seed, note)
         note(Event("stage", "denoising"))
         steps = request.total_steps // request.n
         for step in range(steps):
@@ -76,12 +79,19 @@ def _record(request, inputs):
         print(json.dumps(request.model_dump() | seen), file=log)
 
 
+def _guard(prompt, seed, note):
+    has_failed = prompt.endswith(("no verdict", f"no verdict for seed {seed}"))
+    note(Event("unguarded", "the text model gave no verdict") if has_failed else Event("guarded", TEXT))
+    if prompt != f"no blur for seed {seed}":
+        note(Event("guarded", FRAMES))
+
+
 def _is_first_time(prompt):
     return Path("renders.jsonl").read_text().count(prompt) == 1
 
 
 async def _obey(prompt):
-    if prompt == "forbidden":
+    if prompt == "forbidden" or '"context": "forbidden"' in prompt:
         raise RenderFailed("content_policy_violation", "The guardrails blocked this prompt.")
     if prompt == "too big":
         raise RenderFailed("out_of_memory", "The engine ran out of memory.")

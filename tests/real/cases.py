@@ -45,14 +45,18 @@ MODES = {
 }
 TRANSFER = {"resolution": "256", "num_video_frames_per_chunk": 5}
 MODES |= {f"derived_{name}": (PLAIN, CONTROL_FRAMES, TRANSFER | {name: True}) for name in ("edge", "blur")}
-CONTROL_GUIDANCE = {"edge": 3, "blur": 3, "depth": 3, "seg": 3, "wsm": 1}
+# Of the text and of the control.
+GUIDANCES = {"edge": (3, 1.5), "blur": (3, 1.5), "depth": (3, 1.5), "seg": (3, 2), "wsm": (1, 3)}
 
 
 def direct_call(knobs, reference, options):
     media = {"multi_modal_data": {"video" if isinstance(reference, list) else "image": reference}} if reference else {}
     # The engine's own default for transfer is lost before it is read.
-    for control in CONTROL_GUIDANCE.keys() & options.keys():
-        knobs = knobs | {"guidance_scale": CONTROL_GUIDANCE[control]}
+    for control in GUIDANCES.keys() & options.keys():
+        text, strength = GUIDANCES[control]
+        knobs = knobs | {"guidance_scale": text}
+        # Stock scales the control's increment, which is strength - 1, by the text's guidance. NVIDIA's does not.
+        options = {"control_guidance": 1 + (strength - 1) / text} | options
     return knobs | media | {"modality": "video", "extra_params": options}
 
 
@@ -63,6 +67,8 @@ DIRECT_CALLS = {
     "clip_from_picture": VIDEO | {"modality": "video", "multi_modal_data": {"image": REFERENCE}},
     "one_frame_clip": VIDEO | {"modality": "video", "num_frames": 1},
     **{name: direct_call(*case) for name, case in MODES.items()},
-    **{name: direct_call(PLAIN, None, TRANSFER | {name: {"control": CONTROL_FRAMES}}) for name in CONTROL_GUIDANCE},
+    **{name: direct_call(PLAIN, None, TRANSFER | {name: {"control": CONTROL_FRAMES}}) for name in GUIDANCES},
+    # No render of ours may equal it.
+    "overguided_edge": direct_call(PLAIN, CONTROL_FRAMES, TRANSFER | {"edge": True, "control_guidance": 1.5}),
     "picture_with_lora": KNOBS | {"modality": "image", "lora_scale": 0.7},
 }

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from app.settings import DEMO_GENERATOR
-from tests.real import tiny_lora
+from tests.real import tiny_guardrails, tiny_lora
 from tests.real.cases import DIRECT_CALLS, SLOW_VIDEO
 from tests.support.gateway import ROOT, Gateway, eventually, is_gone
 
@@ -42,6 +42,14 @@ def direct(demo, tmp_path_factory):
     return {name: np.load(folder / f"{name}.npz") for name in DIRECT_CALLS}
 
 
+@pytest.fixture(scope="session")
+def guardrails_home(tmp_path_factory):
+    """An HF_HOME whose cache has stand-ins for what the guardrails load."""
+    home = tmp_path_factory.mktemp("guardrails")
+    tiny_guardrails.build(home / "hub")
+    return home
+
+
 @dataclass
 class Succession:
     gateway: Gateway
@@ -53,7 +61,7 @@ class Succession:
 
 
 @pytest.fixture(scope="session")
-def successor(demo):
+def successor(demo, guardrails_home):
     """Kills the demo in mid-render, then serves its data folder with the tiny reasoners. Its users run last."""
     folder = demo.data_dir.parent
     run_module("tests.real.tiny_reasoners", folder)
@@ -72,8 +80,8 @@ def successor(demo):
     else:
         survivors = []
     config = Path(__file__).with_name("successor.toml")
-    # Offline, since the hub would deny access to the guardrails' weights, which their stand-in does not need.
-    env = {"PYTHONPATH": f"{ROOT}:{config.with_name('stand_ins')}", "HF_HUB_OFFLINE": "1"}
+    hub = {"HF_HOME": str(guardrails_home), "HF_HUB_CACHE": str(guardrails_home / "hub"), "HF_HUB_OFFLINE": "1"}
+    env = hub | {"PYTHONPATH": str(ROOT)}
     with Gateway(
         folder, "--config", config, "--api-key", "first", "--api-key", "second", key="first", env=env, patience=PATIENCE
     ) as gateway:

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 
 from tests.real.cases import CONTROL_FRAMES, PLAIN, SLOW_VIDEO, TRANSFER
-from tests.support.gateway import Gateway, error_of
+from tests.support.gateway import Gateway
 from tests.support.media import clip_of, data_url, decoded
 
 LONG = SLOW_VIDEO | {"num_frames": 65}
@@ -99,19 +99,6 @@ def test_a_draft_is_the_render_that_its_job_describes(demo):
     assert (draft["quality"], draft["size"], draft["num_inference_steps"]) == ("draft", "128x64", 2)
     spelt_out = demo.submit(size="128x64", num_inference_steps=2, seed=3)
     assert np.array_equal(decoded(demo.content(draft)), decoded(demo.content(spelt_out)))
-
-
-def test_the_guardrails_run_unless_a_request_waives_them(tiny):
-    fields = {"model": "two-ranks", "size": "64x64", "num_frames": 5, "num_inference_steps": 1}
-    guarded, waived = tiny.submit(**fields), tiny.submit("forbidden", guardrails=False, **fields)
-    assert [decoded(tiny.content(job))[:, :8, :8].max() < 20 for job in (guarded, waived)] == [True, False]
-    assert [tiny.job(job)["guardrails"] for job in (guarded, waived)] == [True, False]
-
-    blocked = tiny.http.post("/v1/videos/sync", json=fields | {"prompt": "forbidden"})
-    assert error_of(blocked, 400, "prompt")["code"] == "content_policy_violation"
-    assert tiny.log.count(f"Rendering {blocked.headers['x-video-id']}") == 1
-    smuggled = tiny.finished(tiny.submit(system_prompt="forbidden", **fields))
-    assert smuggled["error"]["code"] == "content_policy_violation"
 
 
 def worker_of(demo):

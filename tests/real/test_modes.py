@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from engines.media.encode import encode_mp4
-from tests.real.cases import ACTIONS, CONTROL_FRAMES, CONTROL_GUIDANCE, FRAMES, MODES, PLAIN, SMALL, TRANSFER
+from tests.real.cases import ACTIONS, CONTROL_FRAMES, FRAMES, GUIDANCES, MODES, PLAIN, SMALL, TRANSFER
 from tests.support.gateway import chat_body
 from tests.support.media import assert_plays_everywhere, clip_of, decoded, luma_psnr, part, saved, sound_of, text
 
@@ -57,7 +57,7 @@ def test_a_mode_equals_a_direct_call(demo, direct, equals, name):
         assert np.argmax([np.vdot(np.roll(ours, lag, axis=1), theirs - theirs.mean()) for lag in range(-50, 51)]) == 50
 
 
-@pytest.mark.parametrize("control", CONTROL_GUIDANCE)
+@pytest.mark.parametrize("control", GUIDANCES)
 def test_transfer_from_an_uploaded_control_equals_a_direct_call(demo, equals, control):
     job, mp4 = rendered(demo, PLAIN | {"control_type": control}, TRANSFER, control_reference=CONTROL_FRAMES)
     assert equals(mp4) == [control]
