@@ -36,4 +36,4 @@ def version_of(path: Path) -> tuple[int, ...]:
 
 
 def _unreadable(error: OSError) -> BadMedia:
-    return BadMedia(f"the file cannot be read ({error.strerror}). Check the path.")
+    return BadMedia(f"the file cannot be read ({error.strerror}). Check the path, or whether it was just deleted.")
