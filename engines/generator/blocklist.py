@@ -39,6 +39,8 @@ class Blocklist:
         # Also as a plural, and with emphasis around it.
         self._masked = re.compile(r"\*{0,3}" + _any_of([*fuzzy, *stock.exact_match_words], masks) + r"(?:e?s)?\*{0,3}")
         stock.censor_prompt = self._censor
+        # NLTK reads its data on first use. If that is missing, the start should fail, and not every job.
+        self.match("A robot")
 
     def match(self, prompt: str) -> str | None:
         """What it has that is blocked."""

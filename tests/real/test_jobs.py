@@ -21,8 +21,13 @@ def followed(gateway, job):
         yield from (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {"))
 
 
+def all_output(gateway):
+    """With the engines' own, from the files that it goes to."""
+    return gateway.log + "".join(file.read_text(errors="replace") for file in gateway.data_dir.rglob("engines-*.log"))
+
+
 def check_progress_and_stopping(gateway, **fields):
-    decodes = gateway.log.count("Decoding video")
+    decodes = all_output(gateway).count("Decoding video")
     endless, following = gateway.submit(**LONG | fields), gateway.submit(size="32x32", num_frames=1, **fields)
     seen = []
     for job in followed(gateway, endless):
@@ -37,7 +42,7 @@ def check_progress_and_stopping(gateway, **fields):
     gateway.sdk.videos.delete(endless["id"])
     assert gateway.finished(following)["status"] == "completed"
     # Had its loop run to the end, the engine would have decoded the deleted job too.
-    assert gateway.log.count("Decoding video") == decodes + 1
+    assert all_output(gateway).count("Decoding video") == decodes + 1
     assert f"Stopped {endless['id']}" in gateway.log
 
 
@@ -102,8 +107,8 @@ def test_a_draft_is_the_render_that_its_job_describes(demo):
 
 
 def worker_of(demo):
-    worker = psutil.Process(int(re.findall(r"DiffusionWorker pid=(\d+)", demo.log)[-1]))
-    assert worker.ppid() == demo.process.pid
+    named = re.findall(r"DiffusionWorker pid=(\d+)", all_output(demo))
+    (worker,) = [child for child in psutil.Process(demo.process.pid).children() if str(child.pid) in named]
     return worker
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.doubles.guardrail_cache import offline_with_guardrails
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import error_of
 
@@ -15,8 +16,7 @@ CONFIG = "".join(
 def guarded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guarded")
     (folder / "config.toml").write_text(CONFIG)
-    # Offline, the guardrails' access check asks no hub.
-    env = {"COSMOS_GATEWAY_GENERATOR": "", "COSMOS_GATEWAY_GUARDRAILS": "", "HF_HUB_OFFLINE": "1"}
+    env = {"COSMOS_GATEWAY_GENERATOR": "", "COSMOS_GATEWAY_GUARDRAILS": ""} | offline_with_guardrails(folder)
     with gateway_with_doubles(folder, "--config", "config.toml", env=env) as gateway:
         yield gateway.ready()
 
