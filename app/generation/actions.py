@@ -84,7 +84,7 @@ def _settle_length(draft: VideoDraft, fps: float, clip_frames: int | None) -> in
     rows, asked = len(options.get("action", ())), draft.asked_frames(fps)
     if asked and not body.num_frames:
         asked += 1  # The first frame takes no time.
-    from_clip = clip_frames and min(clip_frames, draft.profile.num_frames) - 1
+    from_clip = clip_frames and min(clip_frames, draft.profile.action_frames) - 1
     from_length = asked and (rows if rows == asked else max(1, asked - 1))
     chunk = options.setdefault("action_chunk_size", from_length or rows or from_clip or USUAL_CHUNK)
     frames: int = draft.within_reach(asked or chunk + 1)

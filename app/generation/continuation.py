@@ -2,11 +2,12 @@
 
 import math
 
-from app.generation.draft import Layout, Reference, VideoDraft, same_shape, spelt
+from app.generation.draft import Cut, Layout, Reference, VideoDraft, same_shape, spelt
 from app.schemas.fields import MAX_SIDE
 from app.schemas.options import ClipOptions
 from engines.errors import InvalidInput
 from engines.generator.grid import FRAME_STEP, SIDE_STEP, Size
+from engines.generator.profile import Defaults
 from engines.generator.request import REFERENCE, USUAL_CONDITION, Extension
 from engines.media.reels import frame_rate, played_at
 
@@ -23,7 +24,7 @@ def from_reference(draft: VideoDraft, reference: Reference | None) -> Layout:
     draft.drop(ClipOptions.model_fields, "without a clip as the reference")
     fps = draft.fps()
     picture = draft.cropped(reference, [0], size) if reference else None
-    return Layout(size, profile.video, draft.length(fps, profile.num_frames), fps, picture)
+    return Layout(size, _recipe(draft, picture), draft.length(fps, profile.num_frames), fps, picture)
 
 
 def edit(draft: VideoDraft, source: Reference, is_ours: bool) -> Layout:
@@ -57,7 +58,7 @@ def extension(draft: VideoDraft, source: Reference, is_ours: bool) -> Layout:
     cut, frames = draft.cropped(source, positions[-overlap:], size), draft.within_reach(overlap + added)
     picture, clips = (cut, {}) if overlap == 1 else (None, {REFERENCE: cut})
     joint = Extension(source_frames=len(positions), overlap=overlap)
-    return Layout(size, draft.profile.video, frames, fps, picture, clips, joint)
+    return Layout(size, _recipe(draft, picture), frames, fps, picture, clips, joint)
 
 
 def settle_sound(draft: VideoDraft, layout: Layout) -> None:
@@ -88,6 +89,10 @@ def _from_clip(draft: VideoDraft, clip: Reference, size: Size, default_length: i
         draft.warnings.append(f"{clip.param} has {clip.frame_count} of the {needed} frames needed: its last repeats.")
     cut = draft.cropped(clip, draft.first_or_last(clip, needed), size)
     return Layout(size, draft.profile.video, frames, fps, clips={REFERENCE: cut})
+
+
+def _recipe(draft: VideoDraft, picture: Cut | None) -> Defaults:
+    return (picture and draft.profile.image_to_video) or draft.profile.video
 
 
 def _condition_frames(draft: VideoDraft) -> int:

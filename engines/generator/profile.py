@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from engines.checkpoints import Checkpoint, Config, how_to_log_in, is_refused
+from engines.checkpoints import Checkpoint, Config
 from engines.errors import StartFailed
 
-GUARDRAIL_REPOSITORY = "nvidia/Cosmos-1.0-Guardrail"
 EDGE_BACKBONE = "cosmos3_edge_nemotron_dense"
 
 
@@ -15,6 +14,14 @@ class Defaults:
     num_inference_steps: int
     guidance_scale: float
     flow_shift: float
+
+
+@dataclass(frozen=True)
+class TrainedRange:
+    """What NVIDIA publishes as supported. The model runs beyond it, with worse results."""
+
+    resolution: str
+    frames: range
 
 
 @dataclass(frozen=True)
@@ -34,14 +41,23 @@ class Profile:
     has_own_size: bool = False
     """The operator has set the default size of a video."""
     action_steps: int = 30
+    action_frames: int = 189
+    """The most of a clip that inverse dynamics reads by default."""
+    image_to_video: Defaults | None = None
+    """Where a video from a picture has a recipe of its own."""
+    trained: TrainedRange | None = None
 
 
 STANDARD = Profile(video=Defaults((1280, 720), 35, 6.0, 10.0), image=Defaults((1024, 1024), 50, 7.0, 3.0))
+# From NVIDIA's cookbook and framework. vLLM-Omni's own constants lack the length, the range and the second recipe.
 EDGE = Profile(
     video=Defaults((832, 480), 35, 5.0, 3.0),
     image=Defaults((640, 640), 50, 7.0, 3.0),
+    num_frames=121,
     takes_clips=False,
     makes_sound=False,
+    image_to_video=Defaults((832, 480), 20, 5.0, 8.0),
+    trained=TrainedRange("480", range(50, 151)),
 )
 
 
@@ -70,11 +86,3 @@ def _with_abilities(base: Profile, transformer: Config) -> Profile:
         action_width=action_width if transformer.get("action_gen") else 0,
         domains=transformer.get("num_embodiment_domains") or base.domains,
     )
-
-
-def require_guardrail_access() -> None:
-    if is_refused(GUARDRAIL_REPOSITORY):
-        raise StartFailed(
-            f"The guardrails need the gated model {GUARDRAIL_REPOSITORY}. "
-            f"{how_to_log_in(GUARDRAIL_REPOSITORY)} To run without them, pass --guardrails off."
-        )
