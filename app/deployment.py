@@ -1,6 +1,6 @@
 """Works out what to load and where, and refuses what cannot work before any weights are fetched."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,14 +14,18 @@ from app.planning.remote import open_reasoner
 from app.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry, Settings
 from engines.arguments import as_flags, merged
 from engines.checkpoints import Checkpoint
+from engines.downloads import Download
 from engines.errors import OutOfMemory
 from engines.generator.interface import GeneratorSpec
 from engines.generator.profile import Profile
-from engines.hardware import Gpu
+from engines.generator.room import RenderRoom
+from engines.gpus import Gpu
 from engines.memory.fallback import smaller_generator, smaller_reasoner
-from engines.memory.generator import GeneratorFit, RenderRoom
-from engines.memory.plan import MemoryPlan
+from engines.memory.generator import GeneratorFit
+from engines.memory.host import HostNeed
+from engines.memory.plan import Machine, MemoryPlan
 from engines.memory.reasoner import ReasonerFit
+from engines.memory.savings import NO_SAVING
 from engines.reasoner.interface import ReasonerSpec
 from storage.data_dir import DataDir
 
@@ -112,25 +116,39 @@ class Deployment:
     reasoners: list[ReasonerPlan]
     generators: list[GeneratorPlan]
     notices: list[str]
+    generator_is_default: bool = False
+    """Then the server goes on without it if it cannot be had."""
+    downloads: Mapping[ServedModel, Sequence[Download]] = field(default_factory=dict)
+
+    @property
+    def host(self) -> HostNeed:
+        return MemoryPlan([plan.fit for plan in self.reasoners], [plan.fit for plan in self.generators]).host
 
     @property
     def is_tight(self) -> bool:
         """Whether the plan had to hold an engine back, and expandable segments are safe to use."""
         if any(len(plan.fit.devices) > 1 for plan in self.reasoners):
             return False  # vLLM's own all-reduce cannot share such memory between cards.
-        return any(plan.fit.arguments for plan in self.reasoners) or any(plan.fit.arguments for plan in self.generators)
+        limits_a_reasoner = any(plan.fit.arguments.keys() - {"attention_backend"} for plan in self.reasoners)
+        return limits_a_reasoner or any(plan.fit.saving != NO_SAVING for plan in self.generators)
 
 
 def plan_deployment(
-    settings: Settings, cards: Sequence[Gpu], open_checkpoint: Callable[[Entry], Checkpoint] = stored_checkpoint
+    settings: Settings,
+    cards: Sequence[Gpu],
+    open_checkpoint: Callable[[Entry], Checkpoint] = stored_checkpoint,
+    host_bytes: int | None = None,
+    only: list[ReasonerModel] | None = None,
 ) -> Deployment:
-    """With no cards, every model must be named."""
+    """With no cards, every model must be named. With `only`, those reasoners are all that is served."""
     named_reasoners, named_generators = settings.named_reasoners(), settings.named_generators()
     reasoners = None if named_reasoners is None else [open_reasoner(e, open_checkpoint) for e in named_reasoners]
     generators = None if named_generators is None else [GeneratorModel(e, open_checkpoint(e)) for e in named_generators]
+    if only is not None:
+        reasoners, generators = only, []
     cautions = _checked(generators, cards)
     if cards:
-        choice = Chooser(settings, _local(reasoners), _local(generators)).choose(cards)
+        choice = Chooser(settings, Machine(cards, host_bytes), _local(reasoners), _local(generators)).choose()
     else:
         choice = _on_the_cpu(_local(reasoners) or [], _local(generators) or [])
     # The published shapes chose the default models. Their own configs say how they are served.
@@ -163,6 +181,7 @@ def plan_deployment(
             for model in generators
         ],
         [*choice.notices, *cautions],
+        generator_is_default=named_generators is None,
     )
 
 
@@ -206,6 +225,7 @@ def _plan_generator(model: GeneratorModel, fit: GeneratorFit, settings: Settings
         is_demo_checkpoint=model.is_demo,
         arguments=merged(fit.arguments, model.entry.args),
         loras=model.entry.loras if model.entry.is_remote else model.loras,
+        untiled_room=fit.untiled_room,
         stored_format=None if model.entry.is_remote else model.ask.footprint.stored_format,
     )
     limits_renders = settings.memory_check == "on" and model.entry.max_render_pixels is None

@@ -1,20 +1,22 @@
 """Holds a resolved request against what its generator has now: limits, memory, guardrails and adapters."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 from app.deployment import GeneratorPlan
 from app.schemas.references import LoraChoice
 from engines.errors import InvalidInput
+from engines.generator.grid import BUCKETS, SIDE_STEP
 from engines.generator.request import GenerationRequest, Lora
-from engines.memory.generator import Render
+from engines.generator.room import Render
 from engines.memory.reasoner import gib
 
 
 def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
     _require_room(request, generator)
     limit_work(request, generator)
+    warnings += _beyond_training(request, generator)
     asked = request.extra_params.get("guardrails")
     guarded = generator.spec.runs_guardrails(asked)
     if asked is False and guarded:
@@ -66,6 +68,18 @@ def choose_lora(choice: LoraChoice, generator: GeneratorPlan) -> Lora:
     raise InvalidInput("lora", f"the server has no such adapter. {remedy}", "lora_not_found")
 
 
+def _beyond_training(request: GenerationRequest, generator: GeneratorPlan) -> Iterator[str]:
+    if (trained := generator.profile.trained) is None:
+        return
+    # A reference's own proportions are rounded to the grid, which may add a little.
+    if (request.width - SIDE_STEP) * (request.height - SIDE_STEP) > max(map(math.prod, BUCKETS[trained.resolution])):
+        yield f"size {request.size} is over the {trained.resolution}p that this model is made for: quality may suffer."
+    frames = trained.frames
+    if request.mode in ("text_to_video", "image_to_video") and request.num_frames not in (1, *frames):
+        outside = f"{request.num_frames} frames are outside the {frames[0]} to {frames[-1]}"
+        yield f"{outside} that this model is made for: quality may suffer."
+
+
 def _require_room(request: GenerationRequest, generator: GeneratorPlan) -> None:
     frames, at_once = request.num_frames, request.frames_at_once
     pixels = request.width * request.height * max(frames, at_once) * request.n
@@ -75,11 +89,8 @@ def _require_room(request: GenerationRequest, generator: GeneratorPlan) -> None:
             f"this is {pixels:,} pixels in all, over max_render_pixels ({generator.max_render_pixels:,}). "
             f"Lower size or {'n' if request.modality == 'image' else 'num_frames'}.",
         )
-    # The chunks that transfer has finished stay on the card, but no longer pass through the model.
-    render, room = Render(request.width, request.height, at_once + max(0, frames - at_once) // 2), generator.room
-    if room and len(request.controls) > 1:
-        room = replace(room, per_pixel=room.unsplit_per_pixel)
-    if room and room.need(render) > room.size:
+    if generator.room and not generator.room.holds(request):
+        render, room = Render.of(request), generator.room.for_request(request)
         most = room.most_frames(request.width, request.height)
         remedy = f"At this size there is room for {most} frames at once." if most > 1 else "Lower the size."
         raise InvalidInput(

@@ -1,20 +1,23 @@
 """Finds the options under which models that do not fit would fit, by planning each."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from engines.arguments import as_flags, spell
 from engines.errors import InvalidInput
+from engines.generator.grid import FRAME_STEP
 from engines.generator.profile import read_profile
-from engines.hardware import Gpu
+from engines.generator.room import Render
 from engines.memory.compatibility import conflicts
 from engines.memory.footprints import generator_footprint, reasoner_footprint
-from engines.memory.generator import GeneratorAsk, Render
-from engines.memory.plan import DoesNotFit, plan_memory
+from engines.memory.generator import GeneratorAsk
+from engines.memory.plan import DoesNotFit, Machine, plan_memory
 from engines.memory.published import DEFAULT_GENERATORS, DEFAULT_REASONERS, PUBLISHED
-from engines.memory.reasoner import ReasonerAsk
+from engines.memory.reasoner import RUNGS, ReasonerAsk
+from engines.memory.savings import LAST_SAVINGS
 
 Asks = tuple[list[ReasonerAsk], list[GeneratorAsk]]
 MOST_SHOWN = 8
@@ -29,60 +32,79 @@ class Option(NamedTuple):
     apply: Callable[[Asks], Asks]
 
 
-def refusal(
-    cause: DoesNotFit, cards: Sequence[Gpu], reasoners: list[ReasonerAsk], generators: list[GeneratorAsk]
-) -> str:
-    options = [*_for_reasoners(reasoners, len(cards)), *_for_generators(generators, len(cards))]
-    if reasoners and generators:
-        options.append(Option("reasoner", "--reasoner none", lambda asks: ([], asks[1])))
-        options.append(Option("generator", "--generator none", lambda asks: (asks[0], [])))
+NO_REASONER = Option("reasoner", "--reasoner none", lambda asks: ([], asks[1]))
+NO_GENERATOR = Option("generator", "--generator none", lambda asks: (asks[0], []))
+NO_GUARDRAILS = Option(
+    "guardrails", "--guardrails off", lambda asks: (asks[0], [replace(ask, guardrails=False) for ask in asks[1]])
+)
+
+
+def refusal(cause: str, machine: Machine, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk]) -> str:
+    options = [*_for_reasoners(reasoners, len(machine.cards)), *_for_generators(generators, len(machine.cards))]
+    options += [NO_REASONER, NO_GENERATOR] * bool(reasoners and generators)
     fitting: list[tuple[Option, ...]] = []
     for chosen in (chosen for count in (1, 2, 3) for chosen in combinations(options, count)):
         is_needless = any(set(fewer) <= set(chosen) for fewer in fitting) or _repeats_a_group(chosen)
-        if not is_needless and len(fitting) < MOST_SHOWN and _fits(cards, (reasoners, generators), chosen):
+        if not is_needless and len(fitting) < MOST_SHOWN and _fits(machine, (reasoners, generators), chosen):
             fitting.append(chosen)
     lines = ["  " + ", with ".join(option.text for option in chosen) for chosen in fitting]
     advice = ["By the same estimate, each of these would fit:", *lines] if lines else ["No option that is known fits."]
-    return "\n".join([str(cause), *advice, "To try it as it is, pass --memory-check off."])
+    return "\n".join([cause, *advice, "To try it as it is, pass --memory-check off."])
+
+
+def room_for_a_generator(machine: Machine, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk]) -> str:
+    """For a default generator, which is not chosen at the cost of the reasoner's context."""
+
+    def first_that_fits(*options: Option) -> str | None:
+        fitting = (
+            option for option in options if _fits(machine, (reasoners, generators), [option], keeps_context=True)
+        )
+        return next((option.text for option in fitting), None)
+
+    contexts = [_adding("context", max_model_len=rung.context) for rung in RUNGS[1:]]
+    found = [first_that_fits(*contexts), first_that_fits(NO_REASONER), first_that_fits(NO_GUARDRAILS)]
+    return f"It would fit with {', or with '.join(filter(None, found))}." if any(found) else ""
 
 
 def _repeats_a_group(chosen: Sequence[Option]) -> bool:
     return len({option.group for option in chosen}) < len(chosen)
 
 
-def _fits(cards: Sequence[Gpu], asks: Asks, chosen: Sequence[Option]) -> bool:
+def _fits(machine: Machine, asks: Asks, chosen: Sequence[Option], *, keeps_context: bool = False) -> bool:
     for option in chosen:
         asks = option.apply(asks)
-    try:
-        plan_memory(cards, *asks)
-    except (DoesNotFit, InvalidInput):
-        return False
-    return any(asks) and not any(any(conflicts(ask.knobs, ask.footprint)) for ask in asks[1])
+    for saving in LAST_SAVINGS:
+        with suppress(DoesNotFit, InvalidInput):
+            plan_memory(machine, *asks, saving, keeps_context=keeps_context)
+            return any(asks) and not any(any(conflicts(ask.knobs, ask.footprint)) for ask in asks[1])
+    return False
+
+
+def _changing(group: str, text: str, change: Callable[[ReasonerAsk], ReasonerAsk]) -> Option:
+    return Option(group, text, lambda asks: ([change(ask) for ask in asks[0]], asks[1]))
+
+
+def _adding(group: str, **added: Any) -> Option:
+    return _changing(group, as_flags(added), lambda ask: replace(ask, arguments={**ask.arguments, **added}))
 
 
 def _for_reasoners(asks: list[ReasonerAsk], card_count: int) -> Iterator[Option]:
-    def option(group: str, text: str, change: Callable[[ReasonerAsk], ReasonerAsk]) -> Option:
-        return Option(group, text, lambda asks: ([change(ask) for ask in asks[0]], asks[1]))
-
-    def adding(group: str, **added: Any) -> Option:
-        return option(group, as_flags(added), lambda ask: replace(ask, arguments={**ask.arguments, **added}))
-
     def without(name: str) -> Option:
-        return option(name, f"no --{spell(name)}", lambda ask: replace(ask, arguments={**ask.arguments, name: None}))
+        return _changing(name, f"no --{spell(name)}", lambda ask: replace(ask, arguments={**ask.arguments, name: None}))
 
     def instead(name: str) -> Option:
         footprint = reasoner_footprint(PUBLISHED[name], PUBLISHED[name].files["config.json"])
-        return option("reasoner", f"--reasoner {name}", lambda ask: replace(ask, footprint=footprint))
+        return _changing("reasoner", f"--reasoner {name}", lambda ask: replace(ask, footprint=footprint))
 
     if not asks:
         return
     yield from (without(name) for name in LIMITING_ARGUMENTS if any(name in ask.arguments for ask in asks))
     if any(ask.vision_tokens for ask in asks):
-        yield option("vision", "no --vision-total-pixels", lambda ask: replace(ask, vision_tokens=None))
+        yield _changing("vision", "no --vision-total-pixels", lambda ask: replace(ask, vision_tokens=None))
     if any(ask.devices for ask in asks):
-        yield option("reasoner devices", "no --reasoner-devices", lambda ask: replace(ask, devices=()))
-    yield from (adding("reasoner split", tensor_parallel_size=count) for count in (2, 4, 8) if count <= card_count)
-    yield adding("reasoner format", quantization="fp8")
+        yield _changing("reasoner devices", "no --reasoner-devices", lambda ask: replace(ask, devices=()))
+    yield from (_adding("reasoner split", tensor_parallel_size=count) for count in (2, 4, 8) if count <= card_count)
+    yield _adding("reasoner format", quantization="fp8")
     if len(asks) == 1:
         yield from (instead(name) for name in DEFAULT_REASONERS if name != asks[0].name)
 
@@ -97,7 +119,7 @@ def _for_generators(asks: list[GeneratorAsk], card_count: int) -> Iterator[Optio
 
     def instead(name: str) -> Option:
         profile, footprint = read_profile(PUBLISHED[name]), generator_footprint(PUBLISHED[name])
-        renders = (Render(*profile.video.size, asks[0].renders[0].frames), Render(*profile.image.size, 1))
+        renders = (Render(*profile.video.size, profile.num_frames + FRAME_STEP), Render(*profile.image.size, 1))
         return option(
             "generator", f"--generator {name}", lambda ask: replace(ask, footprint=footprint, renders=renders)
         )

@@ -1,26 +1,28 @@
-"""Chooses the default models: the largest that fit beside those that were named."""
+"""Chooses the default models, and what each engine gives up so that all of them fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from app.planning.advice import refusal
+from app.planning.advice import refusal, room_for_a_generator
 from app.planning.models import GeneratorModel, ReasonerModel
 from app.settings import GeneratorEntry, ReasonerEntry, Settings
 from engines.errors import StartFailed
-from engines.hardware import Gpu
 from engines.memory.generator import GeneratorAsk
-from engines.memory.plan import DoesNotFit, MemoryPlan, plan_memory
+from engines.memory.plan import DoesNotFit, Machine, MemoryPlan, plan_memory
 from engines.memory.published import DEFAULT_GENERATORS, DEFAULT_REASONERS, PUBLISHED
-from engines.memory.reasoner import ReasonerAsk
+from engines.memory.reasoner import RUNGS, ReasonerAsk
+from engines.memory.savings import LAST_SAVINGS, LOSSLESS_SAVINGS, NO_SAVING, SAVINGS, Saving
 
 
 @dataclass(frozen=True)
 class Lineup:
     reasoners: list[ReasonerModel]
     generators: list[GeneratorModel]
-    in_comfort: tuple[bool, bool] = (False, False)
-    """Whether a default reasoner, and a default generator, must fit with room to spare."""
+    saving: Saving = NO_SAVING
+    keeps_context: bool = True
+    """Whether each reasoner must have the context that it would have alone."""
 
 
 @dataclass(frozen=True)
@@ -32,74 +34,127 @@ class Choice:
 
 class Chooser:
     def __init__(
-        self, settings: Settings, reasoners: list[ReasonerModel] | None, generators: list[GeneratorModel] | None
+        self,
+        settings: Settings,
+        machine: Machine,
+        reasoners: list[ReasonerModel] | None,
+        generators: list[GeneratorModel] | None,
     ) -> None:
         """None stands for a role with no model named."""
-        self._settings = settings
-        self._reasoners = reasoners
-        self._generators = generators
+        self._checks_memory = settings.memory_check == "on"
+        self._machine = machine
+        self._reasoner_is_named, self._generator_is_named = reasoners is not None, generators is not None
+        self._reasoners = _default_reasoners(settings) if reasoners is None else [reasoners]
+        self._generators = _default_generators(settings) if generators is None else [generators]
 
-    def choose(self, cards: Sequence[Gpu]) -> Choice:
+    def choose(self) -> Choice:
         """Raises StartFailed with the options that would fit."""
-        for lineup in self._lineups():
-            try:
-                return Choice(lineup, plan_memory(cards, *self._asks(lineup)), self._notices(lineup))
-            except DoesNotFit as error:
-                cause = error
-        # The last lineup is the least that can be served.
+        lineups = list(self._lineups())
+        for lineup, memory in self._fitting(lineups):
+            if memory.idles_a_card:
+                spread = (fit for fit in self._fitting(self._variants(lineup)) if not fit[1].idles_a_card)
+                lineup, memory = next(spread, (lineup, memory))
+            return Choice(lineup, memory, self._notices(lineup))
+        least = replace(lineups[-1], saving=LAST_SAVINGS[0])
         try:
-            forced = plan_memory(cards, *self._asks(lineup), check=False)
+            forced = self._plan(least, check=False)
         except DoesNotFit as error:
             raise StartFailed(str(error)) from error
-        if self._settings.memory_check == "on":
-            raise StartFailed(refusal(cause, cards, *self._asks(lineup)))
-        return Choice(lineup, forced, [*self._notices(lineup), f"{cause} Going on, since the memory check is off."])
+        if self._checks_memory:
+            raise StartFailed(refusal(self._obstacle(least), self._machine, *self._asks(least)))
+        return Choice(
+            least, forced, [*self._notices(least), f"{self._obstacle(least)} Going on, since the memory check is off."]
+        )
 
     def _lineups(self) -> Iterator[Lineup]:
-        """Best first. A larger generator counts for more than a larger reasoner."""
-        reasoners = self._default_reasoners() if self._reasoners is None else [self._reasoners]
-        generators = [*self._default_generators(), []] if self._generators is None else [self._generators]
-        for generating, reasoning in product(generators, reasoners):
-            if reasoning or generating:
-                yield Lineup(reasoning, generating, in_comfort=(True, True))
-        # The smallest reasoner is cramped even alone, which is no reason to leave another card idle.
-        yield from (Lineup(reasoners[-1], generating, (False, True)) for generating in generators[:-1])
-        if self._reasoners == [] and self._generators is None:
-            yield Lineup([], generators[-2])
-        yield Lineup(reasoners[-1], generators[-1])
-        if self._reasoners is None and self._generators:
-            yield Lineup([], self._generators)
+        """Best first. A larger generator counts for more than a larger reasoner, and a default one costs no context."""
+        *larger, smallest = self._generators
+        for generators, reasoners in product(larger, self._reasoners):
+            yield Lineup(reasoners, generators)
+        for saving, reasoners in product(SAVINGS, self._reasoners):
+            yield Lineup(reasoners, smallest, saving)
+        cramped = Lineup(self._reasoners[-1], smallest, keeps_context=False)
+        if cramped.reasoners and not self._generator_is_named:
+            yield from (Lineup(reasoners, []) for reasoners in self._reasoners)
+            # The reasoners are cramped even alone, which is no reason to leave another card idle.
+            yield cramped
+            yield replace(cramped, generators=[])
+        elif self._reasoner_is_named or not smallest:
+            yield from (replace(cramped, saving=saving) for saving in LAST_SAVINGS)
+        else:
+            # A cramped reasoner that nobody named is not worth the generator's offload.
+            yield replace(cramped, saving=Saving(tiles=True))
+            yield from (Lineup([], smallest, saving) for saving in SAVINGS)
 
-    def _default_reasoners(self) -> list[list[ReasonerModel]]:
-        entries = [self._settings.completed(ReasonerEntry(model=name)) for name in DEFAULT_REASONERS]
-        return [[ReasonerModel(entry, PUBLISHED[entry.model])] for entry in entries]
+    def _variants(self, lineup: Lineup) -> Iterator[Lineup]:
+        """Those that may move an engine to a smaller card, best first."""
+        for keeps_context, reasoners, saving in product((True, False), self._reasoners, LOSSLESS_SAVINGS):
+            yield Lineup(reasoners, lineup.generators, saving, keeps_context)
 
-    def _default_generators(self) -> list[list[GeneratorModel]]:
-        entries = [self._settings.completed(GeneratorEntry(model=name)) for name in DEFAULT_GENERATORS]
-        return [[GeneratorModel(entry, PUBLISHED[entry.model])] for entry in entries]
+    def _fitting(self, lineups: Iterable[Lineup]) -> Iterator[tuple[Lineup, MemoryPlan]]:
+        for lineup in lineups:
+            with suppress(DoesNotFit):
+                yield lineup, self._plan(lineup)
+
+    def _plan(self, lineup: Lineup, *, check: bool = True) -> MemoryPlan:
+        reasoners, generators = self._asks(lineup)
+        plan = plan_memory(
+            self._machine, reasoners, generators, lineup.saving, keeps_context=lineup.keeps_context, check=check
+        )
+        if lineup.saving != NO_SAVING and generators and not self._generator_is_named:
+            self._require_whole_context(reasoners, generators, plan)
+        return plan
+
+    def _require_whole_context(
+        self, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk], plan: MemoryPlan
+    ) -> None:
+        """Alone on a roomy card, a reasoner has more context than any that the plan sets.
+
+        A default generator may cut that only on a card that would nearly hold both as they are.
+        """
+        with suppress(DoesNotFit):
+            shorter = [replace(ask, least_rung=RUNGS[1]) for ask in reasoners]
+            plan_memory(self._machine, shorter, generators, NO_SAVING, keeps_context=False)
+            return
+        alone = plan_memory(self._machine, reasoners, [], NO_SAVING, keeps_context=True)
+        for ask, before, after in zip(reasoners, alone.reasoners, plan.reasoners, strict=True):
+            if "max_model_len" in after.arguments.keys() - before.arguments.keys():
+                raise DoesNotFit(
+                    f"It would cut the context of {ask.name}. To have it, pass --generator {generators[0].name}."
+                )
+
+    def _obstacle(self, lineup: Lineup) -> str:
+        try:
+            self._plan(lineup)
+        except DoesNotFit as error:
+            return str(error)
+        raise AssertionError("It was tried before, and did not fit.")
 
     def _asks(self, lineup: Lineup) -> tuple[list[ReasonerAsk], list[GeneratorAsk]]:
-        reasoning, generating = (
-            lineup.in_comfort[0] and self._reasoners is None,
-            lineup.in_comfort[1] and self._generators is None,
-        )
+        is_optional = lineup.reasoners in self._reasoners[:-1]
         return (
-            [replace(model.ask, needs_comfort=reasoning) for model in lineup.reasoners],
-            [replace(model.ask, needs_comfort=generating) for model in lineup.generators],
+            [replace(model.ask, needs_comfort=is_optional) for model in lineup.reasoners],
+            [model.ask for model in lineup.generators],
         )
 
     def _notices(self, lineup: Lineup) -> list[str]:
-        notices = []
-        if self._reasoners is None and not lineup.reasoners:
-            notices.append(_left_out("reasoner", "chat is", self._default_reasoners()[-1][0].ask))
-        if self._generators is None and not lineup.generators:
-            smallest = replace(self._default_generators()[-1][0].ask, needs_comfort=True)
-            notices.append(_left_out("generator", "videos and images are", smallest))
-        return notices
+        both = Lineup(self._reasoners[-1], self._generators[-1], LAST_SAVINGS[0])
+        if not self._reasoner_is_named and not lineup.reasoners:
+            return [
+                f"No default reasoner fits, so chat is off. {self._obstacle(both)} "
+                f"`cosmos-gateway plan --reasoner {DEFAULT_REASONERS[-1]}` shows whether it fits with less."
+            ]
+        if not self._generator_is_named and not lineup.generators:
+            advice = room_for_a_generator(self._machine, *self._asks(both))
+            return [f"No default generator fits, so videos and images are off. {self._obstacle(both)} {advice}".strip()]
+        return []
 
 
-def _left_out(role: str, routes: str, smallest: ReasonerAsk | GeneratorAsk) -> str:
-    return (
-        f"No default {role} fits, so {routes} off. The smallest, {smallest.name}, needs {smallest.describe_least()}. "
-        f"`cosmos-gateway plan --{role} {smallest.name}` shows what would make room for it."
-    )
+def _default_reasoners(settings: Settings) -> list[list[ReasonerModel]]:
+    entries = [settings.completed(ReasonerEntry(model=name)) for name in DEFAULT_REASONERS]
+    return [[ReasonerModel(entry, PUBLISHED[entry.model])] for entry in entries]
+
+
+def _default_generators(settings: Settings) -> list[list[GeneratorModel]]:
+    entries = [settings.completed(GeneratorEntry(model=name)) for name in DEFAULT_GENERATORS]
+    return [[GeneratorModel(entry, PUBLISHED[entry.model])] for entry in entries]

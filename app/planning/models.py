@@ -13,8 +13,9 @@ from engines.checkpoints import Checkpoint, Config, StoredCheckpoint
 from engines.errors import InvalidInput, StartFailed
 from engines.generator.grid import FRAME_STEP
 from engines.generator.profile import STANDARD, Defaults, Profile, read_profile
+from engines.generator.room import Render
 from engines.memory.footprints import GeneratorFootprint, generator_footprint, reasoner_footprint
-from engines.memory.generator import GeneratorAsk, Render
+from engines.memory.generator import GeneratorAsk
 from engines.memory.knobs import GeneratorKnobs, ReasonerKnobs
 from engines.memory.reasoner import ReasonerAsk
 from engines.reasoner.family import family_of, text_config
@@ -117,7 +118,9 @@ class GeneratorModel:
             profile,
             video=override(profile.video, entry.default_video_size),
             image=override(profile.image, entry.default_image_size),
+            image_to_video=profile.image_to_video and override(profile.image_to_video, entry.default_video_size),
             num_frames=entry.default_num_frames or profile.num_frames,
+            action_frames=entry.default_num_frames or profile.action_frames,
             has_own_size=entry.default_video_size is not None,
             action_steps=entry.default_steps or profile.action_steps,
         )

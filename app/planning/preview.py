@@ -12,7 +12,7 @@ from app.settings import Entry, Settings, SettingsError
 from app.supervision.fleet import Adapters
 from engines.checkpoints import Checkpoint, Unreachable
 from engines.errors import StartFailed
-from engines.hardware import Gpu
+from engines.gpus import Gpu
 from engines.memory.footprints import GIB
 from engines.memory.published import PUBLISHED
 
@@ -25,7 +25,9 @@ def preview(settings: Settings, sizes: Sequence[str], adapters: Adapters) -> Ite
     settings, hardware = with_remote_model(settings), adapters.detect_hardware()
     cards = parse_cards(sizes) or hardware.gpus
     if not cards:
-        raise SettingsError("No NVIDIA GPU was found. Say which to plan for, as in --gpu 24GiB.")
+        raise SettingsError(
+            f"{hardware.gpu_fault or 'No NVIDIA GPU was found.'} Say which to plan for, as in --gpu 24GiB."
+        )
     named = {entry.model for entry in (*(settings.named_reasoners() or ()), *(settings.named_generators() or ()))}
     notes = []
 
@@ -42,7 +44,8 @@ def preview(settings: Settings, sizes: Sequence[str], adapters: Adapters) -> Ite
         return stored
 
     yield "The memory plan. It is an estimate: nothing was loaded or measured."
-    deployment = plan_deployment(settings, cards, open_checkpoint)
+    host_bytes = None if sizes or hardware.memory is None else hardware.memory.available_bytes
+    deployment = plan_deployment(settings, cards, open_checkpoint, host_bytes)
     try:
         check_arguments(deployment, adapters.check_arguments)
     except StartFailed as error:

@@ -10,11 +10,13 @@ from engines.memory.reasoner import gib
 
 def describe(deployment: Deployment) -> Iterator[str]:
     for index, card in enumerate(deployment.cards):
-        yield f"GPU {index}: {gib(card.total_bytes)}, {gib(card.free_bytes)} free"
+        yield f"GPU {index}: {f'{card.name}, ' * bool(card.name)}{gib(card.total_bytes)}, {gib(card.free_bytes)} free"
     for reasoner in deployment.reasoners:
         yield from _reasoner(reasoner)
     for generator in deployment.generators:
         yield from _generator(generator)
+    if deployment.host.total:
+        yield f"Host memory: about {deployment.host}"
 
 
 def _reasoner(plan: ReasonerPlan) -> Iterator[str]:

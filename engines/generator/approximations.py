@@ -13,15 +13,16 @@ LOSSY_ATTENTION = ("SAGE_ATTN", "FASTVIDEO_VSA", "RAINFUSION_ATTN")
 
 
 def approximations(spec: GeneratorSpec, request: GenerationRequest | None = None) -> list[str]:
-    """With no request, all that a render may get."""
+    """With no request, those that are on for every render."""
     knobs = GeneratorKnobs.of(spec.arguments)
     formats = [spec.stored_format] if spec.stored_format else methods_in(knobs.quantization)
     has_tiles = request is None or max(request.width, request.height) > TILE_SIDE
+    is_tiled = knobs.tiles or (request is not None and spec.must_tile(request))
     return [
         *["step_caching"] * knobs.caches_steps,
         *formats,
         *["approximate_attention"] * _approximates_attention(spec),
-        *["vae_tiling"] * bool(knobs.tiles and has_tiles),
+        *["vae_tiling"] * bool(is_tiled and has_tiles),
     ]
 
 

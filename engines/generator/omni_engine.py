@@ -22,7 +22,7 @@ from engines.generator.events import EVENT_FILE, Event, receiving
 from engines.generator.guard import REFUSED
 from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedImage, RenderedVideo
 from engines.generator.omni_arguments import for_engine
-from engines.generator.omni_plugin import claim_engine
+from engines.generator.omni_plugin import MUST_TILE, claim_engine
 from engines.generator.omni_polling import poll_less
 from engines.generator.request import REFERENCE, GenerationRequest
 from engines.media.sound import SAMPLE_RATE, Sound
@@ -88,6 +88,7 @@ class OmniGenerator:
             "flow_shift": request.flow_shift,
             "guardrails": self._spec.runs_guardrails(options.get("guardrails")),
             EVENT_FILE: event_file,
+            MUST_TILE: self._spec.must_tile(request),
         }
         # One output a call: with guardrails on, the engine keeps only the first picture of a batch.
         return OmniDiffusionSamplingParams(

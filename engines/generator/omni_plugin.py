@@ -5,6 +5,8 @@ import os
 from engines.processes import watch_owner
 
 PIPELINE = "Cosmos3OmniDiffusersPipeline"
+# In a request's extra_args: it would not fit unless the VAE works in tiles.
+MUST_TILE = "_cosmos_gateway_must_tile"
 OURS_VARIABLE = "_COSMOS_GATEWAY_GENERATOR"
 
 

@@ -20,6 +20,7 @@ from vllm_omni.errors import OmniClientError
 from engines.errors import RenderFailed
 from engines.generator.events import EVENT_FILE, FRAMES, TEXT, Event, send
 from engines.generator.guard import Guard, NoVerdict
+from engines.generator.omni_plugin import MUST_TILE
 
 get_cosmos3_ir_op_priority_func = stock.get_cosmos3_ir_op_priority_func
 
@@ -36,7 +37,8 @@ def get_cosmos3_pre_process_func(od_config: Any) -> Callable[[Any], Any]:
 
     def guarded(request: Any) -> Any:
         sampling = request.sampling_params
-        if guardrails.is_guardrails_enabled(od_config, sampling):
+        # A word list that has "dummy" would refuse the warm-up, and so stop the start.
+        if _event_file(sampling) and guardrails.is_guardrails_enabled(od_config, sampling):
             texts = {"prompt": request.prompt["prompt"], "system_prompt": sampling.extra_args.get("system_prompt")}
             try:
                 with _as_client_error():
@@ -99,6 +101,9 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
     def forward(self, req: Any) -> Any:
         self._event_file = _event_file(req.sampling_params)
         self._prompt_names = iter(("prompt", "negative_prompt"))
+        self.vae.use_tiling = self.od_config.vae_use_tiling or bool(
+            (req.sampling_params.extra_args or {}).get(MUST_TILE)
+        )
         check_request_cancellation()
         return super().forward(req)
 

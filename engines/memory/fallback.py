@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from engines.memory.reasoner import RUNGS, VLLM_SHARE, ReasonerFit, Rung
+from engines.memory.savings import sets_offload
 
 # Stands in for vLLM's own defaults, which are not known before it has started.
 UNPLANNED = RUNGS[1]
@@ -34,9 +35,10 @@ def smaller_reasoner(
 
 
 def smaller_generator(planned: Mapping[str, Any], given: Mapping[str, Any], *, on_gpu: bool) -> dict[str, Any]:
-    offloads = any("offload" in name for name in given)
-    smaller = {"vae_use_tiling": True} | ({"enable_layerwise_offload": True} if on_gpu and not offloads else {})
-    return {**planned, **_unset(smaller, given)}
+    may_offload = on_gpu and not sets_offload(given) and given.get("enable_layerwise_offload") is None
+    return _unset({"vae_use_tiling": True}, given) | (
+        {"enable_layerwise_offload": True} if may_offload else dict(planned)
+    )
 
 
 def _unset(arguments: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from engines.reasoner.family import family_of, text_config
 GIB = 2**30
 BF16 = 2
 DIFFUSERS_WEIGHTS = "diffusion_pytorch_model.safetensors"
+VAE_BYTES = int(1.31 * GIB)
 # For a checkpoint whose weights have not been listed.
-USUAL_VAE_BYTES = int(1.31 * GIB)
 USUAL_VISION_BYTES = int(1.1 * GIB)
 # A latent token stands for 32 x 32 pixels of 4 frames.
 PIXELS_PER_LATENT_TOKEN = 4096
@@ -118,12 +118,12 @@ def generator_footprint(checkpoint: Checkpoint) -> GeneratorFootprint:
     config = checkpoint.config("transformer/config.json") or {}
     # Cosmos3's transformer has a default of its own.
     tower, quantised = _Tower.of({"num_key_value_heads": 8} | config), config.get("quantization_config")
-    stored = _as_loaded(checkpoint.weight_bytes(f"transformer/{DIFFUSERS_WEIGHTS}"), config)
-    vae, sound = (checkpoint.weight_bytes(f"{part}/{DIFFUSERS_WEIGHTS}") for part in ("vae", "sound_tokenizer"))
+    # The files of a 16-bit checkpoint hold more than is loaded, and its config tells its size alike wherever it lies.
+    stored = checkpoint.weight_bytes(f"transformer/{DIFFUSERS_WEIGHTS}") if quantised else None
     return GeneratorFootprint(
         # One tower reads the prompt and another renders.
         transformer=stored or 2 * tower.layer_bytes + tower.embedding_bytes,
-        other_weights=min(vae or USUAL_VAE_BYTES, USUAL_VAE_BYTES) + (sound or 0),
+        other_weights=VAE_BYTES,
         hidden=tower.hidden,
         intermediate=tower.intermediate,
         kv_heads=tower.kv_heads,

@@ -1,52 +1,27 @@
-"""How much of a card a generator needs, and the largest render that fits what it is given."""
+"""How much of a card and of the host a generator needs, and the largest render that fits what it is given."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from engines.hardware import Gpu
+from engines.generator.quantisation import methods_in
+from engines.generator.room import Render, RenderRoom
+from engines.gpus import BFLOAT16_CAPABILITY, Gpu
 from engines.memory.activations import activations, step_cache
 from engines.memory.footprints import GIB, GeneratorFootprint
+from engines.memory.host import HostNeed, worker_need
 from engines.memory.knobs import GeneratorKnobs
 from engines.memory.reasoner import gib
+from engines.memory.savings import NO_SAVING, OFFLOAD_ARGUMENTS, Saving, cost_of, sets_offload
 
 PROCESS_BYTES = int(1.5 * GIB)
-# The untiled VAE, for each pixel of one frame. A lone frame has no neighbours in time, and takes a quarter.
-DECODER_BYTES_PER_PIXEL = 14_000
 CLIP_BYTES_PER_PIXEL = 8
-GUARDRAIL_WEIGHTS = int(2.2 * GIB)
-# The face filter holds two float32 copies of the clip.
+# Qwen3Guard in 16 bits, and the face detector with one frame's activations.
+GUARDRAIL_WEIGHTS = int(1.75 * GIB)
+# The face filter holds two float32 copies of the clip, once the transformer has let go of its activations.
 GUARDRAIL_BYTES_PER_PIXEL = 24
-
-
-class Render(NamedTuple):
-    width: int
-    height: int
-    frames: int
-
-    def __str__(self) -> str:
-        return f"{self.width}x{self.height} x {self.frames} frames"
-
-
-@dataclass(frozen=True)
-class RenderRoom:
-    """What is left of a card for one render, and what a render takes of it."""
-
-    size: float
-    per_pixel: float
-    is_tiled: bool
-    unsplit_per_pixel: float
-    """Where sequence parallelism does not apply."""
-
-    def need(self, render: Render) -> float:
-        decoder = 0 if self.is_tiled else DECODER_BYTES_PER_PIXEL / (4 if render.frames == 1 else 1)
-        return render.width * render.height * (decoder + render.frames * self.per_pixel)
-
-    def most_frames(self, width: int, height: int) -> int:
-        left = self.size - self.need(Render(width, height, 0))
-        return max(0, int(left / (width * height * self.per_pixel)))
 
 
 @dataclass(frozen=True)
@@ -57,6 +32,11 @@ class GeneratorFit:
     """Only those that the operator left unset."""
     room: RenderRoom | None = None
     reasons: list[str] = field(default_factory=list)
+    saving: Saving = NO_SAVING
+    untiled_room: RenderRoom | None = None
+    """Set where tiling is left to the plan: only a render that this does not hold is tiled."""
+    host: HostNeed = field(default_factory=HostNeed)
+    """Of each worker."""
 
 
 @dataclass(frozen=True)
@@ -69,61 +49,98 @@ class GeneratorAsk:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     devices: tuple[int, ...] = ()
     replicas: int | None = None
-    needs_comfort: bool = False
+    most_saving: Saving = NO_SAVING
 
     @cached_property
     def knobs(self) -> GeneratorKnobs:
         return GeneratorKnobs.of(self.arguments)
 
-    def least(self, _card: Gpu) -> float:
-        return self._need(self._tiles(if_unset=not self.needs_comfort))
+    def unsupported_by(self, card: Gpu) -> str | None:
+        if card.is_older_than(BFLOAT16_CAPABILITY) and "dtype" not in self.arguments:
+            return "a GPU with bfloat16 (Ampere or newer)"
+        return None
 
-    def describe_least(self) -> str:
-        is_tiled = self._tiles(if_unset=not self.needs_comfort)
-        return f"about {gib(self._need(is_tiled))} ({self._parts(is_tiled)})"
+    def least(self, card: Gpu) -> float:
+        return min(sizing.need for sizing in self._sizings(card))
 
-    def fit(self, workers: list[tuple[int, ...]], allowance: float) -> GeneratorFit:
-        is_tiled = self._tiles(if_unset=self._need(is_tiled=False) > allowance)
-        room = self._room(allowance - self._resident, is_tiled)
-        width, height, _ = self.renders[0]
-        reasons = [
-            f"It needs about {gib(self._need(is_tiled))} of its {gib(allowance)}: {self._parts(is_tiled)}.",
-            f"At {width}x{height} there is room for {room.most_frames(width, height):,} frames.",
-        ]
+    def describe_least(self, card: Gpu) -> str:
+        sizing = min(self._sizings(card), key=lambda sizing: sizing.need)
+        even = " even with offload" * bool(sizing.saving.offload)
+        return f"about {gib(sizing.need)}{even} ({sizing.parts})"
+
+    def fit(self, workers: list[tuple[int, ...]], card: Gpu, allowance: float) -> GeneratorFit:
+        sizings = self._sizings(card)
+        smallest = min(sizings, key=lambda sizing: sizing.need)
+        sizing = next((sizing for sizing in sizings if sizing.need <= allowance), smallest)
+        room = sizing.room(allowance, is_tiled=self.knobs.tiles is not False)
+        untiled = sizing.room(allowance, is_tiled=False) if self.knobs.tiles is None else None
+        offloaded = sizing.transformer if sizing.knobs.offload else 0
+        return GeneratorFit(
+            workers,
+            sizing.saving.arguments,
+            room,
+            list(self._reasons(sizing, allowance, room, untiled)),
+            sizing.saving,
+            untiled,
+            worker_need(self.knobs, self.renders[0], offloaded, guardrails=self.guardrails),
+        )
+
+    def _reasons(self, sizing: "_Sizing", size: float, room: RenderRoom, untiled: RenderRoom | None) -> Iterator[str]:
+        width, height, _ = video = self.renders[0]
+        yield f"It needs about {gib(sizing.need)} of its {gib(size)}: {sizing.parts}."
+        most, whole = room.most_frames(width, height), untiled.most_frames(width, height) if untiled else None
+        if whole is None:
+            yield f"At {width}x{height} there is room for {most:,} frames."
+        elif whole:
+            yield f"At {width}x{height} there is room for {whole:,} frames, and for {most:,} with lossy VAE tiling."
+        else:
+            yield f"At {width}x{height} there is room for {most:,} frames, all with lossy VAE tiling."
         if self.knobs.card_count > 1:
-            reasons.append(f"That is on each of a worker's {self.knobs.card_count} cards.")
-        if cache := step_cache(self.footprint, self.knobs, self.knobs.sequence_degree) * math.prod(self.renders[0]):
-            reasons.append(f"The step cache takes {gib(cache)} of it.")
-        if is_tiled == self._tiles(if_unset=False):
-            return GeneratorFit(workers, {}, room, reasons)
-        reasons.append(f"The VAE decodes in tiles, since it would need {gib(self._need(is_tiled=False))} otherwise.")
-        return GeneratorFit(workers, {"vae_use_tiling": True}, room, reasons)
+            yield f"That is on each of a worker's {self.knobs.card_count} cards."
+        if cache := step_cache(self.footprint, self.knobs, self.knobs.sequence_degree) * math.prod(video):
+            yield f"The step cache takes {gib(cache)} of it."
+        if sizing.knobs.offload:
+            yield cost_of(sizing.knobs.offload, sizing.transformer)
 
-    def _tiles(self, *, if_unset: bool) -> bool:
-        return if_unset if self.knobs.tiles is None else self.knobs.tiles
+    def _sizings(self, card: Gpu) -> list["_Sizing"]:
+        return [_Sizing(self, saving) for saving in self.most_saving.with_cheaper() if self._allows(saving, card)]
 
-    def _need(self, is_tiled: bool) -> float:
-        return self._resident + max(map(self._room(0, is_tiled).need, self.renders))
+    def _allows(self, saving: Saving, card: Gpu) -> bool:
+        if saving.offload is None:
+            return True
+        knobs = self.knobs
+        # No run of offload beside these accelerators is published, so that is left to the operator.
+        is_plain = knobs.card_count == 1 and not (knobs.caches_steps or methods_in(knobs.quantization))
+        is_unset = not sets_offload(self.arguments) and self.arguments.get(OFFLOAD_ARGUMENTS[saving.offload]) is None
+        return is_plain and is_unset and not self.footprint.is_quantised and not card.shares_host_memory
 
-    def _room(self, size: float, is_tiled: bool) -> RenderRoom:
-        return RenderRoom(size, self._per_pixel(self.knobs.sequence_degree), is_tiled, self._per_pixel(1))
+
+class _Sizing:
+    """A generator under one saving."""
+
+    def __init__(self, ask: GeneratorAsk, saving: Saving) -> None:
+        self._ask = ask
+        self.saving = saving = saving._replace(tiles=saving.tiles and ask.knobs.tiles is None)
+        self.knobs = knobs = ask.knobs.model_copy(update=saving.arguments)
+        footprint = ask.footprint
+        self.transformer = footprint.transformer * knobs.weight_scale(is_quantised=footprint.is_quantised)
+        on_all_cards = self.transformer + footprint.embedding * (knobs.tensor_parallel_size - 1)
+        self._weights = on_all_cards * knobs.resident_share + footprint.other_weights
+        self._resident = PROCESS_BYTES + self._weights + GUARDRAIL_WEIGHTS * ask.guardrails
+        self.need = self._resident + max(
+            map(self.room(0, is_tiled=saving.tiles or bool(knobs.tiles)).need, ask.renders)
+        )
+
+    def room(self, allowance: float, *, is_tiled: bool) -> RenderRoom:
+        per_pixel = self._per_pixel(self.knobs.sequence_degree)
+        return RenderRoom(allowance - self._resident, per_pixel, is_tiled, self._per_pixel(1))
 
     @property
-    def _weights(self) -> float:
-        scale = self.knobs.weight_scale(is_quantised=self.footprint.is_quantised)
-        repeated = self.footprint.embedding * (self.knobs.tensor_parallel_size - 1)
-        on_all_cards = self.footprint.transformer * scale + repeated
-        return on_all_cards * self.knobs.resident_share + self.footprint.other_weights
-
-    @property
-    def _resident(self) -> float:
-        return PROCESS_BYTES + self._weights + GUARDRAIL_WEIGHTS * self.guardrails
+    def parts(self) -> str:
+        guardrails = " with its guardrails" if self._ask.guardrails else ""
+        working = self.need - self._weights
+        return f"{gib(self._weights)} of weights, and {gib(working)} to render {self._ask.renders[0]}{guardrails}"
 
     def _per_pixel(self, sequence_degree: int) -> float:
-        denoising = sum(part(self.footprint, self.knobs, sequence_degree) for part in (activations, step_cache))
-        return denoising + CLIP_BYTES_PER_PIXEL + GUARDRAIL_BYTES_PER_PIXEL * self.guardrails
-
-    def _parts(self, is_tiled: bool) -> str:
-        guardrails = " with its guardrails" if self.guardrails else ""
-        working = self._need(is_tiled) - self._weights
-        return f"{gib(self._weights)} of weights, and {gib(working)} to render {self.renders[0]}{guardrails}"
+        denoising = sum(part(self._ask.footprint, self.knobs, sequence_degree) for part in (activations, step_cache))
+        return CLIP_BYTES_PER_PIXEL + max(denoising, GUARDRAIL_BYTES_PER_PIXEL * self._ask.guardrails)

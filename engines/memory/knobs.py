@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +16,7 @@ from engines.validation import validate
 def _with_suffix(value: Any) -> Any:
     """As vLLM reads them: 8k is 8,000 and 8K is 8,192."""
     if isinstance(value, str) and (found := re.fullmatch(r"(\d+(?:\.\d+)?)([kmgKMG])", value.strip())):
-        return int(float(found[1]) * (1000 if found[2].islower() else 1024) ** ("kmg".index(found[2].lower()) + 1))
+        return int(Decimal(found[1]) * (1000 if found[2].islower() else 1024) ** ("kmg".index(found[2].lower()) + 1))
     return value
 
 
@@ -29,6 +30,8 @@ Degree = Annotated[int, Field(ge=1, le=1024)]
 # What loading in this format leaves of 16-bit weights. Embeddings and norms stay as they are.
 QUANTISED_SHARE = {"bitsandbytes": 0.35}
 EIGHT_BIT_SHARE = 0.55
+# What each kind of offload leaves of the transformer on the card, fitted to the peaks in docs/memory.md.
+RESIDENT_SHARE = {"layers": 0.15, "towers": 0.6, None: 1}
 GENERATOR_SYNONYMS = {
     "usp": "ulysses_degree",
     "ring": "ring_degree",
@@ -143,7 +146,7 @@ class GeneratorKnobs(_Knobs):
     def resident_share(self) -> float:
         """How much of the transformer lies on one card at a time."""
         shards = max(1, self.card_count // self.hsdp_replicate_size) if self.use_hsdp else self.tensor_parallel_size
-        return {"layers": 0.35, "towers": 0.55, None: 1}[self.offload] / shards
+        return RESIDENT_SHARE[self.offload] / shards
 
     def weight_scale(self, *, is_quantised: bool) -> float:
         """The two towers are of one size."""

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 
-from engines.hardware import Gpu
+from engines.gpus import Gpu
 from engines.memory.footprints import GIB
 from engines.memory.generator import GeneratorAsk, GeneratorFit
+from engines.memory.host import HostNeed
 from engines.memory.reasoner import ReasonerAsk, ReasonerFit, gib
+from engines.memory.savings import Saving
 
 Ask = ReasonerAsk | GeneratorAsk
 # Kept free on each card, for the error in our estimates.
@@ -20,11 +22,25 @@ class DoesNotFit(Exception):
 
 
 @dataclass(frozen=True)
+class Machine:
+    cards: Sequence[Gpu]
+    host_bytes: int | None = None
+    """What is available of the host's memory, where that is known."""
+
+
+@dataclass(frozen=True)
 class MemoryPlan:
     """In the order of the asks."""
 
     reasoners: list[ReasonerFit]
     generators: list[GeneratorFit]
+    idles_a_card: bool = False
+    """While two engines share another."""
+
+    @property
+    def host(self) -> HostNeed:
+        workers = [fit.host for fit in self.generators for _ in fit.workers]
+        return HostNeed.sum([*(fit.host for fit in self.reasoners), *workers])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +50,33 @@ class _Tenant:
 
 
 def plan_memory(
-    cards: Sequence[Gpu], reasoners: Sequence[ReasonerAsk], generators: Sequence[GeneratorAsk], *, check: bool = True
+    machine: Machine,
+    reasoners: Sequence[ReasonerAsk],
+    generators: Sequence[GeneratorAsk],
+    saving: Saving,
+    *,
+    keeps_context: bool,
+    check: bool = True,
 ) -> MemoryPlan:
-    """Raises DoesNotFit. Without `check`, only for too few cards."""
-    board = _Board(cards, check)
-    wanted: list[Ask] = [*reasoners, *(ask for ask in generators for _ in range(_worker_count(ask)))]
-    largest = max(cards, key=lambda card: card.total_bytes)
-    # The hardest to place go first.
-    for ask in sorted(wanted, key=lambda ask: (not ask.devices, -ask.knobs.card_count, -ask.least(largest))):
-        board.place(ask)
-    board.fill_spare_cards([ask for ask in generators if ask.replicas is None and not ask.devices])
-    return MemoryPlan([board.fit_reasoner(ask) for ask in reasoners], [board.fit_generator(ask) for ask in generators])
+    """Each generator takes the cheapest saving up to this one that makes it fit.
+
+    Raises DoesNotFit. Without `check`, only for too few cards.
+    """
+    generators = [replace(ask, most_saving=saving) for ask in generators]
+    # A spare card gets no worker that the host has no memory for.
+    for spare_workers in reversed(range(len(machine.cards))):
+        board = _Board(machine.cards, check, spare_is_for_renders=saving.tiles and keeps_context)
+        asks = [board.keeping_context(ask) if keeps_context else ask for ask in reasoners]
+        plan = board.arrange(asks, generators, spare_workers)
+        if machine.host_bytes is None or plan.host.total <= machine.host_bytes:
+            return plan
+    offloading = [ask.name for ask, fit in zip(generators, plan.generators, strict=True) if fit.saving.offload]
+    if check and offloading:
+        raise DoesNotFit(
+            f"{offloading[0]} fits the GPU with offload, but the host has {gib(machine.host_bytes or 0)} of memory "
+            f"available, and would need about {plan.host}."
+        )
+    return plan
 
 
 def _worker_count(ask: GeneratorAsk) -> int:
@@ -52,16 +84,43 @@ def _worker_count(ask: GeneratorAsk) -> int:
 
 
 class _Board:
-    def __init__(self, cards: Sequence[Gpu], check: bool) -> None:
+    def __init__(self, cards: Sequence[Gpu], check: bool, *, spare_is_for_renders: bool) -> None:
+        self._spare_is_for_renders = spare_is_for_renders
         self._cards = cards
         self._check = check
         self._tenants: list[_Tenant] = []
         self._settled: dict[_Tenant, float] = {}
 
-    def place(self, ask: Ask) -> None:
-        allowed, count = ask.devices or range(len(self._cards)), ask.knobs.card_count
-        if missing := [device for device in allowed if device >= len(self._cards)]:
-            raise DoesNotFit(f"{ask.name} is given device {missing[0]}, but the last one is {len(self._cards) - 1}.")
+    def keeping_context(self, ask: ReasonerAsk) -> ReasonerAsk:
+        roomiest = max(self._allowed(ask), key=self._spare)
+        return ask.keeping_context(self._cards[roomiest], self._spare(roomiest))
+
+    def arrange(
+        self, reasoners: Sequence[ReasonerAsk], generators: Sequence[GeneratorAsk], spare_workers: int
+    ) -> MemoryPlan:
+        wanted: list[Ask] = [*reasoners, *(ask for ask in generators for _ in range(_worker_count(ask)))]
+        for ask in sorted(wanted, key=self._hardest_first):
+            self._place(ask)
+        growing = [ask for ask in generators if ask.replicas is None and not ask.devices]
+        self._fill_spare_cards(growing, len(wanted) + spare_workers)
+        counts = [len(self._on(device)) for device in range(len(self._cards))]
+        return MemoryPlan(
+            [self._fit_reasoner(ask) for ask in reasoners],
+            [self._fit_generator(ask) for ask in generators],
+            idles_a_card=min(counts) == 0 and max(counts) > 1,
+        )
+
+    def _hardest_first(self, ask: Ask) -> tuple[float, ...]:
+        choices = sum(self._takes(device, ask) for device in range(len(self._cards)))
+        return (
+            not ask.devices,
+            -ask.knobs.card_count,
+            choices,
+            -ask.least(max(self._cards, key=lambda card: card.total_bytes)),
+        )
+
+    def _place(self, ask: Ask) -> None:
+        allowed, count = self._allowed(ask), ask.knobs.card_count
         if count > len(allowed):
             raise DoesNotFit(f"{ask.name} is split over {count} cards by its arguments, but has {len(allowed)}.")
 
@@ -75,13 +134,13 @@ class _Board:
             raise DoesNotFit(self._explain(ask, full[0]))
         self._tenants.append(_Tenant(ask, devices))
 
-    def fill_spare_cards(self, asks: Sequence[GeneratorAsk]) -> None:
+    def _fill_spare_cards(self, asks: Sequence[GeneratorAsk], most_tenants: int) -> None:
         for ask, _ in zip(cycle(asks), range(len(asks) * len(self._cards)), strict=False):
             spare = [device for device in range(len(self._cards)) if not self._on(device) and self._takes(device, ask)]
-            if len(spare) >= ask.knobs.card_count:
+            if len(spare) >= ask.knobs.card_count and len(self._tenants) < most_tenants:
                 self._tenants.append(_Tenant(ask, tuple(spare[: ask.knobs.card_count])))
 
-    def fit_reasoner(self, ask: ReasonerAsk) -> ReasonerFit:
+    def _fit_reasoner(self, ask: ReasonerAsk) -> ReasonerFit:
         (tenant,) = self._of(ask)
         others = [other for device in tenant.devices for other in self._on(device) if other is not tenant]
         device = min(tenant.devices, key=lambda device: self._allowance(tenant, device))
@@ -94,11 +153,18 @@ class _Board:
         self._settled[tenant] = min(fit.size, self._allowance(tenant, device))
         return replace(fit, devices=tenant.devices)
 
-    def fit_generator(self, ask: GeneratorAsk) -> GeneratorFit:
+    def _fit_generator(self, ask: GeneratorAsk) -> GeneratorFit:
         # Any worker may take any job, so the one with the least room sets the limit.
         workers = self._of(ask)
-        allowance = min(self._allowance(worker, device) for worker in workers for device in worker.devices)
-        return ask.fit(sorted(worker.devices for worker in workers), allowance)
+        allowance, device = min(
+            (self._allowance(worker, device), device) for worker in workers for device in worker.devices
+        )
+        return ask.fit(sorted(worker.devices for worker in workers), self._cards[device], allowance)
+
+    def _allowed(self, ask: Ask) -> Sequence[int]:
+        if missing := [device for device in ask.devices if device >= len(self._cards)]:
+            raise DoesNotFit(f"{ask.name} is given device {missing[0]}, but the last one is {len(self._cards) - 1}.")
+        return ask.devices or range(len(self._cards))
 
     def _of(self, ask: Ask) -> list[_Tenant]:
         return [tenant for tenant in self._tenants if tenant.ask is ask]
@@ -118,19 +184,26 @@ class _Board:
         return self._cards[device].free_bytes - self._slack(device) - taken
 
     def _takes(self, device: int, ask: Ask) -> bool:
+        if ask.unsupported_by(self._cards[device]):
+            return False
         has_own_share = isinstance(ask, ReasonerAsk) and ask.knobs.gpu_memory_utilization is not None
         return ask.least(self._cards[device]) <= self._spare(device) + self._slack(device) * has_own_share
 
     def _allowance(self, tenant: _Tenant, device: int) -> float:
-        """Its least, and an equal part of what is spare."""
+        """Its least, and an equal part of what is spare. A generator that is short of room gets all of that."""
         waiting = [other for other in self._on(device) if other not in self._settled]
+        renderers = [other for other in waiting if isinstance(other.ask, GeneratorAsk)]
+        if self._spare_is_for_renders and renderers and tenant not in renderers:
+            return self._holds(tenant, device)
         return self._holds(tenant, device) + max(0, self._spare(device)) / max(1, len(waiting))
 
     def _explain(self, ask: Ask, device: int) -> str:
         card = self._cards[device]
+        if lacking := ask.unsupported_by(card):
+            return f"{ask.name} needs {lacking}, and GPU {device} is a {card.name}."
         others = ", ".join(dict.fromkeys(tenant.ask.name for tenant in self._on(device)))
         spare = f"{gib(max(0, self._spare(device)))} to spare{f' beside {others}' if others else ''}"
         return (
-            f"{ask.name} needs {ask.describe_least()}. "
+            f"{ask.name} needs {ask.describe_least(card)}. "
             f"GPU {device} has {gib(card.total_bytes)}, of which {gib(card.free_bytes)} are free, with {spare}."
         )

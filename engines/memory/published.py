@@ -49,6 +49,16 @@ def _cosmos3(model_type: str, tower: Config) -> dict[str, Config]:
     return _reasoner(model_type, tower) | pipeline
 
 
+# Roughly, for when the hub does not say: 16-bit weights, and for Cosmos3 its VAE and encoders too.
+DOWNLOAD_BYTES = {
+    "nvidia/Cosmos-Reason2-2B": 4_900_000_000,
+    "nvidia/Cosmos-Reason2-8B": 17_500_000_000,
+    "nvidia/Cosmos-Reason2-32B": 66_700_000_000,
+    "nvidia/Cosmos3-Edge": 9_000_000_000,
+    "nvidia/Cosmos3-Nano": 33_000_000_000,
+    "nvidia/Cosmos3-Super": 130_000_000_000,
+}
+
 _2B, _8B, _32B = _tower(2048, 6144, 28, 16), _tower(4096, 12288, 36, 32), _tower(5120, 25600, 64, 64)
 _7B = _tower(3584, 18944, 28, 28, num_key_value_heads=4, max_position_embeddings=128000)
 _EDGE = _tower(2048, 9216, 28, 16, vocab_size=131072, max_position_embeddings=131072, backbone_type=EDGE_BACKBONE)

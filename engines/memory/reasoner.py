@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from engines.hardware import Gpu
+from engines.gpus import OLDEST_CAPABILITY, Gpu
 from engines.memory.footprints import GIB, ReasonerFootprint
+from engines.memory.host import HostNeed, reasoner_need
 from engines.memory.knobs import ReasonerKnobs
 
 
@@ -18,8 +19,6 @@ class Rung(NamedTuple):
 
 
 RUNGS = (Rung(32768, 8192, 32), Rung(16384, 8192, 32), Rung(8192, 8192, 32), Rung(4096, 4096, 16), Rung(2048, 2048, 16))
-# A default model is chosen only if it has this much.
-COMFORTABLE = RUNGS[1]
 # What vLLM counts against its share besides tensors, and what it takes beyond its share: the CUDA context and graphs.
 INSIDE_SHARE = int(0.4 * GIB)
 OUTSIDE_SHARE = GIB
@@ -46,6 +45,7 @@ class ReasonerFit:
     """On each of its cards."""
     reasons: list[str] = field(default_factory=list)
     devices: tuple[int, ...] = ()
+    host: HostNeed = field(default_factory=HostNeed)
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,23 @@ class ReasonerAsk:
     vision_tokens: int | None = None
     devices: tuple[int, ...] = ()
     needs_comfort: bool = False
+    """It must have the longest context, with the margin of a cautious share. For choosing among default models."""
+    least_rung: Rung = RUNGS[-1]
 
     @cached_property
     def knobs(self) -> ReasonerKnobs:
         return ReasonerKnobs.of(self.arguments)
 
+    def keeping_context(self, card: Gpu, room: float) -> "ReasonerAsk":
+        """It gives up nothing that it would have alone in this much of the card."""
+        share = self.knobs.gpu_memory_utilization
+        return replace(self, least_rung=self._best_rung(share * card.total_bytes if share else room - OUTSIDE_SHARE))
+
+    def unsupported_by(self, card: Gpu) -> str | None:
+        return "a GPU that CUDA 13 supports (Turing or newer)" if card.is_older_than(OLDEST_CAPABILITY) else None
+
     def least(self, card: Gpu) -> float:
-        rung = COMFORTABLE if self.needs_comfort else RUNGS[-1]
+        rung = RUNGS[0] if self.needs_comfort else self.least_rung
         if share := self.knobs.gpu_memory_utilization:
             # The operator's share stands unless it is certain to fail.
             needed = self._need(rung) if self.needs_comfort else self._weights + self._cache(rung)
@@ -71,14 +81,35 @@ class ReasonerAsk:
             return math.inf
         return self._need(rung) + OUTSIDE_SHARE
 
-    def describe_least(self) -> str:
-        rung = self._own(RUNGS[-1])
+    def describe_least(self, _card: Gpu) -> str:
+        rung = self._own(self.least_rung)
         limit = self.knobs.gpu_memory_utilization
         return f"about {gib(self._need(rung) + OUTSIDE_SHARE)} ({self._parts(rung)})" + (
             f", and has {limit:g} of a card" if limit else ""
         )
 
     def fit(self, card: Gpu, allowance: float, *, is_alone: bool, beside_generator: bool) -> ReasonerFit:
+        fit = replace(self._fit(card, allowance, is_alone, beside_generator), host=reasoner_need(self.knobs))
+        if not self._would_need_nvcc(card):
+            return fit
+        reason = "vLLM's own choice of attention for this card compiles with nvcc, and Triton's does not."
+        return replace(
+            fit, arguments=fit.arguments | {"attention_backend": "TRITON_ATTN"}, reasons=[*fit.reasons, reason]
+        )
+
+    def _would_need_nvcc(self, card: Gpu) -> bool:
+        """vLLM takes FlashInfer on data-centre Blackwell, and for an FP8 cache on Ada and the other Blackwells."""
+        table = self.arguments.get("attention_config")
+        if (
+            not card.capability
+            or self.arguments.get("attention_backend")
+            or (isinstance(table, dict) and "backend" in table)
+        ):
+            return False
+        has_fp8_cache = self.knobs.kv_cache_dtype.startswith("fp8")
+        return card.capability[0] == 10 or (has_fp8_cache and card.capability >= (8, 9) and card.capability[0] != 9)
+
+    def _fit(self, card: Gpu, allowance: float, is_alone: bool, beside_generator: bool) -> ReasonerFit:
         given = self.knobs.gpu_memory_utilization
         if is_alone and self._is_roomy(card):
             reason = f"The card is roomy for {gib(self._weights)} of weights, so vLLM keeps its defaults."
@@ -110,7 +141,7 @@ class ReasonerAsk:
             if longer > context:
                 reason += f" --gpu-memory-utilization {share:g} would hold {longer:,} tokens, with less margin."
             return cautious, reason
-        return share, "" if is_alone else "It shares its card."
+        return share, ""
 
     def _is_roomy(self, card: Gpu) -> bool:
         share = self.knobs.gpu_memory_utilization or VLLM_SHARE

@@ -6,7 +6,7 @@ from app.planning import preview
 from app.planning.models import stored_checkpoint
 from engines.memory.published import PUBLISHED
 
-NANO, SUPER = "nvidia/Cosmos3-Nano", "nvidia/Cosmos3-Super"
+EDGE, NANO, SUPER = "nvidia/Cosmos3-Edge", "nvidia/Cosmos3-Nano", "nvidia/Cosmos3-Super"
 
 
 def published(entry):

@@ -13,7 +13,7 @@ from engines.errors import InvalidInput, OutOfMemory
 from engines.generator.approximations import approximations
 from engines.memory.footprints import GIB
 from tests.doubles.checkpoints import generator_folder
-from tests.support.planning import NANO, SUPER, plan
+from tests.support.planning import EDGE, NANO, SUPER, plan
 from tests.support.resolving import clip, video
 
 DISTILLED = {"_class_name": "FlowMatchEulerDiscreteScheduler", "fixed_step_sampler_config": {"t_list": [1, 0.5]}}
@@ -29,7 +29,8 @@ def generator(*args, **arguments):
 
 def freed(**arguments):
     """In GiB on a card: of weights, and of what the default video takes."""
-    before, after = generator().room, generator(**arguments).room
+    unguarded = {"reasoner": "none", "generator": NANO, "guardrails": "off"}
+    before, after = (plan("8x80GiB", generator_args=given, **unguarded).generators[0].room for given in ({}, arguments))
     render = generator().model.ask.renders[0]
     return round((after.size - before.size) / GIB, 1), round((before.need(render) - after.need(render)) / GIB, 1)
 
@@ -62,8 +63,8 @@ def test_the_plan_names_them_and_none_is_on_by_default(command):
         ({"ulysses_degree": 2}, (0, 2.5)),
         ({"usp": 2}, (0, 2.5)),
         ({"cfg_parallel_size": 2}, (0, 0)),
-        ({"enable_layerwise_offload": True}, (17.6, 0)),
-        ({"diffusion_offload_config": {"mode": "layer", "components": ["dit"]}}, (17.6, 0)),
+        ({"enable_layerwise_offload": True}, (23.0, 0)),
+        ({"diffusion_offload_config": {"mode": "layer", "components": ["dit"]}}, (23.0, 0)),
         ({"cache_backend": "cache_dit"}, (0, -1.7)),
         ({"cache_backend": "cache_dit", "cfg_parallel_size": 2}, (0, -1.0)),
         ({"cache_backend": "sea_cache", "cache_config": {"sea_residual_order": 2}}, (0, -2.3)),
@@ -84,7 +85,7 @@ def test_ulysses_makes_no_room_for_several_controls():
         options = {name: {} for name in names} | {"num_video_frames_per_chunk": 801}
         return resolve_video(VideoBody(prompt="a", num_frames=801), Materials(options, None, controls), split)
 
-    split = generator(ulysses_degree=8)
+    split = plan("8x42GiB", reasoner="none", generator=NANO, guardrails="off", generator_args={"usp": 8}).generators[0]
     assert resolve("depth").request.num_frames == 801
     with pytest.raises(InvalidInput, match="GPU memory"):
         resolve("depth", "seg")
@@ -142,9 +143,24 @@ def test_a_refusal_offers_no_degree_that_would_be_refused(command):
 
 
 def test_tiling_is_named_whoever_turned_it_on_if_the_frame_has_several_tiles():
-    planned, after_a_failure = generator("48GiB").spec, generator().fallback(OutOfMemory("full"))[0]
-    for spec in (planned, after_a_failure):
+    asked_for, after_a_failure = generator(vae_use_tiling=True).spec, generator().fallback(OutOfMemory("full"))[0]
+    for spec in (asked_for, after_a_failure):
         assert [approximations(spec, video(size=size)[0]) for size in ("272x64", "256x256")] == [["vae_tiling"], []]
+
+
+def test_the_plan_tiles_only_a_render_that_would_not_fit_whole():
+    planned = plan("80GiB", generator=NANO).generators[0].spec
+    assert [approximations(planned, video(num_frames=frames)[0]) for frames in (193, 401)] == [[], ["vae_tiling"]]
+    assert not generator(vae_use_tiling=False).room.is_tiled
+
+
+def test_the_second_try_has_one_kind_of_offload():
+    planned = generator("16GiB", EDGE)
+    assert planned.spec.arguments == {"enable_cpu_offload": True}
+    assert planned.fallback(OutOfMemory("full"))[0].arguments == {
+        "vae_use_tiling": True,
+        "enable_layerwise_offload": True,
+    }
 
 
 def test_the_less_obvious_ways_to_be_lossy_are_named(tmp_path):

@@ -1,16 +1,22 @@
 """The plan for NVIDIA's published checkpoints, on cards that are not there."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
+from app.config.loading import load_settings
+from app.deployment import plan_deployment
 from app.generation.resolve import Materials, resolve_video
+from app.planning.preview import parse_cards
 from app.schemas.generation import VideoBody
 from engines.errors import InvalidInput, OutOfMemory, StartFailed
-from engines.hardware import Gpu
+from engines.generator.room import Render
+from engines.gpus import Gpu
 from engines.memory.footprints import GIB
-from tests.doubles.checkpoints import reasoner_folder
-from tests.support.planning import NANO, SUPER, plan
+from engines.memory.knobs import GeneratorKnobs
+from tests.doubles.checkpoints import generator_folder, reasoner_folder
+from tests.support.planning import EDGE, NANO, SUPER, plan, published
 
 REASON1, SMALL, LARGE = (f"nvidia/Cosmos-Reason{name}" for name in ("1-7B", "2-2B", "2-8B"))
 
@@ -19,7 +25,8 @@ REASON1, SMALL, LARGE = (f"nvidia/Cosmos-Reason{name}" for name in ("1-7B", "2-2
     ("cards", "models"),
     [
         ("16GiB", ["Reason2-2B"]),
-        ("24GiB", ["Reason2-2B"]),
+        ("24GiB", ["Reason2-2B", "3-Edge"]),
+        ("2x16GiB", ["Reason2-2B", "3-Edge"]),
         ("2x24GiB", ["Reason2-2B", "3-Edge"]),
         ("48GiB", ["Reason2-8B", "3-Edge"]),
         ("80GiB", ["Reason2-8B", "3-Nano"]),
@@ -37,7 +44,7 @@ def test_the_usual_default_names_reach_whichever_default_was_chosen():
     catalog = plan("48GiB", aliases=[f"mine={SMALL}"]).catalog
     assert catalog.resolve(SMALL, "reasoner") == catalog.resolve("mine", "reasoner") == LARGE
     assert catalog.resolve(NANO, "generator") == "nvidia/Cosmos3-Edge"
-    assert plan("24GiB", aliases=["sora-2=generator"]).catalog.aliases_of(SMALL) == []
+    assert plan("16GiB", aliases=["sora-2=generator"]).catalog.aliases_of(SMALL) == []
     assert plan("48GiB", reasoner=LARGE).catalog.aliases_of(LARGE) == []
 
 
@@ -101,7 +108,8 @@ def test_engines_on_one_card_never_take_more_than_is_free():
         taken = deployment.reasoners[0].spec.arguments.get("gpu_memory_utilization", 0.92) * total
         for generator in deployment.generators:
             assert generator.room.need(generator.model.ask.renders[0]) <= generator.room.size
-            taken += generator.model.ask.footprint.transformer + generator.room.size
+            resident = GeneratorKnobs.of(generator.spec.arguments).resident_share
+            taken += resident * generator.model.ask.footprint.transformer + generator.room.size
         assert taken < card.free_bytes
 
 
@@ -113,8 +121,8 @@ def test_a_render_that_the_plan_has_no_room_for_is_refused_unless_the_operator_s
 
     assert resolve(8).num_frames == 193
     with pytest.raises(InvalidInput, match=r"room for \d+ frames"):
-        resolve(20)
-    assert resolve(20, max_render_pixels=1280 * 720 * 481).num_frames == 481
+        resolve(30)
+    assert resolve(30, max_render_pixels=1280 * 720 * 721).num_frames == 721
 
 
 def test_a_fine_tune_is_sized_by_its_own_files(tmp_path):
@@ -139,9 +147,9 @@ def test_the_command_prints_an_estimate_with_its_reasons(command):
     "flags",
     [
         f"--gpu 16GiB --reasoner {REASON1}",
-        f"--gpu 24GiB --generator {NANO}",
-        f"--gpu 4x80GiB --generator {SUPER}",
-        f"--gpu 48GiB --reasoner {LARGE} --generator {NANO}",
+        f"--gpu 12GiB --generator {NANO}",
+        f"--gpu 4x24GiB --generator {SUPER}",
+        f"--gpu 32GiB --reasoner {LARGE} --generator {NANO}",
     ],
 )
 def test_every_option_that_a_refusal_offers_fits(command, flags):
@@ -185,3 +193,116 @@ def test_the_context_fits_a_cache_of_the_operator_s_size():
 
 def test_a_reasoner_on_two_cards_gets_no_expandable_segments():
     assert not plan("2x24GiB", reasoner=LARGE, reasoner_args={"tensor-parallel-size": 2}).is_tight
+
+
+@pytest.mark.parametrize("cards", ["22.5GiB", "24GiB", "48GiB", "80GiB", "2x16GiB", "48GiB,16GiB", "2x80GiB"])
+def test_naming_the_default_models_changes_nothing(cards):
+    def specs(deployment):
+        return [(served.spec, served.fit) for served in (*deployment.reasoners, *deployment.generators)]
+
+    default = plan(cards)
+    names = {"reasoner": default.reasoners[0].name, "generator": default.generators[0].name}
+    for named in (names, {"reasoner": names["reasoner"]}, {"generator": names["generator"]}):
+        assert specs(plan(cards, **named)) == specs(default)
+
+
+def test_a_checkpoint_s_own_files_give_it_the_footprint_of_its_published_shape(tmp_path):
+    expected = plan("80GiB").generators[0].model
+    folder = generator_folder(tmp_path, expected.checkpoint.config("transformer/config.json"))
+    (tmp_path / "transformer/diffusion_pytorch_model.safetensors.index.json").write_text(
+        '{"metadata": {"total_size": 3e10}}'
+    )
+    assert plan("80GiB", generator=folder).generators[0].model.ask.footprint == expected.ask.footprint
+
+
+def test_on_24_gib_the_reasoner_gives_up_nothing_and_the_default_video_is_lossless():
+    alone, both = plan("24GiB", generator="none"), plan("24GiB")
+    for deployment in (alone, both):
+        spec = deployment.reasoners[0].spec
+        assert (spec.arguments["max_model_len"], spec.vision_tokens) == (32768, 8192)
+    (generator,) = both.generators
+    assert not generator.spec.must_tile(resolve_video(VideoBody(prompt="a"), Materials({}), generator).request)
+    assert "a step on PCIe 4.0" in generator.fit.reasons[-1]
+
+
+@pytest.mark.parametrize(
+    ("cards", "generator", "size", "frames"),
+    [("16GiB", EDGE, (832, 480), 238), ("24GiB", EDGE, (832, 480), 247), ("80GiB", NANO, (1280, 720), 312)],
+)
+def test_a_named_generator_takes_the_longest_video_that_the_last_release_took(cards, generator, size, frames):
+    assert plan(cards, generator=generator).generators[0].room.most_frames(*size) >= frames
+
+
+def test_a_default_generator_does_not_cut_a_roomy_reasoner_s_context():
+    deployment = plan("32GiB", reasoner=LARGE)
+    assert (deployment.reasoners[0].spec.arguments, deployment.generators) == ({}, [])
+    assert plan("32GiB", reasoner=LARGE, generator=EDGE).generators
+
+
+def test_what_is_said_to_make_room_on_16_gib_does():
+    assert plan("16GiB").notices[0].endswith("It would fit with --max-model-len 8192, or with --reasoner none.")
+    assert (
+        plan("16GiB", max_model_len=8192).generators[0].name
+        == plan("16GiB", reasoner="none").generators[0].name
+        == EDGE
+    )
+
+
+@pytest.mark.parametrize(
+    ("cards", "flags"),
+    [
+        ("80GiB,24GiB", {}),
+        ("16GiB,80GiB", {}),
+        ("48GiB,16GiB", {}),
+        ("80GiB,24GiB", {"reasoner": LARGE, "generator": NANO}),
+    ],
+)
+def test_no_card_idles_while_two_engines_share_another(cards, flags):
+    deployment = plan(cards, **flags)
+    assert sorted([deployment.reasoners[0].fit.devices, *deployment.generators[0].fit.workers]) == [(0,), (1,)]
+
+
+def test_offload_that_the_operator_rules_out_is_not_planned():
+    given = {"enable_cpu_offload": False, "enable_layerwise_offload": False}
+    assert plan("24GiB", generator_args=given).generators[0].spec.arguments == given
+
+
+def test_a_spare_card_gets_no_worker_that_the_host_has_no_memory_for():
+    settings, cards = load_settings({}, {}), parse_cards(["4x24GiB"])
+    counts = [
+        len(plan_deployment(settings, cards, published, size * GIB).generators[0].fit.workers) for size in (64, 24)
+    ]
+    assert counts == [3, 2]
+
+
+@pytest.mark.parametrize(
+    ("capability", "given", "backend"),
+    [
+        ((10, 3), {}, "TRITON_ATTN"),
+        ((10, 0), {"attention_backend": "FLASHINFER"}, "FLASHINFER"),
+        ((10, 0), {"attention_config": {"backend": "FLASH_ATTN"}}, None),
+        ((8, 9), {"kv_cache_dtype": "fp8"}, "TRITON_ATTN"),
+        ((9, 0), {"kv_cache_dtype": "fp8"}, None),
+        ((12, 0), {}, None),
+    ],
+)
+def test_attention_needs_no_nvcc_unless_the_operator_chooses_it(capability, given, backend):
+    card = Gpu("GPU-0", 80 * GIB, 80 * GIB, capability=capability)
+    assert plan([card], reasoner_args=given).reasoners[0].spec.arguments.get("attention_backend") == backend
+
+
+@pytest.mark.parametrize(
+    ("arguments", "render", "published_gib", "planned_gib"),
+    [
+        ({}, (1280, 720, 189), 48854 / 1024, 48.7),
+        ({"quantization": "fp8"}, (1280, 720, 189), 34098 / 1024, 36.5),
+        ({"vae_use_tiling": True}, (1280, 720, 189), 36, 36.7),
+        ({"enable_cpu_offload": True}, (512, 512, 1), 19931 / 1024, 19.9),
+        ({"enable_cpu_offload": True}, (512, 512, 33), 23241 / 1024, 22.8),
+    ],
+    ids=str,
+)
+def test_the_estimate_is_a_little_above_each_published_peak(arguments, render, published_gib, planned_gib):
+    deployment = plan("80GiB", reasoner="none", generator=NANO, guardrails="off", generator_args=arguments)
+    ask = replace(deployment.generators[0].model.ask, renders=(Render(*render),))
+    assert published_gib < round(ask.least(deployment.cards[0]) / GIB, 1) == planned_gib
