@@ -1,36 +1,39 @@
 """What comes before any engine is loaded, for the commands that load one."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
-from app.deployment import Deployment, plan_deployment
-from app.planning.checks import check_arguments, check_hardware
-from app.planning.remote import with_remote_model
+from app.deployment import Deployment
+from app.planning.doctor.examination import examine
+from app.planning.doctor.findings import Finding, raise_for_blockers
 from app.planning.report import describe
 from app.settings import Settings
 from app.supervision.fleet import Adapters
-from engines.generator.profile import require_guardrail_access
-from engines.processes import prepare_environment
+from engines.processes import allow_expandable_segments, prepare_environment
 from storage.stores import Locations, Stores
 
 logger = logging.getLogger(__name__)
 
 
-def prepare(settings: Settings, adapters: Adapters, scratch: Path) -> Deployment:
-    settings, hardware = with_remote_model(settings), adapters.detect_hardware()
-    check_hardware(settings, hardware)
-    deployment = plan_deployment(settings, hardware.gpus if hardware.on_gpu else ())
-    if any(plan.spec.guardrails != "off" and plan.fit.workers for plan in deployment.generators):
-        require_guardrail_access()
-    prepare_environment(on_gpu=hardware.on_gpu, is_tight=deployment.is_tight, scratch=scratch)
-    check_arguments(deployment, adapters.check_arguments)
+def prepare(settings: Settings, adapters: Adapters, scratch: Path, earlier: Sequence[Finding] = ()) -> Deployment:
+    """Raises with all that blocks the start, which includes `earlier` findings."""
+    hardware = adapters.detect_hardware()
+    prepare_environment(on_gpu=hardware.on_gpu, scratch=scratch)
+    examination = examine(settings, hardware, adapters.check_arguments)
+    findings, deployment = [*examination.findings, *earlier], examination.deployment
+    raise_for_blockers(findings)
+    assert deployment is not None
+    if deployment.is_tight:
+        allow_expandable_segments()
     if deployment.cards:
         logger.info("The memory plan, which is an estimate:\n%s", "\n".join(describe(deployment)))
+    for finding in findings:
+        if finding.verdict == "warning":
+            logger.warning(finding.text)
     for plan in deployment.generators:
         if plan.spec.guardrails == "off" and not plan.model.is_demo:
             logger.warning("The guardrails of %s are off. NVIDIA's licence asks for them: --guardrails on.", plan.name)
-    for notice in deployment.notices:
-        logger.warning(notice)
     return deployment
 
 

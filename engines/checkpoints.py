@@ -56,9 +56,12 @@ class StoredCheckpoint:
             index = self.config(f"{filename}.index.json") or {}
             if total := (index.get("metadata") or {}).get("total_size"):
                 return int(total)
-        path = Path(self.source, filename)
-        if Path(self.source).is_dir():
-            return sum(shard.stat().st_size for shard in path.parent.glob(f"{path.stem}*{path.suffix}")) or None
+        is_folder = Path(self.source).is_dir()
+        if folder := Path(self.source) if is_folder else cached_snapshot(self.source, self.revision):
+            path = folder / filename
+            size = sum(shard.stat().st_size for shard in path.parent.glob(f"{path.stem}*{path.suffix}"))
+            if size or is_folder:
+                return size or None
         with suppress(OSError, httpx.HTTPError):
             return huggingface_hub.hf_hub_download(
                 self.source, filename, revision=self.revision, token=self.token, dry_run=True
@@ -73,9 +76,23 @@ class StoredCheckpoint:
         except hub_errors.RemoteEntryNotFoundError:
             return None
         except hub_errors.HFValidationError as error:
-            raise StartFailed(f"{self.source} is not a folder, nor a hub id such as owner/name.") from error
+            raise StartFailed(explain(self.source, error)) from error
         except (OSError, httpx.HTTPError) as error:
-            raise Unreachable(_explain(self.source, error)) from error
+            # The cache cannot say that a file does not exist. As for the engines, what it holds is the checkpoint.
+            if (snapshot := cached_snapshot(self.source, self.revision)) and any(snapshot.rglob("*.safetensors")):
+                return snapshot / filename
+            raise Unreachable(explain(self.source, error)) from error
+
+
+def cached_snapshot(repository: str, revision: str | None, cache_dir: str | None = None) -> Path | None:
+    """The cache's folder for it, however much that holds."""
+    with suppress(OSError, hub_errors.HFValidationError):
+        return Path(
+            huggingface_hub.snapshot_download(
+                repository, revision=revision, cache_dir=cache_dir, local_files_only=True, allow_patterns=[]
+            )
+        )
+    return None
 
 
 def download(source: str, revision: str | None = None) -> str:
@@ -96,33 +113,32 @@ def revision_of(source: str) -> str:
     return f"local-{hashlib.sha256(repr(listing).encode()).hexdigest()[:12]}"
 
 
-def is_refused(repository: str) -> bool:
-    """Whether the hub denies access. Being offline is not a refusal: the files may be cached."""
-    try:
-        huggingface_hub.auth_check(repository)
-    except (OSError, httpx.HTTPError) as error:
-        return _is_denial(error)
-    return False
-
-
-def how_to_log_in(repository: str) -> str:
+def _how_to_log_in(repository: str) -> str:
     return (
         f"Accept its licence at https://huggingface.co/{repository}, then set HF_TOKEN to a token from "
         "https://huggingface.co/settings/tokens or run `hf auth login`."
     )
 
 
-def _explain(model: str, error: Exception) -> str:
+def explain(model: str, error: Exception) -> str:
+    if isinstance(error.__cause__, httpx.HTTPError | OSError) and isinstance(error, hub_errors.DryRunError):
+        return explain(model, error.__cause__)
+    if isinstance(error, hub_errors.HFValidationError):
+        return f"{model} is not a folder, nor a hub id such as owner/name."
     if isinstance(error, hub_errors.GatedRepoError):
-        return f"{model} is a gated model. {how_to_log_in(model)}"
+        return f"{model} is a gated model. {_how_to_log_in(model)}"
     if isinstance(error, hub_errors.RepositoryNotFoundError):
         return (
             f"{model} is not a folder, and the hub has no such model. Check the name. "
             "For a private model, set HF_TOKEN or run `hf auth login`."
         )
     if _is_denial(error):
-        return f"The hub denied access to {model}, which may be gated. {how_to_log_in(model)}"
-    return f"{model} is not a folder or in the cache, and the hub did not deliver it: {error}"
+        return f"The hub denied access to {model}, which may be gated. {_how_to_log_in(model)}"
+    remedy = f"Fetch it with `hf download {model}` where the hub can be reached"
+    if huggingface_hub.constants.HF_HUB_OFFLINE:
+        return f"{model} is not a folder or whole in the cache. {remedy}, or run `unset HF_HUB_OFFLINE`."
+    cause = str(error).partition("\n")[0].rstrip(".")
+    return f"{model} is not a folder or whole in the cache, and the hub did not deliver it: {cause}. {remedy}."
 
 
 def _is_denial(error: BaseException | None) -> bool:

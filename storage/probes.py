@@ -33,6 +33,10 @@ RIGHTS = sa.text(
 ).bindparams(queue=queue.SCHEMA)
 
 
+class CannotDelete(StorageUnusable):
+    """A server can run on such a bucket, which then only grows."""
+
+
 def probe_data_dir(root: Path, *, alone: bool) -> None:
     """`alone` is for a server that keeps its database there."""
     _in_time(partial(_try_folder, DataDir(root), alone), str(root), "Check its mount, or pass another --data-dir.")
@@ -171,7 +175,8 @@ def _try_bucket(url: str) -> None:
             step()
         except (StoreError, OSError) as error:
             cause = cause_of(error)
-            raise StorageUnusable(f"Cannot {verb} {url}: {cause}. {_bucket_remedy(cause, url)}") from error
+            kind = CannotDelete if step is delete else StorageUnusable
+            raise kind(f"Cannot {verb} {url}: {cause}. {_bucket_remedy(cause, url)}") from error
 
 
 def _bucket_remedy(cause: str, url: str) -> str:

@@ -43,7 +43,7 @@ def ask(
     from app.ask.run import run
     from app.ask.windows import Windowing
 
-    flags = given_flags(context)
+    flags = {name: value for name, value in given_flags(context).items() if name != "verbose"}
     if model and flags.get("reasoner", model) != model:
         raise SettingsError("--model and --reasoner name different models. Pass one.")
     model = model or flags.get("reasoner")

@@ -7,18 +7,20 @@ import typer
 
 from app.cli.ask import ask
 from app.cli.batch import batch
+from app.cli.doctor import doctor
 from app.cli.generate import generate
+from app.cli.help import CommandWithSections
 from app.cli.options import ENGINE_HELP
 from app.cli.parsing import CommandWithEngineFlags
 from app.cli.plan import plan
 from app.cli.serve import serve
 from app.cli.worker import worker
 
-cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, worker, plan, ask):
+cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (serve, worker, doctor, plan, ask):
     cli.command(cls=CommandWithEngineFlags, epilog=ENGINE_HELP)(command)
-cli.command()(generate)
-cli.command()(batch)
+for command in (generate, batch):
+    cli.command(cls=CommandWithSections)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -18,9 +18,10 @@ from engines.arguments import spell
 from engines.errors import StartFailed
 
 Command = Callable[..., None]
+# The first character keeps the lines as they are, since wrapping breaks a flag at its hyphens.
 ENGINE_HELP = (
-    "Any other flag is one of vLLM's and goes to the reasoner, as in --kv-cache-dtype fp8. "
-    "With --generator- in front, it is one of vLLM-Omni's, as in --generator-vae-use-tiling."
+    "\b\nAny other flag goes to vLLM, as in --kv-cache-dtype fp8.\n"
+    "With --generator- in front it goes to vLLM-Omni, as in --generator-usp 2."
 )
 
 
@@ -37,16 +38,21 @@ COMMON = {
     "demo": Annotated[
         bool | None, typer.Option(help="Default to small models that run on a CPU. The generator renders noise.")
     ],
-    "config": Annotated[Path | None, option("TOML settings. Default: ./cosmos-gateway.toml if it exists.", "FILE")],
+    "config": Annotated[Path | None, option("TOML. Default: ./cosmos-gateway.toml, if any.", "FILE")],
     "memory_check": Annotated[
         str | None, option("Refuse what the memory plan says cannot fit. Default: on.", "on|off")
     ],
 }
+VERBOSE = {
+    "verbose": Annotated[
+        bool | None, typer.Option("--verbose", "-v", help="Show the engines' own output and every request.")
+    ]
+}
 STORAGE = _panel(
     "Storage and faults",
     data_dir=("Where jobs and files are kept, and scratch files.", "DIR"),
-    database_url=("Keep jobs in PostgreSQL, which several gateways and workers can share.", "postgresql://..."),
-    storage_url=("Keep files on S3. The AWS_* variables say where and how.", "s3://BUCKET/PREFIX"),
+    database_url=("Keep jobs in PostgreSQL, which several gateways and workers can share.", "URL"),
+    storage_url=("Keep files in a bucket: s3://, gs:// or az://. Its usual variables say how.", "URL"),
     drain_seconds=("How long running renders get after SIGTERM. Default: 20.", "N"),
     render_timeout_seconds=("Fail a render that makes no progress for this long. Default: 1800.", "N"),
 )
@@ -90,7 +96,7 @@ ACCELERATORS = _panel(
     for name, text in (
         ("enable_cpu_offload", "Keep the idle one of the two towers in host memory."),
         ("enable_layerwise_offload", "Keep the layers in host memory until they run."),
-        ("vae_use_tiling", "Lossy. Decode in tiles. Default: only if a render would not fit otherwise."),
+        ("vae_use_tiling", "Lossy. Decode in tiles. Default: only for a render that would not fit otherwise."),
     )
 }
 

@@ -4,8 +4,9 @@ import json
 import re
 from typing import Any
 
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperOption
 
+from app.cli.help import CommandWithSections
 from app.settings import SettingsError
 from engines.arguments import merged
 
@@ -21,7 +22,7 @@ SHORT_NAMES = {
 }
 
 
-class CommandWithEngineFlags(TyperCommand):
+class CommandWithEngineFlags(CommandWithSections):
     """Leaves each flag that it does not know, with its values, in `context.meta[ENGINE_FLAGS]`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -77,6 +78,8 @@ def engine_arguments(flags: list[tuple[str, list[str]]], default_role: str) -> d
 
 
 def _typed(word: str) -> Any:
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", word):
+        return word  # It may be 8 or 8,000. An engine refuses it where it wants a whole number.
     try:
         value = json.loads(word)
     except ValueError:

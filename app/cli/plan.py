@@ -2,11 +2,11 @@ from typing import Annotated
 
 import typer
 
-from app.cli.options import ACCELERATORS, COMMON, GENERATOR, REASONER, STORAGE, option, settings_of, with_flags
+from app.cli.options import ACCELERATORS, COMMON, GENERATOR, REASONER, STORAGE, VERBOSE, option, settings_of, with_flags
 from app.cli.serve import SERVER
 
 
-@with_flags(COMMON, REASONER, GENERATOR, ACCELERATORS, SERVER, STORAGE)
+@with_flags(COMMON, VERBOSE, REASONER, GENERATOR, ACCELERATORS, SERVER, STORAGE)
 def plan(
     context: typer.Context,
     gpu: Annotated[
@@ -14,7 +14,7 @@ def plan(
         option("A card to plan for, such as 24GiB or 8x80GiB. Repeatable. Default: this machine's.", "SIZE"),
     ] = None,
 ) -> None:
-    """Print the memory plan that `serve` would follow with these flags. Needs no GPU, and downloads no weights."""
+    """Print the memory plan that `serve` would follow. Takes the same flags, needs no GPU, and downloads no weights."""
     from app.planning.preview import preview
     from app.supervision.fleet import Adapters
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.options import ACCELERATORS, COMMON, GENERATOR, REASONER, STORAGE, option, settings_of, with_flags
+from app.cli.options import ACCELERATORS, COMMON, GENERATOR, REASONER, STORAGE, VERBOSE, option, settings_of, with_flags
 
 SERVER = {
     "host": Annotated[str | None, option("Address to listen on. Default: 127.0.0.1.", "HOST")],
@@ -32,7 +32,7 @@ SERVER = {
 }
 
 
-@with_flags(COMMON, SERVER, STORAGE, REASONER, GENERATOR, ACCELERATORS)
+@with_flags(COMMON, VERBOSE, SERVER, STORAGE, REASONER, GENERATOR, ACCELERATORS)
 def serve(context: typer.Context) -> None:
     """Serve chat, video and images. Flags win over COSMOS_GATEWAY_* variables, which win over the file."""
     from app import server

@@ -1,11 +1,11 @@
 import typer
 
-from app.cli.options import ACCELERATORS, COMMON, GENERATOR, STORAGE, settings_of, with_flags
+from app.cli.options import ACCELERATORS, COMMON, GENERATOR, STORAGE, VERBOSE, settings_of, with_flags
 
 
-@with_flags(COMMON, STORAGE, GENERATOR, ACCELERATORS)
+@with_flags(COMMON, VERBOSE, STORAGE, GENERATOR, ACCELERATORS)
 def worker(context: typer.Context) -> None:
-    """Render the jobs of the gateways that share this database and storage. Run it on any number of hosts."""
+    """Render jobs for a cluster. Run it on any number of hosts that share the gateways' database and storage."""
     from app.supervision.fleet import Adapters
     from app.workers import work
 

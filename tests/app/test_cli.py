@@ -1,12 +1,18 @@
 import os
+import re
 import subprocess
 import sys
 
+import pytest
+from typer.testing import CliRunner
+
+from app.cli.main import cli
 from tests.support.gateway import COMMAND, Gateway, error_of
 
 
 def test_the_gateway_imports_no_engine():
-    check = "import sys, app.cli.main, app.server, app.jobs.worker; print({'torch', 'vllm'} & sys.modules.keys())"
+    modules = "sys, app.cli.main, app.planning.doctor.printout, app.server, app.jobs.worker"
+    check = f"import {modules}; print({{'torch', 'vllm'}} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
 
 
@@ -15,10 +21,17 @@ def test_help_says_that_the_demo_renders_noise():
     assert "renders noise" in output
 
 
+@pytest.mark.parametrize("command", ["", "serve", "worker", "doctor", "plan", "ask", "generate", "batch"])
+def test_help_has_whole_flags_and_no_type_names_in_80_columns(command):
+    text = CliRunner().invoke(cli, [*command.split(), "--help"], env={"COLUMNS": "80"}).stdout
+    assert "--help" in text
+    assert not re.search(r"(?m)<[a-z]+>|…|--[a-z-]*-$", text)
+
+
 def test_with_no_gpu_serve_says_so_and_names_the_demo(tmp_path):
     gateway = Gateway(tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
     assert gateway.process.wait(30) == 1
-    assert gateway.log.startswith("Error: No NVIDIA GPU was found")
+    assert re.match(r"Error: (2 things stop the start:\n- )?No NVIDIA GPU was found", gateway.log)
     assert "--demo" in gateway.log
 
 

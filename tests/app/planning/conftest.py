@@ -1,12 +1,16 @@
+import os
 import shlex
+from unittest.mock import patch
 
 import pytest
+from huggingface_hub import constants
 from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.planning import preview
 from app.supervision.fleet import Adapters
 from engines.hardware import Hardware
+from tests.doubles import hub as hub_double
 from tests.support.planning import published
 
 
@@ -16,3 +20,15 @@ def command(tmp_path, monkeypatch):
     monkeypatch.setattr(preview, "stored_checkpoint", published)
     no_gpu = Adapters(lambda: Hardware(None, ()), check_arguments=lambda *_: None)
     return lambda flags: CliRunner().invoke(cli, ["plan", *shlex.split(flags)], obj=no_gpu)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with hub_double.hub(tmp_path / "cache") as server, patch.dict(os.environ, HF_TOKEN="none"):
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        yield server

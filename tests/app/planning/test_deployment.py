@@ -1,8 +1,7 @@
 import os
-from functools import partial
 
-import huggingface_hub
 import pytest
+from huggingface_hub import constants
 
 from app.config.loading import load_settings
 from app.settings import SettingsError
@@ -11,7 +10,8 @@ from app.supervision.fleet import Adapters
 from engines.checkpoints import revision_of
 from engines.errors import StartFailed
 from engines.generator.profile import EDGE, STANDARD
-from engines.hardware import Gpu, Hardware
+from engines.gpus import Gpu
+from engines.hardware import Hardware
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.web import web_server
 
@@ -19,9 +19,7 @@ CARD = Gpu("GPU-a", 80 * 2**30, 80 * 2**30)
 
 
 @pytest.fixture
-def plan(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(os, "environ", dict(os.environ))
+def plan(tmp_path, hub):
     models = {"reasoner": reasoner_folder(tmp_path / "r"), "generator": generator_folder(tmp_path / "g")}
 
     def planned(build="cuda", gpus=(CARD,), **flags):
@@ -50,20 +48,13 @@ def test_only_an_engine_that_is_held_back_gets_expandable_segments(plan):
     assert os.environ["PYTORCH_CUDA_ALLOC_CONF"] == "expandable_segments:True"
 
 
-def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_fetched(plan, tmp_path, monkeypatch):
+def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_fetched(plan, hub, tmp_path):
     files = {"config.json": b'{"model_type": "qwen3_vl"}'}
     files["model.safetensors.index.json"] = b'{"metadata": {"total_size": 100000000000}}'
-
-    def answer(path):
-        name = path.rpartition("/")[2]
-        return 200, {"ETag": f'"{len(name)}"', "X-Repo-Commit": "0" * 40}, files[name]
-
-    with web_server(answer) as hub:
-        api = huggingface_hub.HfApi(endpoint=hub.url, token=False)
-        monkeypatch.setattr(huggingface_hub, "hf_hub_download", partial(api.hf_hub_download, cache_dir=tmp_path))
-        with pytest.raises(StartFailed, match=r"(?s)93.1 GiB of weights.*--quantization fp8"):
-            plan(reasoner="acme/huge", generator="none")
-    assert {path.rpartition("/")[2] for path, _ in hub.seen} == set(files)
+    hub.repositories["acme/huge"] = files | {"model-1.safetensors": b"weights"}
+    with pytest.raises(StartFailed, match=r"(?s)93.1 GiB of weights.*--quantization fp8"):
+        plan(reasoner="acme/huge", generator="none")
+    assert {path.name for path in tmp_path.glob("cache/*/snapshots/*/*")} == set(files)
 
 
 def test_a_checkpoint_s_own_config_decides_how_it_is_served(plan, tmp_path):
@@ -128,11 +119,12 @@ def test_an_alias_must_point_to_a_served_model(plan):
         ({"guardrails": "on"}, 401, "GatedRepo", "--guardrails off"),
     ],
 )
-def test_a_model_that_the_hub_withholds_says_how_to_log_in(plan, tmp_path, monkeypatch, flags, status, code, advice):
+def test_a_model_that_the_hub_withholds_says_how_to_log_in(plan, monkeypatch, flags, status, code, advice):
     with web_server(lambda _: (status, {"X-Error-Code": code}, b"")) as hub:
-        api = huggingface_hub.HfApi(endpoint=hub.url, token=False)
-        monkeypatch.setattr(huggingface_hub, "auth_check", api.auth_check)
-        monkeypatch.setattr(huggingface_hub, "hf_hub_download", partial(api.hf_hub_download, cache_dir=tmp_path))
+        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+        )
         with pytest.raises(StartFailed, match="hf auth login") as refusal:
             plan(**flags)
     assert advice in str(refusal.value)

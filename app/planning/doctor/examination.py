@@ -1,0 +1,129 @@
+"""Checks the machine and the models before anything is downloaded. `doctor` prints this, and a start acts on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from app.catalog import Role, ServedModel
+from app.deployment import Deployment, plan_deployment
+from app.planning.checks import ArgumentCheck, check_arguments
+from app.planning.doctor.findings import Finding, blockers, noting, warning
+from app.planning.doctor.machine import check_machine
+from app.planning.doctor.room import check_disk, check_memory
+from app.planning.doctor.weights import Weights, bytes_by_cache, check_weights
+from app.planning.models import stored_checkpoint
+from app.planning.remote import with_remote_model
+from app.settings import Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
+from engines.checkpoints import Checkpoint, Unreachable
+from engines.generator.profile import read_profile
+from engines.hardware import Hardware
+from engines.memory.published import DEFAULT_REASONERS, PUBLISHED
+
+
+@dataclass(frozen=True)
+class Examination:
+    findings: list[Finding]
+    deployment: Deployment | None
+    """There is one unless a finding blocks the start."""
+
+
+def examine(settings: Settings, hardware: Hardware, check: ArgumentCheck | None) -> Examination:
+    """Without `check`, the engines are about to be installed."""
+    return _Examiner(settings, hardware, installs_engines=check is None).run(check)
+
+
+class _Examiner:
+    def __init__(self, settings: Settings, hardware: Hardware, *, installs_engines: bool) -> None:
+        self._settings = settings
+        self._hardware = hardware
+        self._installs_engines = installs_engines
+        self._findings: list[Finding] = []
+        self._weights: dict[ServedModel, Weights] = {}
+
+    def run(self, check: ArgumentCheck | None) -> Examination:
+        with noting(self._findings, "Reasoner"):
+            self._settings = with_remote_model(self._settings)
+        self._findings += check_machine(self._settings, self._hardware)
+        deployment = self._plan()
+        needs = self._needs(deployment)
+        if deployment and deployment.generator_is_default and deployment.reasoners and deployment.generators:
+            deployment, needs = self._unless_generator_blocks(deployment, needs)
+        # The plan stops at the first model that it cannot read, and that model's own check says the same.
+        self._findings = [found for found in self._findings if found.text not in {need.text for need in needs}] + needs
+        if deployment and check and not any(finding.topic == "Engines" for finding in blockers(self._findings)):
+            with noting(self._findings, "Arguments"):
+                check_arguments(deployment, check)
+        if deployment:
+            self._findings += [warning("Plan", notice) for notice in deployment.notices]
+            downloads = {model: weights.downloads for model, weights in self._weights.items()}
+            deployment = replace(deployment, downloads=downloads)
+        return Examination(list(dict.fromkeys(self._findings)), deployment)
+
+    def _plan(self, without_generator: Deployment | None = None) -> Deployment | None:
+        settings, hardware = self._settings, self._hardware
+        with noting(self._findings, "Plan"):
+            if settings.named_generators() is None and settings.generator_replicas == 0:
+                raise SettingsError(
+                    "With --generator-replicas 0, name the model that the workers render with in --generator."
+                )
+            is_defaulted = None in (settings.named_reasoners(), settings.named_generators())
+            if hardware.gpus or not is_defaulted:
+                return plan_deployment(
+                    settings,
+                    hardware.gpus if hardware.on_gpu or is_defaulted else (),
+                    self._open,
+                    hardware.memory.available_bytes if hardware.memory else None,
+                    [plan.model for plan in without_generator.reasoners] if without_generator else None,
+                )
+        return None
+
+    def _open(self, entry: Entry) -> Checkpoint:
+        """A model that the hub withholds is planned by its published shape, to find what else is in the way."""
+        stored = stored_checkpoint(entry)
+        if stored.source in PUBLISHED:
+            try:
+                read_profile(stored) if isinstance(entry, GeneratorEntry) else stored.config("config.json")
+            except Unreachable:
+                return PUBLISHED[stored.source]
+        return stored
+
+    def _needs(self, deployment: Deployment | None) -> list[Finding]:
+        models = []
+        for entry in self._entries(deployment):
+            role: Role = "reasoner" if isinstance(entry, ReasonerEntry) else "generator"
+            if (model := ServedModel(entry.served_name, role)) not in self._weights:
+                self._weights[model] = check_weights(entry)
+            models.append(self._weights[model])
+        findings = [finding for weights in models for finding in weights.findings]
+        findings += check_disk(bytes_by_cache(models), installs_engines=self._installs_engines)
+        if deployment and self._hardware.memory:
+            findings += check_memory(deployment, self._hardware.memory)
+        return findings
+
+    def _entries(self, deployment: Deployment | None) -> Sequence[ReasonerEntry | GeneratorEntry]:
+        if deployment:
+            return [
+                *(plan.model.entry for plan in deployment.reasoners),
+                *(plan.model.entry for plan in deployment.generators),
+            ]
+        settings = self._settings
+        reasoners = settings.named_reasoners()
+        if reasoners is None and (self._hardware.gpus or (self._hardware.gpu_fault and not self._hardware.driver)):
+            # Once the GPU works, it is at least this one.
+            reasoners = [settings.completed(ReasonerEntry(model=DEFAULT_REASONERS[-1]))]
+        return [*(reasoners or ()), *(settings.named_generators() or ())]
+
+    def _unless_generator_blocks(
+        self, deployment: Deployment, needs: list[Finding]
+    ) -> tuple[Deployment | None, list[Finding]]:
+        """Nobody asked for a default generator, so what stands only in its way does not stop the start."""
+        if not blockers(needs):
+            return deployment, needs
+        smaller = self._plan(without_generator=deployment)
+        remaining = self._needs(smaller)
+        causes = [finding for finding in blockers(needs) if finding not in remaining]
+        if not causes:
+            return deployment, needs
+        left_out = f"The default generator, {deployment.generators[0].name}, is left out until this is mended:"
+        notice = warning("Generator", "\n- ".join([left_out, *(cause.text for cause in causes)]))
+        # Where nothing can start yet, the whole plan says more.
+        return deployment if blockers(remaining) else smaller, [*remaining, notice]

@@ -1,0 +1,97 @@
+"""Whether this machine can run the engines at all: its GPUs, driver, build and tools."""
+
+import sys
+from collections.abc import Iterator
+
+from app.planning.doctor.findings import Finding, blocker, ok, warning
+from app.settings import Settings
+from engines.gpus import BFLOAT16_CAPABILITY, OLDEST_CAPABILITY
+from engines.hardware import Hardware
+from engines.memory.reasoner import gib
+
+OLDEST_DRIVER = 580
+
+
+def check_machine(settings: Settings, hardware: Hardware) -> Iterator[Finding]:
+    named = {"generator": settings.named_generators(), "reasoner": settings.named_reasoners()}
+    defaulted = [role for role, entries in named.items() if entries is None]
+    local = [
+        entry
+        for entry in (*(settings.named_generators() or ()), *(settings.named_reasoners() or ()))
+        if not entry.is_remote
+    ]
+    if not defaulted and not local:
+        yield ok("Engines", "None runs on this machine.")
+        return
+    yield from _gpus(hardware, defaulted)
+    yield from _build(hardware, defaulted)
+    if hardware.on_gpu:
+        yield _driver(hardware)
+        yield from _compiler(hardware)
+
+
+def _gpus(hardware: Hardware, defaulted: list[str]) -> Iterator[Finding]:
+    if not hardware.gpus:
+        cause = hardware.gpu_fault or "If the machine has one, install its driver: `sudo ubuntu-drivers install`."
+        if defaulted:
+            yield blocker(
+                "GPU",
+                f"No NVIDIA GPU was found, and the default models need one. {cause} Use --demo (or `make demo`) to "
+                f"try the server on this CPU, or pass a small model or `none` to --{' and --'.join(defaulted)}.",
+            )
+        elif hardware.gpu_fault:
+            yield warning("GPU", hardware.gpu_fault)
+        else:
+            yield ok("GPU", "There is none, so the models run on the CPU.")
+    for index, gpu in enumerate(hardware.gpus):
+        text = f"GPU {index} ({gpu.name}) has {gib(gpu.free_bytes)} of {gib(gpu.total_bytes)} free."
+        if not hardware.on_gpu or not gpu.is_older_than(BFLOAT16_CAPABILITY):
+            yield ok("GPU", text)
+        elif not gpu.is_older_than(OLDEST_CAPABILITY):
+            yield warning("GPU", f"{text} It has no bfloat16, so a reasoner runs in float16, and Cosmos3 not at all.")
+        elif all(other.is_older_than(OLDEST_CAPABILITY) for other in hardware.gpus):
+            remedy = "Use a T4 or newer, or try the server on the CPU: `make demo EXTRA=cpu`."
+            yield blocker("GPU", f"{text} The CUDA 13 builds of the engines do not support it. {remedy}")
+        else:
+            yield warning("GPU", f"{text} It is left idle: the CUDA 13 builds of the engines do not support it.")
+
+
+def _build(hardware: Hardware, defaulted: list[str]) -> Iterator[Finding]:
+    extra = "cuda" if hardware.gpus else "cpu"
+    remedy = f"Install cosmos-gateway with its `{extra}` extra: `make install EXTRA={extra}`."
+    if hardware.build is None:
+        yield blocker("Engines", f"vLLM is not installed. {remedy}")
+    elif hardware.build == "cuda" and not hardware.gpus:
+        mend = "Mend nvidia-smi first. To give up the GPU instead:" if hardware.gpu_fault else ""
+        yield blocker(
+            "Engines", " ".join(filter(None, ["The installed vLLM needs a GPU, and none was found.", mend, remedy]))
+        )
+    elif hardware.build == "cpu" and hardware.gpus:
+        mismatch = f"This machine has a GPU, but the CPU build of vLLM is installed. {remedy}"
+        yield (blocker if defaulted else warning)("Engines", mismatch)
+    else:
+        yield ok("Engines", f"The {hardware.build} build.")
+    if hardware.build == "cpu" and "libnuma" in hardware.lacks:
+        yield blocker("Engines", "vLLM on a CPU needs libnuma. Run `sudo apt-get install libnuma1`.")
+
+
+def _driver(hardware: Hardware) -> Finding:
+    major = (hardware.driver or "").partition(".")[0]
+    if major.isdigit() and int(major) < OLDEST_DRIVER and "cuda_compat" in hardware.lacks:
+        return blocker(
+            "Driver",
+            f"The driver is {hardware.driver}, and CUDA 13 needs {OLDEST_DRIVER} or newer. On Ubuntu, run "
+            f"`sudo apt-get install nvidia-driver-{OLDEST_DRIVER}-open && sudo reboot`.",
+        )
+    return ok("Driver", f"{hardware.driver or 'Of unknown version'}.")
+
+
+def _compiler(hardware: Hardware) -> Iterator[Finding]:
+    if "compiler" in hardware.lacks:
+        remedy = "Run `sudo apt-get install gcc libc6-dev`, or name one in CC."
+        yield blocker("Compiler", f"Triton builds its kernels with a C compiler, and there is none. {remedy}")
+    if "python_headers" in hardware.lacks:
+        package = "python{}.{}-dev".format(*sys.version_info)
+        yield blocker("Compiler", f"Triton needs Python.h, which is missing. Run `sudo apt-get install {package}`.")
+    if not hardware.lacks & {"compiler", "python_headers"}:
+        yield ok("Compiler", "A C compiler and Python.h are there.")
