@@ -48,6 +48,12 @@ class Catalog:
     def names(self) -> list[str]:
         return list(dict.fromkeys(model.name for model in self.models))
 
+    def withdraw(self, model: ServedModel) -> None:
+        """With its aliases."""
+        self.models.remove(model)
+        remaining = {name: [other for other in models if other != model] for name, models in self._by_name.items()}
+        self._by_name = {name: models for name, models in remaining.items() if models}
+
     def names_of(self, role: Role) -> list[str]:
         return [model.name for model in self._in_role(role)]
 

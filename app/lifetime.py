@@ -24,7 +24,7 @@ class Lifetime:
         """
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
-        engines = [asyncio.create_task(supervisor.run(self.draining)) for supervisor in fleet.supervisors]
+        engines = [asyncio.create_task(fleet.run(supervisor, self.draining)) for supervisor in fleet.supervisors]
         waits: list[asyncio.Task[object]] = [
             asyncio.create_task(event.wait()) for event in (self.draining, self.stopping)
         ]

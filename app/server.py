@@ -17,12 +17,13 @@ from app.access.keys import Keyring
 from app.api import create_app
 from app.deployment import Deployment
 from app.lifetime import Lifetime
+from app.logs import engine_output
+from app.planning.doctor.services import check_services, listen
 from app.services import Services
 from app.settings import DEMO_GENERATOR, Settings
 from app.startup import open_stores, prepare
 from app.supervision.fleet import Adapters
 from app.sweeper import Sweeper
-from engines.errors import StartFailed
 from storage.data_dir import DataDir
 from storage.jobs import JobStore
 from storage.stores import Stores
@@ -35,30 +36,21 @@ SWITCH_SECONDS = 0.001
 
 
 def serve(settings: Settings, adapters: Adapters) -> None:
-    keyring, data_dir = Keyring(settings), DataDir(settings.data_dir)
-    deployment = prepare(settings, adapters, data_dir.scratch)
-    is_alone = settings.database_url is None
-    with data_dir.claimed(alone=is_alone) as scratch, _listen(settings.host, settings.port) as listener:
+    data_dir = DataDir(settings.data_dir)
+    deployment = prepare(settings, adapters, data_dir.scratch, check_services(settings, listens=True))
+    keyring, is_alone = Keyring(settings), settings.database_url is None
+    with data_dir.claimed(alone=is_alone) as scratch, listen(settings.host, settings.port) as listener:
+        # Connections inherit this. asyncio sets it only on sockets that it made itself.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         stores = open_stores(settings, scratch)
         stores.rename_owners(keyring.renamed)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
-        services = Services(deployment, adapters, stores, keyring, Lifetime())
-        _announce(deployment, url, stores.jobs)
-        sys.setswitchinterval(SWITCH_SECONDS)
-        uvloop.run(_run(services, stores, listener, url, deployment))
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    """Bound before the engines load, so that a taken port costs no minutes."""
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        message = f"Cannot listen on {host} port {port}: {error.strerror}. Pass another --host or --port."
-        raise StartFailed(message) from error
-    # Connections inherit this. asyncio sets it only on sockets that it made itself.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+        with engine_output(data_dir.logs, verbose=settings.verbose):
+            services = Services(deployment, adapters, stores, keyring, Lifetime())
+            _announce(deployment, url, stores.jobs)
+            sys.setswitchinterval(SWITCH_SECONDS)
+            uvloop.run(_run(services, stores, listener, url, deployment))
 
 
 def _announce(deployment: Deployment, url: str, jobs: JobStore) -> None:
@@ -90,7 +82,7 @@ async def _run(services: Services, stores: Stores, listener: socket.socket, url:
     settings = services.settings
     if settings.database_url is None:
         await services.jobs.drop_abandoned()
-    options: dict[str, Any] = {"lifespan": "off", "ws": "none", "access_log": False}
+    options: dict[str, Any] = {"lifespan": "off", "ws": "none", "access_log": False, "log_config": None}
     server = _Server(uvicorn.Config(create_app(services), timeout_graceful_shutdown=GRACE_SECONDS, **options))
     http = asyncio.create_task(server.serve([listener]))
     http.add_done_callback(lambda _: services.lifetime.draining.set())

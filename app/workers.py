@@ -4,6 +4,8 @@ import asyncio
 import logging
 
 from app.lifetime import Lifetime
+from app.logs import engine_output
+from app.planning.doctor.services import check_services
 from app.settings import Settings, SettingsError
 from app.startup import open_stores, prepare
 from app.supervision.fleet import Adapters, Fleet
@@ -17,14 +19,15 @@ TIDY_SECONDS = 600
 
 def work(settings: Settings, adapters: Adapters) -> None:
     data_dir = DataDir(settings.data_dir)
-    deployment = prepare(settings, adapters, data_dir.scratch)
+    deployment = prepare(settings, adapters, data_dir.scratch, check_services(settings, listens=False))
     if not any(plan.fit.workers for plan in deployment.generators):
         raise SettingsError("There is nothing to render with. Name a model with --generator.")
     with data_dir.claimed(alone=False) as scratch:
         stores = open_stores(settings, scratch)
         if settings.database_url is None:
             logger.warning("With no --database-url, only a gateway on %s can give this worker jobs.", data_dir.root)
-        asyncio.run(_run(Fleet(deployment, adapters, stores.locations, scratch.name), stores, settings))
+        with engine_output(data_dir.logs, verbose=settings.verbose):
+            asyncio.run(_run(Fleet(deployment, adapters, stores.locations, scratch.name), stores, settings))
 
 
 async def _run(fleet: Fleet, stores: Stores, settings: Settings) -> None:

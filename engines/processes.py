@@ -2,6 +2,8 @@
 
 import gc
 import os
+import re
+import socket
 import sys
 import threading
 import time
@@ -11,12 +13,16 @@ from pathlib import Path
 
 import psutil
 
+from engines.errors import StartFailed
 from engines.start_faults import FAULT_FILE_VARIABLE, report_faults
 
 OWNER_VARIABLE = "_COSMOS_GATEWAY_OWNER_PID"
+FIRST_RENDEZVOUS_PORT = 29600
+# What Kubernetes puts in NAME_PORT for each service in a pod's namespace.
+SERVICE_LINK = re.compile(r"(tcp|udp|sctp)://")
 
 
-def prepare_environment(*, on_gpu: bool, is_tight: bool, scratch: Path) -> None:
+def prepare_environment(*, on_gpu: bool, scratch: Path) -> None:
     """Call before importing an engine. What the operator has set wins."""
     defaults = {
         "VLLM_NO_USAGE_STATS": "1",
@@ -29,9 +35,6 @@ def prepare_environment(*, on_gpu: bool, is_tight: bool, scratch: Path) -> None:
         # vLLM's own constraints for tool calls need the xgrammar backend.
         "VLLM_ENFORCE_STRICT_TOOL_CALLING": "0",
     }
-    if is_tight and "PYTORCH_ALLOC_CONF" not in os.environ:
-        # Memory that is free but in fragments is otherwise lost to a large allocation.
-        defaults["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
     if on_gpu:
         # FlashInfer's sampler compiles itself at start, and fails on a host that has a driver but no toolkit.
         defaults["VLLM_USE_FLASHINFER_SAMPLER"] = "0"
@@ -46,6 +49,9 @@ def prepare_environment(*, on_gpu: bool, is_tight: bool, scratch: Path) -> None:
             # Even in eager mode vLLM compiles its sampler on first use, which is slow and needs a C++ compiler.
             "TORCH_COMPILE_DISABLE": "1",
         }
+    for name in ("VLLM_PORT", "MASTER_PORT"):
+        if SERVICE_LINK.match(os.environ.get(name, "")):
+            del os.environ[name]
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
     # Forking a process that has threads can deadlock.
@@ -55,6 +61,32 @@ def prepare_environment(*, on_gpu: bool, is_tight: bool, scratch: Path) -> None:
     # Kernel builds run `ninja`, which is installed beside us but not on the PATH of an unactivated environment.
     os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
     claim_child_processes()
+
+
+def allow_expandable_segments() -> None:
+    """Memory that is free but in fragments is otherwise lost to a large allocation."""
+    if "PYTORCH_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
+
+
+def reserve_rendezvous_port(first: int | None = None) -> socket.socket:
+    """Sets MASTER_PORT to one that no other worker on this host gets while the socket is open.
+
+    vLLM-Omni picks a free port seconds before it listens on it. These lie below the ports that the system hands out.
+    """
+    first = first or int(os.environ.get("MASTER_PORT") or FIRST_RENDEZVOUS_PORT)
+    for port in range(first, min(first + 1000, 2**16)):
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            # An abstract name is shared by just the processes that share ports, and goes when its holder does.
+            claim.bind(f"\0cosmos-gateway-rendezvous-{port}")
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+        else:
+            os.environ["MASTER_PORT"] = str(port)
+            return claim
+    raise StartFailed(f"No port from {first} on is free for torch's rendezvous. Set MASTER_PORT to another.")
 
 
 def claim_child_processes() -> None:

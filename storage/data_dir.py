@@ -32,6 +32,10 @@ class DataDir:
         return self.root / "models"
 
     @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
     def scratch(self) -> Path:
         return self.root / "gateway-scratch"
 

@@ -44,6 +44,7 @@ def run(
     _require_media(question)
     if not verbose:
         logging.getLogger("app").setLevel(logging.WARNING)
+        logging.getLogger("app.supervision.downloads").setLevel(logging.INFO)
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
     opening = (
         running_gateway(target, api_key, question.model)

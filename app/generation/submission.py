@@ -34,7 +34,7 @@ from engines.generator.request import GenerationRequest
 from engines.media.source import Source
 from storage.blobs import BlobStore
 from storage.jobs import KeyTaken
-from storage.records import Job, NewJob, new_job_id
+from storage.records import Job, NewJob, new_job_id, stored_key
 
 MAX_KEY_LENGTH = 255
 # Pictures that are sent inline are kept only so that a retry with their key finds them.
@@ -153,7 +153,7 @@ class Submitter:
         if key is not None:
             if not 0 < len(key) <= MAX_KEY_LENGTH:
                 raise InvalidInput("Idempotency-Key", f"it should have 1 to {MAX_KEY_LENGTH} characters.")
-            key = f"{owner} {key}" if owner else key
+            key = stored_key(owner, key)
             fingerprint = await asyncio.to_thread(_fingerprint, route, body, envelope.uploads)
             if job := await self._earlier(key, fingerprint):
                 return job

@@ -47,5 +47,7 @@ class Tracing:
         seconds = time.monotonic() - began
         self._metrics.count_request(getattr(scope.get("route"), "path", "none"), status, seconds)
         if scope["path"] not in QUIET_ROUTES:
+            # Clients poll, and one render would otherwise fill the log.
+            level = logging.DEBUG if scope["method"] in ("GET", "HEAD") and status < 400 else logging.INFO
             # Without the query, which may hold a signature.
-            logger.info("%s %s %d in %.3f s", scope["method"], quote(scope["path"][:200]), status, seconds)
+            logger.log(level, "%s %s %d in %.3f s", scope["method"], quote(scope["path"][:200]), status, seconds)

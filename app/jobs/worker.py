@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -19,7 +20,7 @@ from app.outages import persistently
 from app.supervision.worker import STOP_SECONDS, WorkerReport, WorkerSpec
 from engines.errors import OutOfMemory
 from engines.generator.interface import Generator, GeneratorSpec
-from engines.processes import claim_child_processes, freeze_heap
+from engines.processes import claim_child_processes, freeze_heap, reserve_rendezvous_port
 from storage import queue
 from storage.stores import Stores
 
@@ -37,16 +38,19 @@ def main(load_generator: Callable[[GeneratorSpec], Generator]) -> NoReturn:
     serving, drain, stop = threading.Event(), threading.Event(), threading.Event()
     threading.Thread(target=_watch_gateway, args=(gateway, serving, stop), daemon=True).start()
     try:
-        generator = load_generator(spec.generator)
-        freeze_heap()
-        serving.set()
-        # A service manager signals every process at once, and that is no crash.
-        signal.signal(signal.SIGTERM, lambda *_: drain.set())
-        asyncio.run(_serve(spec, generator, gateway, drain, stop))
-        generator.shutdown()
+        with reserve_rendezvous_port(spec.generator.arguments.get("master_port")):
+            generator = load_generator(spec.generator)
+            freeze_heap()
+            serving.set()
+            # A service manager signals every process at once, and that is no crash.
+            signal.signal(signal.SIGTERM, lambda *_: drain.set())
+            asyncio.run(_serve(spec, generator, gateway, drain, stop))
+            generator.shutdown()
     except Exception as error:
-        logger.exception("The worker for %s is stopping on an error", spec.model)
+        traceback.print_exc()  # Among the engine's own output.
         cause = str(error) or type(error).__name__
+        if serving.is_set():
+            logger.error("The worker for %s is stopping on an error: %s", spec.model, cause)
         _report(gateway, WorkerReport(error=cause, is_out_of_memory=isinstance(error, OutOfMemory)))
     _exit()
 

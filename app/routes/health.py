@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from app.catalog import Role, ServedModel
 from app.errors import not_ready
 from app.services import Services, ServicesDep
+from app.supervision.worker import WorkerProcess
 
 router = APIRouter(tags=["health"])
 
@@ -58,12 +59,14 @@ async def look_at(services: Services, served: ServedModel) -> ReadyEngine | Engi
     """The engine if it is ready, or else why it is not."""
     supervisors = [supervisor for supervisor in services.fleet.supervisors if supervisor.model == served]
     loaded = [engine for supervisor in supervisors if (engine := supervisor.engine)]
+    loaded = [engine for engine in loaded if not isinstance(engine, WorkerProcess) or engine.is_responsive]
     if not supervisors:
         alive = await asyncio.to_thread(services.workers.alive, services.settings.worker_timeout_seconds)
         count = list(alive.values()).count(served.name)
         return ReadyEngine(model=served.name, role=served.role, workers=count) if count else "no_worker"
     if not loaded:
-        return supervisors[0].state
+        # A worker that is frozen has not died.
+        return "no_worker" if supervisors[0].state == "ready" else supervisors[0].state
     if served.role == "reasoner":
         return ReadyEngine(model=served.name, role=served.role, running_requests=loaded[0].running_requests)
     return ReadyEngine(model=served.name, role=served.role, workers=len(loaded))

@@ -1,6 +1,8 @@
 """A supervisor for each reasoner and worker of a deployment, and the order in which they start."""
 
 import asyncio
+import logging
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -10,15 +12,19 @@ from typing import Any
 from app.catalog import ServedModel
 from app.deployment import Deployment, GeneratorPlan
 from app.planning.checks import ArgumentCheck
+from app.supervision.downloads import Downloader
 from app.supervision.fallback import StartWithFallback
 from app.supervision.reasoner import start_vllm
 from app.supervision.supervisor import Supervisor
 from app.supervision.worker import WorkerProcess, WorkerSpec
 from engines.arguments import check_in_subprocess
+from engines.errors import StartFailed
 from engines.generator.interface import GeneratorSpec
 from engines.hardware import Hardware
 from engines.reasoner.interface import Reasoner, ReasonerSpec
 from storage.stores import Locations
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,9 @@ class Fleet:
         self._adapters = adapters
         # vLLM is set up through this process's environment, so reasoners load one at a time.
         self._loading = asyncio.Lock()
+        # Taken now, since a reasoner changes it as it loads.
+        self._environment = dict(os.environ)
+        self._downloader = Downloader()
         self._tenants: list[tuple[set[int], Supervisor[Any]]] = []
         self.reasoners: dict[str, Supervisor[Reasoner]] = {}
         for plan in deployment.reasoners:
@@ -52,6 +61,20 @@ class Fleet:
     @property
     def supervisors(self) -> list[Supervisor[Any]]:
         return [supervisor for _, supervisor in self._tenants]
+
+    async def run(self, supervisor: Supervisor[Any], stopping: asyncio.Event) -> None:
+        """Raises StartFailed, except for a default generator beside a reasoner, which can serve without it."""
+        try:
+            await supervisor.run(stopping)
+        except StartFailed as error:
+            if not (supervisor.model.role == "generator" and self._deployment.generator_is_default and self.reasoners):
+                raise
+            logger.error("%s\nGoing on without it. Name it with --generator to make this an error.", error)
+            self._tenants = [tenant for tenant in self._tenants if tenant[1] is not supervisor]
+            if all(other.model != supervisor.model for other in self.supervisors):
+                self._deployment.catalog.withdraw(supervisor.model)
+            supervisor.loaded_once.set()  # Nothing waits for it any longer.
+            await stopping.wait()
 
     async def loaded(self) -> None:
         for supervisor in self.supervisors:
@@ -78,12 +101,14 @@ class Fleet:
             self._tenants.append((set(devices), Supervisor(ServedModel(plan.name, "generator"), start, label)))
 
     async def _start_reasoner(self, spec: ReasonerSpec) -> Reasoner:
+        await self._download(ServedModel(spec.name, "reasoner"))
         async with nullcontext() if spec.urls else self._loading:
             return await self._adapters.start_reasoner(spec)
 
     async def _start_worker(
         self, plan: GeneratorPlan, replica: int, earlier: list[Supervisor[Any]], generator: GeneratorSpec
     ) -> WorkerProcess:
+        await self._download(ServedModel(plan.name, "generator"))
         for supervisor in earlier:
             await supervisor.loaded_once.wait()
         spec = WorkerSpec(
@@ -94,5 +119,10 @@ class Fleet:
             worker_timeout=self._deployment.settings.worker_timeout_seconds,
             render_timeout=self._deployment.settings.render_timeout_seconds,
         )
-        gpus = ",".join(self._deployment.cards[device].uuid for device in plan.fit.workers[replica])
-        return await WorkerProcess.start(self._adapters.worker_module, spec, gpus or None)
+        # A MIG slice is the only device that there is, and vLLM cannot look one up by its id.
+        cards = [card for device in plan.fit.workers[replica] if not (card := self._deployment.cards[device]).is_slice]
+        visible = {"CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in cards)} if cards else {}
+        return await WorkerProcess.start(self._adapters.worker_module, spec, self._environment | visible)
+
+    async def _download(self, model: ServedModel) -> None:
+        await self._downloader.complete(self._deployment.downloads.get(model, ()))

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import traceback
 from collections.abc import Awaitable, Callable
 from typing import Generic, Literal, Protocol, TypeVar
 
@@ -69,14 +70,16 @@ class Supervisor(Generic[Engine]):
         label = self._label
         backoff = FIRST_BACKOFF_SECONDS
         while not stopping.is_set():
-            logger.info("Loading the %s", label)
+            logger.info("Starting the %s", label)
             try:
                 self._engine = await self._start()
             except Exception as error:
-                logger.error("The %s did not start", label, exc_info=not isinstance(error, StartFailed))
+                if not isinstance(error, StartFailed):
+                    traceback.print_exception(error)  # Among the engines' own output.
                 may_try_again = isinstance(error, DiedLoading) and self.restarts < FIRST_START_RETRIES
                 if not (self.loaded_once.is_set() or may_try_again):
                     raise StartFailed(f"The {label} did not start: {error}") from error
+                logger.error("The %s did not start: %s", label, error)
                 backoff = min(2 * backoff, LONGEST_BACKOFF_SECONDS)
             else:
                 logger.info("The %s is ready", label)

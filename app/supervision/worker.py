@@ -6,19 +6,24 @@ tells it to stop at once, so it also stops when the gateway is killed.
 """
 
 import asyncio
+import logging
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from pydantic import BaseModel
 
+from app.logs import terminal_descriptors
 from engines.errors import DiedLoading, OutOfMemory, StartFailed
 from engines.generator.interface import GeneratorSpec
 from storage.stores import Locations
+
+logger = logging.getLogger(__name__)
 
 STOP_SECONDS = 15
 
@@ -38,23 +43,23 @@ class WorkerReport(BaseModel):
 
 
 class WorkerProcess:
-    def __init__(self, module: str, gpus: str | None, silence_seconds: float) -> None:
-        self._silence_seconds = silence_seconds
+    def __init__(self, module: str, spec: WorkerSpec, environment: Mapping[str, str]) -> None:
+        self._spec = spec
         self._heard_at = time.monotonic()
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", module, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *terminal_descriptors()],
                 stdin=subprocess.DEVNULL,
-                env=os.environ | ({"CUDA_VISIBLE_DEVICES": gpus} if gpus else {}),
+                env=environment,
                 # Ctrl-C is the gateway's to handle, and the group lets us end the engine's children too.
                 start_new_session=True,
             )
 
     @classmethod
-    async def start(cls, module: str, spec: WorkerSpec, gpus: str | None) -> "WorkerProcess":
-        worker = cls(module, gpus, spec.render_timeout + spec.worker_timeout)
+    async def start(cls, module: str, spec: WorkerSpec, environment: Mapping[str, str]) -> "WorkerProcess":
+        worker = cls(module, spec, environment)
         try:
             await worker._handshake(spec)
         except BaseException:
@@ -62,14 +67,24 @@ class WorkerProcess:
             raise
         return worker
 
+    @property
+    def is_responsive(self) -> bool:
+        return self._silent_seconds() <= self._spec.worker_timeout
+
     def is_alive(self) -> bool:
         """One that is frozen whole cannot time its own render out."""
+        longest = max(self._spec.render_timeout, self._spec.worker_timeout)
+        if self._silent_seconds() > longest and self._process.poll() is None:
+            logger.error("A worker for %s has been frozen for %g s, and is replaced", self._spec.model, longest)
+            self._process.kill()
+            return False
+        return self._process.poll() is None
+
+    def _silent_seconds(self) -> float:
         with suppress(OSError):
             if self._socket.recv(65536):
                 self._heard_at = time.monotonic()
-        if time.monotonic() - self._heard_at > self._silence_seconds:
-            self._process.kill()
-        return self._process.poll() is None
+        return time.monotonic() - self._heard_at
 
     def drain(self) -> None:
         self._process.terminate()
@@ -92,7 +107,11 @@ class WorkerProcess:
                 line += received
         self._heard_at = time.monotonic()
         if b"\n" not in line:
-            raise DiedLoading("its process ended while loading. If the log above has no cause, check free memory.")
+            await asyncio.to_thread(self.shutdown)
+            status = self._process.returncode
+            how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+            hint = " The system does that when the host's memory runs out." * (status == -signal.SIGKILL)
+            raise DiedLoading(f"its process {how} while loading.{hint}")
         report = WorkerReport.model_validate_json(line.partition(b"\n")[0])
         if report.error:
             raise (OutOfMemory if report.is_out_of_memory else StartFailed)(report.error)

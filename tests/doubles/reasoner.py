@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -103,6 +104,7 @@ def _seen_clip(clip):
 
 async def start_reasoner(spec):
     _record(spec)
+    os.environ["SET_BY_THE_REASONER"] = "as vLLM sets LD_PRELOAD"
     while Path("hold-reasoner").exists():  # noqa: ASYNC110, ASYNC240
         await asyncio.sleep(0.01)
     if spec.arguments.get("max_num_seqs", 256) > spec.arguments.get("fits_sequences", 256):

@@ -27,6 +27,7 @@ class FlatColourGenerator:
 
     def __init__(self, spec):
         self._spec = spec
+        print("The double loads.", flush=True)
         if Path("broken-generator").exists():
             raise RuntimeError("the weights are damaged")
         if spec.arguments.get("fits_only_tiled") and not spec.arguments.get("vae_use_tiling"):
@@ -75,6 +76,7 @@ def _record(request, inputs):
     shapes = {name: clip.shape for name, clip in inputs.clips.items()}
     numbers = {name: numbers_in(clip) for name, clip in inputs.clips.items() if clip.shape[1:3] == SIZE[::-1]}
     seen = {"shapes": shapes, "numbers": numbers, "card": os.environ.get("CUDA_VISIBLE_DEVICES"), "pid": os.getpid()}
+    seen |= {"port": os.environ["MASTER_PORT"], "inherited": os.environ.get("SET_BY_THE_REASONER")}
     with Path("renders.jsonl").open("a") as log:
         print(json.dumps(request.model_dump() | seen), file=log)
 

@@ -1,6 +1,7 @@
 """Draining, hanging, a full disk, retention and leftovers, on one box."""
 
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -103,3 +104,12 @@ def test_videos_expire_only_under_a_retention_and_leftovers_are_swept(tmp_path):
     orphaned = gateway_with_doubles(tmp_path, *ONE_WORKER)
     assert orphaned.process.wait(30) == 1
     assert "holds the files of another database" in orphaned.log
+
+
+def test_a_frozen_worker_stops_counting_as_ready_long_before_its_job_s_timeout(tmp_path):
+    env = {"COSMOS_GATEWAY_WORKER_TIMEOUT_SECONDS": "2"}
+    with gateway_with_doubles(tmp_path, *ONE_WORKER, env=env) as gateway:
+        job = gateway.ready().submit("freeze once")
+        eventually(lambda: "has no worker" in gateway.http.get("/v1/health/ready").text)
+        os.kill(renders(gateway)[0]["pid"], signal.SIGCONT)
+        assert gateway.ready().finished(job)["status"] == "completed"

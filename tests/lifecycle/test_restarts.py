@@ -100,7 +100,8 @@ def test_an_engine_that_cannot_load_ends_the_server_with_the_cause(tmp_path):
     (tmp_path / "broken-generator").touch()
     gateway = gateway_with_doubles(tmp_path)
     assert gateway.process.wait(30) == 1
-    assert gateway.log.endswith("Error: The generator acme/generator did not start: the weights are damaged\n")
+    assert "Error: The generator acme/generator did not start: the weights are damaged\nThe engines' own" in gateway.log
+    assert "Traceback" not in gateway.log
 
 
 def test_a_data_folder_or_port_in_use_is_refused(tmp_path):
