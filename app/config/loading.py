@@ -8,15 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from app.config.documents import in_snake_case, read_toml
-from app.settings import DEMO_DEFAULTS, SECRET_SETTINGS, Settings, SettingsError, top_level_name
+from app.settings import DEMO_DEFAULTS, SECRET_SETTINGS, ReasonerEntry, Settings, SettingsError, top_level_name
 from engines.arguments import merged
 from engines.errors import InvalidInput
+from engines.processes import SERVICE_LINK
 from engines.validation import suggest, validate
 
 logger = logging.getLogger(__name__)
 
 ENV_PREFIX = "COSMOS_GATEWAY_"
 DEFAULT_FILE = Path("cosmos-gateway.toml")
+# Kubernetes sets these for each service whose name begins as ours does.
+SERVICE_VARIABLE = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP|SCTP)")
+DEMO_CEILINGS = ("max_frames", "max_pixels")
 ROLES = ("reasoner", "generator")
 # vLLM's arguments that are settings in their own right.
 NAMED_ARGUMENTS = ("max_model_len", "gpu_memory_utilization", "max_num_seqs", "chat_template")
@@ -43,7 +47,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Pa
         given = _stacked(given, layers[origin])
     try:
         settings = validate(Settings, given)
-        return validate(Settings, _demo_defaults(settings) | given) if settings.demo else settings
+        return _with_demo_defaults(settings, given) if settings.demo else settings
     except InvalidInput as error:
         name = (error.param or "").partition(".")[0].partition("[")[0]
         origin = next((origin for origin in reversed(layers) if name in layers[origin]), "")
@@ -52,10 +56,23 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Pa
         raise SettingsError(f"Bad setting {origin}: {cause}{hint}") from error
 
 
-def _demo_defaults(settings: Settings) -> Layer:
-    left_to_the_file = ("max_frames", "max_pixels") if settings.vision_config else ()
-    left_out = (*left_to_the_file, *["reasoner"] * bool(settings.reasoner_urls))
-    return {name: value for name, value in DEMO_DEFAULTS.items() if name not in left_out}
+def _with_demo_defaults(settings: Settings, given: Layer) -> Settings:
+    """The ceilings keep the demo's own reasoner quick on a CPU, and are no business of another."""
+    defaults = {
+        name: value for name, value in DEMO_DEFAULTS.items() if name != "reasoner" or not settings.reasoner_urls
+    }
+    ceilings = {name: defaults.pop(name) for name in DEMO_CEILINGS}
+    settings = validate(Settings, defaults | given)
+
+    def unset_ceilings(entry: ReasonerEntry) -> Layer:
+        entry = settings.completed(entry)
+        is_the_demo = entry.model == DEMO_DEFAULTS["reasoner"] and not entry.vision_config
+        return {name: value for name, value in ceilings.items() if is_the_demo and getattr(entry, name) is None}
+
+    if settings.reasoners is not None:
+        listed = [entry.model_copy(update=unset_ceilings(entry)) for entry in settings.reasoners]
+        return settings.model_copy(update={"reasoners": listed})
+    return settings.model_copy(update=unset_ceilings(ReasonerEntry(model=settings.reasoner or "none")))
 
 
 def _read_engine_variables(environ: Mapping[str, str]) -> Layer:
@@ -69,13 +86,14 @@ def _read_environment(environ: Mapping[str, str]) -> dict[str, str]:
     spellings = singular | {name.upper(): name for name in Settings.model_fields}
     names = {ENV_PREFIX + spelling: name for spelling, name in spellings.items()}
     for variable in environ.keys() - names.keys() - {f"{ENV_PREFIX}CONFIG"}:
-        # Not an error: Kubernetes sets such variables for a service of our name.
-        if variable.startswith(ENV_PREFIX):
+        if variable.startswith(ENV_PREFIX) and not (
+            SERVICE_VARIABLE.search(variable) or SERVICE_LINK.match(environ[variable])
+        ):
             remedy = suggest(variable.removeprefix(ENV_PREFIX), Settings.model_fields)
             logger.warning("%s is not a setting. %s", variable, remedy)
     values: dict[str, str] = {}
     for variable, name in names.items():
-        if value := environ.get(variable):
+        if (value := environ.get(variable)) and not (name == "port" and SERVICE_LINK.match(value)):
             values[name] = f"{values[name]},{value}" if name in values else value
     return values
 

@@ -25,12 +25,34 @@ def test_flags_beat_variables_which_beat_the_file_which_beats_the_demo():
         flags={"port": 3, "host": None},
     )
     assert (settings.port, settings.host, settings.reasoner) == (3, "variable", "file")
-    assert (settings.guardrails, settings.max_frames) == ("off", 8)
+    assert (settings.guardrails, settings.max_frames) == ("off", None)
     assert "noise" in settings.generator
 
 
 def test_the_demo_changes_only_defaults():
     assert load_settings({"demo": True}, {}) == Settings.model_validate(DEMO_DEFAULTS | {"demo": True})
+
+
+def test_the_demo_s_ceilings_are_for_its_own_reasoner_alone():
+    def ceilings(**flags):
+        return [
+            (entry.max_frames, entry.max_pixels)
+            for entry in load_settings({"demo": True} | flags, {}).named_reasoners()
+        ]
+
+    own = DEMO_DEFAULTS["reasoner"]
+    assert ceilings() == ceilings(reasoner=own) == [(8, 262144)]
+    assert ceilings(reasoner="acme/other") == [(None, None)]
+    assert ceilings(reasoners=["acme/other", own], max_frames=3) == [(3, None), (3, 262144)]
+
+
+def test_what_kubernetes_sets_for_a_service_of_our_name_is_no_setting(caplog):
+    link = "tcp://10.0.0.1:8000"
+    names = {"PORT": link, "REASONER_PORT": link, "PORT_8000_TCP_PORT": "8000", "SERVICE_HOST": "10.0.0.1"}
+    assert load_settings({}, {f"COSMOS_GATEWAY_{name}": value for name, value in names.items()}) == load_settings(
+        {}, {}
+    )
+    assert caplog.text == ""
 
 
 def test_a_named_file_replaces_the_default_one():
