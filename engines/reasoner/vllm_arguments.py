@@ -43,6 +43,8 @@ OURS = {
 }
 # The dummy clip of Qwen2.5-VL's profile run has this many pairs of frames, each of the largest size.
 PROFILED_PAIRS = 7
+# torch claims bfloat16 on any CPU with AVX-512, and without one of these emulates it more slowly than it runs float32.
+BFLOAT16_INSTRUCTIONS = ("amx_bf16", "avx512_bf16", "bf16")
 
 
 def check(arguments: Arguments) -> None:
@@ -82,8 +84,7 @@ def for_engine(spec: ReasonerSpec) -> Namespace:
         ours["interleave_mm_strings"] = True
     if not spec.on_gpu:
         ours |= {"enforce_eager": True, "distributed_executor_backend": "uni"}
-        if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-            # Emulated bfloat16 is several times slower.
+        if not any(map(torch.cpu.get_capabilities().get, BFLOAT16_INSTRUCTIONS)):
             ours["dtype"] = "float32"
     if _chooses_a_backend(spec.arguments):
         del ours["structured_outputs_config"]
