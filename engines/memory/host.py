@@ -10,7 +10,8 @@ from engines.memory.knobs import GeneratorKnobs, ReasonerKnobs
 
 # One that has imported an engine.
 PROCESS_BYTES = 2 * GIB
-GUARDRAIL_BYTES = 6 * GIB
+# The face filter's way to and from the GPU makes several float32 copies of the clip.
+GUARDRAIL_BYTES, GUARDRAIL_CLIPS = 6 * GIB, 4
 FLOAT_BYTES_PER_PIXEL = 12
 # torch rounds each pinned block up to a power of two, which for a layer of Edge or Nano adds up to this much.
 PINNED_OVERHEAD = 1.4
@@ -57,7 +58,7 @@ def worker_need(knobs: GeneratorKnobs, video: Render, offloaded: float, *, guard
     copies = 1 if is_sharded else knobs.card_count // knobs.tensor_parallel_size
     return HostNeed(
         engines=(1 + ranks) * PROCESS_BYTES + 2 * clip,
-        guardrails=GUARDRAIL_BYTES * guardrails,
+        guardrails=max(GUARDRAIL_BYTES, GUARDRAIL_CLIPS * clip) * guardrails,
         offloaded=PINNED_OVERHEAD * offloaded * copies,
         shared=ranks and (1 + ranks) * QUEUE_BYTES + clip,
     )

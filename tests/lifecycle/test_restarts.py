@@ -11,6 +11,7 @@ from PIL import Image
 from storage import database
 from storage.data_dir import DataDir
 from storage.jobs import JobStore
+from tests.doubles.guardrail_cache import offline_with_guardrails
 from tests.doubles.launch import gateway_with_doubles, renders
 from tests.support.gateway import error_of, eventually, is_gone
 from tests.support.media import data_url, decoded, saved
@@ -118,8 +119,7 @@ def test_webhooks_keys_and_the_truth_about_guardrails_outlive_a_kill(tmp_path):
     statuses = [500]
     flags = ["--reasoner", "none", "--generator-replicas", "1", "--allowed-media-host", "127.0.0.1"]
     keyed = {"json": {"prompt": "keyed"}, "headers": {"Idempotency-Key": "one"}}
-    # Offline, the guardrails' access check asks no hub.
-    env = {"COSMOS_GATEWAY_WEBHOOK_SECRET": "plain text", "HF_HUB_OFFLINE": "1"}
+    env = {"COSMOS_GATEWAY_WEBHOOK_SECRET": "plain text"} | offline_with_guardrails(tmp_path)
     with web_server(lambda _: (statuses[-1], {}, b"")) as receiver:
         with gateway_with_doubles(tmp_path, *flags, "--guardrails", "on", "--lora", "a=adapter", env=env) as first:
             hooked = first.finished(first.submit(callback_url=receiver.url))

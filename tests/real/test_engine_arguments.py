@@ -3,10 +3,16 @@
 import json
 import subprocess
 import sys
+from contextlib import suppress
+from itertools import product
 
 import pytest
 
+from engines.errors import OutOfMemory, StartFailed
+from engines.gpus import Gpu
+from tests.doubles.nvidia_smi import GPUS
 from tests.support.gateway import COMMAND, ROOT
+from tests.support.planning import EDGE, NANO, plan
 
 CASES = [
     ("reasoner", {"kv_cache_dtype": "fp8", "enable_prefix_caching": False, "limit_mm_per_prompt": {"video": 1}}, None),
@@ -34,11 +40,41 @@ CASES = [
     ("generator", {"model_config": {"guardrails": False}}, "Use --guardrails"),
     ("generator", {"custom_pipeline_args": {}}, "would replace the pipeline"),
 ]
+
+
+def planned_cases():
+    """All that the plan fills in on each GPU, for default and named models, in the first try and the second."""
+    cases = {}
+    named = [
+        {},
+        {"generator": EDGE},
+        {"generator": NANO},
+        {"reasoner": "none"},
+        {"reasoner_args": {"kv_cache_dtype": "fp8"}},
+    ]
+    gpus = [
+        (name, total * 2**20, free * 2**20, capability)
+        for name, total, free, capability in GPUS.values()
+        if isinstance(total, int)
+    ]
+    gpus += [("A MIG slice", 19968 * 2**20, 19955 * 2**20, "8.0"), ("16 GiB", 2**34, 2**34, "8.9")]
+    for (name, total, free, capability), flags in product(gpus, named):
+        with suppress(StartFailed):
+            deployment = plan([Gpu("GPU-0", total, free, name, tuple(map(int, capability.split("."))))], **flags)
+            for role, plans in (("reasoner", deployment.reasoners), ("generator", deployment.generators)):
+                specs = [spec for served in plans for spec in (served.spec, served.fallback(OutOfMemory("full"))[0])]
+                cases |= {str(spec.arguments): (role, spec.arguments, None) for spec in specs}
+    return list(cases.values())
+
+
+PLANNED = planned_cases()
 CHECK_ALL = """
-import json, sys
+import json, sys, torch
 from engines.errors import BadArgument
 from engines.generator.omni_arguments import check as generator
-from engines.reasoner.vllm_arguments import check as reasoner
+from engines.reasoner.vllm_arguments import check as reasoner, for_engine
+from engines.reasoner.family import OTHER
+from engines.reasoner.interface import ReasonerSpec
 
 def verdict(role, arguments, _):
     try:
@@ -46,13 +82,21 @@ def verdict(role, arguments, _):
     except BadArgument as error:
         return str(error)
 
-print(json.dumps([verdict(*case) for case in json.load(sys.stdin)]))
+def dtype_with(**instructions):
+    torch.cpu.get_capabilities = lambda: instructions
+    return for_engine(ReasonerSpec(name="a", source="a", family=OTHER, on_gpu=False, arguments={})).dtype
+
+verdicts = [verdict(*case) for case in json.load(sys.stdin)]
+assert "avx512_bf16" in torch.cpu.get_capabilities() or "bf16" in torch.cpu.get_capabilities()
+print(json.dumps([*verdicts, [dtype_with(avx512_f=True, avx512_bf16=False), dtype_with(amx_bf16=True)]]))
 """
 
 
 @pytest.fixture(scope="module")
 def verdicts():
-    output = subprocess.check_output([sys.executable, "-c", CHECK_ALL], input=json.dumps(CASES), text=True, cwd=ROOT)
+    output = subprocess.check_output(
+        [sys.executable, "-c", CHECK_ALL], input=json.dumps(CASES + PLANNED), text=True, cwd=ROOT
+    )
     return json.loads(output.splitlines()[-1])
 
 
@@ -60,6 +104,16 @@ def verdicts():
 def test_an_argument_is_taken_or_refused_with_the_cause(verdicts, case):
     cause = CASES[case][2]
     assert cause in verdicts[case] if cause else verdicts[case] is None
+
+
+def test_the_engines_take_every_argument_that_the_plan_fills_in(verdicts):
+    filled = {name for _, arguments, _ in PLANNED for name in arguments}
+    assert filled >= {"attention_backend", "kv_cache_memory_bytes", "enable_cpu_offload", "enable_layerwise_offload"}
+    assert verdicts[len(CASES) : -1] == [None] * len(PLANNED)
+
+
+def test_a_cpu_that_only_emulates_bfloat16_gets_float32(verdicts):
+    assert verdicts[-1] == ["float32", "auto"]
 
 
 def test_a_misspelt_flag_stops_the_server_before_it_listens(tmp_path):

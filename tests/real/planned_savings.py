@@ -1,0 +1,41 @@
+"""Renders two clips with no limit, and then in room that holds the shorter whole. Arguments: CHECKPOINT FOLDER."""
+
+import asyncio
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from engines.generator.interface import GeneratorSpec, Inputs
+from engines.generator.request import GenerationRequest
+from engines.generator.room import Render, RenderRoom
+from engines.hardware import Hardware
+from engines.processes import prepare_environment
+
+KNOBS = {"width": 320, "height": 64, "num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 3, "seed": 1}
+
+
+async def render(checkpoint, on_gpu):
+    from engines.generator.omni_engine import OmniGenerator
+
+    async def clip(frames):
+        request = GenerationRequest(modality="video", prompt="a", negative_prompt="", num_frames=frames, **KNOBS)
+        return (await generator.render(request, 1, Inputs(), lambda _: None)).frames
+
+    spec = GeneratorSpec(checkpoint, on_gpu, "off", arguments={"enable_cpu_offload": True})
+    generator = OmniGenerator(spec)
+    try:
+        roomy = [await clip(frames) for frames in (9, 5)]
+        room = RenderRoom(0, 1, False, 1)
+        generator._spec = replace(spec, untiled_room=replace(room, size=room.need(Render(320, 64, 5))))
+        return [np.abs(await clip(len(whole)) - whole).max() for whole in roomy]
+    finally:
+        generator.shutdown()
+
+
+if __name__ == "__main__":
+    checkpoint, folder = sys.argv[1:]
+    on_gpu = Hardware.detect().on_gpu
+    prepare_environment(on_gpu=on_gpu, scratch=Path(folder))
+    np.save(Path(folder, "differences.npy"), asyncio.run(render(checkpoint, on_gpu)))
