@@ -1,9 +1,11 @@
 """Reads a checkpoint's small files from a folder or the hub, before any weights are fetched."""
 
+import errno
 import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,6 +16,7 @@ from huggingface_hub import errors as hub_errors
 from engines.errors import StartFailed
 
 Config = dict[str, Any]
+HUB_FAULTS = (OSError, httpx.HTTPError, hub_errors.HFValidationError)
 
 
 class Checkpoint(Protocol):
@@ -38,6 +41,10 @@ class StoredCheckpoint:
     source: str
     revision: str | None = None
     token: str | None = field(default=None, repr=False)
+
+    @cached_property
+    def _commit(self) -> str | None:
+        return commit_of(self.source, self.revision, self.token)
 
     def config(self, filename: str) -> Config | None:
         path = Path(self.source, filename) if Path(self.source).is_dir() else self._download(filename)
@@ -64,15 +71,13 @@ class StoredCheckpoint:
                 return size or None
         with suppress(OSError, httpx.HTTPError):
             return huggingface_hub.hf_hub_download(
-                self.source, filename, revision=self.revision, token=self.token, dry_run=True
+                self.source, filename, revision=self._commit, token=self.token, dry_run=True
             ).file_size
         return None
 
     def _download(self, filename: str) -> Path | None:
         try:
-            return Path(
-                huggingface_hub.hf_hub_download(self.source, filename, revision=self.revision, token=self.token)
-            )
+            return Path(huggingface_hub.hf_hub_download(self.source, filename, revision=self._commit, token=self.token))
         except hub_errors.RemoteEntryNotFoundError:
             return None
         except hub_errors.HFValidationError as error:
@@ -82,6 +87,14 @@ class StoredCheckpoint:
             if (snapshot := cached_snapshot(self.source, self.revision)) and any(snapshot.rglob("*.safetensors")):
                 return snapshot / filename
             raise Unreachable(explain(self.source, error)) from error
+
+
+def commit_of(repository: str, revision: str | None, token: str | None) -> str | None:
+    """To read by a branch's name would point the cache at its newest commit, whose weights may not be there."""
+    with suppress(*HUB_FAULTS):
+        timeout = huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT
+        return huggingface_hub.HfApi().model_info(repository, revision=revision, token=token, timeout=timeout).sha
+    return revision
 
 
 def cached_snapshot(repository: str, revision: str | None, cache_dir: str | None = None) -> Path | None:
@@ -134,6 +147,11 @@ def explain(model: str, error: Exception) -> str:
         )
     if _is_denial(error):
         return f"The hub denied access to {model}, which may be gated. {_how_to_log_in(model)}"
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS) and error.filename:
+        return (
+            f"{model} is not whole in the cache, and {error.filename} cannot be written. "
+            "Give this user the folder with `chown`, or move the cache: `export HF_HOME=/a/folder/of/yours`."
+        )
     remedy = f"Fetch it with `hf download {model}` where the hub can be reached"
     if huggingface_hub.constants.HF_HUB_OFFLINE:
         return f"{model} is not a folder or whole in the cache. {remedy}, or run `unset HF_HUB_OFFLINE`."

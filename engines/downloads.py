@@ -1,20 +1,22 @@
 """What the engines would fetch from the hub as they load. Fetching it first lets us show its size and progress."""
 
+import errno
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import httpx
 import huggingface_hub
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub.file_download import repo_folder_name
 from tqdm import tqdm
 
-from engines.checkpoints import Checkpoint, Unreachable, cached_snapshot, explain
+from engines.checkpoints import HUB_FAULTS, Checkpoint, Unreachable, cached_snapshot, commit_of, explain
 
-HUB_FAULTS = (OSError, httpx.HTTPError, HFValidationError)
 INDEX = "model.safetensors.index.json"
+# Matches .safetensors, .bin and .pt: a glob has no alternatives.
+ANY_WEIGHTS = "*.[sbp][ait]*"
 PIPELINE_PARTS = ("transformer", "vae", "scheduler", "text_tokenizer", "sound_tokenizer")
 
 
@@ -69,7 +71,7 @@ def reasoner_patterns(checkpoint: Checkpoint) -> tuple[tuple[str, ...], tuple[st
         return ("[tv]*er/*.safetensors",), ("transformer/*.safetensors",)
     shards = tuple(sorted(set((checkpoint.config(INDEX) or {}).get("weight_map", {}).values())))
     # Weights in torch's own formats are left to vLLM too.
-    return shards or ("*.safetensors",), shards or ("*.[sbp][ait]*",)
+    return shards or ("*.safetensors",), shards or (ANY_WEIGHTS,)
 
 
 def generator_patterns(checkpoint: Checkpoint) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -92,7 +94,7 @@ def look_up(files: Files) -> Download:
             allow_patterns=list(files.patterns),
             dry_run=True,
             tqdm_class=_silent(lambda _: None),
-            **_options(files),
+            **_options(files) | {"revision": commit_of(files.repository, files.revision, files.token)},
         )
         missing = {file.filename: file.file_size for file in found if file.will_download}
         if missing:
@@ -101,6 +103,7 @@ def look_up(files: Files) -> Download:
                 files.repository, max(missing, key=missing.__getitem__), revision=files.revision
             )
             huggingface_hub.get_hf_file_metadata(url, token=files.token)
+            _require_writable(files)
         return Download(files, missing)
     except HUB_FAULTS as error:
         if _is_cached(files):
@@ -116,6 +119,16 @@ def fetch(download: Download, on_bytes: Callable[[int], None]) -> None:
             huggingface_hub.hf_hub_download(files.repository, name, tqdm_class=_silent(on_bytes), **_options(files))
     except (*HUB_FAULTS, RuntimeError) as error:
         raise Unreachable(explain(files.repository, error)) from error
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))  # noqa: PTH110
+
+
+def _require_writable(files: Files) -> None:
+    folder = nearest_existing(files.cache / repo_folder_name(repo_id=files.repository, repo_type="model"))
+    if not os.access(folder, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
 
 
 def _options(files: Files) -> dict[str, Any]:

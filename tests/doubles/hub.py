@@ -9,7 +9,6 @@ from urllib.parse import unquote, urlsplit
 from engines.memory.published import PUBLISHED
 from tests.support.web import web_server
 
-COMMIT = "0" * 40
 WEIGHTS = b"w" * 2_000_000
 GUARDRAIL = "nvidia/Cosmos-1.0-Guardrail"
 
@@ -46,21 +45,21 @@ def hub(cache):
             return (
                 200,
                 {},
-                json.dumps({"id": name, "sha": COMMIT, "siblings": [{"rfilename": f} for f in files]}).encode(),
+                json.dumps({"id": name, "sha": server.commit, "siblings": [{"rfilename": f} for f in files]}).encode(),
             )
         if name in server.gated:
             return 401, {"X-Error-Code": "GatedRepo"}, b""
         if filename not in files:
-            return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT}, b""
+            return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": server.commit}, b""
         server.on_file(name, filename)
         return (
             200,
-            {"ETag": ids[filename], "X-Repo-Commit": COMMIT, "X-Linked-Size": claimed[filename]},
+            {"ETag": ids[filename], "X-Repo-Commit": server.commit, "X-Linked-Size": claimed[filename]},
             files[filename],
         )
 
     with web_server(answer) as server:
         server.repositories, server.gated, server.sizes = published_repositories(), set(), {}
-        server.on_file = lambda *_: None
+        server.commit, server.on_file = "0" * 40, lambda *_: None
         server.env = {"HF_ENDPOINT": server.url, "HF_HUB_CACHE": str(cache), "HF_TOKEN": "none", "HF_HUB_OFFLINE": "0"}
         yield server

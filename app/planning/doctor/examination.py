@@ -14,6 +14,7 @@ from app.planning.models import stored_checkpoint
 from app.planning.remote import with_remote_model
 from app.settings import Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
 from engines.checkpoints import Checkpoint, Unreachable
+from engines.errors import StartFailed
 from engines.generator.profile import read_profile
 from engines.hardware import Hardware
 from engines.memory.published import DEFAULT_REASONERS, PUBLISHED
@@ -26,9 +27,11 @@ class Examination:
     """There is one unless a finding blocks the start."""
 
 
-def examine(settings: Settings, hardware: Hardware, check: ArgumentCheck | None) -> Examination:
-    """Without `check`, the engines are about to be installed."""
-    return _Examiner(settings, hardware, installs_engines=check is None).run(check)
+def examine(
+    settings: Settings, hardware: Hardware, check: ArgumentCheck | None, *, installs_engines: bool = False
+) -> Examination:
+    """There is no `check` while the engines are about to be installed or upgraded."""
+    return _Examiner(settings, hardware, installs_engines=installs_engines).run(check)
 
 
 class _Examiner:
@@ -84,6 +87,11 @@ class _Examiner:
                 read_profile(stored) if isinstance(entry, GeneratorEntry) else stored.config("config.json")
             except Unreachable:
                 return PUBLISHED[stored.source]
+            except StartFailed:
+                # The cache may hold only the reasoner's part of it, which must not stop a start that does not name it.
+                if isinstance(entry, GeneratorEntry) and self._settings.named_generators() is None:
+                    return PUBLISHED[stored.source]
+                raise
         return stored
 
     def _needs(self, deployment: Deployment | None) -> list[Finding]:

@@ -19,10 +19,12 @@ LABELS = {"ok": "ok", "warning": "WARNING", "blocker": "BLOCKS"}
 def diagnose(settings: Settings, adapters: Adapters, installing: Build | None) -> tuple[list[str], bool]:
     """The lines, and whether a start is blocked."""
     hardware = adapters.detect_hardware()
+    installs_engines = installing not in (None, hardware.build)
     hardware = replace(hardware, build=installing or hardware.build)
     with tempfile.TemporaryDirectory() as scratch:
         prepare_environment(on_gpu=hardware.on_gpu, scratch=Path(scratch))
-        examination = examine(settings, hardware, None if installing else adapters.check_arguments)
+        check = None if installing else adapters.check_arguments
+        examination = examine(settings, hardware, check, installs_engines=installs_engines)
     findings = [*examination.findings, *check_services(settings, listens=True)]
     deployment, count = examination.deployment, len(blockers(findings))
     plan = (

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app.deployment import Deployment
 from app.planning.doctor.findings import Finding, blocker, ok, warning
-from engines.downloads import gigabytes
+from engines.downloads import gigabytes, nearest_existing
 from engines.hardware import HostMemory
 from engines.memory.footprints import GIB
 from engines.memory.reasoner import gib
@@ -48,9 +48,9 @@ def check_disk(downloads: Mapping[Path, int], *, installs_engines: bool) -> Iter
     """`downloads` has the bytes that each cache will take. Folders on one file system add up."""
     by_device: dict[int, dict[Path, int]] = defaultdict(dict)
     for folder, size in (*downloads.items(), *[(Path(sys.prefix), ENGINE_BYTES)] * installs_engines):
-        by_device[_nearest(folder).stat().st_dev][folder] = size
+        by_device[nearest_existing(folder).stat().st_dev][folder] = size
     for sizes in by_device.values():
-        needed, free = sum(sizes.values()), shutil.disk_usage(_nearest(next(iter(sizes)))).free
+        needed, free = sum(sizes.values()), shutil.disk_usage(nearest_existing(next(iter(sizes)))).free
         places = " and ".join(f"{gigabytes(size)} in {folder}" for folder, size in sizes.items() if size)
         if needed > free:
             remedy = "Free some, as `hf cache prune` does, or move the cache: `export HF_HOME=/a/larger/disk`."
@@ -61,7 +61,3 @@ def check_disk(downloads: Mapping[Path, int], *, installs_engines: bool) -> Iter
             yield ok("Disk", f"It has yet to download {places}. That disk has {gigabytes(free)} free.")
         else:
             yield ok("Disk", "Nothing is left to download.")
-
-
-def _nearest(folder: Path) -> Path:
-    return next(path for path in (folder, *folder.parents) if path.exists())

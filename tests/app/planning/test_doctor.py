@@ -130,6 +130,7 @@ def test_before_the_install_only_the_missing_engines_are_no_obstacle(run):
     before = run("doctor --installing cuda", "L4", build=None, driver="550.54.15")
     assert blocked(before) == ["Driver"]
     assert "10.0 GB in" in before.stdout
+    assert "10.0 GB in" not in run("doctor --installing cuda", "L4").stdout
 
 
 @pytest.mark.parametrize("obstacle", ["generator", "guardrails", "disk", "memory"])
@@ -157,10 +158,14 @@ def test_only_the_files_that_the_engines_read_and_the_cache_lacks_are_counted(ru
     assert "download 6 MB" in run("doctor", "L4").stdout
 
 
-def test_a_cache_that_the_engines_can_load_is_enough_with_no_hub_or_no_token(run, hub, monkeypatch, tmp_path):
+def fill_the_cache():
     for name in (SMALL, EDGE, "Qwen/Qwen3Guard-Gen-0.6B"):
         huggingface_hub.snapshot_download(name)
     huggingface_hub.snapshot_download(GUARDRAIL, allow_patterns=["blocklist/*", "face_blur_filter/*"])
+
+
+def test_a_cache_that_the_engines_can_load_is_enough_with_no_hub_or_no_token(run, hub, monkeypatch, tmp_path):
+    fill_the_cache()
     hub.gated |= hub.repositories.keys()
     line = f"doctor --reasoner {SMALL} --generator {EDGE}"
     assert blocked(run(line, "L4")) == []
@@ -171,6 +176,40 @@ def test_a_cache_that_the_engines_can_load_is_enough_with_no_hub_or_no_token(run
     incomplete = run(line, "L4")
     assert blocked(incomplete) == ["Model"]
     assert f"hf download {EDGE}" in incomplete.stdout
+
+
+def test_a_look_at_a_newer_commit_leaves_the_cache_usable_offline(run, hub, monkeypatch):
+    fill_the_cache()
+    hub.commit = "1" * 40
+    line = f"doctor --reasoner {SMALL} --generator {EDGE}"
+    assert blocked(run(line, "L4")) == []
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert blocked(run(line, "L4")) == []
+
+
+def test_a_read_only_cache_blocks_only_if_it_lacks_weights(run, hub, monkeypatch, tmp_path):
+    # Tests may run as root, whom no mode keeps out.
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: "models--" not in str(path) and access(path, mode))
+    line = f"doctor --reasoner none --generator {EDGE} --guardrails off"
+    empty = run(line, "L4")
+    assert blocked(empty) == ["Model"]
+    assert re.search("cannot be written.*HF_HOME", empty.stdout)
+
+    fill_the_cache()
+    hub.repositories[EDGE]["assets/example.mp4"] = b"no engine reads this"
+    hub.commit = "1" * 40
+    assert "Nothing is left to download" in run(line, "L4").stdout
+
+
+def test_a_cache_with_only_edge_s_reasoner_starts_without_the_default_generator(run, hub, monkeypatch):
+    hub.repositories[EDGE]["config.json"] = hub.repositories[SMALL]["config.json"]
+    hub.repositories[EDGE]["model.safetensors"] = b"weights"
+    huggingface_hub.snapshot_download(EDGE, allow_patterns=["config.json", "model.safetensors"])
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    result = run(f"doctor --reasoner {EDGE}", "A100")
+    assert blocked(result) == []
+    assert f"The default generator, {EDGE}, is left out" in result.stdout
 
 
 def test_each_named_model_that_cannot_be_had_is_listed_once(run):
