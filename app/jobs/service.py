@@ -31,7 +31,8 @@ class JobService:
     def __init__(self, stores: Stores, stopping: asyncio.Event, deployment: Deployment) -> None:
         self._most_queued = deployment.settings.max_queued_jobs
         self._worker_timeout = deployment.settings.worker_timeout_seconds
-        self._has_own_workers = {plan.name: bool(plan.fit.workers) for plan in deployment.generators}
+        self._catalog = deployment.catalog
+        self._rendered_here = {plan.name for plan in deployment.generators if plan.fit.workers}
         self._stores = stores
         self._jobs = stores.jobs
         self._blobs = stores.blobs
@@ -118,13 +119,16 @@ class JobService:
                 outlooks[job.id] = Outlook(position, None if warning else outlook.eta_seconds, warning)
         return outlooks
 
+    def _is_served(self, model: str) -> bool:
+        return model in self._catalog.names_of("generator")
+
     async def _stall(self, model: str) -> str | None:
         """Why this model's jobs do not move, if nothing is there to render them."""
-        if self._has_own_workers.get(model):
+        if self._is_served(model) and model in self._rendered_here:
             return None
         if model in (await asyncio.to_thread(self._stores.workers.alive, self._worker_timeout)).values():
             return None
-        if model in self._has_own_workers:
+        if self._is_served(model):
             return f"No worker is running for {model}. This job waits until `cosmos-gateway worker` has started one."
         return (
             f"This server no longer has {model}, so this job waits until a generator has that name again. "
@@ -173,7 +177,7 @@ class JobService:
     async def completed(self, job: Job) -> Job:
         try:
             # A retry with its key can lead to the job of a generator that has gone since.
-            if not job.finished and job.model not in self._has_own_workers and (why := await self._stall(job.model)):
+            if not job.finished and not self._is_served(job.model) and (why := await self._stall(job.model)):
                 raise ApiError(503, "model_not_ready", why, "model", DO_NOT_RETRY)
             while not job.finished:
                 job = await self.later(job, POLL_SECONDS)

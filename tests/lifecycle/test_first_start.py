@@ -76,7 +76,10 @@ def test_a_worker_that_dies_without_a_report_is_explained_by_its_last_output(tmp
 
 @pytest.mark.parametrize("fault", ["download", "load"])
 def test_the_server_goes_on_without_a_default_generator_that_fails(hub, tmp_path, fault):
+    left = []
     if fault == "load":
+        with gateway_with_doubles(tmp_path, env=DEFAULTS | hub.env) as earlier:
+            left.append(earlier.ready().submit("wait for ever"))
         (tmp_path / "broken-generator").touch()
     else:
         # Access ends after the checks, as the reasoner's weights arrive.
@@ -86,6 +89,8 @@ def test_the_server_goes_on_without_a_default_generator_that_fails(hub, tmp_path
         assert gateway.ready().answer()["model"] == SMALL
         assert [model.id for model in gateway.sdk.models.list()] == [SMALL]
         error_of(gateway.http.post("/v1/videos", json={"prompt": "a", "model": "cosmos3"}), 404)
+        for job in map(gateway.job, left):
+            assert (job["eta_seconds"], f"no longer has {EDGE}" in job["warnings"][-1]) == (None, True)
     assert ("the weights are damaged" if fault == "load" else "hf auth login") in gateway.log
 
 
