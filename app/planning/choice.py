@@ -12,7 +12,7 @@ from engines.errors import StartFailed
 from engines.memory.generator import GeneratorAsk
 from engines.memory.plan import DoesNotFit, Machine, MemoryPlan, plan_memory
 from engines.memory.published import DEFAULT_GENERATORS, DEFAULT_REASONERS, PUBLISHED
-from engines.memory.reasoner import RUNGS, ReasonerAsk
+from engines.memory.reasoner import RUNGS, ReasonerAsk, Rung
 from engines.memory.savings import LAST_SAVINGS, LOSSLESS_SAVINGS, NO_SAVING, SAVINGS, Saving
 
 
@@ -23,6 +23,8 @@ class Lineup:
     saving: Saving = NO_SAVING
     keeps_context: bool = True
     """Whether each reasoner must have the context that it would have alone."""
+    least_rung: Rung = RUNGS[-1]
+    """What each must have otherwise."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,11 @@ class Chooser:
         for generators, reasoners in product(larger, self._reasoners):
             yield Lineup(reasoners, generators)
         for saving, reasoners in product(SAVINGS, self._reasoners):
-            yield Lineup(reasoners, smallest, saving)
+            # On tiles alone a generator has little room for longer videos, so a named one gets its part of the spare.
+            is_tiled = saving.tiles or any(model.ask.knobs.tiles for model in smallest)
+            yield Lineup(
+                reasoners, smallest, saving, not (self._generator_is_named and is_tiled and not saving.offload)
+            )
         cramped = Lineup(self._reasoners[-1], smallest, keeps_context=False)
         if cramped.reasoners and not self._generator_is_named:
             yield from (Lineup(reasoners, []) for reasoners in self._reasoners)
@@ -82,14 +88,14 @@ class Chooser:
         elif self._reasoner_is_named or not smallest:
             yield from (replace(cramped, saving=saving) for saving in LAST_SAVINGS)
         else:
-            # A cramped reasoner that nobody named is not worth the generator's offload.
-            yield replace(cramped, saving=Saving(tiles=True))
             yield from (Lineup([], smallest, saving) for saving in SAVINGS)
 
     def _variants(self, lineup: Lineup) -> Iterator[Lineup]:
         """Those that may move an engine to a smaller card, best first."""
-        for keeps_context, reasoners, saving in product((True, False), self._reasoners, LOSSLESS_SAVINGS):
-            yield Lineup(reasoners, lineup.generators, saving, keeps_context)
+        for reasoners, saving in product(self._reasoners, LOSSLESS_SAVINGS):
+            yield replace(lineup, reasoners=reasoners, saving=saving)
+        for saving in LOSSLESS_SAVINGS:
+            yield replace(lineup, saving=saving, keeps_context=False, least_rung=RUNGS[1])
 
     def _fitting(self, lineups: Iterable[Lineup]) -> Iterator[tuple[Lineup, MemoryPlan]]:
         for lineup in lineups:
@@ -103,7 +109,20 @@ class Chooser:
         )
         if lineup.saving != NO_SAVING and generators and not self._generator_is_named:
             self._require_whole_context(reasoners, generators, plan)
+        is_tight = lineup.saving != NO_SAVING or not lineup.keeps_context
+        if is_tight and plan.mixes_roles and self._generator_is_named and not self._reasoner_is_named:
+            self._require_room_without_offload(reasoners, generators)
+        if lineup.generators in self._generators[:-1] and plan.host.offloaded and not self._machine.holds(plan.host):
+            raise DoesNotFit(f"The host would need about {plan.host}.")
         return plan
+
+    def _require_room_without_offload(self, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk]) -> None:
+        """Offload may win a default reasoner its context, but not its place on a named generator's card."""
+        usable = [replace(ask, least_rung=RUNGS[2]) for ask in reasoners]
+        try:
+            plan_memory(self._machine, usable, generators, Saving(tiles=True), keeps_context=False)
+        except DoesNotFit as error:
+            raise DoesNotFit(f"It would take room that {generators[0].name} needs.") from error
 
     def _require_whole_context(
         self, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk], plan: MemoryPlan
@@ -118,7 +137,7 @@ class Chooser:
             return
         alone = plan_memory(self._machine, reasoners, [], NO_SAVING, keeps_context=True)
         for ask, before, after in zip(reasoners, alone.reasoners, plan.reasoners, strict=True):
-            if "max_model_len" in after.arguments.keys() - before.arguments.keys():
+            if after.arguments.get("max_model_len") != before.arguments.get("max_model_len"):
                 raise DoesNotFit(
                     f"It would cut the context of {ask.name}. To have it, pass --generator {generators[0].name}."
                 )
@@ -133,7 +152,7 @@ class Chooser:
     def _asks(self, lineup: Lineup) -> tuple[list[ReasonerAsk], list[GeneratorAsk]]:
         is_optional = lineup.reasoners in self._reasoners[:-1]
         return (
-            [replace(model.ask, needs_comfort=is_optional) for model in lineup.reasoners],
+            [replace(model.ask, needs_comfort=is_optional, least_rung=lineup.least_rung) for model in lineup.reasoners],
             [model.ask for model in lineup.generators],
         )
 

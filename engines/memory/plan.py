@@ -27,6 +27,9 @@ class Machine:
     host_bytes: int | None = None
     """What is available of the host's memory, where that is known."""
 
+    def holds(self, need: HostNeed) -> bool:
+        return self.host_bytes is None or need.total <= self.host_bytes
+
 
 @dataclass(frozen=True)
 class MemoryPlan:
@@ -36,6 +39,12 @@ class MemoryPlan:
     generators: list[GeneratorFit]
     idles_a_card: bool = False
     """While two engines share another."""
+
+    @property
+    def mixes_roles(self) -> bool:
+        """Whether a reasoner and a generator share a card."""
+        rendering = {device for fit in self.generators for worker in fit.workers for device in worker}
+        return any(rendering.intersection(fit.devices) for fit in self.reasoners)
 
     @property
     def host(self) -> HostNeed:
@@ -68,7 +77,7 @@ def plan_memory(
         board = _Board(machine.cards, check, spare_is_for_renders=saving.tiles and keeps_context)
         asks = [board.keeping_context(ask) if keeps_context else ask for ask in reasoners]
         plan = board.arrange(asks, generators, spare_workers)
-        if machine.host_bytes is None or plan.host.total <= machine.host_bytes:
+        if machine.holds(plan.host):
             return plan
     offloading = [ask.name for ask, fit in zip(generators, plan.generators, strict=True) if fit.saving.offload]
     if check and offloading:

@@ -262,16 +262,41 @@ def test_no_card_idles_while_two_engines_share_another(cards, flags):
     assert sorted([deployment.reasoners[0].fit.devices, *deployment.generators[0].fit.workers]) == [(0,), (1,)]
 
 
+@pytest.mark.parametrize("cards", ["24GiB,8GiB", "48GiB,8GiB", "80GiB,10GiB", "16GiB,12GiB"])
+def test_a_small_second_card_costs_the_reasoner_nothing(cards):
+    (alone,), (reasoner,) = (plan(listed).reasoners for listed in (cards.partition(",")[0], cards))
+    assert (reasoner.name, reasoner.spec.arguments["max_model_len"]) == (alone.name, 32768)
+
+
+def on_a_host(gib, cards, **flags):
+    return plan_deployment(load_settings(flags, {}), parse_cards([cards]), published, gib * GIB)
+
+
+def test_the_operator_s_offload_picks_no_default_that_the_host_cannot_hold():
+    assert on_a_host(64, "80GiB", generator_args={"enable_layerwise_offload": True}).generators[0].name == NANO
+
+
+@pytest.mark.parametrize(("host", "arguments"), [(14, {}), (64, {"vae_use_tiling": True})])
+def test_a_named_generator_with_no_offload_keeps_room_for_long_videos(host, arguments):
+    deployment = on_a_host(host, "24GiB", generator=EDGE, generator_args=arguments)
+    assert len(deployment.reasoners) == 1
+    assert deployment.generators[0].room.most_frames(832, 480) >= 235
+
+
+@pytest.mark.parametrize(("cards", "generator"), [("20GiB", EDGE), ("45GiB", NANO)])
+def test_offload_brings_no_default_reasoner_onto_a_named_generator_s_card(cards, generator):
+    deployment = plan(cards, generator=generator)
+    assert deployment.reasoners == []
+    assert f"It would take room that {generator} needs" in deployment.notices[0]
+
+
 def test_offload_that_the_operator_rules_out_is_not_planned():
     given = {"enable_cpu_offload": False, "enable_layerwise_offload": False}
     assert plan("24GiB", generator_args=given).generators[0].spec.arguments == given
 
 
 def test_a_spare_card_gets_no_worker_that_the_host_has_no_memory_for():
-    settings, cards = load_settings({}, {}), parse_cards(["4x24GiB"])
-    counts = [
-        len(plan_deployment(settings, cards, published, size * GIB).generators[0].fit.workers) for size in (64, 24)
-    ]
+    counts = [len(on_a_host(size, "4x24GiB").generators[0].fit.workers) for size in (64, 24)]
     assert counts == [3, 2]
 
 
