@@ -4,7 +4,7 @@ import errno
 import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +94,7 @@ def look_up(files: Files) -> Download:
             allow_patterns=list(files.patterns),
             dry_run=True,
             tqdm_class=_silent(lambda _: None),
-            **_options(files) | {"revision": commit_of(files.repository, files.revision, files.token)},
+            **_options(replace(files, revision=commit_of(files.repository, files.revision, files.token))),
         )
         missing = {file.filename: file.file_size for file in found if file.will_download}
         if missing:
