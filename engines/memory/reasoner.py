@@ -116,7 +116,9 @@ class ReasonerAsk:
             return ReasonerFit({}, self.vision_tokens, int((given or VLLM_SHARE) * card.total_bytes), [reason])
         share, reason = (given, "") if given else self._share(card, allowance, is_alone, beside_generator)
         size = share * card.total_bytes
-        rung = self._best_rung(size + ROUNDING_SHARE * card.total_bytes)
+        unrounded = size + ROUNDING_SHARE * card.total_bytes
+        rung = self._best_rung(unrounded)
+        need = self._need(rung)
         arguments: dict[str, Any] = {
             "gpu_memory_utilization": share,
             "max_model_len": rung.context if rung.context < self.footprint.context else "auto",
@@ -124,8 +126,9 @@ class ReasonerAsk:
         }
         if beside_generator and not given:
             # On a restart, vLLM's profile run would count a running render's memory as its own.
-            arguments["kv_cache_memory_bytes"] = int(self._cache(rung) + max(0, size - self._need(rung)))
-        reasons = [f"It needs about {gib(self._need(rung))} of its {gib(size)}: {self._parts(rung)}.", reason]
+            arguments["kv_cache_memory_bytes"] = int(self._cache(rung) + max(0, size - need))
+        shown = need if size < need <= unrounded else size
+        reasons = [f"It needs about {gib(need)} of its {gib(shown)}: {self._parts(rung)}.", reason]
         unset = {name: value for name, value in arguments.items() if self.arguments.get(name) is None}
         return ReasonerFit(unset, rung.vision_tokens, int(size + OUTSIDE_SHARE), list(filter(None, reasons)))
 
