@@ -13,7 +13,7 @@ from benchmarks.launches import Launches
 from benchmarks.options import FOLDER, ROOT, parse
 from benchmarks.rows import ROWS
 from benchmarks.servers import stop_kept
-from engines.hardware import Hardware
+from engines.base.hardware import Hardware
 
 
 def main() -> int:

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.catalog import Role
-from app.settings import DEMO_GENERATOR
+from app.config.settings import DEMO_GENERATOR
+from app.planning.catalog import Role
 from benchmarks.options import FOLDER, ROOT, Options
 from benchmarks.processes import Launch
 

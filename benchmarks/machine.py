@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.options import ROOT, Options
-from engines.hardware import Hardware
+from engines.base.hardware import Hardware
 
 
 def describe(hardware: Hardware, options: Options) -> dict[str, str]:

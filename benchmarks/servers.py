@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.catalog import Role
+from app.planning.catalog import Role
 from benchmarks.figures import Side
 from benchmarks.launches import CLIPS, ENVIRONMENT, Launches
 from benchmarks.options import FOLDER

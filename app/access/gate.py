@@ -11,8 +11,8 @@ from app.access.caller import Caller, caller
 from app.access.keys import Keyring
 from app.access.links import Links, job_of
 from app.access.origins import is_welcome
-from app.errors import ApiError
-from app.settings import Settings
+from app.config.settings import Settings
+from app.core.errors import ApiError
 
 OPEN_ROUTES = ("/health", "/v1/health/ready")
 READING = ("GET", "HEAD")

@@ -10,7 +10,7 @@ from urllib.parse import urlencode, urlsplit
 from starlette.requests import Request
 
 from app.access.caller import caller
-from app.settings import Settings
+from app.config.settings import Settings
 
 LINKED_ROUTES = re.compile(r"/v1/(?:videos/(video_\w+)/(?:content|events)|images/(image_\w+)/content/\d+)")
 

@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from app.settings import Settings
+from app.config.settings import Settings
 
 
 def is_welcome(headers: Mapping[str, str], settings: Settings, *, has_keys: bool) -> bool:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from app.access.caller import caller
-from app.errors import too_many
+from app.core.errors import too_many
 
 
 class ChatQuota:

@@ -8,17 +8,17 @@ from itertools import pairwise
 import numpy as np
 
 from app.chat.frame_cache import FrameCache
-from app.media import Fetch, MediaReader, blaming
+from app.media.reader import Fetch, MediaReader, blaming
 from app.schemas.chat import ChatBody
 from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part
 from app.schemas.vision import VideoIoOptions, sampling_of
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.media.errors import BadMedia
 from engines.media.fetch import decode_data_url
 from engines.media.footage import Footage, open_clip, open_either, open_frames, open_picture
 from engines.media.identity import identity_of
 from engines.media.source import Source
-from engines.reasoner.sampling import DEFAULT_FPS, Sampling
+from engines.reasoner.fitting.sampling import DEFAULT_FPS, Sampling
 
 LOW_DETAIL = Sampling(max_pixels=512 * 512)
 JPEG_FRAMES = "data:video/jpeg"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from app.schemas.chat import ChatBody
 from app.schemas.tools import NamedTool
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.reasoner.grammar import Grammar
 from engines.reasoner.interface import Abilities, Json
 from engines.reasoner.thinking import THINK

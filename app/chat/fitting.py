@@ -6,13 +6,13 @@ from functools import partial
 
 from app.chat.attachments import Attachment
 from app.chat.frame_cache import FrameCache
-from app.media import MediaReader, blaming
-from engines.errors import InvalidInput
-from engines.reasoner.budget import Answer, require_room, share_context
+from app.media.reader import MediaReader, blaming
+from engines.base.errors import InvalidInput
 from engines.reasoner.family import Family
-from engines.reasoner.fitting import EngineLimits, Fitter, Plan
+from engines.reasoner.fitting.budget import Answer, require_room, share_context
+from engines.reasoner.fitting.choice import EngineLimits, Fitter, Plan
+from engines.reasoner.fitting.parts import Fitted, decode
 from engines.reasoner.interface import Reasoner
-from engines.reasoner.parts import Fitted, decode
 
 # So that a decoding thread cannot outlast an event loop that has stopped.
 METER_TIMEOUT_SECONDS = 120

@@ -7,10 +7,10 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from engines.media.clips import Survey
 from engines.media.footage import Footage
+from engines.media.videos import Survey
+from engines.reasoner.fitting.parts import Fitted
 from engines.reasoner.interface import TimedFrames
-from engines.reasoner.parts import Fitted
 
 # Upper bounds: what an index holds for each packet, and what any entry costs beside its arrays.
 PACKET_BYTES, ENTRY_BYTES = 64, 16_384

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from app.schemas.chat import ChatBody, ChatDecoding, Decoding, ReasoningOptions
 from app.schemas.messages import Message
 from app.schemas.tools import NamedTool
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
+from engines.base.validation import agreed
 from engines.reasoner import instructions
 from engines.reasoner.family import Family
+from engines.reasoner.fitting.parts import media_part, text_part
 from engines.reasoner.interface import Abilities, Json
-from engines.reasoner.parts import media_part, text_part
-from engines.validation import agreed
 
 # Named like options of the template, but they would reach into how vLLM renders it.
 RESERVED_TEMPLATE_OPTIONS = {

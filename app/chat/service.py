@@ -12,15 +12,15 @@ from app.chat.fitting import ContextFitting
 from app.chat.frame_cache import FrameCache
 from app.chat.replies import ReplyShaper
 from app.chat.request import Draft, check_decoding, draft_request
-from app.media import MediaReader
+from app.media.reader import MediaReader
 from app.schemas.chat import ChatBody, CompletionBody
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.reasoner import instructions
-from engines.reasoner.budget import Answer, require_room
 from engines.reasoner.family import Family
+from engines.reasoner.fitting.budget import Answer, require_room
+from engines.reasoner.fitting.parts import Fitted
+from engines.reasoner.fitting.sampling import Sampling
 from engines.reasoner.interface import Json, Media, Reasoner
-from engines.reasoner.parts import Fitted
-from engines.reasoner.sampling import Sampling
 from engines.reasoner.thinking import END_THINK, THINK
 
 

@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from app.cli.options import COMMON, REASONER, given_flags, option, settings_of, with_flags
-from app.settings import SettingsError
-from engines.arguments import spell
+from app.config.settings import SettingsError
+from engines.base.arguments import spell
 
 # These travel with each request, so they work on a server too.
 PER_REQUEST = {"fps", "vision_total_pixels", "vision_config"}
@@ -39,9 +39,9 @@ def ask(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show what the model saw, and the log.")] = False,
 ) -> None:
     """Ask about clips and pictures. The answer goes to standard output, and all else to standard error."""
-    from app.ask.question import Question, read_prompts, request_vision
-    from app.ask.run import run
-    from app.ask.windows import Windowing
+    from app.client.ask.question import Question, read_prompts, request_vision
+    from app.client.ask.run import run
+    from app.client.ask.windows import Windowing
 
     flags = {name: value for name, value in given_flags(context).items() if name != "verbose"}
     if model and flags.get("reasoner", model) != model:

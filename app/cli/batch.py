@@ -5,7 +5,7 @@ import typer
 
 from app.cli.generate import DEFAULT_URL, ApiKey, Url
 from app.cli.options import option, with_flags
-from app.settings import SettingsError
+from app.config.settings import SettingsError
 
 DEFAULT_CONCURRENCY = 4
 
@@ -29,7 +29,7 @@ def batch(
     api_key: ApiKey = None,
 ) -> None:
     """Render or ask each row of a file on a running gateway. Run again, it does only what is missing."""
-    from app.batch import commands
+    from app.client.batch import commands
     from app.client.fields import assignments
 
     # The other flags may stay, so that --cancel can be added to the command as it was run.

@@ -14,8 +14,8 @@ def doctor(
     ] = None,
 ) -> None:
     """List all that would stop `serve`, and what mends it. Takes the same flags, and downloads no weights."""
+    from app.fleet.fleet import Adapters
     from app.planning.doctor.printout import diagnose
-    from app.supervision.fleet import Adapters
 
     lines, is_blocked = diagnose(settings_of(context), context.obj or Adapters(), installing)
     typer.echo("\n".join(lines))

@@ -52,7 +52,7 @@ def generate(
     """Render a video or a picture on a running gateway. Ctrl-C cancels the job."""
     from app.client.fields import assignments
     from app.client.generate import run
-    from app.settings import SettingsError
+    from app.config.settings import SettingsError
 
     given = assignments(others or [])
     for name, value in context.params.items():

@@ -12,10 +12,10 @@ import typer
 
 from app.cli.parsing import ENGINE_FLAGS, ENGINE_PANEL, engine_arguments
 from app.config.loading import load_settings
-from app.logs import configure_logging
-from app.settings import Settings, SettingsError
-from engines.arguments import spell
-from engines.errors import StartFailed
+from app.config.settings import Settings, SettingsError
+from app.core.logs import configure_logging
+from engines.base.arguments import spell
+from engines.base.errors import StartFailed
 
 Command = Callable[..., None]
 # The first character keeps the lines as they are, since wrapping breaks a flag at its hyphens.

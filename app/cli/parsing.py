@@ -7,8 +7,8 @@ from typing import Any
 from typer.core import TyperOption
 
 from app.cli.help import CommandWithSections
-from app.settings import SettingsError
-from engines.arguments import merged
+from app.config.settings import SettingsError
+from engines.base.arguments import merged
 
 ENGINE_FLAGS = "engine_flags"
 # The flags under this heading are only listed in --help. They are read like an engine's others.

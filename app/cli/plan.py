@@ -15,8 +15,8 @@ def plan(
     ] = None,
 ) -> None:
     """Print the memory plan that `serve` would follow. Takes the same flags, needs no GPU, and downloads no weights."""
+    from app.fleet.fleet import Adapters
     from app.planning.preview import preview
-    from app.supervision.fleet import Adapters
 
     for line in preview(settings_of(context), gpu or [], context.obj or Adapters()):
         typer.echo(line)

@@ -35,7 +35,7 @@ SERVER = {
 @with_flags(COMMON, VERBOSE, SERVER, STORAGE, REASONER, GENERATOR, ACCELERATORS)
 def serve(context: typer.Context) -> None:
     """Serve chat, video and images. Flags win over COSMOS_GATEWAY_* variables, which win over the file."""
-    from app import server
-    from app.supervision.fleet import Adapters
+    from app.api import server
+    from app.fleet.fleet import Adapters
 
     server.serve(settings_of(context), context.obj or Adapters())

@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from app.client.gateway import Json
+from app.config.settings import SettingsError
 from app.schemas.fields import either_separator
-from app.settings import SettingsError
-from engines.errors import InvalidInput
-from engines.validation import given_twice
+from engines.base.errors import InvalidInput
+from engines.base.validation import given_twice
 
 SHORT_NAMES = {
     "steps": "num_inference_steps",

@@ -9,12 +9,12 @@ from typing import Any
 from app.client.fields import named
 from app.client.gateway import Json, RequestFailed, Unreachable, connect
 from app.client.orders import Order
-from app.client.patience import Patience
 from app.client.renders import Renderer, actions_beside
+from app.client.retries import Patience
 from app.client.saving import require_writable
 from app.client.terminal import bar_of, progress_bars, run_command, say
-from app.settings import SettingsError
-from engines.errors import InvalidInput
+from app.config.settings import SettingsError
+from engines.base.errors import InvalidInput
 
 PICTURE_FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
 

@@ -13,9 +13,9 @@ from pydantic import BaseModel
 from app.client.fields import typed
 from app.client.gateway import Json
 from app.schemas.generation import REFERENCES, ImageBody, VideoBody
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
+from engines.base.validation import given_twice, validate
 from engines.generator.request import CONTROL_TYPES
-from engines.validation import given_twice, validate
 
 Kind = Literal["video", "image"]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from app.client.gateway import Gateway, Json, RequestFailed, label_of
 from app.client.orders import LABEL, UPLOADS, Order
-from app.client.patience import Patience
+from app.client.retries import Patience
 from app.client.saving import replacing, save
 
 FIRST_POLL_SECONDS = 0.05

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from app.settings import SettingsError
+from app.config.settings import SettingsError
 
 PART_SUFFIX = ".cosmos-part"
 

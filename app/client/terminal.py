@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from app.client.gateway import Json, RequestFailed
-from engines.errors import StartFailed
+from engines.base.errors import StartFailed
 
 Result = TypeVar("Result")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from app.settings import SettingsError
+from app.config.settings import SettingsError
 
 logger = logging.getLogger(__name__)
 

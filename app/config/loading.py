@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from app.config.documents import in_snake_case, read_toml
-from app.settings import DEMO_DEFAULTS, SECRET_SETTINGS, ReasonerEntry, Settings, SettingsError, top_level_name
-from engines.arguments import merged
-from engines.errors import InvalidInput
-from engines.processes import SERVICE_LINK
-from engines.validation import suggest, validate
+from app.config.settings import DEMO_DEFAULTS, SECRET_SETTINGS, ReasonerEntry, Settings, SettingsError, top_level_name
+from engines.base.arguments import merged
+from engines.base.errors import InvalidInput
+from engines.base.processes import SERVICE_LINK
+from engines.base.validation import suggest, validate
 
 logger = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from app.config.documents import read_table
+from app.config.settings import ReasonerOptions, SettingsError
 from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions, checked, sampling_of
-from app.settings import ReasonerOptions, SettingsError
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
+from engines.base.validation import validate
 from engines.reasoner.family import Family
-from engines.reasoner.sampling import Sampling
-from engines.validation import validate
+from engines.reasoner.fitting.sampling import Sampling
 
 # vLLM's processor needs these too, to size its profile run.
 PIXEL_OPTIONS = ("min_pixels", "max_pixels", "size")

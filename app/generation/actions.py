@@ -2,12 +2,12 @@
 
 from app.generation.draft import Cut, Layout, Reference, VideoDraft, same_shape, spelt
 from app.schemas.options import ClipOptions
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
+from engines.base.validation import suggest
 from engines.generator.embodiments import EMBODIMENTS
 from engines.generator.grid import FRAME_STEP, Size, bucket_for, frames_rounded_down
 from engines.generator.profile import Defaults
 from engines.generator.request import REFERENCE
-from engines.validation import suggest
 
 USUAL_CHUNK = 16
 USUAL_RESOLUTION = "480"

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from app.deployment import GeneratorPlan
+from app.planning.deployment import GeneratorPlan
 from app.schemas.references import LoraChoice
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.generator.grid import BUCKETS, SIDE_STEP
 from engines.generator.request import GenerationRequest, Lora
 from engines.generator.room import Render

@@ -5,11 +5,11 @@ import math
 from app.generation.draft import Cut, Layout, Reference, VideoDraft, same_shape, spelt
 from app.schemas.fields import MAX_SIDE
 from app.schemas.options import ClipOptions
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.generator.grid import FRAME_STEP, SIDE_STEP, Size
 from engines.generator.profile import Defaults
 from engines.generator.request import REFERENCE, USUAL_CONDITION, Extension
-from engines.media.reels import frame_rate, played_at
+from engines.media.excerpts import frame_rate, played_at
 
 MAX_SOURCE_FRAMES = 30_000
 

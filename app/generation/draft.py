@@ -9,12 +9,12 @@ from app.generation.options import Options, param_of
 from app.schemas.fields import MAX_SIDE
 from app.schemas.generation import GenerationBody, VideoBody
 from app.schemas.options import MAX_FRAMES
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.generator.grid import FRAME_STEP, SIDE_STEP, Size, bucket_for, frames_rounded_up, resolution_near
 from engines.generator.profile import Defaults, Profile
 from engines.generator.request import Extension, Quality
+from engines.media.excerpts import covering_size, frame_rate
 from engines.media.footage import Footage
-from engines.media.reels import covering_size, frame_rate
 from engines.media.source import Source
 
 # A reference is scaled to cover the frame before it is cropped, which a sliver must not turn into gigabytes.

@@ -8,8 +8,8 @@ from pydantic import Field
 from app.schemas.chat import ChatBody, StreamOptions
 from app.schemas.generation import REFERENCES, ImageBody, OnlyOne, VideoBody
 from app.schemas.messages import MediaUrl, Message
-from engines.errors import InvalidInput
-from engines.validation import StrictModel, agreed, validate
+from engines.base.errors import InvalidInput
+from engines.base.validation import StrictModel, agreed, validate
 
 Fields = dict[str, Any]
 

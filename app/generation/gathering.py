@@ -12,18 +12,18 @@ from app.generation.draft import Cut, Reference
 from app.generation.options import Options, merged_options, param_of
 from app.generation.resolve import Materials, Purpose, Resolved
 from app.jobs.inputs import PICTURE, SOURCE, clip_file
-from app.media import Fetch, MediaReader, blaming
+from app.media.reader import Fetch, MediaReader, blaming
 from app.schemas.generation import REFERENCES, VideoBody
 from app.schemas.options import ActionOptions
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
+from engines.base.validation import given_twice, validate
 from engines.generator.request import CONTROL_TYPES
 from engines.media.encode import encode_picture
 from engines.media.errors import BadMedia
+from engines.media.excerpts import cropped, write_reel
 from engines.media.footage import open_clip, open_either
-from engines.media.reels import cropped, write_reel
 from engines.media.sound import has_sound
 from engines.media.source import Source, open_source
-from engines.validation import given_twice, validate
 
 MAX_ACTION_FILE_BYTES = 32 * 2**20
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from app.schemas.generation import GenerationBody, OtherModelsKnobs, VideoBody
 from app.schemas.options import PromptOptions, UnusedOptions, VideoOptions
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
+from engines.base.validation import agreed
 from engines.generator.request import GenerationRequest
-from engines.validation import agreed
 
 Options = dict[str, Any]
 SYNONYMS = {"image_size": "resolution", "sound_gen": "generate_sound", "audio_duration": "sound_duration"}

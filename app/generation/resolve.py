@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from app.deployment import GeneratorPlan
 from app.generation import continuation
 from app.generation.actions import with_actions
 from app.generation.admission import admit, choose_lora
@@ -13,10 +12,11 @@ from app.generation.draft import Draft, Layout, Reference, VideoDraft
 from app.generation.options import Options, drop_unused, merged_options, prompt_warnings
 from app.generation.quality import at_quality, draft_steps, settle_quality
 from app.generation.transfer import with_controls
+from app.planning.deployment import GeneratorPlan
 from app.schemas.generation import ImageBody, VideoBody
 from app.schemas.options import ActionOptions, PromptOptions, TransferOptions
 from app.schemas.references import LoraChoice
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.generator.request import CONTROL_TYPES, GenerationRequest, Modality
 
 Value = TypeVar("Value")

@@ -14,22 +14,22 @@ from typing import Any
 from pydantic import BaseModel
 
 from app.access.caller import caller
-from app.deployment import Deployment, GeneratorPlan
-from app.errors import DO_NOT_RETRY, ApiError
+from app.core.errors import DO_NOT_RETRY, ApiError, content_missing
 from app.generation.admission import admit, as_precedent, limit_work
 from app.generation.gathering import Gatherer, cut_files
 from app.generation.options import prompt_warnings
 from app.generation.quality import at_quality
+from app.generation.refinement import choose_loop, fit_loop
 from app.generation.resolve import Purpose, resolve_image, resolve_video
-from app.http.content import content_missing
 from app.jobs.inputs import files_of
+from app.jobs.refinement import Loop
 from app.jobs.service import JobService, output_of
+from app.jobs.takes import first_takes
 from app.jobs.webhooks import Webhooks
-from app.loop.options import Loop, choose_loop, fit_loop
-from app.loop.takes import first_takes
-from app.media import MediaReader
+from app.media.reader import MediaReader
+from app.planning.deployment import Deployment, GeneratorPlan
 from app.schemas.generation import DerivedBody, ImageBody, RemixBody, Tracking, VideoBody
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.generator.request import GenerationRequest
 from engines.media.source import Source
 from storage.blobs import BlobStore

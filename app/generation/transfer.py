@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from app.generation.draft import Layout, Reference, VideoDraft, same_shape, spelt
 from app.schemas.options import ClipOptions
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.generator.grid import FRAME_STEP, frames_rounded_up
 from engines.generator.request import CONTROL_TYPES, REFERENCE
 

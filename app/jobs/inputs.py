@@ -3,13 +3,13 @@
 import asyncio
 from pathlib import Path
 
-from engines.errors import RenderFailed
+from engines.base.errors import RenderFailed
 from engines.generator.interface import Inputs
 from engines.generator.request import GenerationRequest
 from engines.media.errors import BadMedia
+from engines.media.excerpts import played_at, read_reel
 from engines.media.footage import open_clip
-from engines.media.pictures import read_picture
-from engines.media.reels import played_at, read_reel
+from engines.media.images import read_picture
 from storage.blobs import BlobStore
 
 PICTURE = "reference.png"

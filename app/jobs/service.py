@@ -9,12 +9,11 @@ from typing import Any, NoReturn
 from starlette.requests import ClientDisconnect
 
 from app.access.caller import caller
-from app.deployment import Deployment
-from app.errors import DO_NOT_RETRY, ApiError, too_many
-from app.http.content import naming_losses
+from app.core.errors import DO_NOT_RETRY, ApiError, naming_losses, too_many
+from app.core.outages import unless_out
+from app.core.tasks import unless
 from app.jobs.forecast import Outlook, read_forecast
-from app.outages import unless_out
-from app.racing import unless
+from app.planning.deployment import Deployment
 from engines.media.source import Source
 from storage.faults import outage_of
 from storage.jobs import QueueFull

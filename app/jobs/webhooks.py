@@ -11,10 +11,10 @@ from typing import NoReturn
 import httpx
 from standardwebhooks import Webhook
 
-from app.chores import keep_claiming
-from app.outages import unless_out
-from app.settings import SettingsError
-from engines.errors import InvalidInput
+from app.config.settings import SettingsError
+from app.core.outages import unless_out
+from app.jobs.chores import keep_claiming
+from engines.base.errors import InvalidInput
 from engines.media.outbound import FAILURES, Outbound, Refused
 from storage.facts import Facts
 from storage.records import Job

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from app.config.settings import SettingsError
 from app.planning.models import GeneratorModel
-from app.settings import SettingsError
 from engines.generator.approximations import approximations
 from engines.generator.interface import GeneratorSpec
+from engines.generator.knobs import GeneratorKnobs
 from engines.memory.compatibility import cautions, conflicts
-from engines.memory.knobs import GeneratorKnobs
 
 OFFLOADS = {"layers": "layerwise offload", "towers": "CPU offload"}
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from engines.arguments import as_flags, spell
-from engines.errors import InvalidInput
+from engines.base.arguments import as_flags, spell
+from engines.base.errors import InvalidInput
 from engines.generator.grid import FRAME_STEP
 from engines.generator.profile import read_profile
 from engines.generator.room import Render

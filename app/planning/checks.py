@@ -2,14 +2,24 @@
 
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
-from app.deployment import Deployment
-from app.settings import Settings, SettingsError
-from engines.arguments import Arguments
-from engines.errors import BadArgument
+from app.config.settings import Settings, SettingsError
+from app.planning.deployment import Deployment
+from engines.base.arguments import Arguments, check_in_subprocess
+from engines.base.errors import BadArgument
+from engines.base.hardware import Hardware
 
 ArgumentCheck = Callable[[str, Sequence[Arguments], Collection[str]], None]
-CHECKERS = {"reasoner": "engines.reasoner.vllm_arguments", "generator": "engines.generator.omni_arguments"}
+CHECKERS = {"reasoner": "engines.reasoner.vllm.arguments", "generator": "engines.generator.omni.arguments"}
+
+
+@dataclass(frozen=True)
+class Probes:
+    """How the plan asks the machine and the engines."""
+
+    detect_hardware: Callable[[], Hardware] = Hardware.detect
+    check_arguments: ArgumentCheck = check_in_subprocess
 
 
 def check_arguments(deployment: Deployment, check: ArgumentCheck) -> None:

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from app.config.settings import GeneratorEntry, ReasonerEntry, Settings
 from app.planning.advice import refusal, room_for_a_generator
 from app.planning.models import GeneratorModel, ReasonerModel
-from app.settings import GeneratorEntry, ReasonerEntry, Settings
-from engines.errors import StartFailed
+from engines.base.errors import StartFailed
 from engines.memory.generator import GeneratorAsk
 from engines.memory.plan import DoesNotFit, Machine, MemoryPlan, plan_memory
 from engines.memory.published import DEFAULT_GENERATORS, DEFAULT_REASONERS, PUBLISHED

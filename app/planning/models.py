@@ -7,18 +7,19 @@ from typing import Any
 
 from app.config.documents import read_text
 from app.config.loading import NAMED_ARGUMENTS
+from app.config.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, SettingsError
 from app.config.vision import operator_sampling, take_over_sampling
-from app.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, SettingsError
-from engines.checkpoints import Checkpoint, Config, StoredCheckpoint
-from engines.errors import InvalidInput, StartFailed
+from engines.base.checkpoints import Checkpoint, Config, StoredCheckpoint
+from engines.base.errors import InvalidInput, StartFailed
 from engines.generator.grid import FRAME_STEP
+from engines.generator.knobs import GeneratorKnobs
 from engines.generator.profile import STANDARD, Defaults, Profile, read_profile
 from engines.generator.room import Render
 from engines.memory.footprints import GeneratorFootprint, generator_footprint, reasoner_footprint
 from engines.memory.generator import GeneratorAsk
-from engines.memory.knobs import GeneratorKnobs, ReasonerKnobs
 from engines.memory.reasoner import ReasonerAsk
 from engines.reasoner.family import family_of, text_config
+from engines.reasoner.knobs import ReasonerKnobs
 
 # The demo's generator does not exist until its worker has built it.
 DEMO_FOOTPRINT = GeneratorFootprint(transformer=2**26, other_weights=2**26, hidden=64, intermediate=128, kv_heads=2)

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from app.deployment import plan_deployment
-from app.planning.checks import check_arguments
+from app.config.settings import Entry, Settings, SettingsError
+from app.planning.checks import Probes, check_arguments
+from app.planning.deployment import plan_deployment
 from app.planning.models import stored_checkpoint
 from app.planning.remote import with_remote_model
 from app.planning.report import describe
-from app.settings import Entry, Settings, SettingsError
-from app.supervision.fleet import Adapters
-from engines.checkpoints import Checkpoint, Unreachable
-from engines.errors import StartFailed
-from engines.gpus import Gpu
+from engines.base.checkpoints import Checkpoint, Unreachable
+from engines.base.errors import StartFailed
+from engines.base.gpus import Gpu
 from engines.memory.footprints import GIB
 from engines.memory.published import PUBLISHED
 
@@ -21,8 +20,8 @@ MOST_CARDS = 64
 UNITS = {"": GIB, "g": GIB, "gb": GIB, "gib": GIB, "m": 2**20, "mb": 2**20, "mib": 2**20}
 
 
-def preview(settings: Settings, sizes: Sequence[str], adapters: Adapters) -> Iterator[str]:
-    settings, hardware = with_remote_model(settings), adapters.detect_hardware()
+def preview(settings: Settings, sizes: Sequence[str], probes: Probes) -> Iterator[str]:
+    settings, hardware = with_remote_model(settings), probes.detect_hardware()
     cards = parse_cards(sizes) or hardware.gpus
     if not cards:
         raise SettingsError(
@@ -47,7 +46,7 @@ def preview(settings: Settings, sizes: Sequence[str], adapters: Adapters) -> Ite
     host_bytes = None if sizes or hardware.memory is None else hardware.memory.available_bytes
     deployment = plan_deployment(settings, cards, open_checkpoint, host_bytes)
     try:
-        check_arguments(deployment, adapters.check_arguments)
+        check_arguments(deployment, probes.check_arguments)
     except StartFailed as error:
         notes.append(f"The engine arguments were not checked. {error}")
     yield from describe(deployment)

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
+from app.config.settings import Entry, ReasonerEntry, Settings, SettingsError
 from app.planning.models import ReasonerModel, reasoner_arguments
-from app.settings import Entry, ReasonerEntry, Settings, SettingsError
-from engines.arguments import spell
-from engines.checkpoints import Checkpoint
-from engines.errors import EngineLost, StartFailed
+from engines.base.arguments import spell
+from engines.base.checkpoints import Checkpoint
+from engines.base.errors import EngineLost, StartFailed
 from engines.memory.published import PUBLISHED, PublishedCheckpoint
-from engines.reasoner.remote_servers import Server
+from engines.reasoner.remote.servers import Server
 
 logger = logging.getLogger(__name__)
 

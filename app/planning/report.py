@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from app.deployment import Deployment, GeneratorPlan, ReasonerPlan
 from app.planning.accelerators import describe_accelerators
-from engines.arguments import as_flags
+from app.planning.deployment import Deployment, GeneratorPlan, ReasonerPlan
+from engines.base.arguments import as_flags
 from engines.memory.reasoner import gib
 
 

@@ -8,7 +8,7 @@ from app.schemas.fields import Count, JsonText, LowerCase, Numeric, Seed, as_lis
 from app.schemas.messages import Message
 from app.schemas.tools import NamedTool, Tool
 from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions
-from engines.validation import StrictModel
+from engines.base.validation import StrictModel
 
 
 def _as_batch(value: Any) -> Any:

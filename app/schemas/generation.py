@@ -21,8 +21,8 @@ from app.schemas.fields import (
 )
 from app.schemas.options import Guidance, Prompt, PromptOptions, VideoOptions
 from app.schemas.references import Adapter, Reference
+from engines.base.validation import StrictModel, agreed
 from engines.generator.request import CONTROL_TYPES, ControlType, ImageFormat, Quality
-from engines.validation import StrictModel, agreed
 
 REFERENCES = ("input_reference", "input_references", "image_reference", "video_reference")
 # These can hold a data URL or rows of actions.

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from app.schemas.fields import text_as
 from app.schemas.tools import ToolCall
 from app.schemas.vision import FrameOptions
-from engines.validation import StrictModel
+from engines.base.validation import StrictModel
 
 MAX_LISTED_FRAMES = 8192
 

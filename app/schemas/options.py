@@ -17,8 +17,8 @@ from app.schemas.fields import (
     parse_json_text,
     refused,
 )
+from engines.base.validation import StrictModel
 from engines.generator.request import ActionMode
-from engines.validation import StrictModel
 
 MAX_PROMPT_CHARACTERS = 200_000
 MAX_FRAMES = 4001

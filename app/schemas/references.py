@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, model_validator
 
 from app.schemas.fields import Numeric, parse_json_text
-from engines.validation import StrictModel, agreed
+from engines.base.validation import StrictModel, agreed
 
 
 def _as_object(key: str) -> BeforeValidator:

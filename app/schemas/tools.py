@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from engines.validation import StrictModel
+from engines.base.validation import StrictModel
 
 
 def _json_object(text: str) -> str:

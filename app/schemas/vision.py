@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from app.schemas.fields import Count, Numeric, Positive, Seconds
-from engines.errors import InvalidInput
-from engines.reasoner.sampling import Sampling
-from engines.validation import StrictModel, agreed
+from engines.base.errors import InvalidInput
+from engines.base.validation import StrictModel, agreed
+from engines.reasoner.fitting.sampling import Sampling
 
 SYNONYMS = {
     "nframes": "num_frames",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from app.catalog import Role
+from app.planning.catalog import Role
 from benchmarks.figures import Results
 from benchmarks.options import Options
 from benchmarks.servers import Contender

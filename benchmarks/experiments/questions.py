@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import mode
 from typing import Any, ClassVar
 
-from app.catalog import Role
+from app.planning.catalog import Role
 from benchmarks.clips import new_clip
 from benchmarks.experiments.base import Duel
 from benchmarks.figures import ROUGHLY, Side

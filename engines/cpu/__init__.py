@@ -1,6 +1,6 @@
 """Lets vLLM-Omni, which has no CPU platform of its own, run the demo and the tests."""
 
-from engines.hardware import installed_build
+from engines.base.hardware import installed_build
 
 
 def detect_platform() -> str | None:

@@ -3,9 +3,9 @@
 import os
 
 from engines.generator.interface import GeneratorSpec
+from engines.generator.knobs import GeneratorKnobs
 from engines.generator.quantisation import methods_in
 from engines.generator.request import GenerationRequest
-from engines.memory.knobs import GeneratorKnobs
 
 # The VAE takes a frame up to this size whole.
 TILE_SIDE = 256

@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
-from engines.errors import RenderFailed
+from engines.base.errors import RenderFailed
 from engines.generator.blocklist import Blocklist
 from engines.generator.readings import unescaped
 

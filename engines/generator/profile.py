@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from engines.checkpoints import Checkpoint, Config
-from engines.errors import StartFailed
+from engines.base.checkpoints import Checkpoint, Config
+from engines.base.errors import StartFailed
 
 EDGE_BACKBONE = "cosmos3_edge_nemotron_dense"
 

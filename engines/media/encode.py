@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from engines.errors import RenderFailed, invalid_output
+from engines.base.errors import RenderFailed, invalid_output
 from engines.media.priority import give_way
 from engines.media.sound import SAMPLE_RATE
 

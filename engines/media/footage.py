@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.media import clips
-from engines.media.clips import Clip, Survey
+from engines.media import videos as clips
 from engines.media.errors import BadMedia
-from engines.media.pictures import probe_picture, read_picture
+from engines.media.images import probe_picture, read_picture
 from engines.media.source import Source
+from engines.media.videos import Clip, Survey
 
 Size = tuple[int, int]
 Kind = Literal["image", "video"]

@@ -2,8 +2,8 @@
 
 import math
 
+from engines.generator.knobs import CacheKnobs, GeneratorKnobs
 from engines.memory.footprints import BF16, PIXELS_PER_LATENT_TOKEN, GeneratorFootprint
-from engines.memory.knobs import CacheKnobs, GeneratorKnobs
 
 GUIDED_PASSES = 2
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from engines.generator.knobs import GeneratorKnobs
 from engines.generator.quantisation import TOWERS, WHILE_LOADING, methods_in, stray_components
 from engines.memory.footprints import GeneratorFootprint
-from engines.memory.knobs import GeneratorKnobs
 
 CACHE_BACKENDS = ("cache_dit", "sea_cache")
 # With the prompt, with the negative prompt, and in transfer without the control.

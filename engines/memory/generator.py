@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from engines.base.gpus import BFLOAT16_CAPABILITY, Gpu
+from engines.generator.knobs import GeneratorKnobs
 from engines.generator.quantisation import methods_in
 from engines.generator.room import Render, RenderRoom
-from engines.gpus import BFLOAT16_CAPABILITY, Gpu
 from engines.memory.activations import activations, step_cache
 from engines.memory.footprints import GIB, GeneratorFootprint
 from engines.memory.host import HostNeed, worker_need
-from engines.memory.knobs import GeneratorKnobs
 from engines.memory.reasoner import gib
 from engines.memory.savings import NO_SAVING, OFFLOAD_ARGUMENTS, Saving, cost_of, sets_offload
 

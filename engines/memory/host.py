@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
+from engines.generator.knobs import GeneratorKnobs
 from engines.generator.room import Render
 from engines.memory.footprints import GIB
-from engines.memory.knobs import GeneratorKnobs, ReasonerKnobs
+from engines.reasoner.knobs import ReasonerKnobs
 
 # One that has imported an engine.
 PROCESS_BYTES = 2 * GIB

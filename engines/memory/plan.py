@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
 
-from engines.gpus import Gpu
+from engines.base.gpus import Gpu
 from engines.memory.footprints import GIB
 from engines.memory.generator import GeneratorAsk, GeneratorFit
 from engines.memory.host import HostNeed

@@ -6,7 +6,7 @@ served by its own config.
 
 from dataclasses import dataclass
 
-from engines.checkpoints import Config
+from engines.base.checkpoints import Config
 from engines.generator.profile import EDGE_BACKBONE
 
 # Largest first.

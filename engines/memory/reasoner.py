@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from engines.gpus import OLDEST_CAPABILITY, Gpu
+from engines.base.gpus import OLDEST_CAPABILITY, Gpu
 from engines.memory.footprints import GIB, ReasonerFootprint
 from engines.memory.host import HostNeed, reasoner_need
-from engines.memory.knobs import ReasonerKnobs
+from engines.reasoner.knobs import ReasonerKnobs
 
 
 class Rung(NamedTuple):

@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from app.cli.main import cli
-from app.jobs.worker import main
+from app.fleet.fleet import Adapters
 from app.planning.preview import parse_cards
-from app.supervision.fleet import Adapters
+from app.worker.main import main
+from engines.base.hardware import Hardware
 from engines.generator.events import Event
 from engines.generator.interface import RenderedImage, RenderedVideo
-from engines.hardware import Hardware
 from engines.reasoner.instructions import text_of
 from tests.doubles.reasoner import EchoReasoner
 from tests.doubles.worker import FlatColourGenerator
@@ -101,4 +101,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] != ["serve"]:
         sys.exit(main(DrawingGenerator))
     hardware = Hardware("cuda", parse_cards(["2x80GiB"]))
-    sys.exit(cli(obj=Adapters(lambda: hardware, start_judge, "tests.browser.drawn", lambda *_: None)))
+    sys.exit(cli(obj=Adapters(lambda: hardware, lambda *_: None, start_judge, "tests.browser.drawn")))

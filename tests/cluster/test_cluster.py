@@ -4,9 +4,9 @@ import httpx
 import psutil
 import pytest
 
-from tests.support.clips import numbered_clip, numbers_in
 from tests.support.gateway import error_of, eventually
 from tests.support.media import data_url, decoded
+from tests.support.videos import numbered_clip, numbers_in
 from tests.support.web import web_server
 
 

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from app.settings import Settings
+from app.config.settings import Settings
 from storage import database
 from storage.buckets import open_bucket
 from storage.faults import StorageUnusable

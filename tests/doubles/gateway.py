@@ -4,9 +4,9 @@ import os
 import sys
 
 from app.cli.main import cli
+from app.fleet.fleet import Adapters
 from app.planning.preview import parse_cards
-from app.supervision.fleet import Adapters
-from engines.hardware import Hardware
+from engines.base.hardware import Hardware
 from engines.media.outbound import Outbound, Refused
 from tests.doubles.reasoner import start_reasoner
 
@@ -19,4 +19,4 @@ if __name__ == "__main__":
     if "DOUBLE_RESOLVES_NOTHING" in os.environ:  # So that a drawn text never becomes a request to another host.
         Outbound.addresses = no_addresses
     hardware = Hardware("cuda", parse_cards([os.environ.get("DOUBLE_CARDS", "2x80GiB")]))
-    sys.exit(cli(obj=Adapters(lambda: hardware, start_reasoner, "tests.doubles.worker", lambda *_: None)))
+    sys.exit(cli(obj=Adapters(lambda: hardware, lambda *_: None, start_reasoner, "tests.doubles.worker")))

@@ -1,4 +1,4 @@
-from engines.downloads import GUARDRAIL_FILES
+from engines.base.downloads import GUARDRAIL_FILES
 
 
 def offline_with_guardrails(folder):

@@ -6,11 +6,11 @@ import os
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from engines.errors import EngineLost, InvalidInput, OutOfMemory
+from engines.base.errors import EngineLost, InvalidInput, OutOfMemory
 from engines.reasoner.instructions import text_of
 from engines.reasoner.interface import Abilities, Prompt, TimedFrames
-from tests.doubles import loop_answers
-from tests.support.clips import SIZE, numbers_in
+from tests.doubles import refinement_answers as loop_answers
+from tests.support.videos import SIZE, numbers_in
 
 
 class CharacterMeter:

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from app.jobs import attempt
-from app.jobs.outputs import write_video
-from app.jobs.worker import main
-from engines.errors import OutOfMemory, RenderFailed
+from app.worker import attempt
+from app.worker.main import main
+from app.worker.outputs import write_video
+from engines.base.errors import OutOfMemory, RenderFailed
 from engines.generator.events import FRAMES, TEXT, Event
 from engines.generator.interface import RenderedImage, RenderedVideo
 from engines.media.sound import Sound
-from tests.support.clips import SIZE, numbers_in
+from tests.support.videos import SIZE, numbers_in
 
 
 class FlatColourGenerator:

@@ -9,13 +9,14 @@ import time
 import pytest
 from huggingface_hub import constants
 
-from app import logs
-from app.catalog import ServedModel
-from app.supervision import downloads
-from app.supervision.supervisor import Supervisor
-from app.supervision.worker import WorkerProcess, WorkerSpec
-from engines.downloads import Files, look_up
-from engines.errors import StartFailed
+from app.core import logs
+from app.fleet import downloads
+from app.fleet.supervisor import Supervisor
+from app.fleet.worker_process import WorkerProcess
+from app.planning.catalog import ServedModel
+from app.schemas.link import WorkerSpec
+from engines.base.downloads import Files, look_up
+from engines.base.errors import StartFailed
 from engines.generator.interface import GeneratorSpec
 from storage.stores import Locations
 from tests.doubles.hub import hub as hub_at

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.settings import DEMO_GENERATOR
+from app.config.settings import DEMO_GENERATOR
 from tests.real import tiny_guardrails, tiny_lora
 from tests.real.cases import DIRECT_CALLS, SLOW_VIDEO
 from tests.support.gateway import ROOT, Gateway, eventually, is_gone

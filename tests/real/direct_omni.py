@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engines.hardware import Hardware
+from engines.base.hardware import Hardware
 from tests.real.cases import DIRECT_CALLS
 
 

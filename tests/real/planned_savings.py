@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from engines.base.hardware import Hardware
+from engines.base.processes import prepare_environment
 from engines.generator.interface import GeneratorSpec, Inputs
 from engines.generator.request import GenerationRequest
 from engines.generator.room import Render, RenderRoom
-from engines.hardware import Hardware
-from engines.processes import prepare_environment
 
 KNOBS = {"width": 320, "height": 64, "num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 3, "seed": 1}
 
 
 async def render(checkpoint, on_gpu):
-    from engines.generator.omni_engine import OmniGenerator
+    from engines.generator.omni.engine import OmniGenerator
 
     async def clip(frames):
         request = GenerationRequest(modality="video", prompt="a", negative_prompt="", num_frames=frames, **KNOBS)

@@ -7,9 +7,9 @@ import pytest
 from tokenizers import Tokenizer
 
 from engines.reasoner.instructions import READ_THE_OVERLAY
-from tests.support.clips import RATE_DROP, numbered_clip
 from tests.support.gateway import chat_body, chunks_of, error_of, streamed
 from tests.support.media import disc, ffmpeg, part, saved, text
+from tests.support.videos import RATE_DROP, numbered_clip
 
 BOTH = pytest.mark.parametrize("model", ["tiny-reason2", "reason1"])
 CLIP = part("video", numbered_clip())

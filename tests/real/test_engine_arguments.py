@@ -8,8 +8,8 @@ from itertools import product
 
 import pytest
 
-from engines.errors import OutOfMemory, StartFailed
-from engines.gpus import Gpu
+from engines.base.errors import OutOfMemory, StartFailed
+from engines.base.gpus import Gpu
 from tests.doubles.nvidia_smi import GPUS
 from tests.support.gateway import COMMAND, ROOT
 from tests.support.planning import EDGE, NANO, plan
@@ -70,9 +70,9 @@ def planned_cases():
 PLANNED = planned_cases()
 CHECK_ALL = """
 import json, sys, torch
-from engines.errors import BadArgument
-from engines.generator.omni_arguments import check as generator
-from engines.reasoner.vllm_arguments import check as reasoner, for_engine
+from engines.base.errors import BadArgument
+from engines.generator.omni.arguments import check as generator
+from engines.reasoner.vllm.arguments import check as reasoner, for_engine
 from engines.reasoner.family import OTHER
 from engines.reasoner.interface import ReasonerSpec
 

@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 
-from app.settings import DEMO_GENERATOR
+from app.config.settings import DEMO_GENERATOR
 from tests.real.conftest import run_module
 
 

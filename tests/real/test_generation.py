@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from app.settings import DEMO_GENERATOR
-from engines.checkpoints import StoredCheckpoint
+from app.config.settings import DEMO_GENERATOR
+from engines.base.checkpoints import StoredCheckpoint
 from engines.generator.profile import STANDARD, read_profile
 from tests.real.cases import KNOBS, REFERENCE, VIDEO
 from tests.support.media import assert_plays_everywhere, decoded, disc, frame_rate, luma_psnr, saved

@@ -9,12 +9,12 @@ import pytest
 from huggingface_hub import constants
 from PIL import Image
 
-from app.loop.scene import assemble, schema_for
-from engines.errors import RenderFailed
+from app.refine.scene import assemble, schema_for
+from engines.base.errors import RenderFailed
 from engines.generator.blocklist import Blocklist
 from engines.generator.guard import Guard, NoVerdict
 from engines.generator.request import GenerationRequest
-from tests.doubles.loop_answers import longest
+from tests.doubles.refinement_answers import longest
 from tests.support.gateway import error_of
 from tests.support.media import decoded
 

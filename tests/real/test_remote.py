@@ -12,11 +12,11 @@ import pytest
 
 from engines.reasoner.family import QWEN3_VL
 from engines.reasoner.interface import ReasonerSpec
-from engines.reasoner.remote import RemoteReasoner
+from engines.reasoner.remote.engine import RemoteReasoner
 from tests.cluster.services import free_ports
-from tests.support.clips import RATE_DROP, numbered_clip
 from tests.support.gateway import ROOT, Gateway, chat_body, chunks_of, error_of, eventually, streamed
 from tests.support.media import disc, ffmpeg, part, saved, text
+from tests.support.videos import RATE_DROP, numbered_clip
 
 CLIP = part("video", numbered_clip(RATE_DROP, count=68, fps=30))
 ON_A_CPU = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCH_COMPILE_DISABLE": "1"}

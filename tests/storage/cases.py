@@ -4,7 +4,7 @@ import time
 from unittest import mock
 
 from app.jobs.forecast import FRONT_JOBS, forecast, read_forecast
-from app.jobs.tracking import Tracker
+from app.worker.tracking import Tracker
 from storage import tallies
 from storage.records import NewJob, Progress, Waiting, new_job_id
 from storage.stores import Locations, Stores

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.settings import Settings
+from app.config.settings import Settings
 from storage import probes
 from storage.blobs import BucketStore
 from storage.faults import Damaged, StorageUnusable

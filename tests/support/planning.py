@@ -1,8 +1,8 @@
 """Plans NVIDIA's published checkpoints on cards that are not there."""
 
 from app.config.loading import load_settings
-from app.deployment import plan_deployment
 from app.planning import preview
+from app.planning.deployment import plan_deployment
 from app.planning.models import stored_checkpoint
 from engines.memory.published import PUBLISHED
 

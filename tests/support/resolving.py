@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.deployment import plan_deployment
+from app.config.settings import DEMO_GENERATOR, Settings
 from app.generation.draft import Reference
 from app.generation.options import merged_options
 from app.generation.resolve import Materials, resolve_video
+from app.planning.deployment import plan_deployment
 from app.schemas.generation import VideoBody
-from app.settings import DEMO_GENERATOR, Settings
+from engines.base.validation import validate
 from engines.generator.profile import STANDARD
 from engines.media.footage import Footage
-from engines.validation import validate
 
 
 def generator(profile=STANDARD, **settings):

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from app.catalog import Role, ServedModel
-from app.deployment import Deployment, plan_deployment
+from app.config.settings import Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
+from app.planning.catalog import Role, ServedModel
 from app.planning.checks import ArgumentCheck, check_arguments
+from app.planning.deployment import Deployment, plan_deployment
 from app.planning.doctor.findings import Finding, blockers, noting, warning
 from app.planning.doctor.machine import check_machine
 from app.planning.doctor.room import check_disk, check_memory
 from app.planning.doctor.weights import Weights, bytes_by_cache, check_weights
 from app.planning.models import stored_checkpoint
 from app.planning.remote import with_remote_model
-from app.settings import Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
-from engines.checkpoints import Checkpoint, Unreachable
-from engines.errors import StartFailed
+from engines.base.checkpoints import Checkpoint, Unreachable
+from engines.base.errors import StartFailed
+from engines.base.hardware import Hardware
 from engines.generator.profile import read_profile
-from engines.hardware import Hardware
 from engines.memory.published import DEFAULT_REASONERS, PUBLISHED
 
 

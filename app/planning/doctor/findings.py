@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from app.settings import SettingsError
-from engines.errors import StartFailed
+from app.config.settings import SettingsError
+from engines.base.errors import StartFailed
 from storage.faults import StorageUnusable
 
 

@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Iterator
 
+from app.config.settings import Settings
 from app.planning.doctor.findings import Finding, blocker, ok, warning
-from app.settings import Settings
-from engines.gpus import BFLOAT16_CAPABILITY, OLDEST_CAPABILITY
-from engines.hardware import Hardware
+from engines.base.gpus import BFLOAT16_CAPABILITY, OLDEST_CAPABILITY
+from engines.base.hardware import Hardware
 from engines.memory.reasoner import gib
 
 OLDEST_DRIVER = 580

@@ -4,26 +4,26 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from app.config.settings import Settings
+from app.planning.checks import Probes
 from app.planning.doctor.examination import examine
 from app.planning.doctor.findings import Finding, blockers
 from app.planning.doctor.services import check_services
 from app.planning.report import describe
-from app.settings import Settings
-from app.supervision.fleet import Adapters
-from engines.hardware import Build
-from engines.processes import prepare_environment
+from engines.base.hardware import Build
+from engines.base.processes import prepare_environment
 
 LABELS = {"ok": "ok", "warning": "WARNING", "blocker": "BLOCKS"}
 
 
-def diagnose(settings: Settings, adapters: Adapters, installing: Build | None) -> tuple[list[str], bool]:
+def diagnose(settings: Settings, probes: Probes, installing: Build | None) -> tuple[list[str], bool]:
     """The lines, and whether a start is blocked."""
-    hardware = adapters.detect_hardware()
+    hardware = probes.detect_hardware()
     installs_engines = installing not in (None, hardware.build)
     hardware = replace(hardware, build=installing or hardware.build)
     with tempfile.TemporaryDirectory() as scratch:
         prepare_environment(on_gpu=hardware.on_gpu, scratch=Path(scratch))
-        check = None if installing else adapters.check_arguments
+        check = None if installing else probes.check_arguments
         examination = examine(settings, hardware, check, installs_engines=installs_engines)
     findings = [*examination.findings, *check_services(settings, listens=True)]
     deployment, count = examination.deployment, len(blockers(findings))

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from app.deployment import Deployment
+from app.planning.deployment import Deployment
 from app.planning.doctor.findings import Finding, blocker, ok, warning
-from engines.downloads import gigabytes, nearest_existing
-from engines.hardware import HostMemory
+from engines.base.downloads import gigabytes, nearest_existing
+from engines.base.hardware import HostMemory
 from engines.memory.footprints import GIB
 from engines.memory.reasoner import gib
 

@@ -2,10 +2,10 @@
 
 import socket
 
-from app.access.keys import Keyring
+from app.config.keys import listed_keys
+from app.config.settings import Settings
 from app.planning.doctor.findings import Finding, noting, ok, warning
-from app.settings import Settings
-from engines.errors import StartFailed
+from engines.base.errors import StartFailed
 from storage.data_dir import DataDir
 from storage.probes import CannotDelete, probe_bucket, probe_data_dir, probe_database
 
@@ -22,7 +22,7 @@ def check_services(settings: Settings, *, listens: bool) -> list[Finding]:
     findings: list[Finding] = []
     if listens:
         with noting(findings, "Keys"):
-            Keyring(settings)
+            listed_keys(settings)
         with noting(findings, "Port"), listen(settings.host, settings.port):
             findings.append(ok("Port", f"{settings.port} on {settings.host} is free."))
     with noting(findings, "Data folder"):

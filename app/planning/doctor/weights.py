@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from app.config.settings import DEMO_GENERATOR, GeneratorEntry, ReasonerEntry
 from app.planning.doctor.findings import Finding, blocker, ok
 from app.planning.models import located, stored_checkpoint
-from app.settings import DEMO_GENERATOR, GeneratorEntry, ReasonerEntry
-from engines.checkpoints import StoredCheckpoint
-from engines.downloads import (
+from engines.base.checkpoints import StoredCheckpoint
+from engines.base.downloads import (
     GUARDRAIL_FILES,
     Download,
     Files,
@@ -18,7 +18,7 @@ from engines.downloads import (
     look_up,
     reasoner_patterns,
 )
-from engines.errors import StartFailed
+from engines.base.errors import StartFailed
 from engines.memory.published import DOWNLOAD_BYTES
 
 

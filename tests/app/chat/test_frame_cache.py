@@ -5,16 +5,16 @@ import pytest
 
 from app.chat.frame_cache import FrameCache
 from app.chat.service import ChatService
-from app.media import MediaReader
+from app.config.settings import Settings
+from app.media.reader import MediaReader
 from app.schemas.chat import ChatBody
-from app.settings import Settings
 from engines.reasoner.family import QWEN3_VL
+from engines.reasoner.fitting.sampling import Sampling
 from engines.reasoner.interface import ReasonerSpec
-from engines.reasoner.sampling import Sampling
 from tests.doubles.reasoner import EchoReasoner
-from tests.support.clips import numbered_clip
 from tests.support.gateway import chat_body
 from tests.support.media import clip_of, disc, part, text
+from tests.support.videos import numbered_clip
 
 CLIP = numbered_clip(count=20)
 

@@ -4,9 +4,9 @@ import base64
 
 import pytest
 
-from tests.support.clips import numbered_clip
 from tests.support.gateway import chunks_of, error_of
 from tests.support.media import data_url, disc, ffmpeg, part, saved, text
+from tests.support.videos import numbered_clip
 
 CLIP = data_url(numbered_clip())  # 8 s at 10 fps.
 FRAMES = [saved(disc(colour, (64, 64)), "jpeg") for colour in ("red", "green", "blue")]

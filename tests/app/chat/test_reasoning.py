@@ -2,9 +2,9 @@ import pytest
 
 from app.chat.request import draft_request
 from app.schemas.chat import ChatBody
+from engines.base.validation import validate
 from engines.reasoner.family import QWEN2_5_VL, QWEN3_VL
 from engines.reasoner.interface import Abilities
-from engines.validation import validate
 from tests.support.gateway import chat_body, chunks_of, error_of, streamed
 
 TOOL = {"type": "function", "function": {"name": "stop"}}

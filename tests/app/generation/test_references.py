@@ -9,9 +9,9 @@ import openai
 import pytest
 
 from tests.doubles.launch import renders
-from tests.support.clips import numbered_clip, numbers_in, packet_spans
 from tests.support.gateway import error_of
 from tests.support.media import data_url, decoded, disc, ffmpeg, saved, sound_of
+from tests.support.videos import numbered_clip, numbers_in, packet_spans
 
 CLIP = numbered_clip(count=12)
 SAME_SIZE = {"prompt": "a", "size": "96x32"}

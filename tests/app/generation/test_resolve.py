@@ -5,7 +5,7 @@ import pytest
 
 from app.generation.resolve import resolve_image
 from app.schemas.generation import ImageBody
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.generator.profile import STANDARD
 from tests.support.resolving import generator, picture, video
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from engines.errors import InvalidInput
+from engines.base.errors import InvalidInput
 from engines.generator.profile import EDGE, STANDARD
 from tests.support.resolving import clip, picture, video
 

@@ -7,9 +7,9 @@ from huggingface_hub import constants
 from typer.testing import CliRunner
 
 from app.cli.main import cli
+from app.fleet.fleet import Adapters
 from app.planning import preview
-from app.supervision.fleet import Adapters
-from engines.hardware import Hardware
+from engines.base.hardware import Hardware
 from tests.doubles import hub as hub_double
 from tests.support.planning import published
 

@@ -5,11 +5,11 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.config.loading import load_settings
-from app.deployment import plan_deployment
+from app.config.settings import SettingsError
 from app.generation.resolve import Materials, resolve_video
+from app.planning.deployment import plan_deployment
 from app.schemas.generation import VideoBody
-from app.settings import SettingsError
-from engines.errors import InvalidInput, OutOfMemory
+from engines.base.errors import InvalidInput, OutOfMemory
 from engines.generator.approximations import approximations
 from engines.memory.footprints import GIB
 from tests.doubles.checkpoints import generator_folder

@@ -4,14 +4,14 @@ import pytest
 from huggingface_hub import constants
 
 from app.config.loading import load_settings
-from app.settings import SettingsError
-from app.startup import prepare
-from app.supervision.fleet import Adapters
-from engines.checkpoints import revision_of
-from engines.errors import StartFailed
+from app.config.settings import SettingsError
+from app.fleet.fleet import Adapters
+from app.fleet.startup import prepare
+from engines.base.checkpoints import revision_of
+from engines.base.errors import StartFailed
+from engines.base.gpus import Gpu
+from engines.base.hardware import Hardware
 from engines.generator.profile import EDGE, STANDARD
-from engines.gpus import Gpu
-from engines.hardware import Hardware
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.web import web_server
 

@@ -11,9 +11,9 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli.main import cli
-from app.supervision.fleet import Adapters
-from engines import tools
-from engines.hardware import Hardware, HostMemory
+from app.fleet.fleet import Adapters
+from engines.base import tools
+from engines.base.hardware import Hardware, HostMemory
 from engines.memory.footprints import GIB
 from tests.doubles import nvidia_smi
 from tests.doubles.hub import GUARDRAIL

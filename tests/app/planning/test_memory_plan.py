@@ -6,15 +6,15 @@ from dataclasses import replace
 import pytest
 
 from app.config.loading import load_settings
-from app.deployment import plan_deployment
 from app.generation.resolve import Materials, resolve_video
+from app.planning.deployment import plan_deployment
 from app.planning.preview import parse_cards
 from app.schemas.generation import VideoBody
-from engines.errors import InvalidInput, OutOfMemory, StartFailed
+from engines.base.errors import InvalidInput, OutOfMemory, StartFailed
+from engines.base.gpus import Gpu
+from engines.generator.knobs import GeneratorKnobs
 from engines.generator.room import Render
-from engines.gpus import Gpu
 from engines.memory.footprints import GIB
-from engines.memory.knobs import GeneratorKnobs
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.planning import EDGE, NANO, SUPER, plan, published
 

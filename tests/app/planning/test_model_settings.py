@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from app import server
+from app.api import server
 from app.cli.main import cli
-from app.deployment import plan_deployment
-from app.settings import SettingsError
-from engines.reasoner.sampling import Sampling
+from app.config.settings import SettingsError
+from app.planning.deployment import plan_deployment
+from engines.reasoner.fitting.sampling import Sampling
 from tests.doubles.checkpoints import reasoner_folder
 
 LISTED = """

@@ -1,0 +1,60 @@
+from dataclasses import replace
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from app.api.http.content import content_response
+from app.api.http.forms import MULTIPART, content_type_of, read_json_or_form
+from app.api.http.openapi import upload_body
+from app.api.services import ServicesDep, UploadFolder
+from app.api.views.files import File, FileForm, FilePage, FileQuery
+from app.api.views.results import Deleted
+from app.media.reader import blaming
+from engines.base.errors import InvalidInput
+from engines.base.validation import validate
+from engines.media.footage import open_either
+from storage.records import Output
+
+router = APIRouter(prefix="/v1/files", tags=["files"])
+
+
+@router.post("", openapi_extra=upload_body(FileForm, "file"))
+async def create_file(request: Request, services: ServicesDep, folder: UploadFolder) -> File:
+    """Store a clip or picture. Its id then works wherever a media URL does."""
+    limits = replace(services.limits, body_bytes=services.settings.max_file_bytes, setting="max_file_bytes")
+    form = await read_json_or_form(request, limits, folder, ["file"]) if content_type_of(request) == MULTIPART else None
+    if form is None or "file" not in form.uploads:
+        remedy = "send it as a file in a multipart form, as in: curl -F file=@clip.mp4"
+        raise InvalidInput("file", remedy, "missing_required_parameter")
+    purpose, upload = validate(FileForm, form.fields).purpose, form.uploads["file"]
+    with blaming("file"):
+        footage = await services.media.open(partial(open_either, upload.path))
+    return File.of(await services.files.add(upload.path, upload.filename, purpose, footage))
+
+
+@router.get("")
+async def list_files(services: ServicesDep, query: Annotated[FileQuery, Query()]) -> FilePage:
+    found = await services.files.page(
+        purpose=query.purpose, after=query.after, limit=query.limit + 1, newest_first=query.order == "desc"
+    )
+    return FilePage.of([File.of(file) for file in found], query.limit)
+
+
+@router.get("/{file_id}")
+async def get_file(file_id: str, services: ServicesDep) -> File:
+    return File.of(await services.files.get(file_id))
+
+
+@router.head("/{file_id}/content", include_in_schema=False)
+@router.get("/{file_id}/content", responses={200: {"content": {"application/octet-stream": {}}}})
+async def get_file_content(file_id: str, request: Request, services: ServicesDep) -> Response:
+    file = await services.files.get(file_id)
+    return await content_response(request, services.blobs, Output(file.key, "application/octet-stream", file.size))
+
+
+@router.delete("/{file_id}")
+async def delete_file(file_id: str, services: ServicesDep) -> Deleted:
+    """Jobs that took the file as their reference keep a copy."""
+    await services.files.delete(await services.files.get(file_id))
+    return Deleted(id=file_id, object="file")

@@ -1,0 +1,119 @@
+import asyncio
+import io
+import zipfile
+from collections.abc import AsyncGenerator
+from functools import partial
+from typing import Annotated, Any, NoReturn
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+
+from app.api.http.content import content_response
+from app.api.http.openapi import request_body
+from app.api.http.streaming import HEARTBEAT, EventStream, disconnected
+from app.api.routes.rendering import approximations_header, in_base64, order_of, take_pictures
+from app.api.services import Services, ServicesDep
+from app.api.views.candidates import candidates_of
+from app.api.views.results import Deleted, Picture, Pictures
+from app.generation.submission import Envelope
+from app.jobs.service import headers_of, output_of
+from app.schemas.generation import ImageBody
+from engines.base.errors import InvalidInput
+from engines.generator.request import GenerationRequest
+from storage.records import Job
+
+router = APIRouter(prefix="/v1/images", tags=["images"])
+
+
+@router.post("/generations", openapi_extra=request_body(ImageBody, form=True), response_model=Pictures)
+async def create_images(
+    request: Request, services: ServicesDep, order: Annotated[tuple[ImageBody, Envelope], order_of(ImageBody)]
+) -> Response:
+    """Render pictures and wait for them."""
+    body, envelope = order
+    if body.stream and body.response_format != "b64_json":
+        raise InvalidInput("stream", "a stream holds its pictures as b64_json. Leave response_format out.")
+    job = await services.submitter.image(body, envelope)
+    if not body.stream:
+        job = await services.jobs.wait(job, disconnected(request.receive))
+    if body.stream:
+        events = _completions(request, services, job)
+        response: Response = EventStream(await anext(events), events, services.settings.heartbeat_seconds)
+    elif body.response_format == "file":
+        response = await asyncio.to_thread(_as_file, job, await take_pictures(services, job))
+    else:
+        pictures = await _pictures(request, services, job, are_linked=body.response_format == "url")
+        response = JSONResponse(pictures.model_dump(exclude_none=True))
+    response.headers.update(headers_of(job) | approximations_header(job))
+    return response
+
+
+@router.post("/edits", include_in_schema=False, response_model=None)
+@router.post("/variations", include_in_schema=False, response_model=None)
+async def refuse_picture_input() -> NoReturn:
+    raise InvalidInput("image", "Cosmos3 makes pictures from text alone. To animate one, send it to /v1/videos.")
+
+
+@router.head("/{image_id}/content/{index}", include_in_schema=False)
+@router.get("/{image_id}/content/{index}", responses={200: {"content": {"image/*": {}}}})
+async def get_image_content(image_id: str, index: int, request: Request, services: ServicesDep) -> Response:
+    job = await services.jobs.get("image", image_id)
+    async with services.jobs.reading(job):
+        return await content_response(request, services.blobs, output_of(job, index))
+
+
+@router.delete("/{image_id}")
+async def delete_images(image_id: str, services: ServicesDep) -> Deleted:
+    """Remove the pictures of a request that asked for URLs or had an idempotency key."""
+    await services.jobs.delete(await services.jobs.get("image", image_id))
+    return Deleted(id=image_id, object="image.deleted")
+
+
+async def _pictures(request: Request, services: Services, job: Job, *, are_linked: bool) -> Pictures:
+    resolved = GenerationRequest.model_validate(job.request)
+    is_kept, link = bool(are_linked or job.idempotency_key), partial(services.links.to, request)
+    candidates = candidates_of(job, await services.jobs.takes_of([job]), link if is_kept else None)
+    scores = {take.seed: take.score for take in candidates}
+    if are_linked:
+        contents = [{"url": link(f"{router.prefix}/{job.id}/content/{index}")} for index in range(len(job.outputs))]
+    else:
+        contents = [{"b64_json": await in_base64(content)} for content in await take_pictures(services, job)]
+    data = [
+        Picture(seed=seed, score=scores.get(seed), revised_prompt=job.result.get("revised_prompt"), **content)
+        for seed, content in zip(job.seeds, contents, strict=True)
+    ]
+    return Pictures(
+        id=job.id if is_kept else None,
+        created=int(job.created_at),
+        model=job.model,
+        size=resolved.size,
+        output_format=resolved.output_format,
+        # OpenAI's reply has this field too, and "standard" is not among its values.
+        quality="draft" if resolved.quality == "draft" else None,
+        warnings=job.warnings,
+        stage_durations=job.timings,
+        data=data,
+        candidates=candidates or None,
+        **job.result,
+    )
+
+
+async def _completions(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
+    async with services.jobs.awaited_by_a_stream(job):
+        yield HEARTBEAT
+        job = await services.jobs.completed(job)
+    pictures = await _pictures(request, services, job, are_linked=False)
+    shared = pictures.model_dump(exclude={"data", "created"}, exclude_none=True) | {"created_at": pictures.created}
+    for picture in pictures.data:
+        yield {"type": "image_generation.completed"} | shared | picture.model_dump(exclude_none=True)
+
+
+def _as_file(job: Job, contents: list[bytes]) -> Response:
+    """As vLLM-Omni does: one picture as it is, and several in a ZIP archive."""
+    if len(contents) == 1:
+        return Response(contents[0], media_type=job.outputs[0].media_type)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for index, content in enumerate(contents):
+            archive.writestr(f"image_{index}.{job.request['output_format']}", content)
+    return Response(buffer.getvalue(), media_type="application/zip")

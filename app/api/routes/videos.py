@@ -1,0 +1,122 @@
+from collections.abc import AsyncGenerator
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+
+from app.api.http.body import read_query
+from app.api.http.content import content_response
+from app.api.http.openapi import query_parameters, request_body
+from app.api.http.streaming import EventStream, disconnected
+from app.api.routes.rendering import approximations_header, describe, describe_all, order_of
+from app.api.services import Services, ServicesDep
+from app.api.views.results import Deleted
+from app.api.views.videos import Video, VideoPage, VideoQuery
+from app.core.outages import persistently
+from app.generation.submission import Envelope
+from app.jobs.service import headers_of, output_of
+from app.media.previews import Variant
+from app.schemas.generation import REFERENCES, DerivedBody, RemixBody, VideoBody
+from engines.base.validation import validate
+from storage.records import Job
+
+router = APIRouter(prefix="/v1/videos", tags=["videos"])
+
+UPLOADS = (*REFERENCES, "control_reference", "action")
+DERIVED_UPLOADS = ("video", *UPLOADS)
+BODY = request_body(VideoBody, form=True, uploads=UPLOADS)
+DERIVED_BODY = request_body(DerivedBody, form=True, uploads=DERIVED_UPLOADS)
+EVENT_POLL_SECONDS = 0.1
+
+Order = Annotated[tuple[VideoBody, Envelope], order_of(VideoBody, UPLOADS)]
+DerivedOrder = Annotated[tuple[DerivedBody, Envelope], order_of(DerivedBody, DERIVED_UPLOADS)]
+RemixOrder = Annotated[tuple[RemixBody, Envelope], order_of(RemixBody)]
+
+
+@router.post("", openapi_extra=BODY)
+async def create_video(request: Request, services: ServicesDep, order: Order) -> Video:
+    """Queue a render and return its job at once."""
+    job = await services.submitter.video(*order)
+    return await describe(request, services, job)
+
+
+@router.post("/sync", openapi_extra=BODY, responses={200: {"content": {"video/mp4": {}}}})
+async def create_video_and_wait(request: Request, services: ServicesDep, order: Order) -> Response:
+    """Queue a render, wait for it, and return the MP4."""
+    job = await services.submitter.video(*order)
+    job = await services.jobs.wait(job, disconnected(request.receive))
+    async with services.jobs.reading(job):
+        response = await content_response(request, services.blobs, output_of(job))
+    response.headers.update(headers_of(job) | approximations_header(job))
+    return response
+
+
+@router.post("/edits", openapi_extra=DERIVED_BODY)
+async def edit_video(request: Request, services: ServicesDep, order: DerivedOrder) -> Video:
+    """Video-to-video, with the source's settings unless others are given."""
+    job = await services.submitter.video(*order, "edit")
+    return await describe(request, services, job)
+
+
+@router.post("/extensions", openapi_extra=DERIVED_BODY)
+async def extend_video(request: Request, services: ServicesDep, order: DerivedOrder) -> Video:
+    """Add `seconds` to a clip. The job's content is the joined clip."""
+    job = await services.submitter.video(*order, "extend")
+    return await describe(request, services, job)
+
+
+@router.post("/{video_id}/remix", openapi_extra=request_body(RemixBody, form=True))
+async def remix_video(video_id: str, request: Request, services: ServicesDep, order: RemixOrder) -> Video:
+    """The stored request again, with a new prompt."""
+    job = await services.submitter.remix(video_id, *order)
+    return await describe(request, services, job)
+
+
+@router.get("", openapi_extra=query_parameters(VideoQuery))
+async def list_videos(request: Request, services: ServicesDep) -> VideoPage:
+    query = validate(VideoQuery, read_query(request, services.limits))
+    filters = query.model_dump(include={"after", "status", "metadata"})
+    jobs = await services.jobs.videos(limit=query.limit + 1, newest_first=query.order == "desc", **filters)
+    return VideoPage.of(await describe_all(request, services, jobs), query.limit)
+
+
+@router.get("/{video_id}")
+async def get_video(video_id: str, request: Request, services: ServicesDep) -> Video:
+    return await describe(request, services, await services.jobs.get("video", video_id))
+
+
+@router.get("/{video_id}/events", responses={200: {"content": {"text/event-stream": {}}}})
+async def stream_video_events(video_id: str, request: Request, services: ServicesDep) -> Response:
+    """The job now and at each change, until it has ended."""
+    changes = _changes(request, services, await services.jobs.get("video", video_id))
+    return EventStream(await anext(changes), changes, services.settings.heartbeat_seconds)
+
+
+@router.delete("/{video_id}")
+async def delete_video(video_id: str, services: ServicesDep) -> Deleted:
+    """Remove the job and its files, and stop it if it is running."""
+    await services.jobs.delete(await services.jobs.get("video", video_id))
+    return Deleted(id=video_id, object="video.deleted")
+
+
+@router.head("/{video_id}/content", include_in_schema=False)
+@router.get("/{video_id}/content", responses={200: {"content": {"video/mp4": {}, "image/*": {}}}})
+async def get_video_content(
+    video_id: str, request: Request, services: ServicesDep, variant: Variant = "video"
+) -> Response:
+    """The MP4, or a picture of it. Takes HEAD and Range too."""
+    job = await services.jobs.get("video", video_id)
+    async with services.jobs.reading(job):
+        return await content_response(request, services.blobs, await services.variant_of(job, variant))
+
+
+async def _changes(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
+    shown = None
+    while True:
+        video = await persistently(partial(describe, request, services, job))
+        if video != shown:
+            yield (shown := video).model_dump(mode="json")
+        if job.finished:
+            return
+        # A queued job's outlook costs a sum over those ahead of it.
+        job = await services.jobs.later(job, EVENT_POLL_SECONDS * (5 if job.status == "queued" else 1))

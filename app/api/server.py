@@ -1,0 +1,110 @@
+"""Runs the gateway: checks, storage, the listening socket, the engines, and an orderly end."""
+
+import asyncio
+import logging
+import socket
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import uvicorn
+import uvloop
+
+from app.access.keys import Keyring
+from app.api.application import create_app
+from app.api.services import Services
+from app.config.settings import DEMO_GENERATOR, Settings
+from app.core.logs import engine_output
+from app.fleet.fleet import Adapters
+from app.fleet.lifetime import Lifetime
+from app.fleet.startup import open_stores, prepare
+from app.jobs.retention import Sweeper
+from app.planning.deployment import Deployment
+from app.planning.doctor.services import check_services, listen
+from storage.data_dir import DataDir
+from storage.jobs import JobStore
+from storage.stores import Stores
+
+logger = logging.getLogger(__name__)
+
+GRACE_SECONDS = 10
+# A database read gives up the GIL several times, and by default may wait 5 ms each time to have it back.
+SWITCH_SECONDS = 0.001
+
+
+def serve(settings: Settings, adapters: Adapters) -> None:
+    data_dir = DataDir(settings.data_dir)
+    deployment = prepare(settings, adapters, data_dir.scratch, check_services(settings, listens=True))
+    keyring, is_alone = Keyring(settings), settings.database_url is None
+    with data_dir.claimed(alone=is_alone) as scratch, listen(settings.host, settings.port) as listener:
+        # Connections inherit this. asyncio sets it only on sockets that it made itself.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        stores = open_stores(settings, scratch)
+        stores.rename_owners(keyring.renamed)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        with engine_output(data_dir.logs, verbose=settings.verbose):
+            services = Services(deployment, adapters, stores, keyring, Lifetime())
+            _announce(deployment, url, stores.jobs)
+            sys.setswitchinterval(SWITCH_SECONDS)
+            uvloop.run(_run(services, stores, listener, url, deployment))
+
+
+def _announce(deployment: Deployment, url: str, jobs: JobStore) -> None:
+    settings = deployment.settings
+    logger.info("Listening on %s, with data in %s", url, settings.data_dir)
+    if settings.retention:
+        logger.warning("New videos are deleted %s after they end.", timedelta(seconds=settings.retention))
+    if _renders_noise(deployment):
+        logger.warning("%s has random weights: its clips and pictures are noise.", DEMO_GENERATOR)
+    for model, count in Counter(job.model for job in jobs.unfinished("video")).items():
+        if any(plan.name == model for plan in deployment.generators):
+            logger.info("Unfinished jobs that resume once the generator is ready: %d", count)
+        else:
+            logger.warning("Unfinished jobs that wait for --generator %s: %d", model, count)
+
+
+def _renders_noise(deployment: Deployment) -> bool:
+    return any(plan.model.is_demo for plan in deployment.generators)
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are the lifetime's to handle."""
+        yield
+
+
+async def _run(services: Services, stores: Stores, listener: socket.socket, url: str, deployment: Deployment) -> None:
+    settings = services.settings
+    if settings.database_url is None:
+        await services.jobs.drop_abandoned()
+    options: dict[str, Any] = {"lifespan": "off", "ws": "none", "access_log": False, "log_config": None}
+    server = _Server(uvicorn.Config(create_app(services), timeout_graceful_shutdown=GRACE_SECONDS, **options))
+    http = asyncio.create_task(server.serve([listener]))
+    http.add_done_callback(lambda _: services.lifetime.draining.set())
+    chores = (
+        _say_when_ready(services, url, deployment),
+        services.webhooks.run(),
+        services.loops.run(),
+        Sweeper(stores).run(),
+    )
+    background = [asyncio.create_task(chore) for chore in chores]
+    async with services.lifetime.of(services.fleet, settings.drain_seconds):
+        server.should_exit = True
+        try:
+            await http
+        finally:
+            for task in background:
+                task.cancel()
+            await asyncio.wait(background, timeout=GRACE_SECONDS)
+            services.media.close()
+
+
+async def _say_when_ready(services: Services, url: str, deployment: Deployment) -> None:
+    await services.fleet.loaded()
+    noise = f" {DEMO_GENERATOR} renders noise." if _renders_noise(deployment) else ""
+    logger.info("Ready on %s/v1, serving %s.%s", url, ", ".join(services.catalog.names) or "stored files", noise)

@@ -1,0 +1,108 @@
+"""Everything that routes use, built once for the life of the server."""
+
+import asyncio
+import secrets
+import shutil
+from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from app.access.caller import caller
+from app.access.keys import Keyring
+from app.access.links import Links
+from app.access.quota import ChatQuota
+from app.api.http.body import Limits
+from app.api.http.spooling import Spool
+from app.api.metrics import Metrics
+from app.chat.frame_cache import FrameCache
+from app.chat.service import ChatService
+from app.fleet.fleet import Adapters, Fleet
+from app.fleet.lifetime import Lifetime
+from app.generation.submission import Submitter
+from app.jobs.refinement import Loop
+from app.jobs.service import JobService
+from app.jobs.webhooks import Webhooks, signer
+from app.media.files import FileService
+from app.media.previews import variant_of
+from app.media.reader import MediaReader
+from app.media.stored import StoredMedia
+from app.planning.deployment import Deployment
+from app.refine.asking import BLOB, Asker
+from app.refine.driver import LoopDriver
+from engines.media.outbound import Outbound
+from engines.reasoner.interface import Reasoner
+from storage.data_dir import DataDir
+from storage.records import Job
+from storage.stores import Stores
+
+
+class Services:
+    def __init__(
+        self, deployment: Deployment, adapters: Adapters, stores: Stores, keyring: Keyring, lifetime: Lifetime
+    ) -> None:
+        self.settings = settings = deployment.settings
+        self.catalog = deployment.catalog
+        self.scratch = stores.locations.scratch
+        self.lifetime = lifetime
+        self.keyring = keyring
+        self.links = Links(settings, stores.facts.secret("url_secret") if keyring else None)
+        self.limits = Limits.of(settings)
+        self.chats = ChatQuota(settings.max_concurrent_chats)
+        self._frames = FrameCache(settings.frame_cache_bytes)
+        self.blobs = stores.blobs
+        self.workers = stores.workers
+        self.jobs = JobService(stores, lifetime.stopping, deployment)
+        self.files = FileService(stores.files, stores.blobs)
+        reader = MediaReader(settings, self.scratch)
+        self.variant_of = partial(variant_of, jobs=self.jobs, blobs=self.blobs, reader=reader)
+        self.media = reader.finding(StoredMedia(self.jobs, self.files, self.blobs, self.links, self.variant_of).find)
+        signing = signer(settings.webhook_secret, stores.facts, DataDir(settings.data_dir).webhook_secret)
+        self.webhooks = Webhooks(stores, Outbound(settings.allowed_media_hosts), signing)
+        self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)
+        # Alone on its folder, a server keeps its workers' ids, and so takes their jobs up again at once.
+        self.fleet = Fleet(
+            deployment, adapters, stores.locations, self.scratch.name if settings.database_url else "local"
+        )
+        self.metrics = Metrics(deployment, self.fleet, stores)
+        self.generators = {plan.name: plan for plan in deployment.generators}
+        self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}
+        self.loops = LoopDriver(stores, self._asker_for, list(self._reasoners), settings)
+
+    def chat_for(self, model: str | None, spool: Spool | None = None) -> ChatService:
+        name = self.catalog.resolve(model, "reasoner")
+        reader = self.media.finding(spool.find) if spool else self.media
+        return self._chat(name, reader, caller.get().owner, self.fleet.reasoners[name].require())
+
+    def _asker_for(self, job: Job) -> Asker:
+        """Its reader takes any blob's key, so no client's location may reach it."""
+        name = Loop.model_validate(job.loop).reasoner
+        reader = self.media.finding(lambda location: self.blobs.path(location.removeprefix(BLOB)))
+        chat_with = partial(self._chat, name, reader, job.owner)
+        return Asker(self.fleet.reasoners.get(name), chat_with, self.settings.render_timeout_seconds)
+
+    def _chat(self, name: str, reader: MediaReader, owner: str, engine: Reasoner) -> ChatService:
+        served = self._reasoners[name]
+        return ChatService(engine, served.family, served.sampling, reader, self._frames.of(owner, name), owner)
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+ServicesDep = Annotated[Services, Depends(_services)]
+
+
+async def _upload_folder(services: ServicesDep) -> AsyncIterator[Path]:
+    folder = services.scratch / f"upload-{secrets.token_hex(12)}"
+    try:
+        yield folder
+    finally:
+        if folder.exists():
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+UploadFolder = Annotated[Path, Depends(_upload_folder, scope="function")]

@@ -1,0 +1,155 @@
+"""A video job as the routes show it."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.api.views.candidates import Candidate, JobError
+from app.api.views.results import Page, Record
+from app.jobs.forecast import Outlook
+from app.schemas.generation import Metadata
+from engines.base.validation import StrictModel
+from engines.generator.request import GenerationRequest, Lora, Mode, Quality, Shape
+from storage.records import Job, Status
+
+
+class VideoQuery(StrictModel):
+    after: Annotated[str, Field(pattern=r"^video_[0-9a-f]+$")] | None = None
+    limit: Annotated[int, Field(ge=1, le=100)] = 20
+    order: Literal["asc", "desc"] = "desc"
+    status: Status | None = None
+    metadata: Metadata = Field({}, description="As metadata[name]=value. A job must match them all.")
+
+
+class Action(BaseModel):
+    data: list[list[float]]
+    shape: tuple[int, int]
+    dtype: Literal["float32"] = "float32"
+    raw_action_dim: int
+    action_mode: str
+    domain_id: int
+
+
+class Callback(BaseModel):
+    url: str
+    status: Literal["pending", "delivered", "abandoned"] = "pending"
+    attempts: int = 0
+    error: str | None = None
+
+
+class Video(Record):
+    """The options of its mode stand at the top level too."""
+
+    model_config = ConfigDict(extra="allow")
+
+    object: Literal["video"] = "video"
+    model: str
+    revision: str | None = None
+    status: Status
+    stage: str
+    progress: int
+    queue_position: int | None
+    eta_seconds: float | None
+    stage_durations: dict[str, float]
+    inference_time_s: float | None
+    created_at: int
+    completed_at: int | None
+    expires_at: int | None = None
+    remixed_from_video_id: str | None
+    error: JobError | None
+    url: str | None
+    thumbnail_url: str | None
+    spritesheet_url: str | None
+    events_url: str
+    media_type: Literal["video/mp4"] = "video/mp4"
+    file_name: str | None
+    warnings: list[str]
+    metadata: dict[str, str]
+    callback: Callback | None
+    action: Action | None
+    revised_prompt: str | None
+    score: float | None
+    candidates: list[Candidate]
+    enhance_prompt: bool = False
+    best_of: int | None = None
+    min_score: float | None = None
+    criteria: str | None = None
+    reasoner: str | None = None
+
+    mode: Mode
+    prompt: str
+    negative_prompt: str
+    size: str
+    width: int
+    height: int
+    seconds: str
+    duration_s: float
+    num_frames: int
+    fps: float
+    num_inference_steps: int
+    guidance_scale: float
+    flow_shift: float
+    seed: int
+    lora: Lora | None
+    guardrails: bool | None
+    quality: Quality
+    approximations: list[str] | None = Field(None, description="The lossy accelerators of the worker that took it.")
+    extra_params: dict[str, Any]
+
+    @classmethod
+    def of(cls, job: Job, outlook: Outlook, candidates: list[Candidate], link: Callable[..., str]) -> "Video":
+        """`link` makes a URL of a path and its query."""
+        content = f"/v1/videos/{job.id}/content"
+        request = GenerationRequest.model_validate(job.request)
+        shape = Shape(*job.result.get("shape", request.shape))
+        completed, seconds = job.status == "completed", round(shape.num_frames / request.fps, 3)
+        working = sum(spent for stage, spent in job.timings.items() if stage != "queued")
+        described = {
+            "id": job.id,
+            "model": job.model,
+            "status": job.status,
+            "stage": (job.stage or "preparing") if job.status == "in_progress" else job.status,
+            "progress": job.progress,
+            "queue_position": outlook.queue_position,
+            "eta_seconds": outlook.eta_seconds,
+            "stage_durations": job.timings,
+            "inference_time_s": round(working, 3) if job.finished and job.timings else None,
+            "created_at": int(job.created_at),
+            "completed_at": job.finished_at and int(job.finished_at),
+            "remixed_from_video_id": job.source_id,
+            "error": JobError.of(job),
+            "expires_at": job.expires_at and math.ceil(job.expires_at),
+            "url": link(content) if completed else None,
+            "thumbnail_url": link(content, variant="thumbnail") if completed else None,
+            "spritesheet_url": link(content, variant="spritesheet") if completed else None,
+            "events_url": link(f"/v1/videos/{job.id}/events"),
+            "file_name": f"{job.id}.mp4" if completed else None,
+            "warnings": [*job.warnings, outlook.warning] if outlook.warning else job.warnings,
+            "metadata": job.metadata,
+            "callback": job.callback_url and job.callback | {"url": job.callback_url},
+            "action": _action(job, request) if completed else None,
+            "revised_prompt": job.result.get("revised_prompt"),
+            "score": next((take.score for take in candidates if take.winner), (job.verdict or {}).get("score")),
+            "candidates": candidates,
+            "seed": job.seeds[0],
+            "mode": request.mode,
+            "size": f"{shape.width}x{shape.height}",
+            "seconds": f"{seconds:g}",
+            "duration_s": seconds,
+        }
+        found = {name: job.result[name] for name in ("revision", "guardrails", "approximations") if name in job.result}
+        found |= {"guardrails": job.error_code == "content_policy_violation"} if job.status == "failed" else {}
+        asked = request.effective_options | request.model_dump(include=set(cls.model_fields)) | (job.loop or {})
+        return cls.model_validate(asked | shape._asdict() | found | described)
+
+
+class VideoPage(Page[Video]):
+    pass
+
+
+def _action(job: Job, request: GenerationRequest) -> dict[str, Any] | None:
+    rows = job.result.get("action")
+    named = {name: request.extra_params.get(name) for name in ("raw_action_dim", "action_mode", "domain_id")}
+    return named | {"data": rows, "shape": (len(rows), len(rows[0]))} if rows else None

@@ -1,0 +1,156 @@
+"""Works through the rows that have no result, a few at a time."""
+
+import asyncio
+import errno
+import hashlib
+import time
+from collections import deque
+from contextlib import suppress
+
+from app.client.batch.folder import Folder
+from app.client.batch.manifest import line_of, state_of
+from app.client.batch.questions import Asker, Inquiry
+from app.client.batch.rows import BadRow, Row
+from app.client.gateway import Gateway, Json, RequestFailed, Unreachable
+from app.client.renders import Renderer, actions_beside
+from app.client.retries import Patience
+from app.client.terminal import bar_of, explain, progress_bars, say
+from engines.base.errors import StartFailed
+
+WATCH_SECONDS = 0.2
+CLEAN_UP_SECONDS = 10
+MOST_ROW_BARS = 10
+
+
+class Runner:
+    def __init__(self, rows: list[Row | BadRow], folder: Folder, gateway: Gateway) -> None:
+        self._rows = rows
+        self._folder = folder
+        states = [(row, state_of(row, folder)["status"]) for row in rows if isinstance(row, Row)]
+        # Jobs that are on the gateway go first, so that they count against the limit.
+        states.sort(key=lambda pair: pair[1] != "submitted")
+        self._waiting = deque(row for row, status in states if status != "completed")
+        self._total = len(states)
+        self._ended = self._total - len(self._waiting)
+        self._has_news = False
+        patiently = Patience(say)
+        inquiries = [row.work for row in self._waiting if isinstance(row.work, Inquiry)]
+        self._gateway = gateway
+        self._renderer = Renderer(gateway, patiently, folder.run_id)
+        self._asker = Asker(gateway, patiently, folder.run_id, inquiries)
+        self._bars = progress_bars()
+        self._bar = self._bars.add_task("rows", total=self._total, completed=self._ended, detail=self._count)
+
+    @property
+    def _count(self) -> str:
+        return f"{self._ended}/{self._total}"
+
+    async def run(self, concurrency: int) -> None:
+        if self._ended:
+            say(f"{self._ended} of {self._total} rows are done already.")
+        wanted = {(row.name, row.fingerprint) for row in self._waiting}
+        for name, entry in self._folder.entries.items():
+            if entry["status"] == "submitted" and (name, entry["fingerprint"]) not in wanted:
+                say(f"Warning: {name} was changed or removed, and its job {entry['job']} may still run. See --cancel.")
+        try:
+            if self._waiting:
+                await self._gateway.models()
+                await self._work_through(concurrency)
+        finally:
+            self._write_manifest()
+
+    async def _work_through(self, concurrency: int) -> None:
+        self._write_manifest()
+        workers = {asyncio.create_task(self._work()) for _ in range(concurrency)}
+        try:
+            with self._bars:
+                await self._watch(workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._asker.remove_all(), CLEAN_UP_SECONDS)
+
+    async def _watch(self, workers: set[asyncio.Task[None]]) -> None:
+        due = 0.0
+        while workers:
+            ended, workers = await asyncio.wait(workers, timeout=WATCH_SECONDS)
+            for worker in ended:
+                worker.result()
+            if self._folder.is_asked_to_stop:
+                raise StartFailed("This run was stopped by --cancel.")
+            if self._has_news and (start := time.monotonic()) >= due:
+                self._write_manifest()
+                # A long manifest is written less often.
+                due = start + 50 * (time.monotonic() - start)
+
+    def _write_manifest(self) -> None:
+        self._has_news = False
+        self._folder.write_manifest(line_of(row, self._folder) for row in self._rows)
+
+    async def _work(self) -> None:
+        while self._waiting:
+            row = self._waiting.popleft()
+            outcome = await self._outcome(row)
+            self._ended += 1
+            self._bars.update(self._bar, completed=self._ended, detail=self._count)
+            for warning in outcome.get("warnings", []):
+                say(f"Line {row.line}: warning: {warning}")
+            if error := outcome.get("error"):
+                say(f"Line {row.line}: {error['message']}")
+            elif self._bars.disable:
+                say(f"[{self._count}] {', '.join(outcome['files'])}")
+            await self._asker.remove_unneeded()
+
+    async def _outcome(self, row: Row) -> Json:
+        bar = self._bars.add_task(row.id[:30], total=None, detail="", visible=len(self._bars.tasks) <= MOST_ROW_BARS)
+        known: Json = {}
+
+        def show(job: Json) -> None:
+            if known.get("job") != job["id"]:
+                known["job"] = job["id"]
+                self._note(row, known | {"status": "submitted"})
+            self._bars.update(bar, **bar_of(job))
+
+        output = self._folder.path / row.file
+        try:
+            self._claim_files(row)
+            if isinstance(row.work, Inquiry):
+                result = await self._asker.ask(row.work, output)
+            else:
+                # The same on every run, so a job is found again even if its id was never written down.
+                key = hashlib.sha256(f"{self._folder.run_id} {row.name} {row.fingerprint}".encode()).hexdigest()
+                result = await self._renderer.render(row.work, output, key, show)
+                if row.work.kind == "video" and not result["action"]:  # They belong to the clip that was replaced.
+                    actions_beside(output).unlink(missing_ok=True)
+            outcome = result | {"status": "completed", "files": [path.name for path in result["files"]]}
+        except (RequestFailed, OSError) as error:
+            if _fails_every_row(error):
+                raise
+            code, message = ("file_error", explain(error)) if isinstance(error, OSError) else (error.code, str(error))
+            outcome = known | {"status": "failed", "error": {"code": code, "message": message}}
+        finally:
+            self._bars.remove_task(bar)
+        self._note(row, outcome)
+        return outcome
+
+    def _claim_files(self, row: Row) -> None:
+        """Before they are written, so that a run that is killed leaves no file that seems to be another's."""
+        owned = {*self._folder.entries.get(row.name, {}).get("owns", [])}
+        names = row.files + [actions_beside(self._folder.path / row.file).name] * (row.work.kind == "video")
+        for name in names:
+            if name not in owned and (path := self._folder.path / name).exists():
+                raise OSError(errno.EEXIST, "this row did not make it. Move it, or change the id", str(path))
+        self._note(row, {"status": "pending", "owns": sorted({*owned, *names})})
+
+    def _note(self, row: Row, state: Json) -> None:
+        owns = self._folder.entries.get(row.name, {}).get("owns", [])
+        self._folder.note(row.name, {"fingerprint": row.fingerprint, "owns": owns} | state)
+        self._has_news = True
+
+
+def _fails_every_row(error: RequestFailed | OSError) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+    return isinstance(error, Unreachable) or error.status in (401, 507)

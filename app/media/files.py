@@ -1,0 +1,74 @@
+"""Clips and pictures that are uploaded once and then named by their id."""
+
+import asyncio
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from app.access.caller import caller
+from app.core.errors import ApiError
+from app.core.outages import unless_out
+from engines.media.errors import BadMedia
+from engines.media.footage import Footage
+from storage.blobs import BlobStore
+from storage.faults import outage_of
+from storage.files import FileStore, StoredFile, new_file_id
+
+
+class FileService:
+    def __init__(self, files: FileStore, blobs: BlobStore) -> None:
+        self._files = files
+        self._blobs = blobs
+
+    async def add(self, upload: Path, filename: str, purpose: str, footage: Footage) -> StoredFile:
+        file = StoredFile(
+            id=new_file_id(),
+            filename=filename,
+            purpose=purpose,
+            size=(await asyncio.to_thread(upload.stat)).st_size,
+            kind=footage.kind,
+            width=footage.size[0],
+            height=footage.size[1],
+            seconds=round(footage.seconds, 3) if footage.kind == "video" else None,
+            created_at=time.time(),
+            owner=caller.get().owner,
+        )
+        try:
+            await self._blobs.put(file.key, upload)
+            await asyncio.to_thread(self._files.add, file)
+        except Exception as error:
+            if outage_of(error) != "database_unavailable":
+                with unless_out():
+                    await self._blobs.delete_all(file.id)
+            raise
+        return file
+
+    async def get(self, file_id: str) -> StoredFile:
+        if file := await self._own(file_id):
+            return file
+        raise ApiError(404, "file_not_found", f"There is {_no_such(file_id)}", "file_id")
+
+    async def find(self, file_id: str) -> Path:
+        """For a request that names the file as its media."""
+        if file := await self._own(file_id):
+            with suppress(FileNotFoundError):
+                return await self._blobs.path(file.key, file.size)
+        raise BadMedia(f"there is {_no_such(file_id)}")
+
+    async def page(self, *, purpose: str | None, after: str | None, limit: int, newest_first: bool) -> list[StoredFile]:
+        return await asyncio.to_thread(
+            self._files.page, caller.get().sees, purpose=purpose, after=after, limit=limit, newest_first=newest_first
+        )
+
+    async def delete(self, file: StoredFile) -> None:
+        await asyncio.to_thread(self._files.delete, file.id)
+        with unless_out():  # The sweep takes what is left.
+            await self._blobs.delete_all(file.id)
+
+    async def _own(self, file_id: str) -> StoredFile | None:
+        file = await asyncio.to_thread(self._files.get, file_id)
+        return file if file and caller.get().may_use(file.id, file.owner) else None
+
+
+def _no_such(file_id: str) -> str:
+    return f"no file '{file_id[:100]}'. Check the id; it may have been deleted."

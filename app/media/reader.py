@@ -1,0 +1,91 @@
+"""Fetches and decodes what requests bring, a bounded number at a time."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager
+from copy import copy
+from pathlib import Path
+from typing import TypeVar
+
+from app.config.settings import Settings
+from engines.base.errors import InvalidInput
+from engines.media.errors import BadMedia
+from engines.media.fetch import Fetcher
+from engines.media.footage import Footage
+from engines.media.priority import give_way_to_requests
+from engines.media.source import Source
+
+Result = TypeVar("Result")
+Fetch = Callable[[str], Awaitable[Source]]
+# Gives None for a location that is none of its own.
+Finder = Callable[[str], Awaitable[Source | None]]
+
+
+@contextmanager
+def blaming(param: str) -> Iterator[None]:
+    try:
+        yield
+    except BadMedia as error:
+        raise InvalidInput(param, str(error), "invalid_media") from error
+
+
+class MediaReader:
+    def __init__(self, settings: Settings, scratch: Path) -> None:
+        self._fetcher = Fetcher(
+            max_bytes=settings.max_request_bytes,
+            seconds=settings.fetch_seconds,
+            allowed_hosts=settings.allowed_media_hosts,
+            allowed_path=settings.allowed_local_media_path,
+        )
+        self.scratch = scratch
+        self.settings = settings
+        self._finders: tuple[Finder, ...] = ()
+        # Its own pool, so that long clips never hold up the database calls of other requests.
+        self._decoders = ThreadPoolExecutor(
+            min(8, os.cpu_count() or 1), thread_name_prefix="decode", initializer=give_way_to_requests
+        )
+
+    def finding(self, find: Finder) -> "MediaReader":
+        """A reader with the same threads, which tries `find` first."""
+        reader = copy(self)
+        reader._finders = (find, *self._finders)
+        return reader
+
+    @asynccontextmanager
+    async def fetching(self) -> AsyncIterator[Fetch]:
+        """Gives a function from a URL or an id to its media. Downloads last until the block ends."""
+        downloads: list[Path] = []
+
+        def new_path() -> Path:
+            downloads.append(self.scratch / f"download-{secrets.token_hex(16)}")
+            return downloads[-1]
+
+        async def fetch(location: str) -> Source:
+            for find in self._finders:
+                if found := await find(location):
+                    return found
+            return await self._fetcher.fetch(location, new_path)
+
+        try:
+            yield fetch
+        finally:
+            for path in downloads:
+                await asyncio.to_thread(path.unlink, missing_ok=True)
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._decoders, work)
+
+    async def open(self, opener: Callable[[], Footage]) -> Footage:
+        """Measures it, and holds it against the limits."""
+        footage, settings = await self.run(opener), self.settings
+        if (pixels := footage.size[0] * footage.size[1]) > settings.max_media_pixels:
+            raise BadMedia(f"it has {pixels:,} pixels, over max_media_pixels ({settings.max_media_pixels:,}).")
+        if footage.seconds > settings.max_media_seconds:
+            raise BadMedia(f"it lasts {footage.seconds:g} s, over max_media_seconds ({settings.max_media_seconds:g}).")
+        return footage
+
+    def close(self) -> None:
+        self._decoders.shutdown(wait=False, cancel_futures=True)

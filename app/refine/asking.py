@@ -1,0 +1,68 @@
+"""The loop's questions to a reasoner, which go the way of any chat."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from app.chat.service import ChatService
+from app.fleet.supervisor import Supervisor
+from app.schemas.chat import ChatBody
+from engines.base.errors import EngineLost
+from engines.base.validation import validate
+from engines.reasoner.interface import Json, Reasoner
+
+BLOB = "blob:"
+# The question may be what kills the engine.
+TRIES = 3
+POLL_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 15
+
+
+class NoAnswer(Exception):
+    """Its text goes on from "the reasoner failed: "."""
+
+
+def stored(kind: str, key: str, **options: Any) -> Json:
+    return {"type": f"{kind}_url", f"{kind}_url": {"url": BLOB + key}, **options}
+
+
+@dataclass(frozen=True)
+class Asker:
+    supervisor: Supervisor[Reasoner] | None
+    chat_with: Callable[[Reasoner], ChatService]
+    patience_seconds: float
+
+    async def ask(self, content: Sequence[Json], **fields: Any) -> Json:
+        """The reply's choice."""
+        body = validate(ChatBody, {"messages": [{"role": "user", "content": content}], "reasoning": False, **fields})
+        deaths, waited = 0, 0.0
+        while deaths < TRIES:
+            engine = await self._engine()
+            try:
+                async with asyncio.timeout(self.patience_seconds):
+                    choice: Json = (await (await self.chat_with(engine).chat(body)).whole())["choices"][0]
+                    return choice
+            except EngineLost as error:
+                if waited > self.patience_seconds:
+                    raise NoAnswer(f"it has refused the question for {self.patience_seconds:g} s") from error
+                await asyncio.sleep(pause := min(2 * POLL_SECONDS + waited, LONGEST_PAUSE_SECONDS))
+                waited += pause
+                # A remote one may only be too busy, and its death shows only after some checks.
+                deaths += not engine.is_alive()
+            except TimeoutError as error:
+                raise NoAnswer(f"it gave no answer in {self.patience_seconds:g} s") from error
+        raise NoAnswer(f"it stopped {TRIES} times over this question")
+
+    async def _engine(self) -> Reasoner:
+        """A first start has no limit, since it may download the weights."""
+        if self.supervisor is None:
+            raise NoAnswer("this server no longer has it")
+        await self.supervisor.loaded_once.wait()
+        while (engine := self.supervisor.engine) is None:
+            if time.monotonic() > (self.supervisor.down_since or math.inf) + self.patience_seconds:
+                raise NoAnswer(f"it has been down for {self.patience_seconds:g} s")
+            await asyncio.sleep(POLL_SECONDS)
+        return engine

@@ -1,0 +1,145 @@
+"""The generator on vLLM-Omni's AsyncOmni."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from vllm.v1.engine.exceptions import EngineDeadError
+from vllm_omni.entrypoints.async_omni import AsyncOmni
+from vllm_omni.errors import OmniClientError
+from vllm_omni.inputs.data import OmniDiffusionSamplingParams
+from vllm_omni.lora.request import LoRARequest
+
+from engines.base.checkpoints import download, revision_of
+from engines.base.errors import EngineLost, RenderFailed
+from engines.base.start_faults import explained_start
+from engines.generator.events import EVENT_FILE, Event, receiving
+from engines.generator.guard import REFUSED
+from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedImage, RenderedVideo
+from engines.generator.omni.arguments import for_engine
+from engines.generator.omni.plugin import MUST_TILE, claim_engine
+from engines.generator.omni.polling import poll_less
+from engines.generator.request import REFERENCE, GenerationRequest
+from engines.media.sound import SAMPLE_RATE, Sound
+
+
+class OmniGenerator:
+    def __init__(self, spec: GeneratorSpec) -> None:
+        if spec.is_demo_checkpoint:
+            from engines.cpu.tiny_cosmos3 import build_if_missing
+
+            build_if_missing(Path(spec.source))
+        if revision := spec.arguments.get("revision"):
+            # The pipeline would load the main branch all the same.
+            spec = replace(spec, source=download(spec.source, str(revision)))
+        self._spec = spec
+        self._adapters = {
+            name: LoRARequest(name, number, download(source))
+            for number, (name, source) in enumerate(spec.loras.items(), start=1)
+        }
+        claim_engine()
+        with explained_start():
+            self._engine = AsyncOmni(**for_engine(spec))
+        poll_less(self._engine)
+        self.revision = revision_of(spec.source)
+
+    async def render(
+        self, request: GenerationRequest, seed: int, inputs: Inputs, note: Callable[[Event], None]
+    ) -> Rendered:
+        output = None
+        async with receiving(note) as event_file:
+            prompt, sampling = _prompt(request, inputs), self._sampling(request, seed, inputs, event_file)
+            try:
+                async for latest in self._engine.generate(
+                    prompt=prompt, request_id=uuid.uuid4().hex, sampling_params_list=[sampling]
+                ):
+                    output = latest
+            except Exception as error:
+                raise (_failure(error) if await self.is_alive() else EngineLost(str(error))) from error
+        return _typed(output.images, output.multimodal_output or {}) if output else _typed([], {})
+
+    async def is_alive(self) -> bool:
+        try:
+            await self._engine.check_health()
+        except EngineDeadError:
+            return False
+        return True
+
+    def shutdown(self) -> None:
+        self._engine.shutdown()
+
+    def _sampling(
+        self, request: GenerationRequest, seed: int, inputs: Inputs, event_file: str
+    ) -> OmniDiffusionSamplingParams:
+        options = request.extra_params
+        controls = {
+            # As a list, since the engine would take an array of three frames for three channels.
+            name: options[name] | {"control": list(inputs.clips[name])}
+            for name in request.controls
+            if name in inputs.clips
+        }
+        ours = {
+            "flow_shift": request.flow_shift,
+            "guardrails": self._spec.runs_guardrails(options.get("guardrails")),
+            EVENT_FILE: event_file,
+            MUST_TILE: self._spec.must_tile(request),
+        }
+        # One output a call: with guardrails on, the engine keeps only the first picture of a batch.
+        return OmniDiffusionSamplingParams(
+            width=request.width,
+            height=request.height,
+            num_frames=request.num_frames,
+            fps=request.fps,
+            num_inference_steps=request.num_inference_steps,
+            guidance_scale=request.guidance_scale,
+            seed=seed,
+            lora_request=request.lora and self._adapters[request.lora.name],
+            lora_scale=request.lora.scale if request.lora else 1.0,
+            extra_args=options | controls | ours,
+        )
+
+
+def _prompt(request: GenerationRequest, inputs: Inputs) -> dict[str, Any]:
+    prompt: dict[str, Any] = {
+        "prompt": request.prompt,
+        "negative_prompt": request.negative_prompt,
+        "modalities": [request.modality],
+    }
+    if inputs.picture is not None:
+        prompt["multi_modal_data"] = {"image": inputs.picture}
+    elif REFERENCE in inputs.clips:
+        prompt["multi_modal_data"] = {"video": [Image.fromarray(frame) for frame in inputs.clips[REFERENCE]]}
+    return prompt
+
+
+def _typed(payloads: list[object], others: dict[str, Any]) -> Rendered:
+    match payloads:
+        case [Image.Image() as picture]:
+            return RenderedImage(picture)
+        case [np.ndarray() as batch]:
+            samples, action = _first_of(others.get("audio")), _first_of(others.get("actions"))
+            sound = None if samples is None else Sound(samples, others.get("audio_sample_rate") or SAMPLE_RATE)
+            return RenderedVideo(batch[0], sound, action)
+    # Some failures inside the model come back as an empty result and no error.
+    raise RenderFailed("engine_error", "The engine returned nothing. The server's log has the cause.")
+
+
+def _first_of(batch: object) -> NDArray[np.float32] | None:
+    """NumPy has no bfloat16."""
+    return None if batch is None else np.asarray(torch.as_tensor(batch)[0].float().cpu().numpy())
+
+
+def _failure(error: Exception) -> RenderFailed:
+    if isinstance(error, OmniClientError) and error.error_type == REFUSED:
+        return RenderFailed(REFUSED, error.message)
+    # Other errors cross the engine's queues as text, so their types are lost.
+    text = str(error).lower()
+    if "out of memory" in text or "can't allocate memory" in text:
+        return RenderFailed("out_of_memory", "The engine ran out of memory. Lower size or num_frames.")
+    return RenderFailed("engine_error", f"The engine failed: {error}")

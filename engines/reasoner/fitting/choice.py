@@ -1,0 +1,134 @@
+"""Chooses frames and resolution for one picture or clip, before anything is decoded."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from engines.media.footage import Footage, Size
+from engines.reasoner.family import Family
+from engines.reasoner.fitting import sizes
+from engines.reasoner.fitting.costs import Costs, Meter
+from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.sizes import area
+from engines.reasoner.fitting.timeline import Pick, Timeline
+
+# Frames are dropped before they are shrunk below the first, or below the second where their number was asked for.
+LEGIBLE_TOKENS = 64
+TINY_TOKENS = 4
+# Nothing is enlarged past this many tokens, which no encoder would take.
+HUGE_TOKENS = 2**17
+
+
+@dataclass(frozen=True)
+class Plan:
+    pick: Pick
+    size: Size
+    """As decoded, so without the overlay's strip."""
+    tokens: int
+    """An upper bound."""
+    reduced: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class EngineLimits:
+    """For one picture or clip."""
+
+    encoder_tokens: float = math.inf
+    frames: float = math.inf
+
+
+class Fitter:
+    def __init__(
+        self, footage: Footage, sampling: Sampling, family: Family, meter: Meter, limits: EngineLimits, overlay: bool
+    ) -> None:
+        self.footage = footage
+        self.sampling = sampling
+        self.family = family
+        self.timeline = Timeline(footage, sampling, even=family.tells_time_by == "positions")
+        self.costs = Costs(family, meter, footage.kind)
+        self.strip = family.token_side if overlay and footage.kind == "video" else 0
+        self._limits = limits
+        self._time_once, self._time_per_group = self.costs.time_bound(self.timeline.start, self.timeline.end)
+        self._asked_count = len(self.timeline.asked.positions)
+        self._most_frames = min(self._asked_count, sampling.max_frames or self._asked_count)
+        self._least_pixels = max(
+            sampling.min_pixels or 0, math.ceil((sampling.min_summed_pixels or 0) / self._most_frames)
+        )
+        shape = sampling.size or footage.size
+        huge = HUGE_TOKENS * family.token_side**2
+        self._asked_size = sizes.enlarged(shape, min(self._least_pixels, huge), family.token_side)
+        every_size = sizes.ladder(shape, self._asked_size, family)
+        allowed = [size for size in every_size if not self._size_limit(size)] or every_size[:1]
+        self._sizes = allowed if family.takes_video else sizes.thinned(allowed)
+        self._size_cap = self._size_limit(every_size[len(allowed)]) if len(allowed) < len(every_size) else None
+
+    @property
+    def fewest_tokens(self) -> int:
+        return self._tokens(1, self._sizes[0])
+
+    def plan(self, room: float) -> Plan:
+        """Within `room` tokens, if that is at least `fewest_tokens`."""
+        count, short_of_frames = self._count(room)
+        step = max(0, _how_many(len(self._sizes), lambda n: not self._limit(count, self._sizes[n - 1], room)) - 1)
+        size = self._sizes[step]
+        reduced: dict[str, Any] = {}
+        if count < self._asked_count:
+            reduced["frames"] = {"from": self._asked_count, "to": count, "by": short_of_frames or "max_frames"}
+        if size != self._asked_size:
+            limit = self._limit(count, self._sizes[step + 1], room) if size != self._sizes[-1] else self._size_cap
+            original = self._asked_size if self.sampling.size or self._least_pixels else self.footage.size
+            reduced["size"] = {"from": "{}x{}".format(*original), "to": "{}x{}".format(*size), "by": limit}
+        return Plan(self.timeline.pick(count), size, self._tokens(count, size), reduced)
+
+    def _count(self, room: float) -> tuple[int, str | None]:
+        """How many frames to keep, and what stands in the way of one more."""
+
+        def most_at(size: Size, ceiling: int) -> tuple[int, str | None]:
+            count = _how_many(ceiling, lambda n: not self._limit(n, size, room))
+            return count, self._limit(count + 1, size, room) if count < self._most_frames else None
+
+        if self.sampling.size:
+            floor = tiny = self._sizes[-1]
+        elif self.sampling.min_pixels:
+            floor = tiny = self._smallest_of(self.sampling.min_pixels)
+        else:
+            floor, tiny = (self._smallest_of(n * self.family.token_side**2) for n in (LEGIBLE_TOKENS, TINY_TOKENS))
+        insisted = min(self.sampling.num_frames or self.sampling.min_frames or 2, self._most_frames)
+        count, obstacle = most_at(floor, self._most_frames)
+        if count < insisted:
+            count, obstacle = most_at(tiny, insisted)
+            obstacle = obstacle or self._limit(count + 1, floor, room)
+        return max(count, min(self.family.group_frames, self._most_frames)), obstacle
+
+    def _smallest_of(self, pixels: int) -> Size:
+        return next((size for size in self._sizes if area(size) >= pixels), self._sizes[-1])
+
+    def _tokens(self, count: int, size: Size) -> int:
+        per_group = self.costs.per_group((size[0], size[1] + self.strip)) + self._time_per_group
+        return self._time_once + self.costs.groups(count) * per_group
+
+    def _size_limit(self, size: Size) -> str | None:
+        if area(size) > (self.sampling.max_pixels or math.inf):
+            return "max_pixels"
+        return "model" if max(size) > (self.family.tile_side or math.inf) else None
+
+    def _limit(self, count: int, size: Size, room: float) -> str | None:
+        """The first limit that these frames would break."""
+        cell = self.family.token_side**2
+        pixels = self.costs.groups(count) * size[0] * (size[1] + self.strip)
+        if count * area(size) > (self.sampling.max_summed_pixels or math.inf):
+            return "size.longest_edge"
+        if pixels > (self.sampling.total_pixels or self.family.usual_tokens * cell):
+            return "total_pixels"
+        if self._tokens(count, size) > room:
+            return "context"
+        if count > self._limits.frames:
+            return "limit_mm_per_prompt"
+        return "encoder_cache" if pixels > self._limits.encoder_tokens * cell else None
+
+
+def _how_many(most: int, fits: Callable[[int], bool]) -> int:
+    """The largest number up to `most` that fits, or 0."""
+    return bisect_left(range(1, most + 1), True, key=lambda number: not fits(number))

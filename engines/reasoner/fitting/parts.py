@@ -1,0 +1,93 @@
+"""Decodes one picture or clip as planned, and gives the chat parts that stand for it. Every call blocks."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from engines.reasoner.fitting.choice import Fitter, Plan
+from engines.reasoner.fitting.costs import frame_label, start_label
+from engines.reasoner.fitting.overlay import with_times
+from engines.reasoner.fitting.sampling import DEFAULT_FPS
+from engines.reasoner.interface import Json, Media, TimedFrames
+
+SPARSE_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Fitted:
+    parts: list[Json]
+    media: Media
+    report: Json
+
+
+def text_part(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def media_part(kind: str, key: str) -> Json:
+    return {"type": f"{kind}_url", f"{kind}_url": {"url": key}, "uuid": key}
+
+
+def decode(fitter: Fitter, plan: Plan) -> Fitted:
+    clip = fitter.footage.read(plan.pick.positions.tolist(), plan.size)
+    # A frame that came on screen before the window counts from the window's start.
+    timestamps = [round(max(seconds, fitter.timeline.start), 3) for seconds in clip.timestamps]
+    frames = with_times(clip.frames, timestamps, fitter.strip) if fitter.strip else clip.frames
+    _, height, width, _ = frames.shape
+    report = {
+        "type": fitter.footage.kind,
+        "width": width,
+        "height": height,
+        "frames": len(frames),
+        "timestamps": timestamps,
+        "tokens": fitter.costs.exact(timestamps, (width, height)),
+        "reduced": plan.reduced,
+        "warnings": [*fitter.footage.warnings, *_warnings(fitter, plan)],
+    }
+    return Fitted(*_present(fitter, TimedFrames(frames, timestamps, plan.pick.interval)), report)
+
+
+def _present(fitter: Fitter, clip: TimedFrames) -> tuple[list[Json], Media]:
+    is_clip = fitter.footage.kind == "video"
+    if is_clip and fitter.family.takes_video:
+        key = _key(clip.frames, clip.timestamps, clip.interval)
+        # Positions count from the first frame, wherever it lies in the video.
+        starts_late = fitter.family.tells_time_by == "positions" and clip.timestamps[0]
+        opening = [text_part(start_label(clip.timestamps[0]))] if starts_late else []
+        return [*opening, media_part("video", key)], {key: clip}
+    parts: list[Json] = []
+    media: Media = {}
+    for frame, seconds in zip(clip.frames, clip.timestamps, strict=True):
+        key = _key(frame)
+        parts += [*([text_part(frame_label(seconds))] if is_clip else []), media_part("image", key)]
+        media[key] = Image.fromarray(frame)
+    return parts, media
+
+
+def _warnings(fitter: Fitter, plan: Plan) -> list[str]:
+    timeline, sampling = fitter.timeline, fitter.sampling
+    count = len(plan.pick.positions)
+    warnings = []
+    if count < (sampling.num_frames or sampling.min_frames or 0) and count == timeline.available:
+        warnings.append(f"it has only {count} frames, which is fewer than were asked for.")
+    if fitter.footage.is_sampled and (lost := count - len(set(plan.pick.positions.tolist()))):
+        warnings.append(f"this model takes evenly spaced frames, so {lost} gave way to repeats of others.")
+    gap = (timeline.end - timeline.start) / count
+    is_chosen_rate = "frames" not in plan.reduced and not sampling.num_frames
+    if gap > SPARSE_SECONDS and (count < timeline.available or "frames" in plan.reduced) and not is_chosen_rate:
+        window = max(1, int(count / (sampling.fps or DEFAULT_FPS)))
+        warnings.append(
+            f"the frames are sparse: the model saw one every {gap:.1f} s, and misses what happens between them. "
+            f"Ask about windows with start and end, or use `cosmos-gateway ask --window {window}s`."
+        )
+    return warnings
+
+
+def _key(pixels: NDArray[np.uint8], *timing: object) -> str:
+    """vLLM caches by uuid without looking at the pixels, so it covers all that the model sees."""
+    digest = hashlib.sha256(repr((pixels.shape, timing)).encode())
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.hexdigest()

@@ -1,0 +1,69 @@
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+from PIL import Image, ImageDraw
+
+from app.refine.judge import judge
+from engines.generator.request import GenerationRequest
+from tests.support.media import clip_of, data_url, disc, part, saved, text
+
+
+class OverHttp:
+    """The judge's own questions, about clips that no tiny generator could make."""
+
+    def __init__(self, gateway):
+        self._gateway = gateway
+
+    async def ask(self, content, **fields):
+        clip = part("video", content[0]["video_url"]["url"].removeprefix("blob:"))
+        return self._gateway.answer([clip, *content[1:]], reasoning=False, **fields)["choices"][0]
+
+
+def rolling(shape, colour):
+    frames = [Image.new("RGB", (256, 256), "white") for _ in range(5)]
+    for step, frame in enumerate(frames):
+        getattr(ImageDraw.Draw(frame), shape)((20 + 20 * step, 70, 140 + 20 * step, 190), fill=colour)
+    return data_url(clip_of(frames))
+
+
+def test_the_clip_that_matches_the_prompt_outranks_one_that_does_not(demo):
+    clips = {"A red circle": rolling("ellipse", "red"), "A blue square": rolling("rectangle", "blue")}
+    knobs = {"width": 256, "height": 256, "num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 1, "seed": 0}
+    for prompt in clips:
+        request = GenerationRequest(modality="video", prompt=prompt, negative_prompt="", **knobs)
+        verdicts = {name: asyncio.run(judge(OverHttp(demo), clip, request, None)) for name, clip in clips.items()}
+        assert max(verdicts, key=lambda name: verdicts[name]["score"]) == prompt
+        assert all(0 < verdict["score"] < 1 and verdict["reason"] for verdict in verdicts.values())
+
+
+def test_one_request_expands_renders_and_judges(demo):
+    fields = {"image_reference": data_url(saved(disc("red"))), "size": "64x64", "num_frames": 5, "fps": 2.5, "seed": 3}
+    job = demo.finished(demo.submit("The ball rolls away", enhance_prompt=True, best_of=2, **fields))
+    assert job["status"] == "completed", job["error"]
+    assert not [warning for warning in job["warnings"] if "Judging" in warning]
+    scene = json.loads(job["revised_prompt"])
+    assert (scene["resolution"], scene["duration"], scene["fps"]) == ({"H": 64, "W": 64}, "2s", 2.5)
+    assert job["score"] == max(take["score"] for take in job["candidates"])
+    assert len({take["score"] for take in job["candidates"]}) == 2
+    assert demo.content(demo.submit(job["revised_prompt"], **fields | {"seed": job["seed"]})) == demo.content(job)
+    assert demo.answer([part("video", job["url"]), text("What?")], max_tokens=1)["media"][0]["frames"]
+
+    # In a process of its own, since importing vLLM-Omni changes vLLM.
+    as_rendered = (
+        "import sys; from vllm_omni.diffusion.models.cosmos3 import pipeline_cosmos3 as p; "
+        "print(p._format_json_object_prompt(sys.argv[1], num_frames=5, frame_rate=2.5, height=64, width=64, "
+        "aspect_ratio=p._aspect_ratio_for_dimensions(64, 64)))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", as_rendered, job["revised_prompt"]], text=True)
+    assert output.splitlines()[-1] == job["revised_prompt"]
+
+
+@pytest.mark.parametrize("reasoner", ["tiny-reason2", "reason1"])
+def test_even_a_reasoner_with_random_weights_keeps_to_the_schema_and_gives_scores(tiny, reasoner):
+    fields = {"enhance_prompt": True, "best_of": 1, "reasoner": reasoner, "seed": 1}
+    reply = tiny.sdk.images.generate(prompt="A cup", size="64x64", extra_body=fields)
+    assert json.loads(reply.data[0].revised_prompt)["context"] == "A cup"
+    assert 0 < reply.data[0].score < 1
