@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.clips import FFMPEG
 from benchmarks.options import FOLDER, ROOT
+from benchmarks.videos import FFMPEG
 
 WIDTH, HEIGHT, FRAMES, FPS = 1280, 720, 189, 24
 # Old wheels of imageio ship 14 s of a cockatoo, filmed at 720p. Nothing in the package is run.
@@ -24,12 +24,12 @@ def sample() -> Path | None:
     return folder / SAMPLE if (folder / SAMPLE).exists() else None
 
 
-def frames_of(clip: Path) -> NDArray[np.uint8]:
-    """The first 189 in RGB, by the clip's own colour tags. They are scaled to fill 720p, and looped if too few."""
+def frames_of(video: Path) -> NDArray[np.uint8]:
+    """The first 189 in RGB, by the video's own colour tags. They are scaled to fill 720p, and looped if too few."""
     flags = "bicubic+accurate_rnd+full_chroma_int"
     fill = (
         f"scale={WIDTH}:{HEIGHT}:force_original_aspect_ratio=increase:flags={flags},format=rgb24,crop={WIDTH}:{HEIGHT}"
     )
-    command = [*FFMPEG, "-stream_loop", "-1", "-i", f"file:{clip}", "-vf", fill, "-fps_mode", "passthrough"]
+    command = [*FFMPEG, "-stream_loop", "-1", "-i", f"file:{video}", "-vf", fill, "-fps_mode", "passthrough"]
     raw = subprocess.check_output([*command, "-frames:v", str(FRAMES), "-f", "rawvideo", "-"])
     return np.frombuffer(raw, np.uint8).reshape(FRAMES, HEIGHT, WIDTH, 3)

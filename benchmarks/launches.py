@@ -12,7 +12,7 @@ from app.planning.catalog import Role
 from benchmarks.options import FOLDER, ROOT, Options
 from benchmarks.processes import Launch
 
-MODELS, CLIPS = FOLDER / "models", FOLDER / "clips"
+MODELS, VIDEOS = FOLDER / "models", FOLDER / "videos"
 GATEWAY = [str(Path(sys.executable).with_name("cosmos-gateway")), "serve"]
 ENVIRONMENT = {
     "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "benchmarks" / "hook")]),
@@ -90,7 +90,7 @@ class Launches:
             flags |= {"--distributed-executor-backend": "uni", "--dtype": "float32"}
         given = {word.partition("=")[0] for word in self.options.reasoner_flags}
         words = [word for pair in flags.items() if pair[0] not in given for word in pair]
-        words += ["--enable-prompt-tokens-details", "--allowed-local-media-path", str(CLIPS)]
+        words += ["--enable-prompt-tokens-details", "--allowed-local-media-path", str(VIDEOS)]
         return [*words, *([] if self.on_gpu else ["--enforce-eager"]), *self.options.reasoner_flags]
 
 

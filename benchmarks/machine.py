@@ -15,11 +15,11 @@ from engines.base.hardware import Hardware
 
 def describe(hardware: Hardware, options: Options) -> dict[str, str]:
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cards = _output("nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader") if hardware.on_gpu else ""
+    gpus = _output("nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader") if hardware.on_gpu else ""
     cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total / 2**30
     return {
         "Hardware": f"{cores} cores of {named[1] if named else platform.machine()}, {memory:.0f} GiB, "
-        + (cards.replace("\n", "; ") or "no GPU"),
+        + (gpus.replace("\n", "; ") or "no GPU"),
         "Load before the run": f"{os.getloadavg()[0]:.1f}",
         "Software": f"commit {_output('git', 'describe', '--always', '--dirty') or 'unknown'}, "
         f"vLLM-Omni {version('vllm-omni')} on the {hardware.build} build of vLLM, Python {platform.python_version()}",

@@ -43,7 +43,7 @@ def parse(rows: Collection[str]) -> Options:
     add("--reasoner-flags", type=shlex.split, default=[], metavar="FLAGS", help="For vLLM, on both sides.")
     add("--generator-flags", type=shlex.split, default=[], metavar="FLAGS", help="For vLLM-Omni, on both sides.")
     add("--footage", type=Path, metavar="FILE", help="For the mp4 row. Default: a sample from imageio's wheel.")
-    add("--send", choices=("file", "data"), default="file", help="The kind of URL that carries a clip.")
+    add("--send", choices=("file", "data"), default="file", help="The kind of URL that carries a video.")
     add("--stock-decoder", metavar="NAME", help="vLLM's video backend. Default: the faster of opencv and torchcodec.")
     add("--gateway-only", action="store_true", help="Start no stock server.")
     lifetime = parser.add_mutually_exclusive_group().add_argument

@@ -8,20 +8,20 @@ from benchmarks.experiments.polling import Polls
 from benchmarks.experiments.queued_jobs import DATABASES, REQUESTS, QueuedJobs
 from benchmarks.experiments.stored_jobs import FEW, OPERATIONS, StoredJobs
 from benchmarks.experiments.text import LOADS, TextChat
-from benchmarks.experiments.watching import ClipMemory, TwoQuestions
+from benchmarks.experiments.watching import TwoQuestions, VideoMemory
 from benchmarks.figures import Line, Target
 
 FLAT = Target("flat: at most 25% and 25 MB more", "<=", 1.25, 25e6)
 TWICE = Target("at most twice", "<=", 2)
 
 ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
-    "first-token": (TwoQuestions, [Line("new clip", "s", Target("1.5 times as fast; aim for 2", "<=", 1 / 1.5))]),
+    "first-token": (TwoQuestions, [Line("new video", "s", Target("1.5 times as fast; aim for 2", "<=", 1 / 1.5))]),
     "follow-up": (TwoQuestions, [Line("second question", "s", Target("5 times as fast; aim for 10", "<=", 1 / 5))]),
     "clip-memory": (
-        ClipMemory,
+        VideoMemory,
         [
-            Line("30 s clip", "MB", Target("a third", "<=", 1 / 3)),
-            Line("5 min clip", "MB", Target("no more, within 10%", "<=", 1.1), against="30 s clip"),
+            Line("30 s video", "MB", Target("a third", "<=", 1 / 3)),
+            Line("5 min video", "MB", Target("no more, within 10%", "<=", 1.1), against="30 s video"),
         ],
     ),
     "text": (TextChat, [Line(load, "tokens/s", Target("at least 0.97", ">=", 0.97)) for load in LOADS]),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app.planning.catalog import Role
 from benchmarks.figures import Side
-from benchmarks.launches import CLIPS, ENVIRONMENT, Launches
+from benchmarks.launches import ENVIRONMENT, VIDEOS, Launches
 from benchmarks.options import FOLDER
 from benchmarks.processes import Launch, Server
 
@@ -43,7 +43,7 @@ def running(launch: Launch) -> Iterator[Server]:
 
 @contextmanager
 def contenders(launches: Launches, sides: Sequence[Side], roles: Collection[Role]) -> Iterator[list[Contender]]:
-    CLIPS.mkdir(parents=True, exist_ok=True)
+    VIDEOS.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         started: list[Server] = []
 

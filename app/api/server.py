@@ -59,7 +59,7 @@ def _announce(deployment: Deployment, url: str, jobs: JobStore) -> None:
     if settings.retention:
         logger.warning("New videos are deleted %s after they end.", timedelta(seconds=settings.retention))
     if _renders_noise(deployment):
-        logger.warning("%s has random weights: its clips and pictures are noise.", DEMO_GENERATOR)
+        logger.warning("%s has random weights: its videos and images are noise.", DEMO_GENERATOR)
     for model, count in Counter(job.model for job in jobs.unfinished("video")).items():
         if any(plan.name == model for plan in deployment.generators):
             logger.info("Unfinished jobs that resume once the generator is ready: %d", count)

@@ -8,29 +8,29 @@ from itertools import pairwise
 import numpy as np
 
 from app.chat.frame_cache import FrameCache
-from app.media.reader import Fetch, MediaReader, blaming
+from app.media.reader import Fetch, MediaReader, media_errors_for
 from app.schemas.chat import ChatBody
 from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part
-from app.schemas.vision import VideoIoOptions, sampling_of
+from app.schemas.vision import VideoIoOptions, selection_of
 from engines.base.errors import InvalidInput
 from engines.media.errors import BadMedia
 from engines.media.fetch import decode_data_url
-from engines.media.footage import Footage, open_clip, open_either, open_frames, open_picture
+from engines.media.footage import Footage, open_either, open_frames, open_image, open_video
 from engines.media.identity import identity_of
 from engines.media.source import Source
-from engines.reasoner.fitting.sampling import DEFAULT_FPS, Sampling
+from engines.reasoner.fitting.selection import DEFAULT_FPS, FrameSelection
 
-LOW_DETAIL = Sampling(max_pixels=512 * 512)
+LOW_DETAIL = FrameSelection(max_pixels=512 * 512)
 JPEG_FRAMES = "data:video/jpeg"
-OPENERS = {"image_url": open_picture, "image": open_picture, "file": open_either}
-FOR_CLIPS_ONLY = ("fps", "num_frames", "min_frames", "max_frames", "start", "end")
+OPENERS = {"image_url": open_image, "image": open_image, "file": open_either}
+FOR_VIDEOS_ONLY = ("fps", "num_frames", "min_frames", "max_frames", "start", "end")
 
 
 @dataclass(frozen=True)
 class Attachment:
     param: str
     footage: Footage
-    sampling: Sampling
+    sampling: FrameSelection
     identity: str | None
     """Of its content. A list of frames has none."""
 
@@ -39,12 +39,12 @@ class AttachmentOpener:
     """For one request."""
 
     def __init__(
-        self, body: ChatBody, operator: Sampling, reader: MediaReader, fetch: Fetch, cache: FrameCache
+        self, body: ChatBody, operator: FrameSelection, reader: MediaReader, fetch: Fetch, cache: FrameCache
     ) -> None:
         self._cache = cache
         self._body = body
         self._io = (body.media_io_kwargs and body.media_io_kwargs.video) or VideoIoOptions()
-        self._asked = sampling_of([body, body.mm_processor_kwargs, self._io])
+        self._asked = selection_of([body, body.mm_processor_kwargs, self._io])
         self._operator = operator
         self._reader = reader
         self._fetch = fetch
@@ -54,7 +54,7 @@ class AttachmentOpener:
             part for message in self._body.messages if isinstance(message.content, list) for part in message.content
         ]
         if (count := sum(map(_media_count, parts))) > (most := self._reader.settings.max_media_parts):
-            reason = f"it names {count:,} pictures, clips and frames, over max_media_parts ({most:,})."
+            reason = f"it names {count:,} images, videos and frames, over max_media_parts ({most:,})."
             raise InvalidInput("messages", reason)
         attachments = [
             await self._open(f"messages[{position}].content[{index}]", part)
@@ -72,16 +72,16 @@ class AttachmentOpener:
     async def _open(self, place: str, part: Part) -> Attachment:
         media, param = part.media, f"{place}.{part.type}"
         assert media is not None
-        own = sampling_of([part, media if isinstance(media, MediaUrl) else None], f"{place}.")
+        own = selection_of([part, media if isinstance(media, MediaUrl) else None], f"{place}.")
         asked = self._asked.overridden_by(own)
         is_list = isinstance(media, list) or _is_jpeg_frames(part.type, media.location)
-        # Beside frames_indices, fps is the rate of the list's source, and no wish for other clips.
+        # Beside frames_indices, fps is the rate of the list's source, and no wish for other videos.
         wanted = asked if is_list or own.fps or not self._io.frames_indices else replace(asked, fps=None)
         sampling = self._operator.overridden_by(wanted).within(self._operator)
         if isinstance(media, MediaUrl) and media.detail == "low":
             sampling = sampling.within(LOW_DETAIL)
         identity = None
-        with blaming(param):
+        with media_errors_for(param):
             if isinstance(media, list):
                 frames = [await self._fetch(location) for location in media]
                 footage = await self._reader.open(partial(self._open_frames, frames, asked))
@@ -89,18 +89,18 @@ class AttachmentOpener:
                 footage = await self._reader.open(lambda: self._open_frames(_jpeg_frames(media.location), asked))
             else:
                 source = await self._fetch(media.location)
-                # Outside the decoders' pool, so that a clip that is known waits for no other.
+                # Outside the decoders' pool, so that a video that is known waits for no other.
                 identity = await asyncio.to_thread(identity_of, source)
                 if part.type.startswith("video") and (survey := self._cache.survey(identity)):
-                    footage = open_clip(source, survey)
+                    footage = open_video(source, survey)
                 else:
-                    footage = await self._reader.open(partial(OPENERS.get(part.type, open_clip), source))
+                    footage = await self._reader.open(partial(OPENERS.get(part.type, open_video), source))
                     self._cache.note(identity, footage)
-        if footage.kind == "image" and (misplaced := [name for name in own.given() if name in FOR_CLIPS_ONLY]):
-            raise InvalidInput(f"{place}.{misplaced[0]}", "it has no effect on a picture. Remove it.")
+        if footage.kind == "image" and (misplaced := [name for name in own.given() if name in FOR_VIDEOS_ONLY]):
+            raise InvalidInput(f"{place}.{misplaced[0]}", "it has no effect on an image. Remove it.")
         return Attachment(param, footage, sampling, identity)
 
-    def _open_frames(self, frames: list[Source], asked: Sampling) -> Footage:
+    def _open_frames(self, frames: list[Source], asked: FrameSelection) -> Footage:
         """For frames that the client took itself, fps says how far apart they are."""
         io = self._io
         # With no indices, the frames are taken to span a source whose length is given.

@@ -6,7 +6,7 @@ from functools import partial
 
 from app.chat.attachments import Attachment
 from app.chat.frame_cache import FrameCache
-from app.media.reader import MediaReader, blaming
+from app.media.reader import MediaReader, media_errors_for
 from engines.base.errors import InvalidInput
 from engines.reasoner.family import Family
 from engines.reasoner.fitting.budget import Answer, require_room, share_context
@@ -26,8 +26,8 @@ class _BlockingMeter:
     def text_tokens(self, text: str) -> int:
         return self.reasoner.text_tokens(text)
 
-    def picture_tokens(self, size: tuple[int, int]) -> int:
-        trial = asyncio.run_coroutine_threadsafe(self.reasoner.picture_tokens(size), self.loop)
+    def image_tokens(self, size: tuple[int, int]) -> int:
+        trial = asyncio.run_coroutine_threadsafe(self.reasoner.image_tokens(size), self.loop)
         return trial.result(METER_TIMEOUT_SECONDS)
 
 
@@ -49,14 +49,14 @@ class ContextFitting:
         limits = self._limits(attachments)
         fitters = []
         for item in attachments:
-            with blaming(item.param):
+            with media_errors_for(item.param):
                 fitter = partial(Fitter, item.footage, item.sampling, self._family, meter, limits, overlay)
                 fitters.append(await self._reader.run(fitter))
         self._require_positions(fitters)
         plans = await self._reader.run(partial(share_context, context, text_tokens, fitters, answer))
         fitted = []
         for item, item_fitter, plan in zip(attachments, fitters, plans, strict=True):
-            with blaming(item.param):
+            with media_errors_for(item.param):
                 fitted.append(await self._decoded(item, item_fitter, plan))
         return fitted
 
@@ -71,14 +71,14 @@ class ContextFitting:
         abilities = self._reasoner.abilities
         if self._family.takes_video:
             return EngineLimits(encoder_tokens=abilities.encoder_tokens)
-        clips = sum(item.footage.kind == "video" for item in attachments)
-        return EngineLimits(frames=max(1, (abilities.max_items["image"] - len(attachments) + clips) // max(1, clips)))
+        videos = sum(item.footage.kind == "video" for item in attachments)
+        return EngineLimits(frames=max(1, (abilities.max_items["image"] - len(attachments) + videos) // max(1, videos)))
 
     def _require_positions(self, fitters: list[Fitter]) -> None:
         seconds = sum(fitter.timeline.end - fitter.timeline.start for fitter in fitters)
         if self._family.longest_seconds and seconds > self._family.longest_seconds:
             raise InvalidInput(
                 "messages",
-                f"its clips last {seconds:,.0f} s, and this model can tell {self._family.longest_seconds:,.0f} s "
+                f"its videos last {seconds:,.0f} s, and this model can tell {self._family.longest_seconds:,.0f} s "
                 "apart. Ask about windows with start and end.",
             )

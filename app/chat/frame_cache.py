@@ -1,4 +1,4 @@
-"""Keeps what was read of recent pictures and clips, so that a second question decodes nothing."""
+"""Keeps what was read of recent images and videos, so that a second question decodes nothing."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable

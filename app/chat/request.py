@@ -1,4 +1,4 @@
-"""Turns a client's chat request into one for the engine, with a placeholder for each picture or clip."""
+"""Turns a client's chat request into one for the engine, with a placeholder for each image or video."""
 
 from dataclasses import dataclass, field
 
@@ -31,7 +31,7 @@ RESERVED_TEMPLATE_OPTIONS = {
 
 
 @dataclass
-class Draft:
+class EngineRequest:
     request: Json
     thinks: bool
     warnings: list[str] = field(default_factory=list)
@@ -44,13 +44,13 @@ def check_decoding(body: Decoding) -> None:
         raise InvalidInput("structured_outputs", "it takes the place of response_format. Send only one.")
 
 
-def draft_request(body: ChatBody, placeholders: list[str], family: Family, abilities: Abilities) -> Draft:
+def draft_request(body: ChatBody, placeholders: list[str], family: Family, abilities: Abilities) -> EngineRequest:
     """`placeholders` has the kind that the model takes each attachment as. Its position is its key."""
     check_decoding(body)
     if reserved := RESERVED_TEMPLATE_OPTIONS.intersection(body.chat_template_kwargs or ()):
         raise InvalidInput(f"chat_template_kwargs.{min(reserved)}", "this is not an option of the template. Remove it.")
     thinks = _thinks(body)
-    draft = Draft(
+    draft = EngineRequest(
         body.model_dump(include=set(ChatDecoding.model_fields), exclude_none=True, by_alias=True), bool(thinks)
     )
     request = draft.request
@@ -63,7 +63,7 @@ def draft_request(body: ChatBody, placeholders: list[str], family: Family, abili
     request["messages"] = [_message(message, pending) for message in body.messages]
     if thinks is not None:
         defaults = family.thinking_sampling if thinks else family.plain_sampling
-        for name in defaults.keys() - abilities.operator_sampling:
+        for name in defaults.keys() - abilities.operator_selection:
             request.setdefault(name, defaults[name])
         request["chat_template_kwargs"] = request.get("chat_template_kwargs", {}) | {"enable_thinking": thinks}
     if thinks:

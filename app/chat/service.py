@@ -11,7 +11,7 @@ from app.chat.constraints import Constraint
 from app.chat.fitting import ContextFitting
 from app.chat.frame_cache import FrameCache
 from app.chat.replies import ReplyShaper
-from app.chat.request import Draft, check_decoding, draft_request
+from app.chat.request import EngineRequest, check_decoding, draft_request
 from app.media.reader import MediaReader
 from app.schemas.chat import ChatBody, CompletionBody
 from engines.base.errors import InvalidInput
@@ -19,7 +19,7 @@ from engines.reasoner import instructions
 from engines.reasoner.family import Family
 from engines.reasoner.fitting.budget import Answer, require_room
 from engines.reasoner.fitting.parts import Fitted
-from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.selection import FrameSelection
 from engines.reasoner.interface import Json, Media, Reasoner
 from engines.reasoner.thinking import END_THINK, THINK
 
@@ -58,7 +58,7 @@ class ChatService:
         self,
         reasoner: Reasoner,
         family: Family,
-        operator: Sampling,
+        operator: FrameSelection,
         reader: MediaReader,
         cache: FrameCache,
         owner: str = "",
@@ -123,14 +123,16 @@ class ChatService:
         return Exchange(self._reasoner, self._salted(request), {}, ReplyShaper({"media": [], "warnings": warnings}))
 
     def _family_for(self, attachments: list[Attachment]) -> Family:
-        if sum(item.footage.kind == "video" for item in attachments) <= self._abilities.timed_clips:
+        if sum(item.footage.kind == "video" for item in attachments) <= self._abilities.timed_videos:
             return self._family
         return replace(self._family, tells_time_by="labels", group_frames=1, longest_seconds=None)
 
     def _salted(self, request: Json) -> Json:
         return request | {"cache_salt": self._salt} if self._salt else request
 
-    def _draft(self, body: ChatBody, attachments: list[Attachment], constraint: Constraint, family: Family) -> Draft:
+    def _draft(
+        self, body: ChatBody, attachments: list[Attachment], constraint: Constraint, family: Family
+    ) -> EngineRequest:
         kinds = [item.footage.kind if family.takes_video else "image" for item in attachments]
         for kind, count in Counter(kinds).items():
             if count > (most := self._abilities.max_items[kind]):
@@ -144,7 +146,7 @@ class ChatService:
                 draft.request["messages"], instructions.READ_THE_OVERLAY
             )
         elif body.timestamps:
-            draft.warnings.append("timestamps has no effect without a clip.")
+            draft.warnings.append("timestamps has no effect without a video.")
         return draft
 
 

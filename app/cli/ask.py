@@ -14,8 +14,8 @@ PER_REQUEST = {"fps", "vision_total_pixels", "vision_config"}
 @with_flags(COMMON, REASONER)
 def ask(
     context: typer.Context,
-    videos: Annotated[list[str] | None, option("Clips, as paths or URLs.", "FILE...")] = None,
-    images: Annotated[list[str] | None, option("Pictures, as paths or URLs.", "FILE...")] = None,
+    videos: Annotated[list[str] | None, option("Videos, as paths or URLs.", "FILE...")] = None,
+    images: Annotated[list[str] | None, option("Images, as paths or URLs.", "FILE...")] = None,
     question: Annotated[str | None, option("What to ask. Takes the place of the prompt's user_prompt.", "TEXT")] = None,
     prompt: Annotated[Path | None, option("YAML with system_prompt and user_prompt.", "FILE")] = None,
     reasoning: Annotated[bool, typer.Option("--reasoning", help="Have the model think first.")] = False,
@@ -38,7 +38,7 @@ def ask(
     model: Annotated[str | None, option("A served name with --url, else the same as --reasoner.", "MODEL")] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show what the model saw, and the log.")] = False,
 ) -> None:
-    """Ask about clips and pictures. The answer goes to standard output, and all else to standard error."""
+    """Ask about videos and images. The answer goes to standard output, and all else to standard error."""
     from app.client.ask.question import Question, read_prompts, request_vision
     from app.client.ask.run import run
     from app.client.ask.windows import Windowing

@@ -17,9 +17,9 @@ ApiKey = Annotated[str | None, typer.Option(help="That gateway's key.", metavar=
 def generate(
     context: typer.Context,
     prompt: Annotated[str, typer.Argument(help="What to render.", metavar="PROMPT", show_default=False)],
-    output: Annotated[Path, option("An .mp4, or a .png, .jpg or .webp for a picture.", "FILE", "--output", "-o")],
+    output: Annotated[Path, option("An .mp4, or a .png, .jpg or .webp for an image.", "FILE", "--output", "-o")],
     image: Annotated[list[str] | None, option("The first frame, as a path, URL or id.", "FILE")] = None,
-    video: Annotated[list[str] | None, option("A clip to go on from, as a path, URL or id.", "FILE")] = None,
+    video: Annotated[list[str] | None, option("A video to go on from, as a path, URL or id.", "FILE")] = None,
     negative_prompt: Annotated[str | None, option("What to avoid.", "TEXT")] = None,
     size: Annotated[str | None, option("Such as 1280x720 or 480p.", "WxH")] = None,
     seconds: Annotated[str | None, option("The video's length.", "N")] = None,
@@ -37,7 +37,7 @@ def generate(
     ] = None,
     domain_name: Annotated[str | None, option("The embodiment, such as av.", "NAME", panel=ACTIONS)] = None,
     action: Annotated[str | None, option("Rows of numbers, as a JSON file or text.", "FILE", panel=ACTIONS)] = None,
-    control: Annotated[str | None, option("A control clip.", "FILE", panel=ACTIONS)] = None,
+    control: Annotated[str | None, option("A control video.", "FILE", panel=ACTIONS)] = None,
     control_type: Annotated[str | None, option("edge, blur, depth, seg or wsm.", "TYPE", panel=ACTIONS)] = None,
     enhance_prompt: Annotated[
         bool | None, typer.Option("--enhance-prompt", help="Rewrite the prompt first.", rich_help_panel=LOOP)
@@ -49,7 +49,7 @@ def generate(
     url: Url = DEFAULT_URL,
     api_key: ApiKey = None,
 ) -> None:
-    """Render a video or a picture on a running gateway. Ctrl-C cancels the job."""
+    """Render a video or an image on a running gateway. Ctrl-C cancels the job."""
     from app.client.fields import assignments
     from app.client.generate import run
     from app.config.settings import SettingsError

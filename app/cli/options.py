@@ -59,21 +59,21 @@ STORAGE = _panel(
 REASONER = _panel(
     "Reasoner",
     reasoner=("Hub id, folder or 'none'. Default: the largest Cosmos-Reason2 that fits.", "MODEL"),
-    reasoner_devices=("Its cards, counted from 0.", "0,1"),
-    gpu_memory_utilization=("Its share of a card's total memory.", "0..1"),
+    reasoner_devices=("Its GPUs, counted from 0.", "0,1"),
+    gpu_memory_utilization=("Its share of a GPU's total memory.", "0..1"),
     max_model_len=("Its context, in tokens.", "N"),
     max_num_seqs=("How many requests it answers at once.", "N"),
     chat_template=("A Jinja template in place of the model's.", "FILE"),
-    fps=("Frames taken per second of a clip. Default: 4.", "N"),
-    vision_total_pixels=("The most pixels in a picture or clip, where a pair of frames counts once.", "N"),
+    fps=("Frames taken per second of a video. Default: 4.", "N"),
+    vision_total_pixels=("The most pixels in an image or video, where a pair of frames counts once.", "N"),
     vision_config=("Vision options as YAML, as Cosmos-Reason1 has them.", "FILE"),
 )
 GENERATOR = _panel(
     "Generator",
     generator=("Hub id, folder or 'none'. Default: the largest Cosmos3 that fits, if any.", "MODEL"),
-    generator_devices=("Its cards, counted from 0.", "0,1"),
+    generator_devices=("Its GPUs, counted from 0.", "0,1"),
     generator_replicas=(
-        "How many workers render at once. Default: one for each spare card. 0 leaves it to other hosts.",
+        "How many workers render at once. Default: one for each spare GPU. 0 leaves it to other hosts.",
         "N",
     ),
     guardrails=("NVIDIA's safety checks. Default: on.", "on|required|off"),
@@ -88,9 +88,9 @@ ACCELERATORS = _panel(
     ENGINE_PANEL,
     generator_cache_backend=("Lossy. Reuse work across denoising steps.", "cache_dit|sea_cache"),
     generator_quantization=("Lossy. Load the transformer in 8 bits.", "fp8"),
-    generator_cfg_parallel_size=("Run the two passes of guidance on a card each.", "2"),
-    generator_ulysses_degree=("Split a render's tokens over N cards.", "N"),
-    generator_tensor_parallel_size=("Split the weights over N cards.", "N"),
+    generator_cfg_parallel_size=("Run the two passes of guidance on a GPU each.", "2"),
+    generator_ulysses_degree=("Split a render's tokens over N GPUs.", "N"),
+    generator_tensor_parallel_size=("Split the weights over N GPUs.", "N"),
 ) | {
     f"generator_{name}": Annotated[bool | None, option(text, "", f"--generator-{spell(name)}", panel=ENGINE_PANEL)]
     for name, text in (

@@ -11,7 +11,7 @@ def plan(
     context: typer.Context,
     gpu: Annotated[
         list[str] | None,
-        option("A card to plan for, such as 24GiB or 8x80GiB. Repeatable. Default: this machine's.", "SIZE"),
+        option("A GPU to plan for, such as 24GiB or 8x80GiB. Repeatable. Default: this machine's.", "SIZE"),
     ] = None,
 ) -> None:
     """Print the memory plan that `serve` would follow. Takes the same flags, needs no GPU, and downloads no weights."""

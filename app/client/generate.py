@@ -16,7 +16,7 @@ from app.client.terminal import bar_of, progress_bars, run_command, say
 from app.config.settings import SettingsError
 from engines.base.errors import InvalidInput
 
-PICTURE_FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
+IMAGE_FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
 
 
 def run(given: Iterable[tuple[str, Any]], output: Path, url: str, key: str | None) -> None:
@@ -28,20 +28,20 @@ def run(given: Iterable[tuple[str, Any]], output: Path, url: str, key: str | Non
     result = run_command(_render(order, output, url, key))
     if order.kind == "video" and not result["action"] and actions_beside(output).exists():
         say(f"Warning: {actions_beside(output)} is from an earlier render. This one has no actions.")
-    for picture in result.get("pictures", [result]):
-        if picture["revised_prompt"]:
-            say(f"Revised prompt: {picture['revised_prompt']}")
-        say(f"Seed {picture['seed']}" + ("" if picture["score"] is None else f", score {picture['score']:.2f}"))
+    for image in result.get("pictures", [result]):
+        if image["revised_prompt"]:
+            say(f"Revised prompt: {image['revised_prompt']}")
+        say(f"Seed {image['seed']}" + ("" if image["score"] is None else f", score {image['score']:.2f}"))
     print(*result["files"], sep="\n")
 
 
 def _order(given: list[tuple[str, Any]], output: Path) -> Order:
-    picture_format = PICTURE_FORMATS.get(output.suffix.lower())
-    if not picture_format and output.suffix.lower() != ".mp4":
-        raise SettingsError(f"--output should end in .mp4, or in .png, .jpg or .webp for a picture, but got {output}.")
+    image_format = IMAGE_FORMATS.get(output.suffix.lower())
+    if not image_format and output.suffix.lower() != ".mp4":
+        raise SettingsError(f"--output should end in .mp4, or in .png, .jpg or .webp for an image, but got {output}.")
     try:
-        fields = named([*given, ("output_format", picture_format)])
-        return Order.of("image" if picture_format else "video", fields, Path())
+        fields = named([*given, ("output_format", image_format)])
+        return Order.of("image" if image_format else "video", fields, Path())
     except InvalidInput as error:
         raise SettingsError(str(error)) from error
 
@@ -76,7 +76,7 @@ async def _render(order: Order, output: Path, url: str, key: str | None) -> Json
             raise
         except (Unreachable, OSError):
             if job:
-                say(f"The job is kept. Its clip will be at {gateway.url}/v1/videos/{job['id']}/content")
+                say(f"The job is kept. Its video will be at {gateway.url}/v1/videos/{job['id']}/content")
             raise
     warn(result["warnings"])
     return result

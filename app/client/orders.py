@@ -112,6 +112,6 @@ def _require_kind(kind: Kind, fields: Json) -> None:
         if name in BODIES[kind].model_fields:
             continue
         if kind == "image" and name in (*VideoBody.model_fields, *MEDIA_NAMES):
-            raise InvalidInput(name, "it is for videos, and this is a picture. Remove it.")
+            raise InvalidInput(name, "it is for videos, and this is an image. Remove it.")
         if name in ImageBody.model_fields:
-            raise InvalidInput(name, "it is for pictures, and this is a video. Remove it.")
+            raise InvalidInput(name, "it is for images, and this is a video. Remove it.")

@@ -28,7 +28,7 @@ class Renderer:
     async def render(self, order: Order, output: Path, key: str, show: Callable[[Json], None]) -> Json:
         """What there is to know about the result. `show` gets a video's job each time it is read."""
         if order.kind == "image":
-            return await self._pictures(order, output)
+            return await self._images(order, output)
         job = await self._finished(await self._job_for(order, key), show)
         await self._patiently(partial(self._download, job, output))
         files = [output]
@@ -98,22 +98,22 @@ class Renderer:
                 async for chunk in response.aiter_bytes():
                     file.write(chunk)
 
-    async def _pictures(self, order: Order, output: Path) -> Json:
+    async def _images(self, order: Order, output: Path) -> Json:
         async def fetch() -> list[Json]:
             # With no key the job ends with its connection, however this process dies. No route lists image jobs.
             async with aclosing(self._gateway.events("/v1/images/generations", order.fields)) as events:
                 return [event async for event in events]
 
-        pictures = await self._patiently(fetch)
-        files = order.targets(output)[: len(pictures)]  # With best_of, takes that failed can leave fewer than n.
-        for picture, path in zip(pictures, files, strict=True):
-            await asyncio.to_thread(save, path, base64.b64decode(picture["b64_json"]))
-        each = [{name: picture.get(name) for name in ("seed", "score", "revised_prompt")} for picture in pictures]
-        return _report(pictures[0]) | {"files": files} | ({"pictures": each} if len(each) > 1 else {})
+        images = await self._patiently(fetch)
+        files = order.targets(output)[: len(images)]  # With best_of, takes that failed can leave fewer than n.
+        for image, path in zip(images, files, strict=True):
+            await asyncio.to_thread(save, path, base64.b64decode(image["b64_json"]))
+        each = [{name: image.get(name) for name in ("seed", "score", "revised_prompt")} for image in images]
+        return _report(images[0]) | {"files": files} | ({"pictures": each} if len(each) > 1 else {})
 
 
-def actions_beside(clip: Path) -> Path:
-    return clip.with_suffix(".actions.json")
+def actions_beside(video: Path) -> Path:
+    return video.with_suffix(".actions.json")
 
 
 def _as_data_url(path: Path) -> str:
@@ -121,7 +121,7 @@ def _as_data_url(path: Path) -> str:
 
 
 def _report(result: Json) -> Json:
-    # Signed URLs expire, and open the clip to whoever reads them.
+    # Signed URLs expire, and open the video to whoever reads them.
     candidates = [
         {name: value for name, value in candidate.items() if not name.endswith("url")}
         for candidate in result.get("candidates") or []

@@ -64,7 +64,7 @@ def _devices(value: Any) -> Any:
 
 def _distinct(devices: tuple[int, ...]) -> tuple[int, ...]:
     if len(set(devices)) < len(devices):
-        raise ValueError("names a card twice. For several workers on one card, set the replicas.")
+        raise ValueError("names a GPU twice. For several workers on one GPU, set the replicas.")
     return devices
 
 

@@ -6,18 +6,18 @@ from typing import Any
 
 from app.config.documents import read_table
 from app.config.settings import ReasonerOptions, SettingsError
-from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions, checked, sampling_of
+from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions, checked, selection_of
 from engines.base.errors import InvalidInput
 from engines.base.validation import validate
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.selection import FrameSelection
 
 # vLLM's processor needs these too, to size its profile run.
 PIXEL_OPTIONS = ("min_pixels", "max_pixels", "size")
 
 
-def operator_sampling(options: ReasonerOptions, from_engine: Sampling) -> Sampling:
-    named = Sampling(
+def operator_selection(options: ReasonerOptions, from_engine: FrameSelection) -> FrameSelection:
+    named = FrameSelection(
         fps=options.fps,
         max_frames=options.max_frames,
         max_pixels=options.max_pixels,
@@ -30,8 +30,8 @@ def operator_sampling(options: ReasonerOptions, from_engine: Sampling) -> Sampli
         raise SettingsError(f"The vision options of {together} disagree: {error}") from error
 
 
-def take_over_sampling(arguments: Mapping[str, Any], family: Family) -> tuple[Sampling, dict[str, Any]]:
-    """vLLM never samples a clip here, so its options for that become ours. Also gives the arguments that remain."""
+def take_over_selection(arguments: Mapping[str, Any], family: Family) -> tuple[FrameSelection, dict[str, Any]]:
+    """vLLM never samples a video here, so its options for that become ours. Also gives the arguments that remain."""
     remaining = dict(arguments)
     processor = remaining.get("mm_processor_kwargs")
     ours = {}
@@ -43,13 +43,13 @@ def take_over_sampling(arguments: Mapping[str, Any], family: Family) -> tuple[Sa
         remaining["mm_processor_kwargs"] = kept
     try:
         io = validate(MediaIoOptions, remaining.pop("media_io_kwargs", {}))
-        return sampling_of([validate(ProcessorOptions, ours), io.video]), remaining
+        return selection_of([validate(ProcessorOptions, ours), io.video]), remaining
     except InvalidInput as error:
         raise SettingsError(f"Bad value in media_io_kwargs or mm_processor_kwargs: {error}") from error
 
 
-def _read(path: Path | None) -> Sampling:
+def _read(path: Path | None) -> FrameSelection:
     try:
-        return sampling_of([validate(FrameOptions, read_table(path))]) if path else Sampling()
+        return selection_of([validate(FrameOptions, read_table(path))]) if path else FrameSelection()
     except InvalidInput as error:
         raise SettingsError(f"Bad option in {path}: {error}") from error

@@ -14,17 +14,17 @@ Result = TypeVar("Result")
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 5
 
 
-async def persistently(work: Callable[[], Awaitable[Result]]) -> Result:
+async def retry_outages(work: Callable[[], Awaitable[Result]]) -> Result:
     pause = FIRST_PAUSE_SECONDS
     while True:
-        with unless_out(quietly=pause > FIRST_PAUSE_SECONDS):
+        with suppress_outages(quietly=pause > FIRST_PAUSE_SECONDS):
             return await work()
         await asyncio.sleep(pause)
         pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
 
 @contextmanager
-def unless_out(*, quietly: bool = True) -> Iterator[None]:
+def suppress_outages(*, quietly: bool = True) -> Iterator[None]:
     """For work that can be skipped, or done again."""
     try:
         yield

@@ -5,7 +5,7 @@ from typing import Any, NoReturn, TypeVar
 Result = TypeVar("Result")
 
 
-async def unless(guard: Coroutine[Any, Any, NoReturn], work: Coroutine[Any, Any, Result]) -> Result:
+async def run_guarded(guard: Coroutine[Any, Any, NoReturn], work: Coroutine[Any, Any, Result]) -> Result:
     """Run `work`. If `guard` raises first, cancel the work, let it clean up, and raise what the guard did."""
     working, guarding = asyncio.create_task(work), asyncio.create_task(guard)
     try:

@@ -89,7 +89,7 @@ class Fleet:
         first = len(self._tenants)
         for replica, devices in enumerate(plan.fit.workers):
             # vLLM would count memory that another engine takes during its profile run as its own.
-            earlier = [supervisor for cards, supervisor in self._tenants if cards.intersection(devices)]
+            earlier = [supervisor for gpus, supervisor in self._tenants if gpus.intersection(devices)]
             # The first worker downloads or builds the checkpoint for all.
             earlier += self.supervisors[first : first + 1]
             start_worker = partial(self._start_worker, plan, replica, earlier)
@@ -117,8 +117,8 @@ class Fleet:
             render_timeout=self._deployment.settings.render_timeout_seconds,
         )
         # A MIG slice is the only device that there is, and vLLM cannot look one up by its id.
-        cards = [card for device in plan.fit.workers[replica] if not (card := self._deployment.cards[device]).is_slice]
-        visible = {"CUDA_VISIBLE_DEVICES": ",".join(card.uuid for card in cards)} if cards else {}
+        gpus = [gpu for device in plan.fit.workers[replica] if not (gpu := self._deployment.gpus[device]).is_slice]
+        visible = {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus)} if gpus else {}
         return await WorkerProcess.start(self._adapters.worker_module, spec, self._environment | visible)
 
     async def _download(self, model: ServedModel) -> None:

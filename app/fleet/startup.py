@@ -26,7 +26,7 @@ def prepare(settings: Settings, adapters: Adapters, scratch: Path, earlier: Sequ
     assert deployment is not None
     if deployment.is_tight:
         allow_expandable_segments()
-    if deployment.cards:
+    if deployment.gpus:
         logger.info("The memory plan, which is an estimate:\n%s", "\n".join(describe(deployment)))
     for finding in findings:
         if finding.verdict == "warning":

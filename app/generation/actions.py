@@ -1,7 +1,7 @@
 """The modes that take or predict a robot's actions."""
 
 from app.generation.draft import Cut, Layout, Reference, VideoDraft, same_shape, spelt
-from app.schemas.options import ClipOptions
+from app.schemas.options import ConditionOptions
 from engines.base.errors import InvalidInput
 from engines.base.validation import suggest
 from engines.generator.embodiments import EMBODIMENTS
@@ -24,10 +24,12 @@ def with_actions(draft: VideoDraft, reference: Reference | None) -> Layout:
         draft.refuse("action", "forward_dynamics renders what the actions lead to. Add them.")
     _settle_embodiment(draft)
     is_inverse = mode == "inverse_dynamics"
-    if reference is None or (is_inverse and not reference.is_clip):
+    if reference is None or (is_inverse and not reference.is_video):
         param = reference.param if reference else "input_reference"
-        raise InvalidInput(param, f"{mode} needs {'a clip' if is_inverse else 'a picture or clip'}. Send one.")
-    draft.drop(["condition_frame_indexes_vision"] if reference.is_clip else ClipOptions.model_fields, f"in {mode}")
+        raise InvalidInput(param, f"{mode} needs {'a video' if is_inverse else 'an image or video'}. Send one.")
+    draft.drop(
+        ["condition_frame_indexes_vision"] if reference.is_video else ConditionOptions.model_fields, f"in {mode}"
+    )
 
     shape = reference.footage.size
     size = draft.size(
@@ -39,8 +41,8 @@ def with_actions(draft: VideoDraft, reference: Reference | None) -> Layout:
         outcome = "its last repeats" if reference.frame_count < frames else "the rest are not read"
         draft.warnings.append(f"{reference.param} has {reference.frame_count} frames for these {frames}: {outcome}.")
     cut = Cut(reference, draft.first_or_last(reference, frames if is_inverse else 1), _within(draft, reference, size))
-    picture, clips = (None, {REFERENCE: cut}) if reference.is_clip else (cut, {})
-    return Layout(size, Defaults(size, profile.action_steps, GUIDANCE, FLOW_SHIFT), frames, fps, picture, clips)
+    image, videos = (None, {REFERENCE: cut}) if reference.is_video else (cut, {})
+    return Layout(size, Defaults(size, profile.action_steps, GUIDANCE, FLOW_SHIFT), frames, fps, image, videos)
 
 
 def _settle_embodiment(draft: VideoDraft) -> None:
@@ -79,14 +81,14 @@ def _settle_embodiment(draft: VideoDraft) -> None:
     options["raw_action_dim"] = width
 
 
-def _settle_length(draft: VideoDraft, fps: float, clip_frames: int | None) -> int:
+def _settle_length(draft: VideoDraft, fps: float, video_frames: int | None) -> int:
     options, body = draft.options, draft.body
     rows, asked = len(options.get("action", ())), draft.asked_frames(fps)
     if asked and not body.num_frames:
         asked += 1  # The first frame takes no time.
-    from_clip = clip_frames and min(clip_frames, draft.profile.action_frames) - 1
+    from_video = video_frames and min(video_frames, draft.profile.action_frames) - 1
     from_length = asked and (rows if rows == asked else max(1, asked - 1))
-    chunk = options.setdefault("action_chunk_size", from_length or rows or from_clip or USUAL_CHUNK)
+    chunk = options.setdefault("action_chunk_size", from_length or rows or from_video or USUAL_CHUNK)
     frames: int = draft.within_reach(asked or chunk + 1)
     if frames not in (chunk, chunk + 1):
         param = "num_frames" if body.num_frames else "seconds"
@@ -95,7 +97,7 @@ def _settle_length(draft: VideoDraft, fps: float, clip_frames: int | None) -> in
         outcome = "its last repeats" if rows < chunk else "the rest are not used"
         draft.warnings.append(f"action has {rows} rows for a chunk of {chunk}: {outcome}.")
     if (made := frames_rounded_down(frames)) != frames:
-        draft.warnings.append(f"{frames} frames became {made}: a clip has {FRAME_STEP}k+1 frames.")
+        draft.warnings.append(f"{frames} frames became {made}: a video has {FRAME_STEP}k+1 frames.")
     return frames
 
 

@@ -27,14 +27,14 @@ def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[s
 
 
 def limit_work(request: GenerationRequest, generator: GeneratorPlan, takes: int | None = None) -> None:
-    """Counts what passes through the model. In transfer that is whole chunks, with each control beside the clip."""
+    """Counts what passes through the model. In transfer that is whole chunks, with each control beside the video."""
     factors = {
         "pixels": request.width * request.height,
         "frames": request.frames_at_once,
         "chunks": request.chunks,
-        "clips (the result and its controls)": 1 + len(request.controls),
+        "videos (the result and its controls)": 1 + len(request.controls),
         "steps": request.num_inference_steps,
-        "takes" if takes else "pictures": takes or request.n,
+        "takes" if takes else "images": takes or request.n,
     }
     if (work := math.prod(factors.values())) > (most := generator.model.entry.max_render_work):
         product = " x ".join(f"{count:,} {name}" for name, count in factors.items() if count > 1)

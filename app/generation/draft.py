@@ -29,7 +29,7 @@ class Reference:
     footage: Footage
 
     @property
-    def is_clip(self) -> bool:
+    def is_video(self) -> bool:
         return self.footage.kind == "video"
 
     @property
@@ -54,8 +54,8 @@ class Layout:
     defaults: Defaults
     num_frames: int = 1
     fps: float = 24.0
-    picture: Cut | None = None
-    clips: Mapping[str, Cut] = field(default_factory=dict)
+    image: Cut | None = None
+    videos: Mapping[str, Cut] = field(default_factory=dict)
     extension: Extension | None = None
 
 
@@ -112,14 +112,14 @@ class Draft(Generic[Body]):
 
 
 class VideoDraft(Draft[VideoBody]):
-    def fps(self, clip: Reference | None = None, default: float | None = None) -> float:
-        """A clip is taken frame by frame, so its own rate is the default."""
-        if clip is None or clip.frame_count == 1:
+    def fps(self, video: Reference | None = None, default: float | None = None) -> float:
+        """A video is taken frame by frame, so its own rate is the default."""
+        if video is None or video.frame_count == 1:
             return self.body.fps or default or self.profile.fps
-        own = frame_rate(clip.footage)
+        own = frame_rate(video.footage)
         fps = self.body.fps or default or min(max(own, 1), 240)
         if not math.isclose(fps, own, rel_tol=0.01):
-            self.warnings.append(f"{clip.param} has {own:g} fps, and its frames are taken one by one at {fps:g} fps.")
+            self.warnings.append(f"{video.param} has {own:g} fps, and its frames are taken one by one at {fps:g} fps.")
         return fps
 
     def asked_frames(self, fps: float) -> int | None:
@@ -134,7 +134,7 @@ class VideoDraft(Draft[VideoBody]):
     def length(self, fps: float, default: int) -> int:
         asked = self.within_reach(self.asked_frames(fps) or default)
         if (frames := frames_rounded_up(asked)) != asked:
-            self.warnings.append(f"{asked} frames became {frames}: a clip has {FRAME_STEP}k+1 frames.")
+            self.warnings.append(f"{asked} frames became {frames}: a video has {FRAME_STEP}k+1 frames.")
         return frames
 
     def within_reach(self, frames: int) -> int:
@@ -143,8 +143,8 @@ class VideoDraft(Draft[VideoBody]):
             raise InvalidInput(param, f"that is {frames} frames, and the most is {MAX_FRAMES}. Ask for fewer.")
         return frames
 
-    def first_or_last(self, clip: Reference, count: int) -> range:
-        positions = range(clip.frame_count)
+    def first_or_last(self, video: Reference, count: int) -> range:
+        positions = range(video.frame_count)
         return positions[-count:] if self.options.get("condition_video_keep") == "last" else positions[:count]
 
 

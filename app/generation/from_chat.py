@@ -1,4 +1,4 @@
-"""Reads a chat request that asks for a video or a picture as the render that it stands for."""
+"""Reads a chat request that asks for a video or an image as the render that it stands for."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -49,7 +49,7 @@ def asks_for_a_render(fields: Fields) -> bool:
 def read_render(fields: Fields) -> ChatRender:
     chat = validate(Conversation, {name: fields.pop(name, None) for name in Conversation.model_fields})
     if {"video", "image"} <= set(chat.modalities):
-        raise InvalidInput("modalities", "a reply has a video or pictures, and not both. Ask for one.")
+        raise InvalidInput("modalities", "a reply has a video or images, and not both. Ask for one.")
     kind: type[VideoBody] | type[ImageBody] = VideoBody if "video" in chat.modalities else ImageBody
     fields["n"] = agreed("n", fields.get("n"), fields.pop("num_outputs_per_prompt", None))
     if kind is VideoBody:
@@ -64,7 +64,7 @@ def read_render(fields: Fields) -> ChatRender:
     if "prompt" in fields:
         raise InvalidInput("prompt", "the last user message is the prompt. Remove it.")
     if reference and kind is ImageBody:
-        raise InvalidInput(reference[0], "Cosmos3 makes pictures from text alone. Remove it, or ask for a video.")
+        raise InvalidInput(reference[0], "Cosmos3 makes images from text alone. Remove it, or ask for a video.")
     if reference and (twice := [name for name in REFERENCES if fields.get(name) is not None]):
         raise InvalidInput(twice[0], "the message has a reference too. Send one.")
     if reference:
@@ -88,7 +88,7 @@ def _last_user_message(messages: list[Message]) -> tuple[str, tuple[str, str] | 
         if part.media is None:
             continue
         if references or isinstance(part.media, list):
-            raise InvalidInput(param, "Cosmos3 starts from one picture or one clip. Send just that.")
+            raise InvalidInput(param, "Cosmos3 starts from one image or one video. Send just that.")
         if options := part.frame_options() | (part.media.frame_options() if isinstance(part.media, MediaUrl) else {}):
             raise InvalidInput(param, f"{next(iter(options))} has no effect on a reference. Remove it.")
         references.append((param, part.media.location))

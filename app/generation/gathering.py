@@ -11,17 +11,17 @@ from PIL import Image
 from app.generation.draft import Cut, Reference
 from app.generation.options import Options, merged_options, param_of
 from app.generation.resolve import Materials, Purpose, Resolved
-from app.jobs.inputs import PICTURE, SOURCE, clip_file
-from app.media.reader import Fetch, MediaReader, blaming
+from app.jobs.inputs import IMAGE, SOURCE, video_file
+from app.media.reader import Fetch, MediaReader, media_errors_for
 from app.schemas.generation import REFERENCES, VideoBody
 from app.schemas.options import ActionOptions
 from engines.base.errors import InvalidInput
 from engines.base.validation import given_twice, validate
 from engines.generator.request import CONTROL_TYPES
-from engines.media.encode import encode_picture
+from engines.media.encode import encode_image
 from engines.media.errors import BadMedia
-from engines.media.excerpts import cropped, write_reel
-from engines.media.footage import open_clip, open_either
+from engines.media.excerpts import cropped, write_excerpt
+from engines.media.footage import open_either, open_video
 from engines.media.sound import has_sound
 from engines.media.source import Source, open_source
 
@@ -49,7 +49,7 @@ class Gatherer:
         reference = await self._open(names[0], self._given(names[0])) if names else None
         materials = Materials(options, reference, controls, purpose)
         if reference and purpose != "create":
-            with blaming(reference.param):
+            with media_errors_for(reference.param):
                 return replace(materials, has_sound=await self._reader.run(partial(has_sound, reference.source)))
         return materials
 
@@ -80,13 +80,13 @@ class Gatherer:
             raise given_twice("action")
         if path is None and upload is None:
             return
-        with blaming("action" if path is None else param_of(self._body, "action_path")):
+        with media_errors_for("action" if path is None else param_of(self._body, "action_path")):
             source = await self._fetch(_as_url(path)) if upload is None else upload
             options["action"] = await self._reader.run(partial(_parse_action, source))
 
     async def _open(self, param: str, given: Path | str | None) -> Reference:
-        opener = open_clip if param == "video" else partial(open_either, prefer_picture=param in REFERENCES[:3])
-        with blaming(param):
+        opener = open_video if param == "video" else partial(open_either, prefer_image=param in REFERENCES[:3])
+        with media_errors_for(param):
             source = await self._fetch(given) if isinstance(given, str) else given or b""
             return Reference(param, source, await self._reader.open(partial(opener, source)))
 
@@ -94,30 +94,30 @@ class Gatherer:
 def cut_files(resolved: Resolved, folder: Path) -> dict[str, Source]:
     """The job's input files, by name. Adds to its warnings, and blocks."""
     layout, files = resolved.layout, {}
-    if layout.picture:
-        files[PICTURE] = _picture(layout.picture)
-    for name, cut in layout.clips.items():
-        files[clip_file(name)] = path = folder / name
-        _write_clip(cut, path, resolved.warnings)
+    if layout.image:
+        files[IMAGE] = _image(layout.image)
+    for name, cut in layout.videos.items():
+        files[video_file(name)] = path = folder / name
+        _write_video(cut, path, resolved.warnings)
     if layout.extension:
-        files[SOURCE] = (layout.picture or next(iter(layout.clips.values()))).reference.source
+        files[SOURCE] = (layout.image or next(iter(layout.videos.values()))).reference.source
     return files
 
 
-def _write_clip(cut: Cut, path: Path, warnings: list[str]) -> None:
+def _write_video(cut: Cut, path: Path, warnings: list[str]) -> None:
     param = cut.reference.param
-    with blaming(param):
+    with media_errors_for(param):
         frames = cropped(
             cut.reference.footage, cut.positions, cut.size, lambda text: warnings.append(f"{param}: {text}")
         )
-        write_reel(frames, cut.size, path)
+        write_excerpt(frames, cut.size, path)
 
 
-def _picture(cut: Cut) -> Source:
-    """Whole, since the engine scales a picture itself."""
+def _image(cut: Cut) -> Source:
+    """Whole, since the engine scales an image itself."""
     footage = cut.reference.footage
-    with blaming(cut.reference.param):
-        return encode_picture(Image.fromarray(footage.read(cut.positions, footage.size).frames[0]), "png")
+    with media_errors_for(cut.reference.param):
+        return encode_image(Image.fromarray(footage.read(cut.positions, footage.size).frames[0]), "png")
 
 
 def _parse_action(source: Source) -> list[list[float]] | None:

@@ -52,7 +52,7 @@ def prompt_warnings(request: GenerationRequest) -> Iterator[str]:
     if "system_prompt" in given and not given["use_system_prompt"]:
         yield "system_prompt has no effect while use_system_prompt is false."
     if request.modality == "image" and given.get("use_duration_template"):
-        yield "use_duration_template has no effect on a picture."
+        yield "use_duration_template has no effect on an image."
     templates = ("use_resolution_template", "use_duration_template")
     if "negative_metadata_mode" in given and not any(effective[name] for name in templates):
         yield "negative_metadata_mode has no effect unless one of the templates is on."

@@ -50,7 +50,7 @@ def fit_loop(loop: Loop | None, request: GenerationRequest, warnings: list[str])
         return loop
     if "action_mode" in request.extra_params:
         raise InvalidInput("enhance_prompt", "an action mode takes a plain instruction, and no scene. Remove it.")
-    if not (request.prompt.strip() or request.has_reference or request.clips):
+    if not (request.prompt.strip() or request.has_reference or request.videos):
         raise InvalidInput("prompt", "it is blank, so enhance_prompt has nothing to go on.")
     if isinstance(parse_prompt(request.prompt), dict):
         warnings.append("enhance_prompt has no effect on a prompt that is a JSON object already.")

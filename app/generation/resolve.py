@@ -51,7 +51,7 @@ def resolve_video(body: VideoBody, materials: Materials, generator: GeneratorPla
     draft = VideoDraft(body, dict(materials.options), generator.profile)
     special = _special_option(draft, materials.purpose)
     earlier = materials.earlier
-    # An extension holds its source, and actions are predicted from the picture as it is.
+    # An extension holds its source, and actions are predicted from the image as it is.
     settle_quality(draft, earlier, may_shrink=special != "action_mode" and materials.purpose != "extend")
     if earlier:
         _inherit(draft, at_quality(earlier, draft.quality, draft.profile), is_plain=special is None)
@@ -80,7 +80,7 @@ def resolve_image(body: ImageBody, generator: GeneratorPlan) -> Resolved:
     if body.output_compression not in (None, 100) and body.output_format == "png":
         draft.warnings.append("output_compression has no effect on png, which is lossless.")
     if body.seed is not None and body.seed + body.n > 2**63:
-        raise InvalidInput("seed", "the pictures use seed to seed + n - 1, which must be below 2^63. Lower it.")
+        raise InvalidInput("seed", "the images use seed to seed + n - 1, which must be below 2^63. Lower it.")
     layout = Layout(draft.size(draft.profile.image.size), draft.profile.image)
     compression = _first(body.output_compression, 100)
     return _finish(
@@ -162,8 +162,8 @@ def _finish(draft: Draft[Any], layout: Layout, generator: GeneratorPlan, modalit
         lora=body.lora and choose_lora(body.lora, generator),
         num_frames=layout.num_frames,
         fps=layout.fps,
-        has_reference=layout.picture is not None,
-        clips=tuple(layout.clips),
+        has_reference=layout.image is not None,
+        videos=tuple(layout.videos),
         extension=layout.extension,
         **fields,
     )

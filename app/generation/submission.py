@@ -37,8 +37,8 @@ from storage.jobs import KeyTaken
 from storage.records import Job, NewJob, new_job_id, stored_key
 
 MAX_KEY_LENGTH = 255
-# Pictures that are sent inline are kept only so that a retry with their key finds them.
-INLINE_PICTURE_SECONDS = 24 * 3600
+# Images that are sent inline are kept only so that a retry with their key finds them.
+INLINE_IMAGE_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class Submitter:
         resolved = resolve_image(body, generator)
         loop = choose_loop(body, self._catalog)
         limit_work(resolved.request, generator, loop.best_of if loop else None)
-        kept = {} if body.response_format == "url" else {"keep_seconds": INLINE_PICTURE_SECONDS}
+        kept = {} if body.response_format == "url" else {"keep_seconds": INLINE_IMAGE_SECONDS}
         return await submit(generator, resolved.request, warnings + resolved.warnings, {}, loop, **kept)
 
     def _generator(self, model: str | None) -> tuple[GeneratorPlan, list[str]]:

@@ -1,10 +1,10 @@
-"""The mode that renders a clip to follow edges, blur, depth, segments or a world-state map."""
+"""The mode that renders a video to follow edges, blur, depth, segments or a world-state map."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from app.generation.draft import Layout, Reference, VideoDraft, same_shape, spelt
-from app.schemas.options import ClipOptions
+from app.schemas.options import ConditionOptions
 from engines.base.errors import InvalidInput
 from engines.generator.grid import FRAME_STEP, frames_rounded_up
 from engines.generator.request import CONTROL_TYPES, REFERENCE
@@ -18,16 +18,18 @@ PRESETS = {"edge": "preset_edge_threshold", "blur": "preset_blur_strength"}
 def with_controls(draft: VideoDraft, reference: Reference | None, controls: Mapping[str, Reference]) -> Layout:
     options, profile = draft.options, draft.profile
     names: list[str] = [name for name in CONTROL_TYPES if name in options]
-    if not profile.takes_clips:
+    if not profile.takes_videos:
         draft.refuse(names[0], "this checkpoint cannot do transfer. Remove the control.")
-    if reference and not reference.is_clip:
-        raise InvalidInput(reference.param, "transfer takes a clip here, and no picture. Send a clip, or none.")
+    if reference and not reference.is_video:
+        raise InvalidInput(reference.param, "transfer takes a video here, and no image. Send a video, or none.")
     _check_controls(draft, names, reference, controls)
-    draft.drop(["system_prompt", "use_system_prompt", "guidance_interval", *ClipOptions.model_fields], "in transfer")
-    clips = {**({REFERENCE: reference} if reference else {}), **controls}
+    draft.drop(
+        ["system_prompt", "use_system_prompt", "guidance_interval", *ConditionOptions.model_fields], "in transfer"
+    )
+    videos = {**({REFERENCE: reference} if reference else {}), **controls}
     if reference and set(names) == controls.keys() and not _uses_the_reference(draft):
         draft.warnings.append(f"{reference.param} sets only the shape and rate, since every control is given.")
-        del clips[REFERENCE]
+        del videos[REFERENCE]
     lead = reference or next(iter(controls.values()))
 
     if given := draft.given_size():
@@ -39,12 +41,12 @@ def with_controls(draft: VideoDraft, reference: Reference | None, controls: Mapp
         )
     is_wsm = names == ["wsm"]
     fps = draft.fps(lead, WSM_FPS if is_wsm else None)
-    frames = _settle_length(draft, fps, list(clips.values()))
+    frames = _settle_length(draft, fps, list(videos.values()))
     _settle_chunks(draft, frames, WSM_CHUNK_FRAMES if is_wsm else CHUNK_FRAMES)
     guidance, control_guidance = GUIDANCES[names[0]] if len(names) == 1 else (profile.video.guidance_scale, 1.0)
     options.setdefault("control_guidance", control_guidance)
-    cuts = {name: draft.cropped(clip, range(frames), size) for name, clip in clips.items()}
-    return Layout(size, replace(profile.video, guidance_scale=guidance), frames, fps, clips=cuts)
+    cuts = {name: draft.cropped(video, range(frames), size) for name, video in videos.items()}
+    return Layout(size, replace(profile.video, guidance_scale=guidance), frames, fps, videos=cuts)
 
 
 def _uses_the_reference(draft: VideoDraft) -> bool:
@@ -56,7 +58,7 @@ def _check_controls(
 ) -> None:
     for name in names:
         if name not in controls and not (name in PRESETS and reference):
-            derived = ", or a clip as input_reference to work it out from" if name in PRESETS else ""
+            derived = ", or a video as input_reference to work it out from" if name in PRESETS else ""
             draft.refuse(name, f"send the control as control_reference with control_type {name}{derived}.")
         if name in controls and draft.options[name].pop(PRESETS.get(name), None):
             draft.warnings.append(f"{PRESETS[name]} has no effect on a control that is given.")
@@ -67,13 +69,13 @@ def _check_controls(
         draft.warnings.append("control_weight has no effect on a single control. Use control_guidance.")
     if reference is None and _uses_the_reference(draft):
         name = "show_input" if draft.options.get("show_input") else "num_first_chunk_conditional_frames"
-        draft.refuse(name, "it needs a clip as input_reference. Add one.")
+        draft.refuse(name, "it needs a video as input_reference. Add one.")
 
 
-def _settle_length(draft: VideoDraft, fps: float, clips: list[Reference]) -> int:
-    shortest = min(clips, key=lambda clip: clip.frame_count)
+def _settle_length(draft: VideoDraft, fps: float, videos: list[Reference]) -> int:
+    shortest = min(videos, key=lambda video: video.frame_count)
     limits = [draft.asked_frames(fps), draft.options.pop("max_frames", None)]
-    asked = limits[0] or min(limits[1] or 2**31, max(clip.frame_count for clip in clips))
+    asked = limits[0] or min(limits[1] or 2**31, max(video.frame_count for video in videos))
     frames = min(filter(None, [*limits, shortest.frame_count]))
     if frames < asked:
         cause = f"{shortest.param} has no more" if frames == shortest.frame_count else "that is max_frames"
@@ -86,6 +88,6 @@ def _settle_chunks(draft: VideoDraft, frames: int, usual: int) -> None:
     asked = options.get("num_video_frames_per_chunk", usual)
     chunk = options["num_video_frames_per_chunk"] = frames_rounded_up(asked)
     if chunk != asked:
-        draft.warnings.append(f"num_video_frames_per_chunk became {chunk}: a clip has {FRAME_STEP}k+1 frames.")
+        draft.warnings.append(f"num_video_frames_per_chunk became {chunk}: a video has {FRAME_STEP}k+1 frames.")
     if options.setdefault("num_conditional_frames", 1) >= chunk and frames > chunk:
         draft.refuse("num_conditional_frames", f"it should be below num_video_frames_per_chunk ({chunk}).")

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NoReturn
 
-from app.core.outages import unless_out
+from app.core.outages import suppress_outages
 from storage.records import Job
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ async def keep_claiming(
         while True:
             running = {task for task in running if not task.done()}
             try:
-                with unless_out():
+                with suppress_outages():
                     running |= {asyncio.create_task(handle(job)) for job in await claim(at_once - len(running))}
             except Exception:
                 logger.exception("The %s that are due could not be read", what)

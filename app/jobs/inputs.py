@@ -7,21 +7,21 @@ from engines.base.errors import RenderFailed
 from engines.generator.interface import Inputs
 from engines.generator.request import GenerationRequest
 from engines.media.errors import BadMedia
-from engines.media.excerpts import played_at, read_reel
-from engines.media.footage import open_clip
-from engines.media.images import read_picture
+from engines.media.excerpts import played_at, read_excerpt
+from engines.media.footage import open_video
+from engines.media.images import read_image
 from storage.blobs import BlobStore
 
-PICTURE = "reference.png"
+IMAGE = "reference.png"
 SOURCE = "source"
 
 
-def clip_file(name: str) -> str:
+def video_file(name: str) -> str:
     return f"{name}.mkv"
 
 
 def files_of(request: GenerationRequest) -> list[str]:
-    return [*[PICTURE] * request.has_reference, *map(clip_file, request.clips), *[SOURCE] * bool(request.extension)]
+    return [*[IMAGE] * request.has_reference, *map(video_file, request.videos), *[SOURCE] * bool(request.extension)]
 
 
 async def load_inputs(blobs: BlobStore, job_id: str, request: GenerationRequest) -> Inputs:
@@ -30,8 +30,8 @@ async def load_inputs(blobs: BlobStore, job_id: str, request: GenerationRequest)
     def load() -> Inputs:
         if extension := request.extension:
             _require_frames(paths[SOURCE], request.fps, extension.source_frames)
-        picture = read_picture(paths[PICTURE]) if request.has_reference else None
-        return Inputs(picture, {name: read_reel(paths[clip_file(name)]) for name in request.clips})
+        image = read_image(paths[IMAGE]) if request.has_reference else None
+        return Inputs(image, {name: read_excerpt(paths[video_file(name)]) for name in request.videos})
 
     try:
         return await asyncio.to_thread(load)
@@ -40,5 +40,5 @@ async def load_inputs(blobs: BlobStore, job_id: str, request: GenerationRequest)
 
 
 def _require_frames(source: Path, fps: float, count: int) -> None:
-    if len(played_at(open_clip(source), fps)) < count:
+    if len(played_at(open_video(source), fps)) < count:
         raise BadMedia("some of its frames are lost.")

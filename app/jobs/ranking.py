@@ -67,5 +67,5 @@ class Standing:
         if scores and self.loop.min_score is not None and not self.is_good_enough:
             found.append(f"The content scores {scores[-1]:.3g}, which is below min_score. No other take did better.")
         if len(self.winners) < self.wanted:
-            found.append(f"Only {len(self.winners)} of the {self.wanted} pictures could be made.")
+            found.append(f"Only {len(self.winners)} of the {self.wanted} images could be made.")
         return found

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from app.core.outages import unless_out
+from app.core.outages import suppress_outages
 from storage.paging import age_of
 from storage.stores import Stores
 
@@ -41,7 +41,7 @@ class Sweeper:
 async def _every(seconds: float, sweep: Callable[[], Awaitable[None]]) -> NoReturn:
     while True:
         try:
-            with unless_out():
+            with suppress_outages():
                 await sweep()
         except Exception:
             logger.exception("A sweep failed")

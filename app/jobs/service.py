@@ -10,8 +10,8 @@ from starlette.requests import ClientDisconnect
 
 from app.access.caller import caller
 from app.core.errors import DO_NOT_RETRY, ApiError, naming_losses, too_many
-from app.core.outages import unless_out
-from app.core.tasks import unless
+from app.core.outages import suppress_outages
+from app.core.tasks import run_guarded
 from app.jobs.forecast import Outlook, read_forecast
 from app.planning.deployment import Deployment
 from engines.media.source import Source
@@ -46,7 +46,7 @@ class JobService:
         except Exception as error:
             # A database that was lost while it committed may have the job. If not, the sweep takes the files.
             if files and outage_of(error) != "database_unavailable":
-                with unless_out():
+                with suppress_outages():
                     await self._blobs.delete_all(new.id)
             raise (self._queue_full() if isinstance(error, QueueFull) else error) from error.__cause__
         logger.info("Queued %s", job.id)
@@ -141,7 +141,7 @@ class JobService:
             message = f"This is a take of {loop.id}, which still needs it. Delete that."
             raise ApiError(409, "take_in_use", message, f"{job.kind}_id", DO_NOT_RETRY)
         ids = await asyncio.to_thread(self._jobs.delete, job.id)
-        with unless_out():  # The sweep takes what is left.
+        with suppress_outages():  # The sweep takes what is left.
             await self._stores.delete_files(ids)
 
     async def drop_abandoned(self) -> None:
@@ -153,7 +153,7 @@ class JobService:
     async def wait(self, job: Job, disconnected: Coroutine[Any, Any, NoReturn]) -> Job:
         """The completed job, or else an ApiError that names it."""
         try:
-            return await unless(disconnected, self.completed(job))
+            return await run_guarded(disconnected, self.completed(job))
         except ClientDisconnect:
             await self.abandon(job)
             raise
@@ -170,7 +170,7 @@ class JobService:
     async def abandon(self, job: Job) -> None:
         """Its client has left, and can find it again only by its key."""
         if job.idempotency_key is None:
-            with unless_out():
+            with suppress_outages():
                 await self.delete(job)
 
     async def completed(self, job: Job) -> Job:
@@ -193,7 +193,7 @@ class JobService:
         if self._stopping.is_set():
             raise _interruption_of(job)
         await asyncio.sleep(seconds)
-        with unless_out():
+        with suppress_outages():
             return await self.get(job.kind, job.id)
         await asyncio.sleep(OUTAGE_POLL_SECONDS)
         return job

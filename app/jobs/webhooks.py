@@ -12,7 +12,7 @@ import httpx
 from standardwebhooks import Webhook
 
 from app.config.settings import SettingsError
-from app.core.outages import unless_out
+from app.core.outages import suppress_outages
 from app.jobs.chores import keep_claiming
 from engines.base.errors import InvalidInput
 from engines.media.outbound import FAILURES, Outbound, Refused
@@ -70,7 +70,7 @@ class Webhooks:
 
     async def _deliver(self, job: Job) -> None:
         error = await self._post(job)
-        with unless_out():
+        with suppress_outages():
             await asyncio.to_thread(self._settle, job, error)
 
     def _settle(self, job: Job, error: str | None) -> None:

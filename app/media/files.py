@@ -1,4 +1,4 @@
-"""Clips and pictures that are uploaded once and then named by their id."""
+"""Videos and images that are uploaded once and then named by their id."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from app.access.caller import caller
 from app.core.errors import ApiError
-from app.core.outages import unless_out
+from app.core.outages import suppress_outages
 from engines.media.errors import BadMedia
 from engines.media.footage import Footage
 from storage.blobs import BlobStore
@@ -38,7 +38,7 @@ class FileService:
             await asyncio.to_thread(self._files.add, file)
         except Exception as error:
             if outage_of(error) != "database_unavailable":
-                with unless_out():
+                with suppress_outages():
                     await self._blobs.delete_all(file.id)
             raise
         return file
@@ -62,7 +62,7 @@ class FileService:
 
     async def delete(self, file: StoredFile) -> None:
         await asyncio.to_thread(self._files.delete, file.id)
-        with unless_out():  # The sweep takes what is left.
+        with suppress_outages():  # The sweep takes what is left.
             await self._blobs.delete_all(file.id)
 
     async def _own(self, file_id: str) -> StoredFile | None:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal
 
 from app.core.errors import ApiError
-from app.core.outages import unless_out
+from app.core.outages import suppress_outages
 from app.jobs.service import JobService, output_of
 from app.media.reader import MediaReader
 from engines.media.errors import BadMedia
@@ -38,6 +38,6 @@ async def variant_of(job: Job, variant: Variant, jobs: JobService, blobs: BlobSt
         try:
             await jobs.get(job.kind, job.id)
         except ApiError:  # It was deleted meanwhile.
-            with unless_out():
+            with suppress_outages():
                 await blobs.delete_all(job.id)
             raise

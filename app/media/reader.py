@@ -25,7 +25,7 @@ Finder = Callable[[str], Awaitable[Source | None]]
 
 
 @contextmanager
-def blaming(param: str) -> Iterator[None]:
+def media_errors_for(param: str) -> Iterator[None]:
     try:
         yield
     except BadMedia as error:
@@ -43,7 +43,7 @@ class MediaReader:
         self.scratch = scratch
         self.settings = settings
         self._finders: tuple[Finder, ...] = ()
-        # Its own pool, so that long clips never hold up the database calls of other requests.
+        # Its own pool, so that long videos never hold up the database calls of other requests.
         self._decoders = ThreadPoolExecutor(
             min(8, os.cpu_count() or 1), thread_name_prefix="decode", initializer=give_way_to_requests
         )

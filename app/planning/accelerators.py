@@ -28,7 +28,7 @@ def describe_accelerators(spec: GeneratorSpec) -> Iterator[str]:
         "ring": knobs.ring_degree,
         "all-gather": knobs.allgather_degree,
         "tensor parallel": knobs.tensor_parallel_size,
-        "HSDP": knobs.card_count if knobs.use_hsdp else 1,
+        "HSDP": knobs.gpu_count if knobs.use_hsdp else 1,
     }
     exact = [f"{name} x{degree}" for name, degree in degrees.items() if degree > 1]
     exact += [OFFLOADS[knobs.offload]] if knobs.offload else []

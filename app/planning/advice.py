@@ -40,7 +40,7 @@ NO_GUARDRAILS = Option(
 
 
 def refusal(cause: str, machine: Machine, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk]) -> str:
-    options = [*_for_reasoners(reasoners, len(machine.cards)), *_for_generators(generators, len(machine.cards))]
+    options = [*_for_reasoners(reasoners, len(machine.gpus)), *_for_generators(generators, len(machine.gpus))]
     options += [NO_REASONER, NO_GENERATOR] * bool(reasoners and generators)
     fitting: list[tuple[Option, ...]] = []
     for chosen in (chosen for count in (1, 2, 3) for chosen in combinations(options, count)):
@@ -88,7 +88,7 @@ def _adding(group: str, **added: Any) -> Option:
     return _changing(group, as_flags(added), lambda ask: replace(ask, arguments={**ask.arguments, **added}))
 
 
-def _for_reasoners(asks: list[ReasonerAsk], card_count: int) -> Iterator[Option]:
+def _for_reasoners(asks: list[ReasonerAsk], gpu_count: int) -> Iterator[Option]:
     def without(name: str) -> Option:
         return _changing(name, f"no --{spell(name)}", lambda ask: replace(ask, arguments={**ask.arguments, name: None}))
 
@@ -103,13 +103,13 @@ def _for_reasoners(asks: list[ReasonerAsk], card_count: int) -> Iterator[Option]
         yield _changing("vision", "no --vision-total-pixels", lambda ask: replace(ask, vision_tokens=None))
     if any(ask.devices for ask in asks):
         yield _changing("reasoner devices", "no --reasoner-devices", lambda ask: replace(ask, devices=()))
-    yield from (_adding("reasoner split", tensor_parallel_size=count) for count in (2, 4, 8) if count <= card_count)
+    yield from (_adding("reasoner split", tensor_parallel_size=count) for count in (2, 4, 8) if count <= gpu_count)
     yield _adding("reasoner format", quantization="fp8")
     if len(asks) == 1:
         yield from (instead(name) for name in DEFAULT_REASONERS if name != asks[0].name)
 
 
-def _for_generators(asks: list[GeneratorAsk], card_count: int) -> Iterator[Option]:
+def _for_generators(asks: list[GeneratorAsk], gpu_count: int) -> Iterator[Option]:
     def option(group: str, text: str, change: Callable[[GeneratorAsk], GeneratorAsk]) -> Option:
         return Option(group, text, lambda asks: (asks[0], [change(ask) for ask in asks[1]]))
 
@@ -130,7 +130,7 @@ def _for_generators(asks: list[GeneratorAsk], card_count: int) -> Iterator[Optio
         yield option("replicas", "no --generator-replicas", lambda ask: replace(ask, replicas=None))
     if any(ask.devices for ask in asks):
         yield option("generator devices", "no --generator-devices", lambda ask: replace(ask, devices=()))
-    yield from (adding("generator split", tensor_parallel_size=count) for count in (2, 4, 8) if count <= card_count)
+    yield from (adding("generator split", tensor_parallel_size=count) for count in (2, 4, 8) if count <= gpu_count)
     yield adding("generator format", quantization="fp8")
     yield adding("offload", enable_cpu_offload=True)
     yield adding("offload", enable_layerwise_offload=True)

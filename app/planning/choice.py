@@ -53,8 +53,8 @@ class Chooser:
         """Raises StartFailed with the options that would fit."""
         lineups = list(self._lineups())
         for lineup, memory in self._fitting(lineups):
-            if memory.idles_a_card:
-                spread = (fit for fit in self._fitting(self._variants(lineup)) if not fit[1].idles_a_card)
+            if memory.idles_a_gpu:
+                spread = (fit for fit in self._fitting(self._variants(lineup)) if not fit[1].idles_a_gpu)
                 lineup, memory = next(spread, (lineup, memory))
             return Choice(lineup, memory, self._notices(lineup))
         least = replace(lineups[-1], saving=LAST_SAVINGS[0])
@@ -82,7 +82,7 @@ class Chooser:
         cramped = Lineup(self._reasoners[-1], smallest, keeps_context=False)
         if cramped.reasoners and not self._generator_is_named:
             yield from (Lineup(reasoners, []) for reasoners in self._reasoners)
-            # The reasoners are cramped even alone, which is no reason to leave another card idle.
+            # The reasoners are cramped even alone, which is no reason to leave another GPU idle.
             yield cramped
             yield replace(cramped, generators=[])
         elif self._reasoner_is_named or not smallest:
@@ -91,7 +91,7 @@ class Chooser:
             yield from (Lineup([], smallest, saving) for saving in SAVINGS)
 
     def _variants(self, lineup: Lineup) -> Iterator[Lineup]:
-        """Those that may move an engine to a smaller card, best first."""
+        """Those that may move an engine to a smaller GPU, best first."""
         for reasoners, saving in product(self._reasoners, LOSSLESS_SAVINGS):
             yield replace(lineup, reasoners=reasoners, saving=saving)
         for saving in LOSSLESS_SAVINGS:
@@ -117,7 +117,7 @@ class Chooser:
         return plan
 
     def _require_room_without_offload(self, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk]) -> None:
-        """Offload may win a default reasoner its context, but not its place on a named generator's card."""
+        """Offload may win a default reasoner its context, but not its place on a named generator's GPU."""
         usable = [replace(ask, least_rung=RUNGS[2]) for ask in reasoners]
         try:
             plan_memory(self._machine, usable, generators, Saving(tiles=True), keeps_context=False)
@@ -127,9 +127,9 @@ class Chooser:
     def _require_whole_context(
         self, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk], plan: MemoryPlan
     ) -> None:
-        """Alone on a roomy card, a reasoner has more context than any that the plan sets.
+        """Alone on a roomy GPU, a reasoner has more context than any that the plan sets.
 
-        A default generator may cut that only on a card that would nearly hold both as they are.
+        A default generator may cut that only on a GPU that would nearly hold both as they are.
         """
         with suppress(DoesNotFit):
             shorter = [replace(ask, least_rung=RUNGS[1]) for ask in reasoners]

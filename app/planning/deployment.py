@@ -38,7 +38,7 @@ USUAL_DEFAULTS = {"reasoner": "nvidia/Cosmos-Reason2-2B", "generator": "nvidia/C
 class ReasonerPlan:
     model: ReasonerModel
     fit: ReasonerFit
-    cards: Sequence[Gpu]
+    gpus: Sequence[Gpu]
     api_key: str | None = field(default=None, repr=False)
 
     @property
@@ -51,13 +51,13 @@ class ReasonerPlan:
 
     def fallback(self, error: OutOfMemory) -> tuple[ReasonerSpec, str]:
         """With the flags that give it."""
-        card = self.cards[self.fit.devices[0]] if self.cards else None
+        gpu = self.gpus[self.fit.devices[0]] if self.gpus else None
         smaller = smaller_reasoner(
             self.fit,
             self.model.arguments,
             context=self.model.context,
             vision_is_given=self.model.vision_tokens is not None or not self.model.family.takes_video,
-            least_share=partial(self.model.ask.least_share, card) if card and not error.for_cache else None,
+            least_share=partial(self.model.ask.least_share, gpu) if gpu and not error.for_cache else None,
         )
         return self._spec(smaller), self.flags(smaller)
 
@@ -69,19 +69,19 @@ class ReasonerPlan:
 
     def _spec(self, fit: ReasonerFit) -> ReasonerSpec:
         arguments = merged(fit.arguments, self.model.arguments)
-        if not self.cards:
+        if not self.gpus:
             arguments.pop("gpu_memory_utilization", None)
         return ReasonerSpec(
             name=self.name,
             source=self.model.checkpoint.source,
             family=self.model.family,
-            on_gpu=bool(self.cards),
+            on_gpu=bool(self.gpus),
             arguments=arguments,
             vision_tokens=fit.vision_tokens,
             urls=tuple(self.model.entry.urls),
             api_key=self.api_key,
-            # With one card there is nothing to choose, and vLLM cannot look a MIG slice up by its id.
-            devices=tuple(self.cards[device].uuid for device in fit.devices) if len(self.cards) > 1 else (),
+            # With one GPU there is nothing to choose, and vLLM cannot look a MIG slice up by its id.
+            devices=tuple(self.gpus[device].uuid for device in fit.devices) if len(self.gpus) > 1 else (),
         )
 
 
@@ -111,7 +111,7 @@ class GeneratorPlan:
 @dataclass(frozen=True)
 class Deployment:
     settings: Settings
-    cards: Sequence[Gpu]
+    gpus: Sequence[Gpu]
     catalog: Catalog
     reasoners: list[ReasonerPlan]
     generators: list[GeneratorPlan]
@@ -128,27 +128,27 @@ class Deployment:
     def is_tight(self) -> bool:
         """Whether the plan had to hold an engine back, and expandable segments are safe to use."""
         if any(len(plan.fit.devices) > 1 for plan in self.reasoners):
-            return False  # vLLM's own all-reduce cannot share such memory between cards.
+            return False  # vLLM's own all-reduce cannot share such memory between GPUs.
         limits_a_reasoner = any(plan.fit.arguments.keys() - {"attention_backend"} for plan in self.reasoners)
         return limits_a_reasoner or any(plan.fit.saving != NO_SAVING for plan in self.generators)
 
 
 def plan_deployment(
     settings: Settings,
-    cards: Sequence[Gpu],
+    gpus: Sequence[Gpu],
     open_checkpoint: Callable[[Entry], Checkpoint] = stored_checkpoint,
     host_bytes: int | None = None,
     only: list[ReasonerModel] | None = None,
 ) -> Deployment:
-    """With no cards, every model must be named. With `only`, those reasoners are all that is served."""
+    """With no GPUs, every model must be named. With `only`, those reasoners are all that is served."""
     named_reasoners, named_generators = settings.named_reasoners(), settings.named_generators()
     reasoners = None if named_reasoners is None else [open_reasoner(e, open_checkpoint) for e in named_reasoners]
     generators = None if named_generators is None else [GeneratorModel(e, open_checkpoint(e)) for e in named_generators]
     if only is not None:
         reasoners, generators = only, []
-    cautions = _checked(generators, cards)
-    if cards:
-        choice = Chooser(settings, Machine(cards, host_bytes), _local(reasoners), _local(generators)).choose()
+    cautions = _checked(generators, gpus)
+    if gpus:
+        choice = Chooser(settings, Machine(gpus, host_bytes), _local(reasoners), _local(generators)).choose()
     else:
         choice = _on_the_cpu(_local(reasoners) or [], _local(generators) or [])
     # The published shapes chose the default models. Their own configs say how they are served.
@@ -156,7 +156,7 @@ def plan_deployment(
         reasoners = [ReasonerModel(model.entry, open_checkpoint(model.entry)) for model in choice.lineup.reasoners]
     if generators is None:
         generators = [GeneratorModel(model.entry, open_checkpoint(model.entry)) for model in choice.lineup.generators]
-        cautions = _checked(generators, cards)
+        cautions = _checked(generators, gpus)
 
     served = [ServedModel(model.entry.served_name, "reasoner") for model in reasoners]
     served += [ServedModel(model.entry.served_name, "generator") for model in generators]
@@ -166,17 +166,17 @@ def plan_deployment(
     reasoner_fits, generator_fits = iter(choice.memory.reasoners), iter(choice.memory.generators)
     return Deployment(
         settings,
-        cards,
+        gpus,
         Catalog(served, _aliases(settings, served, defaulted)),
         [
             ReasonerPlan(model, ReasonerFit(), (), settings.reasoner_api_key)
             if model.entry.is_remote
-            else ReasonerPlan(model, next(reasoner_fits), cards)
+            else ReasonerPlan(model, next(reasoner_fits), gpus)
             for model in reasoners
         ],
         [
             _plan_generator(
-                model, GeneratorFit([]) if model.entry.is_remote else next(generator_fits), settings, bool(cards)
+                model, GeneratorFit([]) if model.entry.is_remote else next(generator_fits), settings, bool(gpus)
             )
             for model in generators
         ],
@@ -185,8 +185,8 @@ def plan_deployment(
     )
 
 
-def _checked(generators: list[GeneratorModel] | None, cards: Sequence[Gpu]) -> list[str]:
-    return [notice for model in _local(generators) or () for notice in check_accelerators(model, on_gpu=bool(cards))]
+def _checked(generators: list[GeneratorModel] | None, gpus: Sequence[Gpu]) -> list[str]:
+    return [notice for model in _local(generators) or () for notice in check_accelerators(model, on_gpu=bool(gpus))]
 
 
 def _local(models: list[Model] | None) -> list[Model] | None:
@@ -194,7 +194,7 @@ def _local(models: list[Model] | None) -> list[Model] | None:
 
 
 def _aliases(settings: Settings, served: list[ServedModel], defaulted: set[str]) -> dict[str, str]:
-    """Which model is the default, if any, depends on the cards. Names that stand for it must not."""
+    """Which model is the default, if any, depends on the GPUs. Names that stand for it must not."""
     names, roles = {model.name for model in served}, {model.role for model in served}
     usual = {name: role for role, name in USUAL_DEFAULTS.items() if role in defaulted and name not in names}
     aliases = usual | {alias: usual.get(target, target) for alias, target in settings.aliases.items()}

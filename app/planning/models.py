@@ -8,7 +8,7 @@ from typing import Any
 from app.config.documents import read_text
 from app.config.loading import NAMED_ARGUMENTS
 from app.config.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, SettingsError
-from app.config.vision import operator_sampling, take_over_sampling
+from app.config.vision import operator_selection, take_over_selection
 from engines.base.checkpoints import Checkpoint, Config, StoredCheckpoint
 from engines.base.errors import InvalidInput, StartFailed
 from engines.generator.grid import FRAME_STEP
@@ -62,8 +62,8 @@ class ReasonerModel:
             )
         self._config: Config = config
         self.family = family_of(config)
-        from_engine, self.arguments = take_over_sampling(reasoner_arguments(entry), self.family)
-        self.sampling = operator_sampling(entry, from_engine)
+        from_engine, self.arguments = take_over_selection(reasoner_arguments(entry), self.family)
+        self.sampling = operator_selection(entry, from_engine)
         _check_knobs(ReasonerKnobs, self.arguments, entry)
 
     @property
@@ -72,7 +72,7 @@ class ReasonerModel:
 
     @property
     def vision_tokens(self) -> int | None:
-        """As the operator set it. No picture or clip can be longer than the context."""
+        """As the operator set it. No image or video can be longer than the context."""
         if self.sampling.total_pixels is None:
             return None
         context = self.entry.max_model_len if isinstance(self.entry.max_model_len, int) else self.context

@@ -1,4 +1,4 @@
-"""The plan for cards that need not be there."""
+"""The plan for GPUs that need not be there."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,15 +15,15 @@ from engines.base.gpus import Gpu
 from engines.memory.footprints import GIB
 from engines.memory.published import PUBLISHED
 
-MOST_CARDS = 64
-# Cards are sold as "24 GB" and hold 24 GiB.
+MOST_GPUS = 64
+# GPUs are sold as "24 GB" and hold 24 GiB.
 UNITS = {"": GIB, "g": GIB, "gb": GIB, "gib": GIB, "m": 2**20, "mb": 2**20, "mib": 2**20}
 
 
 def preview(settings: Settings, sizes: Sequence[str], probes: Probes) -> Iterator[str]:
     settings, hardware = with_remote_model(settings), probes.detect_hardware()
-    cards = parse_cards(sizes) or hardware.gpus
-    if not cards:
+    gpus = parse_gpus(sizes) or hardware.gpus
+    if not gpus:
         raise SettingsError(
             f"{hardware.gpu_fault or 'No NVIDIA GPU was found.'} Say which to plan for, as in --gpu 24GiB."
         )
@@ -44,7 +44,7 @@ def preview(settings: Settings, sizes: Sequence[str], probes: Probes) -> Iterato
 
     yield "The memory plan. It is an estimate: nothing was loaded or measured."
     host_bytes = None if sizes or hardware.memory is None else hardware.memory.available_bytes
-    deployment = plan_deployment(settings, cards, open_checkpoint, host_bytes)
+    deployment = plan_deployment(settings, gpus, open_checkpoint, host_bytes)
     try:
         check_arguments(deployment, probes.check_arguments)
     except StartFailed as error:
@@ -53,15 +53,15 @@ def preview(settings: Settings, sizes: Sequence[str], probes: Probes) -> Iterato
     yield from (f"Notice: {notice}" for notice in dict.fromkeys([*deployment.notices, *notes]))
 
 
-def parse_cards(sizes: Sequence[str]) -> tuple[Gpu, ...]:
+def parse_gpus(sizes: Sequence[str]) -> tuple[Gpu, ...]:
     totals: list[int] = []
     for text in (text for size in sizes for text in size.split(",")):
         found = re.fullmatch(r"(?:(\d{1,3})[x*])?(\d{1,7}(?:\.\d+)?)([a-z]*)", text.lower().replace(" ", ""))
         total = int(float(found[2]) * UNITS.get(found[3], 0)) if found else 0
         count = int(found[1] or 1) if found else 0
-        if not GIB <= total <= 1024 * GIB or not 0 < count <= MOST_CARDS - len(totals):
+        if not GIB <= total <= 1024 * GIB or not 0 < count <= MOST_GPUS - len(totals):
             raise SettingsError(
-                f"--gpu {text!r} is not up to {MOST_CARDS} cards of a usual size. Write 24GiB or 8x80GiB."
+                f"--gpu {text!r} is not up to {MOST_GPUS} GPUs of a usual size. Write 24GiB or 8x80GiB."
             )
         totals += [total] * count
     return tuple(Gpu(f"GPU-{index}", total, total) for index, total in enumerate(totals))

@@ -43,7 +43,7 @@ def open_reasoner(entry: ReasonerEntry, open_checkpoint: Callable[[Entry], Check
     except StartFailed as error:
         if entry.model not in PUBLISHED:
             logger.warning(
-                "Clips will go as images. To avoid it, pass --reasoner a folder with its config.json. %s", error
+                "Videos will go as images. To avoid it, pass --reasoner a folder with its config.json. %s", error
             )
         unknown = PublishedCheckpoint(entry.model, {"config.json": {}})
         return ReasonerModel(entry, PUBLISHED.get(entry.model, unknown))

@@ -9,8 +9,8 @@ from engines.memory.reasoner import gib
 
 
 def describe(deployment: Deployment) -> Iterator[str]:
-    for index, card in enumerate(deployment.cards):
-        yield f"GPU {index}: {f'{card.name}, ' * bool(card.name)}{gib(card.total_bytes)}, {gib(card.free_bytes)} free"
+    for index, gpu in enumerate(deployment.gpus):
+        yield f"GPU {index}: {f'{gpu.name}, ' * bool(gpu.name)}{gib(gpu.total_bytes)}, {gib(gpu.free_bytes)} free"
     for reasoner in deployment.reasoners:
         yield from _reasoner(reasoner)
     for generator in deployment.generators:

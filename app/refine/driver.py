@@ -11,8 +11,8 @@ from typing import NoReturn
 
 from app.config.settings import Settings
 from app.core.logs import context_id
-from app.core.outages import unless_out
-from app.core.tasks import unless
+from app.core.outages import suppress_outages
+from app.core.tasks import run_guarded
 from app.jobs.chores import keep_claiming
 from app.refine.asking import Asker
 from app.refine.turn import Turn
@@ -63,11 +63,11 @@ class LoopDriver:
     async def _take_turn(self, job: Job) -> None:
         context_id.set(job.id)
         try:
-            await unless(self._hold(job), self._patiently(job))
+            await run_guarded(self._hold(job), self._patiently(job))
         except LoopGone:
             logger.debug("%s has ended, was deleted or has moved to another gateway", job.id)
         except asyncio.CancelledError:
-            with unless_out(), suppress(LoopGone):
+            with suppress_outages(), suppress(LoopGone):
                 await asyncio.to_thread(self._loops.release, job)
             raise
         except Exception:
@@ -76,13 +76,13 @@ class LoopDriver:
                 "error_code": "internal_error",
                 "error_message": "The job failed on the server. Its log has the cause.",
             }
-            with unless_out(), suppress(LoopGone):
+            with suppress_outages(), suppress(LoopGone):
                 await asyncio.to_thread(self._loops.finish, job, [], [], job.timings, **error)
 
     async def _patiently(self, job: Job) -> None:
         """After an outage, it goes on from what was recorded."""
         while True:
-            with unless_out(quietly=False):
+            with suppress_outages(quietly=False):
                 now = await asyncio.to_thread(self._loops.require, job)
                 return await Turn(now, self._asker_for(job), self._stores, self._settings).take()
             await asyncio.sleep(1)
@@ -92,7 +92,7 @@ class LoopDriver:
         renewed_at = time.monotonic()
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            with unless_out():
+            with suppress_outages():
                 await asyncio.to_thread(self._loops.require, job)
                 if time.monotonic() - renewed_at > self._timeout / RENEWALS_IN_A_LEASE:
                     await asyncio.to_thread(self._loops.renew, job, self._timeout)

@@ -2,7 +2,7 @@
 
 import json
 
-from app.jobs.inputs import PICTURE, clip_file
+from app.jobs.inputs import IMAGE, video_file
 from app.refine.asking import Asker, NoAnswer, stored
 from app.refine.scene import Json, assemble, schema_for
 from engines.generator.request import REFERENCE, GenerationRequest
@@ -54,13 +54,13 @@ def _instructions(request: GenerationRequest) -> str:
 
 def _reference(job_id: str, request: GenerationRequest) -> list[Json]:
     if request.has_reference:
-        picture = stored("image", f"{job_id}/{PICTURE}", max_pixels=REFERENCE_PIXELS)
-        return [picture, text_part("The video begins with this picture. Describe what it really shows.\n")]
-    if not request.clips:
+        image = stored("image", f"{job_id}/{IMAGE}", max_pixels=REFERENCE_PIXELS)
+        return [image, text_part("The video begins with this picture. Describe what it really shows.\n")]
+    if not request.videos:
         return []
-    name = REFERENCE if REFERENCE in request.clips else request.clips[0]
-    clip = stored("video", f"{job_id}/{clip_file(name)}", num_frames=REFERENCE_FRAMES, max_pixels=REFERENCE_PIXELS)
+    name = REFERENCE if REFERENCE in request.videos else request.videos[0]
+    video = stored("video", f"{job_id}/{video_file(name)}", num_frames=REFERENCE_FRAMES, max_pixels=REFERENCE_PIXELS)
     if request.controls:
         guide = "clip" if name == REFERENCE else f"{name} map"
-        return [clip, text_part(f"The video has the layout and the motion of this {guide}, and the request's look.\n")]
-    return [clip, text_part("The video goes on from these frames. Describe what they really show.\n")]
+        return [video, text_part(f"The video has the layout and the motion of this {guide}, and the request's look.\n")]
+    return [video, text_part("The video goes on from these frames. Describe what they really show.\n")]

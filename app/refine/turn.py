@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from app.config.settings import Settings
-from app.core.outages import unless_out
+from app.core.outages import suppress_outages
 from app.jobs.ranking import Standing
 from app.jobs.refinement import Loop
 from app.jobs.takes import new_takes
@@ -98,7 +98,7 @@ class Turn:
                     self._timings[stage] = round(self._timings.get(stage, 0) + seconds, 3)
         if winners:
             self._result |= winners[0].result | {"winners": [take.id for take in winners]}
-            # Workers may differ, and each picture may come from another.
+            # Workers may differ, and each image may come from another.
             used = (name for take in winners for name in take.result.get("approximations", ()))
             self._result["approximations"] = list(dict.fromkeys(used))
             self._result["guardrails"] = all(take.result.get("guardrails") for take in winners)
@@ -116,7 +116,7 @@ class Turn:
         finish = self._stores.loops.finish
         await asyncio.to_thread(finish, self._job, outputs, ids, self._timings, result=self._result, **values)
         logger.info("%s %s", "Completed" if winners else "Failed", self._job.id)
-        with unless_out():
+        with suppress_outages():
             await self._stores.delete_files(ids)
 
     async def _write(self, **values: Any) -> None:

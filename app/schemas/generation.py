@@ -128,7 +128,7 @@ class VideoBody(GenerationBody, VideoOptions, VideoParams, Tracking):
     video_params: Annotated[VideoParams | None, JsonText] = None
     num_outputs_per_prompt: OnlyOne | None = None
 
-    input_reference: Reference | None = Field(None, description="A picture or clip: an upload, a URL or an id.")
+    input_reference: Reference | None = Field(None, description="An image or video: an upload, a URL or an id.")
     input_references: Reference | None = None
     image_reference: Reference | None = None
     video_reference: Reference | None = None

@@ -67,7 +67,7 @@ class Part(FrameOptions):
         if [name for name in CONTENT_FIELDS if getattr(self, name) is not None] != [self.type]:
             raise ValueError(f"a part of type '{self.type}' should have '{self.type}' and no other content.")
         if self.type == "text" and (options := self.frame_options()):
-            raise ValueError(f"'{next(iter(options))}' has no effect on text. Move it to a picture or clip.")
+            raise ValueError(f"'{next(iter(options))}' has no effect on text. Move it to an image or video.")
         return self
 
     @property

@@ -128,7 +128,7 @@ class PromptOptions(StrictModel):
     aspect_ratio: Annotated[Literal["16,9", "4,3", "1,1", "3,4", "9,16"], BeforeValidator(_aspect_ratio)] | None = None
 
 
-class ClipOptions(StrictModel):
+class ConditionOptions(StrictModel):
     condition_frame_indexes_vision: (
         Annotated[list[FrameNumber], Field(min_length=1, max_length=MAX_FRAMES), BeforeValidator(as_numbers)] | None
     ) = None
@@ -186,6 +186,6 @@ class UnusedOptions(StrictModel):
     session_id: Any = None
 
 
-class VideoOptions(PromptOptions, ClipOptions, SoundOptions, ActionOptions, TransferOptions, UnusedOptions):
+class VideoOptions(PromptOptions, ConditionOptions, SoundOptions, ActionOptions, TransferOptions, UnusedOptions):
     observation: RobotObservation = None
     robot_obs: RobotObservation = None

@@ -1,4 +1,4 @@
-"""The ways in which a render's request names a picture, a clip or an adapter."""
+"""The ways in which a render's request names an image, a video or an adapter."""
 
 from typing import Annotated, Any
 
@@ -31,7 +31,7 @@ Url = Annotated[str, BeforeValidator(_url_of)]
 
 
 class Location(StrictModel):
-    """Whichever key names it, the content says whether it is a picture or a clip."""
+    """Whichever key names it, the content says whether it is an image or a video."""
 
     url: str | None = None
     image_url: Url | None = None

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from app.schemas.fields import Count, Numeric, Positive, Seconds
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, agreed
-from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.selection import FrameSelection
 
 SYNONYMS = {
     "nframes": "num_frames",
@@ -89,7 +89,7 @@ class MediaIoOptions(StrictModel):
     video: VideoIoOptions | None = None
 
 
-def sampling_of(sources: Iterable[FrameOptions | None], prefix: str = "") -> Sampling:
+def selection_of(sources: Iterable[FrameOptions | None], prefix: str = "") -> FrameSelection:
     """From places of equal rank, which must agree. `prefix` says in errors where they are."""
     asked: dict[str, Any] = {}
     for source in filter(None, sources):
@@ -105,10 +105,10 @@ def sampling_of(sources: Iterable[FrameOptions | None], prefix: str = "") -> Sam
     if (width is None) != (height is None):
         missing = "resized_height" if width else "resized_width"
         raise InvalidInput(prefix + missing, "give resized_width and resized_height together.")
-    return checked(replace(Sampling(**asked), size=width and (width, height)), prefix)
+    return checked(replace(FrameSelection(**asked), size=width and (width, height)), prefix)
 
 
-def checked(sampling: Sampling, prefix: str = "") -> Sampling:
+def checked(sampling: FrameSelection, prefix: str = "") -> FrameSelection:
     given = sampling.given()
     for low, high in RANGES:
         if given.get(low, 0) > given.get(high, float("inf")):

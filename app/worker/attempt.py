@@ -10,8 +10,8 @@ from typing import NoReturn, TypeVar
 
 import numpy as np
 
-from app.core.outages import persistently, unless_out
-from app.core.tasks import unless
+from app.core.outages import retry_outages, suppress_outages
+from app.core.tasks import run_guarded
 from app.jobs.inputs import SOURCE, load_inputs
 from app.schemas.link import WorkerSpec
 from app.worker.guardrails import Guarding
@@ -21,7 +21,7 @@ from engines.base.errors import RenderFailed, invalid_output
 from engines.generator.approximations import approximations
 from engines.generator.interface import Generator, Rendered, RenderedImage, RenderedVideo
 from engines.generator.request import GenerationRequest
-from engines.media.encode import encode_picture
+from engines.media.encode import encode_image
 from storage.records import Job, Output
 from storage.stores import Stores
 
@@ -63,7 +63,7 @@ class Attempt:
         for index, seed in enumerate(request.seeds):
             self._rendering_since = time.time()
             rendering = self._generator.render(request, seed, inputs, guarding.note)
-            rendered = await unless(self._follow(guarding), rendering)
+            rendered = await run_guarded(self._follow(guarding), rendering)
             self._rendering_since = None
             guarding.end_render()
             self.tracker.enter("encoding")
@@ -74,7 +74,7 @@ class Attempt:
 
     async def record_pace(self, other_seconds: float | None = None) -> None:
         if (step_seconds := self.tracker.step_seconds) is not None:
-            with unless_out():
+            with suppress_outages():
                 record = self._stores.paces.record
                 await asyncio.to_thread(record, self.job.model, self.job.step_work, step_seconds, other_seconds)
 
@@ -98,11 +98,11 @@ class Attempt:
             await self._check(report=True)
             return await work()
 
-        return await persistently(if_still_held)
+        return await retry_outages(if_still_held)
 
     async def _check(self, *, report: bool) -> None:
         job, jobs = self.job, self._stores.jobs
-        with unless_out():
+        with suppress_outages():
             if report:
                 is_held = await asyncio.to_thread(jobs.report, job, self.tracker.progress) is not None
             else:
@@ -124,7 +124,7 @@ class Attempt:
         blobs, key = self._stores.blobs, output_key(self.job, self.job.starts, index)
         if isinstance(rendered, RenderedImage):
             content = await asyncio.to_thread(
-                encode_picture, rendered.picture, request.output_format, request.output_compression
+                encode_image, rendered.image, request.output_format, request.output_compression
             )
             return Output(key, f"image/{request.output_format}", await blobs.put(key, content))
         _require_all_parts(request, rendered)

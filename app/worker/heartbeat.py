@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from app.core.outages import unless_out
+from app.core.outages import suppress_outages
 from storage import queue
 from storage.stores import Stores
 
@@ -37,14 +37,14 @@ class Heartbeat:
         """So that others need not wait for the timeout."""
         self._stopped.set()
         self._thread.join(2)
-        with unless_out():
+        with suppress_outages():
             self._stores.workers.leave(self._id)
 
     def _run(self) -> None:
         last_beat, trusted_from = time.monotonic(), 0.0
         while True:
             try:
-                with unless_out():
+                with suppress_outages():
                     self.beat()
                     now = time.monotonic()
                     if now - last_beat > self._timeout / 2:

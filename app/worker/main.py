@@ -14,7 +14,7 @@ from functools import partial
 from typing import NoReturn
 
 from app.core.logs import configure_logging
-from app.core.outages import persistently
+from app.core.outages import retry_outages
 from app.schemas.link import STOP_SECONDS, WorkerReport, WorkerSpec
 from app.worker.heartbeat import Heartbeat
 from app.worker.runner import JobRunner
@@ -79,7 +79,7 @@ async def _serve(
             await runner.run(job_id)
             over.set()
 
-    await persistently(partial(asyncio.to_thread, heartbeat.beat))
+    await retry_outages(partial(asyncio.to_thread, heartbeat.beat))
     has_work = partial(stores.recall.blocking, stores.jobs.any_queued, spec.model)
     await asyncio.to_thread(queue.consume, stores.engine, spec.model, handle, spec.worker_id, has_work)
     heartbeat.start()

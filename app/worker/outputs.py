@@ -11,7 +11,7 @@ from engines.generator.interface import RenderedVideo
 from engines.generator.request import GenerationRequest, Shape
 from engines.media.encode import EncoderStopped, encode_mp4
 from engines.media.excerpts import cropped, played_at
-from engines.media.footage import open_clip
+from engines.media.footage import open_video
 from engines.media.sound import SILENCE, read_sound
 
 ENCODER_TRIES = 3
@@ -37,8 +37,8 @@ def _write(
         encode_mp4(rendered.frames, fps, destination, sound)
         return Shape(width, height, count)
 
-    clip, seam = open_clip(source), extension.source_frames / fps
-    earlier = cropped(clip, played_at(clip, fps), (width, height), lambda text: warn(f"video: {text}"))
+    video, seam = open_video(source), extension.source_frames / fps
+    earlier = cropped(video, played_at(video, fps), (width, height), lambda text: warn(f"video: {text}"))
     earlier_sound, sound = read_sound(source, seam), None
     if earlier_sound or rendered.sound:
         added_sound = (rendered.sound or SILENCE).between(extension.overlap / fps, count / fps)

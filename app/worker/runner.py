@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from app.core.logs import context_id
-from app.core.outages import persistently, unless_out
+from app.core.outages import retry_outages, suppress_outages
 from app.schemas.link import WorkerSpec
 from app.worker.attempt import Attempt, JobGone, output_key
 from engines.base.errors import EngineLost, RenderFailed
@@ -94,10 +94,10 @@ class JobRunner:
                 await _all_done(earlier)
             self._attempt = attempt = Attempt(job, self._generator, self._spec, self._stores)
             await self._finish(attempt, free_the_engine)
-            with unless_out():
+            with suppress_outages():
                 await self._clear_up(job)
         except asyncio.CancelledError:
-            with unless_out():
+            with suppress_outages():
                 await asyncio.to_thread(self._jobs.excuse if rendered.done() else self._jobs.release, job)
             raise
 
@@ -142,4 +142,4 @@ async def _all_done(tasks: list[asyncio.Task[None]]) -> None:
 
 
 async def _recording(write: Callable[[], Result]) -> Result:
-    return await persistently(partial(asyncio.to_thread, write))
+    return await retry_outages(partial(asyncio.to_thread, write))

@@ -55,7 +55,7 @@ class OneImage(Duel):
         self._first: dict[Side, NDArray[np.int16]] = {}
 
     def warm_up(self, contender: Contender) -> None:
-        """One seed gives both sides the same picture only if they take the same steps."""
+        """One seed gives both sides the same image only if they take the same steps."""
         self._first[contender.side] = self._render(contender, 0)[1]
         if len(self._first) == 2:
             apart = np.abs(self._first["stock"] - self._first["gateway"]).max()

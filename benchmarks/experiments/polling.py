@@ -1,25 +1,25 @@
-"""How quickly small requests are answered while clips are read."""
+"""How quickly small requests are answered while videos are read."""
 
 import gc
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
-from benchmarks.clips import new_clip
 from benchmarks.experiments import renders
-from benchmarks.experiments.questions import ClipDuel, ask
+from benchmarks.experiments.questions import VideoDuel, ask
 from benchmarks.figures import percentile
 from benchmarks.processes import Server, checked
 from benchmarks.servers import Contender
+from benchmarks.videos import new_video
 
-CLIPS = 4
+VIDEOS = 4
 INTERVAL = 0.05
 MOST_OPEN = 64
 # A VM hands freed memory back to its host for this long, and pauses as it does. The next side would pay for that.
 REST_SECONDS = 30
 
 
-class Polls(ClipDuel):
+class Polls(VideoDuel):
     roles = ("reasoner", "generator")
     default_rounds = 10
 
@@ -30,8 +30,8 @@ class Polls(ClipDuel):
         probes = {"/health": (reasoner, "/health"), "job": (generator, f"/v1/videos/{job}")}
         polls: dict[str, list[Future[float]]] = {name: [] for name in probes}
         with ExitStack() as stack:
-            bodies = [self.question(reasoner, stack.enter_context(new_clip())) for _ in range(CLIPS)]
-            pool = stack.enter_context(ThreadPoolExecutor(CLIPS + MOST_OPEN))
+            bodies = [self.question(reasoner, stack.enter_context(new_video())) for _ in range(VIDEOS)]
+            pool = stack.enter_context(ThreadPoolExecutor(VIDEOS + MOST_OPEN))
             # A collection in this process would count as the server's delay.
             gc.disable()
             stack.callback(gc.enable)

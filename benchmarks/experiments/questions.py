@@ -1,4 +1,4 @@
-"""Asks a reasoner about a clip."""
+"""Asks a reasoner about a video."""
 
 import base64
 import json
@@ -13,11 +13,11 @@ from statistics import mode
 from typing import Any, ClassVar
 
 from app.planning.catalog import Role
-from benchmarks.clips import new_clip
 from benchmarks.experiments.base import Duel
 from benchmarks.figures import ROUGHLY, Side
 from benchmarks.processes import Server, checked
 from benchmarks.servers import Contender
+from benchmarks.videos import new_video
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def ask(server: Server, body: bytes) -> Answer:
     return Answer(seconds, reply["usage"], reply["prompt_token_ids"])
 
 
-class ClipDuel(Duel):
+class VideoDuel(Duel):
     roles: ClassVar[Sequence[Role]] = ("reasoner",)
 
     def warm_up(self, contender: Contender) -> None:
@@ -68,11 +68,11 @@ class ClipDuel(Duel):
         if decoder := _warmed[server.pid]:
             self.results.notes.append(f"stock decodes with {decoder}")
 
-    def question(self, server: Server, clip: Path) -> bytes:
+    def question(self, server: Server, video: Path) -> bytes:
         """A new one each time, encoded before any clock starts."""
-        url = clip.as_uri()
+        url = video.as_uri()
         if self.options.send == "data":
-            url = f"data:video/mp4;base64,{base64.b64encode(clip.read_bytes()).decode()}"
+            url = f"data:video/mp4;base64,{base64.b64encode(video.read_bytes()).decode()}"
         decoder = _warmed[server.pid]
         content = [
             {"type": "video_url", "video_url": {"url": url}},
@@ -91,15 +91,15 @@ class ClipDuel(Duel):
 
     def count(self, side: Side, answer: Answer, *, is_new: bool = True) -> None:
         if is_new and answer.cached_share > ROUGHLY:
-            raise RuntimeError(f"{side} took {answer.cached_share:.0%} of a new clip's prompt from its cache")
+            raise RuntimeError(f"{side} took {answer.cached_share:.0%} of a new video's prompt from its cache")
         self.results.did(side, "frame pairs", len(answer.vision_runs), ROUGHLY)
         self.results.did(side, "vision tokens", sum(answer.vision_runs), ROUGHLY)
         self.results.did(side, "prompt tokens", answer.usage["prompt_tokens"], ROUGHLY)
         self.results.did(side, "output tokens", answer.usage["completion_tokens"])
 
     def _time(self, server: Server) -> float:
-        with new_clip() as clip:
-            return ask(server, self.question(server, clip)).seconds
+        with new_video() as video:
+            return ask(server, self.question(server, video)).seconds
 
     def _try(self, server: Server, decoder: str) -> float:
         _warmed[server.pid] = decoder

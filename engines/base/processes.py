@@ -38,7 +38,7 @@ def prepare_environment(*, on_gpu: bool, scratch: Path) -> None:
     if on_gpu:
         # FlashInfer's sampler compiles itself at start, and fails on a host that has a driver but no toolkit.
         defaults["VLLM_USE_FLASHINFER_SAMPLER"] = "0"
-        # The plan numbers cards as nvidia-smi does, and CUDA would put the fastest first.
+        # The plan numbers GPUs as nvidia-smi does, and CUDA would put the fastest first.
         defaults["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     else:
         defaults |= {

@@ -27,7 +27,7 @@ class CpuOmniPlatform(OmniPlatform, CpuPlatform):
 
     @classmethod
     def get_device_count(cls) -> int:
-        """Ranks share the cores, which is of use only to try a set-up for several cards."""
+        """Ranks share the cores, which is of use only to try a set-up for several GPUs."""
         return max(2, psutil.cpu_count() or 1)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Lets the engine run its model in processes of their own on a CPU, as it does on several cards."""
+"""Lets the engine run its model in processes of their own on a CPU, as it does on several GPUs."""
 
 import os
 import tempfile

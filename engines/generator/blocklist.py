@@ -1,6 +1,6 @@
 """cosmos_guardrail's blocklist, with its lists, lemmas and exact matches, but another search for its fuzzy entries.
 
-Its own search takes any asterisk for a word that it has censored, reads "a desk in" and "a 5s clip" as words that
+Its own search takes any asterisk for a word that it has censored, reads "a desk in" and "a 5s video" as words that
 were split to hide them, and raises on a phrase that comes before a whitelisted word.
 """
 

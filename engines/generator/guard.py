@@ -28,7 +28,7 @@ class Guard:
 
     def __init__(self, checker: Any) -> None:
         self.text_guardrail, self.video_guardrail = checker.text_guardrail, checker.video_guardrail
-        self.clips_checked = 0
+        self.videos_checked = 0
         self._checker = checker
         blocklist, text_model = checker.text_guardrail.models
         self._match = cached(LRUCache(REMEMBERED_TEXTS), _digest)(Blocklist(blocklist).match)
@@ -61,7 +61,7 @@ class Guard:
         if checked is None:
             # The engine would deliver the frames as they were.
             raise RenderFailed(REFUSED, "The guardrails blocked what was rendered: the video filter rates it unsafe.")
-        self.clips_checked += 1
+        self.videos_checked += 1
         return checked
 
 

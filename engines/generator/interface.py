@@ -38,14 +38,14 @@ class GeneratorSpec:
 
 @dataclass(frozen=True)
 class Inputs:
-    picture: Image.Image | None = None
-    clips: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)
+    image: Image.Image | None = None
+    videos: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)
     """By the request's names for them, and shaped (time, height, width, RGB)."""
 
 
 @dataclass(frozen=True)
 class RenderedImage:
-    picture: Image.Image
+    image: Image.Image
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from engines.base.errors import InvalidInput
 from engines.base.knobs import Degree, Knobs
 from engines.generator.quantisation import by_tower
 
-# What each kind of offload leaves of the transformer on the card, fitted to the peaks in docs/memory.md.
+# What each kind of offload leaves of the transformer on the GPU, fitted to the peaks in docs/memory.md.
 RESIDENT_SHARE = {"layers": 0.15, "towers": 0.6, None: 1}
 GENERATOR_SYNONYMS = {
     "usp": "ulysses_degree",
@@ -77,19 +77,19 @@ class GeneratorKnobs(Knobs):
         return max(self.ulysses_degree * self.ring_degree, self.allgather_degree)
 
     @property
-    def cards_at_work(self) -> int:
+    def gpus_at_work(self) -> int:
         """Those that share the computation of one render."""
         return self.tensor_parallel_size * self.sequence_degree * self.cfg_parallel_size
 
     @property
-    def card_count(self) -> int:
+    def gpu_count(self) -> int:
         sharded = self.hsdp_shard_size * self.hsdp_replicate_size if self.use_hsdp else 1
-        return max(self.cards_at_work * self.pipeline_parallel_size * self.data_parallel_size, sharded, self.num_gpus)
+        return max(self.gpus_at_work * self.pipeline_parallel_size * self.data_parallel_size, sharded, self.num_gpus)
 
     @property
     def resident_share(self) -> float:
-        """How much of the transformer lies on one card at a time."""
-        shards = max(1, self.card_count // self.hsdp_replicate_size) if self.use_hsdp else self.tensor_parallel_size
+        """How much of the transformer lies on one GPU at a time."""
+        shards = max(1, self.gpu_count // self.hsdp_replicate_size) if self.use_hsdp else self.tensor_parallel_size
         return RESIDENT_SHARE[self.offload] / shards
 
     def weight_scale(self, *, is_quantised: bool) -> float:

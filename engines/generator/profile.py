@@ -32,7 +32,7 @@ class Profile:
     fps: float = 24.0
     distilled_steps: int | None = None
     """Set for a distilled checkpoint, which has a fixed schedule and no guidance."""
-    takes_clips: bool = True
+    takes_videos: bool = True
     """For video-to-video and transfer."""
     makes_sound: bool = True
     action_width: int = 64
@@ -42,9 +42,9 @@ class Profile:
     """The operator has set the default size of a video."""
     action_steps: int = 30
     action_frames: int = 189
-    """The most of a clip that inverse dynamics reads by default."""
+    """The most of a video that inverse dynamics reads by default."""
     image_to_video: Defaults | None = None
-    """Where a video from a picture has a recipe of its own."""
+    """Where a video from an image has a recipe of its own."""
     trained: TrainedRange | None = None
 
 
@@ -54,7 +54,7 @@ EDGE = Profile(
     video=Defaults((832, 480), 35, 5.0, 3.0),
     image=Defaults((640, 640), 50, 7.0, 3.0),
     num_frames=121,
-    takes_clips=False,
+    takes_videos=False,
     makes_sound=False,
     image_to_video=Defaults((832, 480), 20, 5.0, 8.0),
     trained=TrainedRange("480", range(50, 151)),
@@ -74,7 +74,7 @@ def read_profile(checkpoint: Checkpoint) -> Profile:
     if scheduler.get("_class_name") != "FlowMatchEulerDiscreteScheduler":
         return base
     schedule = (scheduler.get("fixed_step_sampler_config") or {}).get("t_list") or []
-    return replace(base, distilled_steps=len(schedule), takes_clips=False, makes_sound=False, action_width=0)
+    return replace(base, distilled_steps=len(schedule), takes_videos=False, makes_sound=False, action_width=0)
 
 
 def _with_abilities(base: Profile, transformer: Config) -> Profile:

@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from engines.generator.grid import frames_rounded_down
 
@@ -15,7 +15,7 @@ Mode = Literal["text_to_image", "text_to_video", "image_to_video", "video_to_vid
 ControlType = Literal["edge", "blur", "depth", "seg", "wsm"]
 CONTROL_TYPES: tuple[ControlType, ...] = ("edge", "blur", "depth", "seg", "wsm")
 REFERENCE = "reference"
-# Latent frames, which stand for a clip's first five.
+# Latent frames, which stand for a video's first five.
 USUAL_CONDITION = [0, 1]
 
 
@@ -28,7 +28,7 @@ class Shape(NamedTuple):
 class _Stored(BaseModel):
     """A stored format: add fields with defaults, and migrate before changing what one means."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, serialize_by_alias=True)
 
 
 class Lora(_Stored):
@@ -65,9 +65,9 @@ class GenerationRequest(_Stored):
     num_frames: int = 1
     fps: float = 24.0
     has_reference: bool = False
-    """A picture."""
-    clips: tuple[str, ...] = ()
-    """Which of the reference and the controls are stored as clips."""
+    """An image."""
+    videos: tuple[str, ...] = Field((), alias="clips")
+    """Which of the reference and the controls are stored as videos."""
     extension: Extension | None = None
 
     # Image only.
@@ -81,7 +81,7 @@ class GenerationRequest(_Stored):
 
     @property
     def seeds(self) -> range:
-        """One for each output, so that any picture of a set can be made again alone."""
+        """One for each output, so that any image of a set can be made again alone."""
         return range(self.seed, self.seed + self.n)
 
     @property
@@ -95,7 +95,7 @@ class GenerationRequest(_Stored):
             return action_mode or "transfer"
         if self.modality == "image":
             return "text_to_image"
-        return "video_to_video" if self.clips else "image_to_video" if self.has_reference else "text_to_video"
+        return "video_to_video" if self.videos else "image_to_video" if self.has_reference else "text_to_video"
 
     @property
     def effective_options(self) -> dict[str, Any]:
@@ -132,7 +132,7 @@ class GenerationRequest(_Stored):
 
     @property
     def frames_at_once(self) -> int:
-        """Transfer renders chunks of a fixed length, and pads a clip that is shorter."""
+        """Transfer renders chunks of a fixed length, and pads a video that is shorter."""
         chunk: int = self.extra_params.get("num_video_frames_per_chunk", self.num_frames)
         return 1 if self.num_frames == 1 else chunk
 

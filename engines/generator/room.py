@@ -1,4 +1,4 @@
-"""What is left of a card for one render, and what a render takes of it."""
+"""What is left of a GPU for one render, and what a render takes of it."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Render(NamedTuple):
 
     @classmethod
     def of(cls, request: GenerationRequest) -> "Render":
-        """The chunks that transfer has finished stay on the card, but no longer pass through the model."""
+        """The chunks that transfer has finished stay on the GPU, but no longer pass through the model."""
         at_once = request.frames_at_once
         return cls(request.width, request.height, at_once + max(0, request.num_frames - at_once) // 2)
 

@@ -11,7 +11,7 @@ from PIL import Image
 from engines.media.errors import BadMedia
 from engines.media.hdr import HDR_TRANSFERS, tone_map
 
-# Without the last two, FFmpeg's fast paths darken the picture by a level or two.
+# Without the last two, FFmpeg's fast paths darken the image by a level or two.
 SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 

@@ -1,4 +1,4 @@
-"""Opens a clip's video track and reads its packets, or says why it cannot."""
+"""Opens a video's video track and reads its packets, or says why it cannot."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,8 +17,8 @@ from engines.media.source import Source, open_source
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,gif,apng,flv,ogg,asf,h264,hevc,mjpeg,jpeg_pipe"
 MAX_READ_ERRORS_IN_A_ROW = 100
 
-NOT_A_CLIP = "this is not a video. Send MP4, MOV, MKV, WebM, AVI, TS or GIF."
-A_PICTURE = "this is a picture, not a video. Send it as an image."
+NOT_A_VIDEO = "this is not a video. Send MP4, MOV, MKV, WebM, AVI, TS or GIF."
+A_IMAGE = "this is an image, not a video. Send it as an image."
 ONLY_SOUND = "this file has sound but no video. Send a file with a video track."
 NO_FRAMES = (
     f"no frame of this video can be decoded: it is damaged, cut off, encrypted or over {MAX_PIXELS:,} pixels a frame. "
@@ -26,17 +26,17 @@ NO_FRAMES = (
 )
 REFUSALS = {
     Kind.EMPTY: "the file is empty. Check the upload, and send the video again.",
-    Kind.HEIC: "this is a HEIC picture, not a video. Save it as JPEG and send it as an image.",
-    Kind.JPEG: A_PICTURE,
-    Kind.WEBP: "this is a WebP picture, not a video. Send it as an image, or convert an animation to MP4 or GIF.",
-    Kind.PICTURE: A_PICTURE,
+    Kind.HEIC: "this is a HEIC image, not a video. Save it as JPEG and send it as an image.",
+    Kind.JPEG: A_IMAGE,
+    Kind.WEBP: "this is a WebP image, not a video. Send it as an image, or convert an animation to MP4 or GIF.",
+    Kind.IMAGE: A_IMAGE,
     Kind.SOUND: ONLY_SOUND,
     Kind.MP4: (
         "this MP4 or MOV video has no readable index, as when a recording or an upload is cut off. "
         "Send the whole file, or export it again."
     ),
-    Kind.CLIP: "this video's header is damaged or cut off. Send the whole file, or export it again.",
-    Kind.UNKNOWN: NOT_A_CLIP,
+    Kind.VIDEO: "this video's header is damaged or cut off. Send the whole file, or export it again.",
+    Kind.UNKNOWN: NOT_A_VIDEO,
 }
 
 
@@ -80,8 +80,8 @@ def open_track(source: Source) -> Iterator[Track]:
         except (av.FFmpegError, ValueError, OSError) as error:
             raise BadMedia(REFUSALS[kind]) from error
         stack.enter_context(container)
-        # HEIC and AVIF pictures are MP4 inside, so they open.
-        if kind in (Kind.HEIC, Kind.PICTURE) and container.format.name != "apng":
+        # HEIC and AVIF images are MP4 inside, so they open.
+        if kind in (Kind.HEIC, Kind.IMAGE) and container.format.name != "apng":
             raise BadMedia(REFUSALS[kind])
         stream = _main_video(container, kind)
         for other in container.streams:

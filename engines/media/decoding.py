@@ -1,4 +1,4 @@
-"""Decodes the wanted frames of a clip, and as few others as it can."""
+"""Decodes the wanted frames of a video, and as few others as it can."""
 
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -22,7 +22,7 @@ MAX_B_FRAMES = 16
 @dataclass(frozen=True)
 class Frame:
     number: int
-    picture: av.VideoFrame
+    image: av.VideoFrame
 
 
 class _Damaged(Exception):
@@ -75,7 +75,7 @@ class FrameReader:
     def _read_from(self, entry: int, number: int) -> Frame:
         if self._frames is None or self._index.entries.packets[entry] > self._cursor.upcoming:
             self._cursor.move_to(entry)
-            self._frames = _in_order(self._numbered(self._pictures(entry)))
+            self._frames = _in_order(self._numbered(self._images(entry)))
             self._shown = self._ahead = None
         while self._shown is None or self._shown.number < number:
             self._ahead = self._ahead or next(self._frames, None)
@@ -93,7 +93,7 @@ class FrameReader:
             raise BadMedia(NO_FRAMES)
         return frame
 
-    def _pictures(self, entry: int) -> Iterator[av.VideoFrame]:
+    def _images(self, entry: int) -> Iterator[av.VideoFrame]:
         """In the order shown, each with the number of its packet as its `pts`."""
         decoder = self._cursor.track.stream.codec_context
         if decoder.is_open:
@@ -108,18 +108,18 @@ class FrameReader:
                 is_wanted = packet.pts == start or int(frame_of_packet[packet.pts]) in self._only
                 decoder.skip_frame = "DEFAULT" if is_wanted else "NONREF"
             try:
-                pictures = decoder.decode(packet)
+                images = decoder.decode(packet)
             except av.FFmpegError as error:
                 if self._threaded:
                     raise _Damaged from error
                 if entry > 0 and packet is not None and packet.pts == start:
                     raise _FalseStart from error
                 continue  # A player skips a damaged packet too.
-            for picture in pictures:
-                if entry > 0 and picture.pts == start and not _stands_alone(picture):
+            for image in images:
+                if entry > 0 and image.pts == start and not _stands_alone(image):
                     raise _FalseStart
-                if picture.pts is not None:
-                    yield picture
+                if image.pts is not None:
+                    yield image
 
     def _labelled_packets(self, start: int) -> Iterator["av.Packet[av.VideoStream]"]:
         for number, packet in self._cursor:
@@ -129,30 +129,30 @@ class FrameReader:
                     packet.set_sidedata(data)
             yield packet
 
-    def _numbered(self, pictures: Iterator[av.VideoFrame]) -> Iterator[Frame]:
+    def _numbered(self, images: Iterator[av.VideoFrame]) -> Iterator[Frame]:
         timeline = self._index.timeline
         recent: deque[int] = deque(maxlen=MAX_B_FRAMES)
         place = -1
-        for picture in pictures:
-            packet = picture.pts or 0
+        for image in images:
+            packet = image.pts or 0
             if not timeline.is_in_file_order:
                 place = packet
-            elif picture.pict_type == PictureType.B and recent:
+            elif image.pict_type == PictureType.B and recent:
                 place += 1
             else:
                 # It was stored ahead of the B-frames that were shown before it.
                 place = packet + sum(other > packet for other in recent)
             recent.append(packet)
             if 0 <= place < len(timeline.frame_of_packet) and timeline.frame_of_packet[place] != HIDDEN:
-                yield Frame(int(timeline.frame_of_packet[place]), picture)
+                yield Frame(int(timeline.frame_of_packet[place]), image)
 
 
-def _stands_alone(picture: av.VideoFrame) -> bool:
-    return (picture.key_frame or picture.pict_type == PictureType.I) and not picture.is_corrupt
+def _stands_alone(image: av.VideoFrame) -> bool:
+    return (image.key_frame or image.pict_type == PictureType.I) and not image.is_corrupt
 
 
 def _in_order(frames: Iterator[Frame]) -> Iterator[Frame]:
-    """Without those whose time is damaged. One that claims to be far ahead would freeze the clip until then."""
+    """Without those whose time is damaged. One that claims to be far ahead would freeze the video until then."""
     passed, held = -1, None
     for frame in frames:
         if frame.number <= passed or (held and frame.number == held.number):

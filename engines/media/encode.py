@@ -43,9 +43,9 @@ class EncoderStopped(RenderFailed):
     """By a signal, so the same frames may well work again."""
 
 
-def encode_picture(picture: Image.Image, file_format: str, quality: int = 100) -> bytes:
+def encode_image(image: Image.Image, file_format: str, quality: int = 100) -> bytes:
     buffer = io.BytesIO()
-    picture.save(buffer, file_format, **({} if file_format == "png" else {"quality": quality}))
+    image.save(buffer, file_format, **({} if file_format == "png" else {"quality": quality}))
     return buffer.getvalue()
 
 
@@ -110,7 +110,7 @@ def _feed(command: list[str], frames: Iterable[Pixels], destination: Path) -> No
             assert ffmpeg.stdin is not None
             (watchdog := _Watchdog(ffmpeg, destination)).start()
             give_way(ffmpeg.pid)
-            # A frame at a time: a whole 720p clip is 2 GB of floats.
+            # A frame at a time: a whole 720p video is 2 GB of floats.
             for frame in frames:
                 ffmpeg.stdin.write(_to_bytes(frame))
                 watchdog.frames_taken += 1

@@ -15,8 +15,8 @@ from engines.media.videos import ROUNDING_SECONDS
 
 Frame = NDArray[np.uint8]
 PIXELS_AT_ONCE = 2**26
-REEL_FPS = 25
-# A clip that was trimmed without being encoded again may lack this many frames near its end.
+EXCERPT_FPS = 25
+# A video that was trimmed without being encoded again may lack this many frames near its end.
 TRIMMED_FRAMES = 8
 
 
@@ -51,26 +51,26 @@ def cropped(footage: Footage, positions: Sequence[int], size: Size, warn: Callab
     lost = 0
     for first in range(0, len(positions), batch):
         wanted = positions[first : first + batch]
-        clip = footage.read(wanted, scaled)
-        lost += int((footage.times[list(wanted)] != clip.timestamps).sum())
-        yield from clip.frames[:, top : top + size[1], left : left + size[0]]
+        video = footage.read(wanted, scaled)
+        lost += int((footage.times[list(wanted)] != video.timestamps).sum())
+        yield from video.frames[:, top : top + size[1], left : left + size[0]]
     if lost:
         warn(f"{lost} of its frames are damaged, and repeat the one before.")
 
 
-def write_reel(frames: Iterable[Frame], size: Size, path: Path) -> None:
+def write_excerpt(frames: Iterable[Frame], size: Size, path: Path) -> None:
     with av.open(str(path), "w", "matroska") as container:
-        stream = container.add_stream("ffv1", rate=REEL_FPS)
+        stream = container.add_stream("ffv1", rate=EXCERPT_FPS)
         stream.width, stream.height, stream.pix_fmt = *size, "bgr0"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
         container.mux(stream.encode(None))
 
 
-def read_reel(path: Path) -> NDArray[np.uint8]:
+def read_excerpt(path: Path) -> NDArray[np.uint8]:
     # FFmpeg reads a file that was cut short as far as it goes, and reports nothing.
     with suppress(av.FFmpegError, IndexError), av.open(str(path), format="matroska") as container:
         frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-        if frames and len(frames) == round((container.duration or 0) / av.time_base * REEL_FPS):
+        if frames and len(frames) == round((container.duration or 0) / av.time_base * EXCERPT_FPS):
             return np.stack(frames, dtype=np.uint8)
     raise BadMedia("some of its frames are lost.")

@@ -1,4 +1,4 @@
-"""A picture, a clip or a list of frames: measured now, and decoded once its frames are chosen. Every call blocks."""
+"""An image, a video or a list of frames: measured now, and decoded once its frames are chosen. Every call blocks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.media import videos as clips
+from engines.media import videos as videos
 from engines.media.errors import BadMedia
-from engines.media.images import probe_picture, read_picture
+from engines.media.images import probe_image, read_image
 from engines.media.source import Source
-from engines.media.videos import Clip, Survey
+from engines.media.videos import Survey, Video
 
 Size = tuple[int, int]
 Kind = Literal["image", "video"]
@@ -23,27 +23,27 @@ class Footage:
     size: Size
     times: NDArray[np.float64]
     seconds: float
-    read: Callable[[Sequence[int], Size], Clip]
+    read: Callable[[Sequence[int], Size], Video]
     """Takes positions in `times`."""
     is_sampled: bool = False
     """The client chose these frames, so fps does not thin them."""
     warnings: Sequence[str] = ()
     survey: Survey | None = None
-    """What opens the same clip again at no cost."""
+    """What opens the same video again at no cost."""
 
 
-def open_picture(source: Source) -> Footage:
-    info = probe_picture(source)
+def open_image(source: Source) -> Footage:
+    info = probe_image(source)
     warnings = ["only the first frame of this animation was read. Send a GIF as a video."] if info.is_animated else []
     return Footage("image", (info.width, info.height), np.zeros(1), 0, _reader([source], [0]), warnings=warnings)
 
 
-def open_clip(source: Source, known: Survey | None = None) -> Footage:
-    survey = known or clips.survey_of(source)
+def open_video(source: Source, known: Survey | None = None) -> Footage:
+    survey = known or videos.survey_of(source)
     info = survey.info
 
-    def read(positions: Sequence[int], size: Size) -> Clip:
-        return clips.sample(source, info.times[list(positions)].tolist(), size, survey)
+    def read(positions: Sequence[int], size: Size) -> Video:
+        return videos.sample(source, info.times[list(positions)].tolist(), size, survey)
 
     warnings = []
     if rate := survey.assumed_rate:
@@ -53,26 +53,26 @@ def open_clip(source: Source, known: Survey | None = None) -> Footage:
     return Footage("video", (info.width, info.height), info.times, info.seconds, read, warnings=warnings, survey=survey)
 
 
-def open_either(source: Source, *, prefer_picture: bool = False) -> Footage:
-    """For a file that comes with no word on what it is. An animated GIF is a clip, unless a picture is preferred."""
+def open_either(source: Source, *, prefer_image: bool = False) -> Footage:
+    """For a file that comes with no word on what it is. An animated GIF is a video, unless an image is preferred."""
     try:
-        picture = open_picture(source)
-    except BadMedia as not_a_picture:
+        image = open_image(source)
+    except BadMedia as not_a_image:
         try:
-            return open_clip(source)
-        except BadMedia as not_a_clip:
-            raise BadMedia(f"it is not readable media. As a clip: {not_a_clip} As a picture: {not_a_picture}") from None
+            return open_video(source)
+        except BadMedia as not_a_video:
+            raise BadMedia(f"it is not readable media. As a video: {not_a_video} As an image: {not_a_image}") from None
     try:
-        return open_clip(source) if picture.warnings and not prefer_picture else picture
+        return open_video(source) if image.warnings and not prefer_image else image
     except BadMedia:
-        return picture
+        return image
 
 
 def open_frames(sources: Sequence[Source], times: Sequence[float], seconds: float) -> Footage:
     sizes = []
     for position, source in enumerate(sources):
         try:
-            info = probe_picture(source)
+            info = probe_image(source)
         except BadMedia as error:
             raise BadMedia(f"frame {position}: {error}") from error
         sizes.append((info.width, info.height))
@@ -80,11 +80,11 @@ def open_frames(sources: Sequence[Source], times: Sequence[float], seconds: floa
     return Footage("video", sizes[0], np.array(times), seconds, _reader(sources, times), True, warnings)
 
 
-def _reader(sources: Sequence[Source], times: Sequence[float]) -> Callable[[Sequence[int], Size], Clip]:
-    def read(positions: Sequence[int], size: Size) -> Clip:
+def _reader(sources: Sequence[Source], times: Sequence[float]) -> Callable[[Sequence[int], Size], Video]:
+    def read(positions: Sequence[int], size: Size) -> Video:
         frames = np.empty((len(positions), size[1], size[0], 3), np.uint8)
         for slot, position in enumerate(positions):
-            frames[slot] = np.asarray(read_picture(sources[position], size))
-        return Clip(frames, [times[position] for position in positions])
+            frames[slot] = np.asarray(read_image(sources[position], size))
+        return Video(frames, [times[position] for position in positions])
 
     return read

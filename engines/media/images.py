@@ -1,4 +1,4 @@
-"""Reads a picture as a viewer would show it."""
+"""Reads an image as a viewer would show it."""
 
 import io
 import struct
@@ -18,7 +18,7 @@ from engines.media.source import Source, open_source
 
 # Named, because some of Pillow's other readers run outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
-# The further pictures in a JPEG or a TIFF are previews or pages.
+# The further images in a JPEG or a TIFF are previews or pages.
 ANIMATED_FORMATS = ("PNG", "WEBP", "GIF", "AVIF")
 # JPEG's own shrinking is coarse, so it stops this far above the size asked for.
 DRAFT_HEADROOM = 2
@@ -35,45 +35,45 @@ TURN_OF_ORIENTATION = {
 }
 SIDEWAYS = (Turn.TRANSPOSE, Turn.ROTATE_270, Turn.TRANSVERSE, Turn.ROTATE_90)
 
-SEND_A_PICTURE = f"Send one of: {', '.join(FORMATS)}."
-A_CLIP = "this is a video, not a picture. Send it as a video, or send one of its frames."
-DAMAGED = "the picture is damaged or cut off. Save it again and resend it."
+SEND_A_IMAGE = f"Send one of: {', '.join(FORMATS)}."
+A_VIDEO = "this is a video, not an image. Send it as a video, or send one of its frames."
+DAMAGED = "the image is damaged or cut off. Save it again and resend it."
 REFUSALS = {
-    Kind.EMPTY: "the file is empty. Check the upload, and send the picture again.",
-    Kind.HEIC: "HEIC pictures are not supported. Save it as JPEG or PNG.",
+    Kind.EMPTY: "the file is empty. Check the upload, and send the image again.",
+    Kind.HEIC: "HEIC images are not supported. Save it as JPEG or PNG.",
     Kind.JPEG: DAMAGED,
     Kind.WEBP: DAMAGED,
-    Kind.PICTURE: DAMAGED,
-    Kind.SOUND: f"this is sound, not a picture. {SEND_A_PICTURE}",
-    Kind.MP4: A_CLIP,
-    Kind.CLIP: A_CLIP,
-    Kind.UNKNOWN: f"this is not a picture. {SEND_A_PICTURE}",
+    Kind.IMAGE: DAMAGED,
+    Kind.SOUND: f"this is sound, not an image. {SEND_A_IMAGE}",
+    Kind.MP4: A_VIDEO,
+    Kind.VIDEO: A_VIDEO,
+    Kind.UNKNOWN: f"this is not an image. {SEND_A_IMAGE}",
 }
 
 
 @dataclass(frozen=True)
-class PictureInfo:
+class ImageInfo:
     width: int
     height: int
     is_animated: bool
 
 
-def probe_picture(source: Source) -> PictureInfo:
+def probe_image(source: Source) -> ImageInfo:
     """The upright size, from the header."""
     with _opened(source) as (stored, turn):
         width, height = _turned(stored.size, turn)
-        return PictureInfo(width, height, stored.format in ANIMATED_FORMATS and getattr(stored, "is_animated", False))
+        return ImageInfo(width, height, stored.format in ANIMATED_FORMATS and getattr(stored, "is_animated", False))
 
 
-def read_picture(source: Source, size: tuple[int, int] | None = None) -> Image.Image:
+def read_image(source: Source, size: tuple[int, int] | None = None) -> Image.Image:
     """Upright 8-bit sRGB, whatever the content's label says. Of an animation, the first frame."""
     with _opened(source) as (stored, turn):
         width, height = _turned(size, turn) if size else stored.size
         draft = stored.draft(None, (width * DRAFT_HEADROOM, height * DRAFT_HEADROOM))
         stored.load()
-        picture = _to_rgb(stored).resize((width, height), Image.Resampling.BICUBIC, draft[1] if draft else None)
-    picture.info.clear()
-    return picture if turn is None else picture.transpose(turn)
+        image = _to_rgb(stored).resize((width, height), Image.Resampling.BICUBIC, draft[1] if draft else None)
+    image.info.clear()
+    return image if turn is None else image.transpose(turn)
 
 
 @contextmanager
@@ -92,13 +92,13 @@ def _opened(source: Source) -> Iterator[tuple[ImageFile.ImageFile, Turn | None]]
     except UnidentifiedImageError as error:
         raise BadMedia(REFUSALS[kind_of(source)]) from error
     except Exception as error:  # Pillow's readers raise many types on damaged files.
-        raise BadMedia(f"the picture is damaged ({error}). Save it again and resend it.") from error
+        raise BadMedia(f"the image is damaged ({error}). Save it again and resend it.") from error
 
 
 def _upright_turn(stored: Image.Image, file: IO[bytes]) -> Turn | None:
     if stored.format == "TIFF":
         return None  # Pillow turns it while reading.
-    with suppress(Exception):  # A viewer shows a picture whose EXIF is damaged.
+    with suppress(Exception):  # A viewer shows an image whose EXIF is damaged.
         if stored.format == "PNG" and "exif" not in stored.info and (exif := _late_png_exif(file)):
             stored.info["exif"] = exif
         # The base method, because the PNG reader's own decodes the pixels first.
@@ -123,33 +123,33 @@ def _turned(size: tuple[int, int], turn: Turn | None) -> tuple[int, int]:
     return (size[1], size[0]) if turn in SIDEWAYS else size
 
 
-def _to_rgb(picture: Image.Image) -> Image.Image:
-    profile = picture.info.get("icc_profile")
-    if picture.mode.startswith("I;16"):
-        picture = _from_16_bit_grey(picture)
-    is_grey = picture.mode in ("1", "L", "LA")
-    if picture.has_transparency_data:
-        picture = on_white(picture.convert("RGBA"))
+def _to_rgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith("I;16"):
+        image = _from_16_bit_grey(image)
+    is_grey = image.mode in ("1", "L", "LA")
+    if image.has_transparency_data:
+        image = on_white(image.convert("RGBA"))
     if profile:
         with suppress(ImageCms.PyCMSError, OSError):  # A viewer ignores a profile that is damaged or does not fit.
-            return _to_srgb(_in_mode(picture, "CMYK" if picture.mode == "CMYK" else "L" if is_grey else "RGB"), profile)
-    return _in_mode(picture, "RGB")
+            return _to_srgb(_in_mode(image, "CMYK" if image.mode == "CMYK" else "L" if is_grey else "RGB"), profile)
+    return _in_mode(image, "RGB")
 
 
-def _from_16_bit_grey(picture: Image.Image) -> Image.Image:
-    """Pillow would clip it to white."""
-    levels = np.asarray(picture)
+def _from_16_bit_grey(image: Image.Image) -> Image.Image:
+    """Pillow would video it to white."""
+    levels = np.asarray(image)
     grey = (levels >> 8).astype(np.uint8)
-    if "transparency" in picture.info:
-        grey[levels == picture.info["transparency"]] = 255
+    if "transparency" in image.info:
+        grey[levels == image.info["transparency"]] = 255
     return Image.fromarray(grey)
 
 
-def _to_srgb(picture: Image.Image, profile: bytes) -> Image.Image:
+def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
     embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-    return ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), picture.mode, "RGB").apply(picture)
+    return ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), image.mode, "RGB").apply(image)
 
 
-def _in_mode(picture: Image.Image, mode: str) -> Image.Image:
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
     """Without the copy that `convert` always makes."""
-    return picture if picture.mode == mode else picture.convert(mode)
+    return image if image.mode == mode else image.convert(mode)

@@ -1,4 +1,4 @@
-"""What is kept about a clip between reads: when frames are shown, and where decoding can start."""
+"""What is kept about a video between reads: when frames are shown, and where decoding can start."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""How a clip's stored pixels are turned for display."""
+"""How a video's stored pixels are turned for display."""
 
 import struct
 from dataclasses import dataclass

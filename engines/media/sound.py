@@ -1,4 +1,4 @@
-"""Sound as samples, and a clip's own track in step with its frames. Every call blocks."""
+"""Sound as samples, and a video's own track in step with its frames. Every call blocks."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ def has_sound(source: Source) -> bool:
 
 
 def read_sound(source: Source, seconds: float) -> Sound | None:
-    """From the clip's first frame on. What is damaged stays silent."""
+    """From the video's first frame on. What is damaged stays silent."""
     with open_track(source) as track:
         if not track.container.streams.audio:
             return None

@@ -86,7 +86,7 @@ def _joined_up(
 
 
 def _far_ahead(stamps: NDArray[np.int64], longest_gap: int) -> NDArray[np.bool_]:
-    """Which times are damaged: one could make a short clip hours long. No frame is stored that early."""
+    """Which times are damaged: one could make a short video hours long. No frame is stored that early."""
     later = np.maximum(stamps[REORDER_MARGIN:-1], stamps[REORDER_MARGIN + 1 :])
     return np.pad(stamps[: len(later)] - later > longest_gap, (0, len(stamps) - len(later)))
 

@@ -1,4 +1,4 @@
-"""Reads chosen moments of a clip as a player would show them."""
+"""Reads chosen moments of a video as a player would show them."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engines.media.colour import RgbScaler
-from engines.media.containers import A_PICTURE, open_track
+from engines.media.containers import A_IMAGE, open_track
 from engines.media.decoding import FrameReader
 from engines.media.errors import BadMedia
 from engines.media.index import Index, build_index
@@ -26,7 +26,7 @@ ROUNDING_SECONDS = 0.001
 
 
 @dataclass(frozen=True, eq=False)
-class ClipInfo:
+class VideoInfo:
     width: int
     height: int
     times: NDArray[np.float64]
@@ -35,7 +35,7 @@ class ClipInfo:
 
 
 @dataclass(frozen=True)
-class Clip:
+class Video:
     frames: NDArray[np.uint8]
     """Shaped (time, height, width, RGB)."""
     timestamps: list[float]
@@ -43,7 +43,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class Survey:
-    info: ClipInfo
+    info: VideoInfo
     index: Index
     orientation: Orientation
     first_frame: int
@@ -53,12 +53,12 @@ class Survey:
     """For a raw stream that records none."""
 
 
-def probe(source: Source) -> ClipInfo:
+def probe(source: Source) -> VideoInfo:
     """Measured from the packets, since headers often lack a duration or a frame count."""
     return survey_of(source).info
 
 
-def sample(source: Source, moments: Sequence[float], size: tuple[int, int], survey: Survey | None = None) -> Clip:
+def sample(source: Source, moments: Sequence[float], size: tuple[int, int], survey: Survey | None = None) -> Video:
     """The frame on screen at each moment, scaled to (width, height). Moments must not fall."""
     if (np.diff(moments) < 0).any():
         raise ValueError("Moments must not fall.")
@@ -74,8 +74,8 @@ def sample(source: Source, moments: Sequence[float], size: tuple[int, int], surv
             frame = reader.read(number)
             numbers.append(max(0, frame.number - survey.first_frame))
             is_repeat = slot > 0 and numbers[slot] == numbers[slot - 1]
-            frames[slot] = frames[slot - 1] if is_repeat else survey.orientation.apply(scaler.scale(frame.picture))
-    return Clip(frames, [float(times[number]) for number in numbers])
+            frames[slot] = frames[slot - 1] if is_repeat else survey.orientation.apply(scaler.scale(frame.image))
+    return Video(frames, [float(times[number]) for number in numbers])
 
 
 def _on_screen_at(moments: Sequence[float], times: NDArray[np.float64]) -> list[int]:
@@ -100,17 +100,17 @@ def _measure(source: Source) -> Survey:
         index = build_index(track)
         tick, pixel_shape = track.stream.time_base or 1, track.stream.sample_aspect_ratio or 1
         if track.format in RAW_JPEG and (len(index.sizes) == 1 or is_photo(source)):
-            raise BadMedia(A_PICTURE)
+            raise BadMedia(A_IMAGE)
         assumed_rate = float(track.stream.guessed_rate or ASSUMED_RATE) if track.format in RAW_JPEG else None
     with closing(FrameReader(source, index, threaded=False)) as reader:
         first = reader.read(0)
-    orientation = Orientation.of(first.picture)
-    width, height = orientation.turn_size((max(1, round(first.picture.width * pixel_shape)), first.picture.height))
+    orientation = Orientation.of(first.image)
+    width, height = orientation.turn_size((max(1, round(first.image.width * pixel_shape)), first.image.height))
     # A damaged start keeps its place, or every later time would be off.
     start = min(first.number, index.first_key_frame)
     ticks = index.timeline.ticks[start:]
     times = (ticks - ticks[0]).astype(np.float64) * tick.numerator / tick.denominator
     times.flags.writeable = False  # The cache hands the same array to every caller.
     seconds = float((index.timeline.end - int(ticks[0])) * tick)
-    info = ClipInfo(width, height, times, seconds)
-    return Survey(info, index, orientation, start, first.picture.interlaced_frame, assumed_rate)
+    info = VideoInfo(width, height, times, seconds)
+    return Survey(info, index, orientation, start, first.image.interlaced_frame, assumed_rate)

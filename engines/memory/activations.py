@@ -1,4 +1,4 @@
-"""What the transformer holds on one card while it denoises, in bytes for each pixel of each frame."""
+"""What the transformer holds on one GPU while it denoises, in bytes for each pixel of each frame."""
 
 import math
 
@@ -9,13 +9,13 @@ GUIDED_PASSES = 2
 
 
 def activations(model: GeneratorFootprint, knobs: GeneratorKnobs, sequence_degree: int) -> float:
-    """Every card has the whole sequence before and after the layers, and all the width between two of them."""
+    """Every GPU has the whole sequence before and after the layers, and all the width between two of them."""
     inside_a_layer = (4 * model.hidden + 3 * model.intermediate) / knobs.tensor_parallel_size
     return _per_pixel(2 * model.hidden + (2 * model.hidden + inside_a_layer) / sequence_degree)
 
 
 def step_cache(model: GeneratorFootprint, knobs: GeneratorKnobs, sequence_degree: int) -> float:
-    """Copies of the hidden states: some for each pass that runs on the card, and one in the making."""
+    """Copies of the hidden states: some for each pass that runs on the GPU, and one in the making."""
     if not knobs.caches_steps:
         return 0
     config, passes = knobs.cache_config or CacheKnobs(), math.ceil(GUIDED_PASSES / knobs.cfg_parallel_size)

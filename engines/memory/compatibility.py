@@ -34,12 +34,12 @@ def conflicts(knobs: GeneratorKnobs, model: GeneratorFootprint) -> Iterator[str]
 
 
 def _uneven_heads(knobs: GeneratorKnobs, model: GeneratorFootprint) -> Iterator[str]:
-    """Tensor parallelism deals out the heads, and Ulysses then deals out each card's."""
+    """Tensor parallelism deals out the heads, and Ulysses then deals out each GPU's."""
     tensor, heads = knobs.tensor_parallel_size, model.kv_heads
     if heads % tensor:
         yield f"tensor-parallel-size {tensor} does not divide its {heads} key-value heads. Use {_divisors(heads)}."
     elif knobs.ulysses_mode == "strict" and heads // tensor % knobs.ulysses_degree:
-        left = f" that tensor-parallel-size {tensor} leaves on a card" * (tensor > 1)
+        left = f" that tensor-parallel-size {tensor} leaves on a GPU" * (tensor > 1)
         yield (
             f"ulysses-degree {knobs.ulysses_degree} does not divide the {heads // tensor} key-value heads{left}. "
             f"Use {_divisors(heads // tensor)}, or ulysses-mode advanced_uaa."
@@ -62,11 +62,11 @@ def cautions(knobs: GeneratorKnobs, model: GeneratorFootprint, *, on_gpu: bool) 
         yield "enable-cpu-offload has no effect beside layerwise offload."
     if knobs.cfg_parallel_size > 2:
         idle = f"a step has two passes, and {MOST_PASSES} in transfer"
-        yield f"cfg-parallel-size {knobs.cfg_parallel_size} leaves cards without work: {idle}."
-    if knobs.card_count > knobs.cards_at_work and not knobs.use_hsdp and not knobs.enable_distributed_layerwise_offload:
-        yield f"a render uses only {knobs.cards_at_work} of its {knobs.card_count} cards. Use --generator-replicas."
-    if knobs.vae_patch_parallel_size > knobs.card_count:
-        yield f"vae-patch-parallel-size adds no cards, so it acts as {knobs.card_count}."
+        yield f"cfg-parallel-size {knobs.cfg_parallel_size} leaves GPUs without work: {idle}."
+    if knobs.gpu_count > knobs.gpus_at_work and not knobs.use_hsdp and not knobs.enable_distributed_layerwise_offload:
+        yield f"a render uses only {knobs.gpus_at_work} of its {knobs.gpu_count} GPUs. Use --generator-replicas."
+    if knobs.vae_patch_parallel_size > knobs.gpu_count:
+        yield f"vae-patch-parallel-size adds no GPUs, so it acts as {knobs.gpu_count}."
     if knobs.vae_patch_parallel_size > 1 and knobs.vae_use_tiling is False:
         yield "vae-patch-parallel-size turns VAE tiling on."
     if knobs.ring_degree > 1:

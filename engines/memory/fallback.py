@@ -19,7 +19,7 @@ def smaller_reasoner(
     vision_is_given: bool,
     least_share: Callable[[Rung], float] | None,
 ) -> ReasonerFit:
-    """`context` is the model's own. `least_share` is given where the card, and not the share, was full."""
+    """`context` is the model's own. `least_share` is given where the GPU, and not the share, was full."""
     planned = fit.arguments
     length = planned.get("max_model_len")
     length = (length if isinstance(length, int) else min(UNPLANNED.context, context or 4096)) // 2

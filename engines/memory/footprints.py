@@ -1,4 +1,4 @@
-"""What a checkpoint takes on a card, worked out from its config and the size of its weights.
+"""What a checkpoint takes on a GPU, worked out from its config and the size of its weights.
 
 These are estimates. docs/memory.md has the published figures that the constants were fitted to.
 """
@@ -32,7 +32,7 @@ class ReasonerFootprint:
     per_vision_token: int
     per_sequence: int
     unbounded_vision_tokens: int
-    """The size of the profile run's dummy clip when nothing bounds it."""
+    """The size of the profile run's dummy video when nothing bounds it."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class GeneratorFootprint:
     intermediate: int
     kv_heads: int
     embedding: int = 0
-    """The part of the transformer that tensor parallelism leaves whole on each card."""
+    """The part of the transformer that tensor parallelism leaves whole on each GPU."""
     stored_format: str | None = None
     """Set for a checkpoint that is quantised already."""
     is_distilled: bool = False
@@ -108,7 +108,7 @@ def reasoner_footprint(checkpoint: Checkpoint, config: Config) -> ReasonerFootpr
         per_batch_token=BF16 * (4 * tower.hidden + 3 * tower.intermediate),
         # Four patches make a token.
         per_vision_token=4 * BF16 * vision_width,
-        # Sampling sorts several float32 copies of the logits.
+        # FrameSelection sorts several float32 copies of the logits.
         per_sequence=8 * 4 * tower.vocabulary,
         unbounded_vision_tokens=min(context, 16384 * (7 if family_of(config).tells_time_by == "positions" else 1)),
     )

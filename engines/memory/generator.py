@@ -1,4 +1,4 @@
-"""How much of a card and of the host a generator needs, and the largest render that fits what it is given."""
+"""How much of a GPU and of the host a generator needs, and the largest render that fits what it is given."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -17,10 +17,10 @@ from engines.memory.reasoner import gib
 from engines.memory.savings import NO_SAVING, OFFLOAD_ARGUMENTS, Saving, cost_of, sets_offload
 
 PROCESS_BYTES = int(1.5 * GIB)
-CLIP_BYTES_PER_PIXEL = 8
+VIDEO_BYTES_PER_PIXEL = 8
 # Qwen3Guard in 16 bits, and the face detector with one frame's activations.
 GUARDRAIL_WEIGHTS = int(1.75 * GIB)
-# The face filter holds two float32 copies of the clip, once the transformer has let go of its activations.
+# The face filter holds two float32 copies of the video, once the transformer has let go of its activations.
 GUARDRAIL_BYTES_PER_PIXEL = 24
 
 
@@ -55,21 +55,21 @@ class GeneratorAsk:
     def knobs(self) -> GeneratorKnobs:
         return GeneratorKnobs.of(self.arguments)
 
-    def unsupported_by(self, card: Gpu) -> str | None:
-        if card.is_older_than(BFLOAT16_CAPABILITY) and "dtype" not in self.arguments:
+    def unsupported_by(self, gpu: Gpu) -> str | None:
+        if gpu.is_older_than(BFLOAT16_CAPABILITY) and "dtype" not in self.arguments:
             return "a GPU with bfloat16 (Ampere or newer)"
         return None
 
-    def least(self, card: Gpu) -> float:
-        return min(sizing.need for sizing in self._sizings(card))
+    def least(self, gpu: Gpu) -> float:
+        return min(sizing.need for sizing in self._sizings(gpu))
 
-    def describe_least(self, card: Gpu) -> str:
-        sizing = min(self._sizings(card), key=lambda sizing: sizing.need)
+    def describe_least(self, gpu: Gpu) -> str:
+        sizing = min(self._sizings(gpu), key=lambda sizing: sizing.need)
         even = " even with offload" * bool(sizing.saving.offload)
         return f"about {gib(sizing.need)}{even} ({sizing.parts})"
 
-    def fit(self, workers: list[tuple[int, ...]], card: Gpu, allowance: float) -> GeneratorFit:
-        sizings = self._sizings(card)
+    def fit(self, workers: list[tuple[int, ...]], gpu: Gpu, allowance: float) -> GeneratorFit:
+        sizings = self._sizings(gpu)
         smallest = min(sizings, key=lambda sizing: sizing.need)
         sizing = next((sizing for sizing in sizings if sizing.need <= allowance), smallest)
         room = sizing.room(allowance, is_tiled=self.knobs.tiles is not False)
@@ -95,24 +95,24 @@ class GeneratorAsk:
             yield f"At {width}x{height} there is room for {whole:,} frames, and for {most:,} with lossy VAE tiling."
         else:
             yield f"At {width}x{height} there is room for {most:,} frames, all with lossy VAE tiling."
-        if self.knobs.card_count > 1:
-            yield f"That is on each of a worker's {self.knobs.card_count} cards."
+        if self.knobs.gpu_count > 1:
+            yield f"That is on each of a worker's {self.knobs.gpu_count} GPUs."
         if cache := step_cache(self.footprint, self.knobs, self.knobs.sequence_degree) * math.prod(video):
             yield f"The step cache takes {gib(cache)} of it."
         if sizing.knobs.offload:
             yield cost_of(sizing.knobs.offload, sizing.transformer)
 
-    def _sizings(self, card: Gpu) -> list["_Sizing"]:
-        return [_Sizing(self, saving) for saving in self.most_saving.with_cheaper() if self._allows(saving, card)]
+    def _sizings(self, gpu: Gpu) -> list["_Sizing"]:
+        return [_Sizing(self, saving) for saving in self.most_saving.with_cheaper() if self._allows(saving, gpu)]
 
-    def _allows(self, saving: Saving, card: Gpu) -> bool:
+    def _allows(self, saving: Saving, gpu: Gpu) -> bool:
         if saving.offload is None:
             return True
         knobs = self.knobs
         # No run of offload beside these accelerators is published, so that is left to the operator.
-        is_plain = knobs.card_count == 1 and not (knobs.caches_steps or methods_in(knobs.quantization))
+        is_plain = knobs.gpu_count == 1 and not (knobs.caches_steps or methods_in(knobs.quantization))
         is_unset = not sets_offload(self.arguments) and self.arguments.get(OFFLOAD_ARGUMENTS[saving.offload]) is None
-        return is_plain and is_unset and not self.footprint.is_quantised and not card.shares_host_memory
+        return is_plain and is_unset and not self.footprint.is_quantised and not gpu.shares_host_memory
 
 
 class _Sizing:
@@ -124,8 +124,8 @@ class _Sizing:
         self.knobs = knobs = ask.knobs.model_copy(update=saving.arguments)
         footprint = ask.footprint
         self.transformer = footprint.transformer * knobs.weight_scale(is_quantised=footprint.is_quantised)
-        on_all_cards = self.transformer + footprint.embedding * (knobs.tensor_parallel_size - 1)
-        self._weights = on_all_cards * knobs.resident_share + footprint.other_weights
+        on_all_gpus = self.transformer + footprint.embedding * (knobs.tensor_parallel_size - 1)
+        self._weights = on_all_gpus * knobs.resident_share + footprint.other_weights
         self._resident = PROCESS_BYTES + self._weights + GUARDRAIL_WEIGHTS * ask.guardrails
         self.need = self._resident + max(
             map(self.room(0, is_tiled=saving.tiles or bool(knobs.tiles)).need, ask.renders)
@@ -143,4 +143,4 @@ class _Sizing:
 
     def _per_pixel(self, sequence_degree: int) -> float:
         denoising = sum(part(self._ask.footprint, self.knobs, sequence_degree) for part in (activations, step_cache))
-        return CLIP_BYTES_PER_PIXEL + max(denoising, GUARDRAIL_BYTES_PER_PIXEL * self._ask.guardrails)
+        return VIDEO_BYTES_PER_PIXEL + max(denoising, GUARDRAIL_BYTES_PER_PIXEL * self._ask.guardrails)

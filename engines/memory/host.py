@@ -11,8 +11,8 @@ from engines.reasoner.knobs import ReasonerKnobs
 
 # One that has imported an engine.
 PROCESS_BYTES = 2 * GIB
-# The face filter's way to and from the GPU makes several float32 copies of the clip.
-GUARDRAIL_BYTES, GUARDRAIL_CLIPS = 6 * GIB, 4
+# The face filter's way to and from the GPU makes several float32 copies of the video.
+GUARDRAIL_BYTES, GUARDRAIL_VIDEOS = 6 * GIB, 4
 FLOAT_BYTES_PER_PIXEL = 12
 # torch rounds each pinned block up to a power of two, which for a layer of Edge or Nano adds up to this much.
 PINNED_OVERHEAD = 1.4
@@ -43,27 +43,27 @@ class HostNeed:
 
 
 def reasoner_need(knobs: ReasonerKnobs) -> HostNeed:
-    """Its front end, its core, and a process for each card if it has several."""
-    ranks = _ranks(knobs.card_count)
+    """Its front end, its core, and a process for each GPU if it has several."""
+    ranks = _ranks(knobs.gpu_count)
     return HostNeed(
         engines=(2 + ranks) * PROCESS_BYTES,
-        offloaded=knobs.cpu_offload_gb * GIB * knobs.card_count,
+        offloaded=knobs.cpu_offload_gb * GIB * knobs.gpu_count,
         shared=ranks and (2 + ranks) * QUEUE_BYTES,
     )
 
 
 def worker_need(knobs: GeneratorKnobs, video: Render, offloaded: float, *, guardrails: bool) -> HostNeed:
-    """It holds one clip that is being encoded, and the next. Ranks hand theirs over in shared memory."""
-    ranks, clip = _ranks(knobs.card_count), FLOAT_BYTES_PER_PIXEL * math.prod(video)
+    """It holds one video that is being encoded, and the next. Ranks hand theirs over in shared memory."""
+    ranks, pixels = _ranks(knobs.gpu_count), FLOAT_BYTES_PER_PIXEL * math.prod(video)
     is_sharded = knobs.use_hsdp or knobs.enable_distributed_layerwise_offload
-    copies = 1 if is_sharded else knobs.card_count // knobs.tensor_parallel_size
+    copies = 1 if is_sharded else knobs.gpu_count // knobs.tensor_parallel_size
     return HostNeed(
-        engines=(1 + ranks) * PROCESS_BYTES + 2 * clip,
-        guardrails=max(GUARDRAIL_BYTES, GUARDRAIL_CLIPS * clip) * guardrails,
+        engines=(1 + ranks) * PROCESS_BYTES + 2 * pixels,
+        guardrails=max(GUARDRAIL_BYTES, GUARDRAIL_VIDEOS * pixels) * guardrails,
         offloaded=PINNED_OVERHEAD * offloaded * copies,
-        shared=ranks and (1 + ranks) * QUEUE_BYTES + clip,
+        shared=ranks and (1 + ranks) * QUEUE_BYTES + pixels,
     )
 
 
-def _ranks(card_count: int) -> int:
-    return card_count if card_count > 1 else 0
+def _ranks(gpu_count: int) -> int:
+    return gpu_count if gpu_count > 1 else 0

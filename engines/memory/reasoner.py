@@ -1,4 +1,4 @@
-"""How much of a card a reasoner needs, and the arguments that make it fit what it is given."""
+"""How much of a GPU a reasoner needs, and the arguments that make it fit what it is given."""
 
 import math
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ VLLM_SHARE = 0.92
 LARGEST_SHARE = 0.90
 # Shares are rounded down to three decimals, which must not cost a rung.
 ROUNDING_SHARE = 0.001
-# On cards below these sizes, these shares are reported to leave room for what the profile run misses.
+# On GPUs below these sizes, these shares are reported to leave room for what the profile run misses.
 CAUTIOUS_SHARES = ((20 * GIB, 0.72), (30 * GIB, 0.70))
 
 
@@ -42,7 +42,7 @@ class ReasonerFit:
     """Only those that the operator left unset."""
     vision_tokens: int | None = None
     size: int = 0
-    """On each of its cards."""
+    """On each of its GPUs."""
     reasons: list[str] = field(default_factory=list)
     devices: tuple[int, ...] = ()
     host: HostNeed = field(default_factory=HostNeed)
@@ -63,60 +63,60 @@ class ReasonerAsk:
     def knobs(self) -> ReasonerKnobs:
         return ReasonerKnobs.of(self.arguments)
 
-    def keeping_context(self, card: Gpu, room: float) -> "ReasonerAsk":
-        """It gives up nothing that it would have alone in this much of the card."""
+    def keeping_context(self, gpu: Gpu, room: float) -> "ReasonerAsk":
+        """It gives up nothing that it would have alone in this much of the GPU."""
         share = self.knobs.gpu_memory_utilization
-        return replace(self, least_rung=self._best_rung(share * card.total_bytes if share else room - OUTSIDE_SHARE))
+        return replace(self, least_rung=self._best_rung(share * gpu.total_bytes if share else room - OUTSIDE_SHARE))
 
-    def unsupported_by(self, card: Gpu) -> str | None:
-        return "a GPU that CUDA 13 supports (Turing or newer)" if card.is_older_than(OLDEST_CAPABILITY) else None
+    def unsupported_by(self, gpu: Gpu) -> str | None:
+        return "a GPU that CUDA 13 supports (Turing or newer)" if gpu.is_older_than(OLDEST_CAPABILITY) else None
 
-    def least(self, card: Gpu) -> float:
+    def least(self, gpu: Gpu) -> float:
         rung = RUNGS[0] if self.needs_comfort else self.least_rung
         if share := self.knobs.gpu_memory_utilization:
             # The operator's share stands unless it is certain to fail.
             needed = self._need(rung) if self.needs_comfort else self._weights + self._cache(rung)
-            return share * card.total_bytes if needed <= share * card.total_bytes else math.inf
-        if self.needs_comfort and self._need(rung) > (_cautious_share(card) or 1) * card.total_bytes:
+            return share * gpu.total_bytes if needed <= share * gpu.total_bytes else math.inf
+        if self.needs_comfort and self._need(rung) > (_cautious_share(gpu) or 1) * gpu.total_bytes:
             return math.inf
         return self._need(rung) + OUTSIDE_SHARE
 
-    def describe_least(self, _card: Gpu) -> str:
+    def describe_least(self, _gpu: Gpu) -> str:
         rung = self._own(self.least_rung)
         limit = self.knobs.gpu_memory_utilization
         return f"about {gib(self._need(rung) + OUTSIDE_SHARE)} ({self._parts(rung)})" + (
-            f", and has {limit:g} of a card" if limit else ""
+            f", and has {limit:g} of a GPU" if limit else ""
         )
 
-    def fit(self, card: Gpu, allowance: float, *, is_alone: bool, beside_generator: bool) -> ReasonerFit:
-        fit = replace(self._fit(card, allowance, is_alone, beside_generator), host=reasoner_need(self.knobs))
-        if not self._would_need_nvcc(card):
+    def fit(self, gpu: Gpu, allowance: float, *, is_alone: bool, beside_generator: bool) -> ReasonerFit:
+        fit = replace(self._fit(gpu, allowance, is_alone, beside_generator), host=reasoner_need(self.knobs))
+        if not self._would_need_nvcc(gpu):
             return fit
-        reason = "vLLM's own choice of attention for this card compiles with nvcc, and Triton's does not."
+        reason = "vLLM's own choice of attention for this GPU compiles with nvcc, and Triton's does not."
         return replace(
             fit, arguments=fit.arguments | {"attention_backend": "TRITON_ATTN"}, reasons=[*fit.reasons, reason]
         )
 
-    def _would_need_nvcc(self, card: Gpu) -> bool:
+    def _would_need_nvcc(self, gpu: Gpu) -> bool:
         """vLLM takes FlashInfer on data-centre Blackwell, and for an FP8 cache on Ada and the other Blackwells."""
         table = self.arguments.get("attention_config")
         if (
-            not card.capability
+            not gpu.capability
             or self.arguments.get("attention_backend")
             or (isinstance(table, dict) and "backend" in table)
         ):
             return False
         has_fp8_cache = self.knobs.kv_cache_dtype.startswith("fp8")
-        return card.capability[0] == 10 or (has_fp8_cache and card.capability >= (8, 9) and card.capability[0] != 9)
+        return gpu.capability[0] == 10 or (has_fp8_cache and gpu.capability >= (8, 9) and gpu.capability[0] != 9)
 
-    def _fit(self, card: Gpu, allowance: float, is_alone: bool, beside_generator: bool) -> ReasonerFit:
+    def _fit(self, gpu: Gpu, allowance: float, is_alone: bool, beside_generator: bool) -> ReasonerFit:
         given = self.knobs.gpu_memory_utilization
-        if is_alone and self._is_roomy(card):
-            reason = f"The card is roomy for {gib(self._weights)} of weights, so vLLM keeps its defaults."
-            return ReasonerFit({}, self.vision_tokens, int((given or VLLM_SHARE) * card.total_bytes), [reason])
-        share, reason = (given, "") if given else self._share(card, allowance, is_alone, beside_generator)
-        size = share * card.total_bytes
-        unrounded = size + ROUNDING_SHARE * card.total_bytes
+        if is_alone and self._is_roomy(gpu):
+            reason = f"The GPU is roomy for {gib(self._weights)} of weights, so vLLM keeps its defaults."
+            return ReasonerFit({}, self.vision_tokens, int((given or VLLM_SHARE) * gpu.total_bytes), [reason])
+        share, reason = (given, "") if given else self._share(gpu, allowance, is_alone, beside_generator)
+        size = share * gpu.total_bytes
+        unrounded = size + ROUNDING_SHARE * gpu.total_bytes
         rung = self._best_rung(unrounded)
         need = self._need(rung)
         arguments: dict[str, Any] = {
@@ -132,29 +132,29 @@ class ReasonerAsk:
         unset = {name: value for name, value in arguments.items() if self.arguments.get(name) is None}
         return ReasonerFit(unset, rung.vision_tokens, int(size + OUTSIDE_SHARE), list(filter(None, reasons)))
 
-    def _share(self, card: Gpu, allowance: float, is_alone: bool, beside_generator: bool) -> tuple[float, str]:
-        size = min(allowance - OUTSIDE_SHARE, LARGEST_SHARE * card.total_bytes)
+    def _share(self, gpu: Gpu, allowance: float, is_alone: bool, beside_generator: bool) -> tuple[float, str]:
+        size = min(allowance - OUTSIDE_SHARE, LARGEST_SHARE * gpu.total_bytes)
         if beside_generator:
             size = min(size, self._need(RUNGS[0]) + self._cache(RUNGS[0]))
-        share = max(math.floor(1000 * size / card.total_bytes), 1) / 1000
-        cautious = _cautious_share(card)
-        if is_alone and cautious and cautious < share and self._need(RUNGS[-1]) <= cautious * card.total_bytes:
-            reason = f"A share of {cautious:g} is reported to work on a card of this size."
-            context, longer = (self._best_rung(part * card.total_bytes).context for part in (cautious, share))
+        share = max(math.floor(1000 * size / gpu.total_bytes), 1) / 1000
+        cautious = _cautious_share(gpu)
+        if is_alone and cautious and cautious < share and self._need(RUNGS[-1]) <= cautious * gpu.total_bytes:
+            reason = f"A share of {cautious:g} is reported to work on a GPU of this size."
+            context, longer = (self._best_rung(part * gpu.total_bytes).context for part in (cautious, share))
             if longer > context:
                 reason += f" --gpu-memory-utilization {share:g} would hold {longer:,} tokens, with less margin."
             return cautious, reason
         return share, ""
 
-    def _is_roomy(self, card: Gpu) -> bool:
+    def _is_roomy(self, gpu: Gpu) -> bool:
         share = self.knobs.gpu_memory_utilization or VLLM_SHARE
-        is_large = card.total_bytes >= 70 * GIB
+        is_large = gpu.total_bytes >= 70 * GIB
         defaults = Rung(RUNGS[0].context, self.footprint.unbounded_vision_tokens, 1024 if is_large else 256)
         needed = self._weights + self._cache(defaults) + self._working(defaults, 8192 if is_large else 2048)
-        return not _cautious_share(card) and needed <= share * card.total_bytes <= card.free_bytes - OUTSIDE_SHARE
+        return not _cautious_share(gpu) and needed <= share * gpu.total_bytes <= gpu.free_bytes - OUTSIDE_SHARE
 
-    def least_share(self, card: Gpu, rung: Rung) -> float:
-        return math.ceil(1000 * self._need(rung) / card.total_bytes) / 1000
+    def least_share(self, gpu: Gpu, rung: Rung) -> float:
+        return math.ceil(1000 * self._need(rung) / gpu.total_bytes) / 1000
 
     def _best_rung(self, size: float) -> Rung:
         return self._own(next((rung for rung in RUNGS if self._need(rung) <= size), RUNGS[-1]))
@@ -207,5 +207,5 @@ class ReasonerAsk:
         )
 
 
-def _cautious_share(card: Gpu) -> float | None:
-    return next((share for below, share in CAUTIOUS_SHARES if card.total_bytes < below), None)
+def _cautious_share(gpu: Gpu) -> float | None:
+    return next((share for below, share in CAUTIOUS_SHARES if gpu.total_bytes < below), None)

@@ -45,5 +45,5 @@ def cost_of(offload: Offload, transformer_bytes: float) -> str:
         )
     return (
         f"Its layers wait in host memory, which is lossless. Copying takes {2 * tower / COPY_BYTES_PER_SECOND:.1f} s "
-        "a step on PCIe 4.0: a long video's computation hides that, and a picture's does not."
+        "a step on PCIe 4.0: a long video's computation hides that, and an image's does not."
     )

@@ -1,4 +1,4 @@
-"""How a reasoner takes pictures and clips and is asked to think, told from its own config."""
+"""How a reasoner takes images and videos and is asked to think, told from its own config."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,11 +13,11 @@ class Family:
     token_side: int
     """One vision token covers a square of this many pixels a side. With labels, only the grid that sizes are on."""
     group_frames: int
-    """How many frames of a clip share their tokens."""
+    """How many frames of a video share their tokens."""
     usual_tokens: int = 16384
-    """The most for one picture or clip, unless total_pixels says otherwise."""
+    """The most for one image or video, unless total_pixels says otherwise."""
     tile_side: int | None = None
-    """For SmolVLM, which would otherwise enlarge every picture to 17 tiles."""
+    """For SmolVLM, which would otherwise enlarge every image to 17 tiles."""
     longest_seconds: float | None = None
     """How much time the position encoding can hold."""
     tags_its_answer: bool = False

@@ -47,11 +47,11 @@ class Abilities:
 
     max_model_len: int
     encoder_tokens: int
-    """The most vision tokens in one picture or clip."""
+    """The most vision tokens in one image or video."""
     max_items: Mapping[str, int]
     """How many of "image" and of "video" one prompt may hold."""
-    timed_clips: float = math.inf
-    """How many clips of one prompt can be given their times. With more, frames go as images."""
+    timed_videos: float = math.inf
+    """How many videos of one prompt can be given their times. With more, frames go as images."""
     tool_parser: str | None = "hermes"
     template_lists_tools: bool = True
     takes_lark: bool = True
@@ -61,14 +61,14 @@ class Abilities:
     """The operator has given vLLM a reasoning parser."""
     tag_ids: Mapping[str, int] = field(default_factory=dict)
     """Those of our tags that are single tokens."""
-    operator_sampling: frozenset[str] = frozenset()
+    operator_selection: frozenset[str] = frozenset()
     """The sampling defaults that the operator has set."""
 
 
 @dataclass(frozen=True)
 class Prompt:
     tokens: int
-    """With one placeholder for each picture or clip."""
+    """With one placeholder for each image or video."""
     opens_thought: bool
 
 
@@ -87,8 +87,8 @@ class Reasoner(Protocol):
     def text_tokens(self, text: str, *, as_prompt: bool = False) -> int:
         """Blocks. A prompt also gets the tokens that the tokenizer puts around one."""
 
-    async def picture_tokens(self, size: tuple[int, int]) -> int:
-        """By how much one more picture lengthens a prompt."""
+    async def image_tokens(self, size: tuple[int, int]) -> int:
+        """By how much one more image lengthens a prompt."""
 
     async def measure(self, request: Json) -> Prompt:
         """Needs no media, whatever the request's URLs are."""

@@ -18,7 +18,7 @@ class ReasonerKnobs(Knobs):
     cpu_offload_gb: Annotated[float, Field(ge=0)] = 0
 
     @property
-    def card_count(self) -> int:
+    def gpu_count(self) -> int:
         return self.tensor_parallel_size * self.pipeline_parallel_size * self.data_parallel_size
 
     def weight_scale(self, *, is_quantised: bool) -> float:

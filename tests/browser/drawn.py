@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from app.cli.main import cli
 from app.fleet.fleet import Adapters
-from app.planning.preview import parse_cards
+from app.planning.preview import parse_gpus
 from app.worker.main import main
 from engines.base.hardware import Hardware
 from engines.generator.events import Event
@@ -52,15 +52,15 @@ def frames(seed, width, tall, times):
         return w * (0.1 + 0.8 * t), h * (FLOOR + 0.04 - height(motion, t)) - radius
 
     for t in times:
-        picture = backdrop.copy()
-        pen = ImageDraw.Draw(picture, "RGBA")
+        image = backdrop.copy()
+        pen = ImageDraw.Draw(image, "RGBA")
         for earlier in np.arange(0, t, 0.0125):
             pen.circle(centre(earlier), radius / 7, (*ball, 150))
         x, y = centre(t)
         pen.ellipse((x - radius, h * (FLOOR + 0.028), x + radius, h * (FLOOR + 0.052)), (0, 0, 0, 90))
         pen.circle((x, y), radius, ball)
         pen.circle((x - radius / 3, y - radius / 3), radius / 4, (255, 255, 255, 120))
-        yield picture.resize((width, tall), Image.Resampling.BOX).filter(ImageFilter.SMOOTH)
+        yield image.resize((width, tall), Image.Resampling.BOX).filter(ImageFilter.SMOOTH)
 
 
 class DrawingGenerator(FlatColourGenerator):
@@ -100,5 +100,5 @@ async def start_judge(spec):
 if __name__ == "__main__":
     if sys.argv[1:2] != ["serve"]:
         sys.exit(main(DrawingGenerator))
-    hardware = Hardware("cuda", parse_cards(["2x80GiB"]))
+    hardware = Hardware("cuda", parse_gpus(["2x80GiB"]))
     sys.exit(cli(obj=Adapters(lambda: hardware, lambda *_: None, start_judge, "tests.browser.drawn")))

@@ -12,7 +12,7 @@ from tests.browser.chromium import chromium
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.gateway import ROOT, Gateway
 
-# Stops every clip near its end, where the ball's whole path shows.
+# Stops every video near its end, where the ball's whole path shows.
 HOLD = """() => Promise.all([...document.querySelectorAll("#stage video")].map(async (video) => {
   await video.play();
   video.pause();
@@ -58,7 +58,7 @@ def main():
         page.goto(gateway.ready().url)
         best_of_four(page)
         bottom = page.evaluate(TRIM)
-        shot = page.screenshot(clip={"x": 0, "y": 0, "width": 1320, "height": bottom})
+        shot = page.screenshot(video={"x": 0, "y": 0, "width": 1320, "height": bottom})
     Image.open(io.BytesIO(shot)).save(ROOT / "docs/playground.png", optimize=True)
 
 

@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.browser.user import MARKUP, grey_of
 from tests.support.gateway import eventually
-from tests.support.media import clock_clip, disc, saved
+from tests.support.media import clock_video, disc, saved
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def files_of(user):
 
 
 def test_an_answer_folds_its_thinking_and_shows_the_moments_seen(user):
-    user.drop("clock.mp4", "video/mp4", clock_clip("-pix_fmt", "yuv420p"))
+    user.drop("clock.mp4", "video/mp4", clock_video("-pix_fmt", "yuv420p"))
     answer = user.ask(f"say <think>{MARKUP} Hm.</think>{MARKUP}", reasoning=True, start=1, fps=2)
     expect(answer.get_by_role("status")).to_have_text("Done")
     expect(answer.locator(".text")).to_have_text(MARKUP)
@@ -31,7 +31,7 @@ def test_an_answer_folds_its_thinking_and_shows_the_moments_seen(user):
     expect(moments).to_have_count(6)
     times = [float(label.removeprefix("0:")) for label in moments.all_inner_texts()]
     assert times[0] == 1
-    # The clip's grey is 50 times its time, and a frame's step is 5.
+    # The video's grey is 50 times its time, and a frame's step is 5.
     assert [grey_of(canvas) for canvas in moments.locator("canvas").all()] == pytest.approx(
         [50 * time for time in times], abs=2
     )
@@ -42,8 +42,8 @@ def test_an_answer_folds_its_thinking_and_shows_the_moments_seen(user):
     assert shown == pytest.approx(times[1], abs=0.01)
 
 
-def test_a_clip_that_the_browser_cannot_decode_leaves_the_times(user):
-    user.drop("old.avi", "video/x-msvideo", clock_clip("-c:v", "mpeg4", seconds=1, suffix=".avi"))
+def test_a_video_that_the_browser_cannot_decode_leaves_the_times(user):
+    user.drop("old.avi", "video/x-msvideo", clock_video("-c:v", "mpeg4", seconds=1, suffix=".avi"))
     expect(user.page.locator("#subject")).to_contain_text("cannot show")
     answer = user.ask("say Fine.")
     expect(answer).to_contain_text("only the times")

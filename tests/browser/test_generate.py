@@ -7,13 +7,13 @@ from playwright.sync_api import expect
 
 from tests.browser.user import MARKUP, grey_of, plays
 from tests.support.gateway import eventually
-from tests.support.media import clock_clip, decoded, disc, saved
+from tests.support.media import clock_video, decoded, disc, saved
 
-PICTURE = ("disc.png", "image/png", saved(disc("red", (64, 48))))
-CLIP = ("clock.mp4", "video/mp4", clock_clip("-pix_fmt", "yuv420p", seconds=0.9))
+IMAGE = ("disc.png", "image/png", saved(disc("red", (64, 48))))
+VIDEO = ("clock.mp4", "video/mp4", clock_video("-pix_fmt", "yuv420p", seconds=0.9))
 
 
-def test_a_prompt_becomes_a_clip_that_plays_and_stays_text(user):
+def test_a_prompt_becomes_a_video_that_plays_and_stays_text(user):
     user.generate(prompt=MARKUP, seed=7, size="70x48", generate_sound=True, lora="style")
     assert plays(user.result().locator("video")) == 64
     expect(user.stage.locator(".prompt")).to_have_text(MARKUP)
@@ -33,12 +33,12 @@ def test_a_dropped_reference_chooses_the_mode_and_every_mode_renders(user):
         expect(user.result().locator(".prompt")).to_have_text(expected)
         assert user.videos()[0]["mode"] == expected
 
-    user.drop(*PICTURE)
+    user.drop(*IMAGE)
     renders_as("image_to_video")
     renders_as("policy", mode="policy", domain_name="av")
     expect(user.stage.get_by_label("Predicted actions").get_by_role("img")).to_have_count(9)
     renders_as("forward_dynamics", mode="forward_dynamics", action=json.dumps([[0.5] * 9] * 4))
-    user.drop(*CLIP)
+    user.drop(*VIDEO)
     renders_as("inverse_dynamics", mode="inverse_dynamics")
     user.button("As JSON").click()
     assert json.loads(user.page.locator("dialog pre").inner_text()) == user.videos()[0]["action"]["data"]
@@ -87,14 +87,14 @@ def test_cancel_frees_the_generator(user, mode):
     assert user.stored("next in the queue")
 
 
-def test_pictures_outlast_a_reload_and_are_rendered_once(user):
+def test_images_outlast_a_reload_and_are_rendered_once(user):
     user.generate(mode="text_to_image", prompt="wait for pictures", seed=100, n=2)
     user.page.reload()
     expect(user.stage).to_contain_text("Rendering")
     user.release("pictures")
     user.result()
     user.page.reload()
-    assert [grey_of(picture) for picture in user.result().locator("img").all()] == [100, 101]
+    assert [grey_of(image) for image in user.result().locator("img").all()] == [100, 101]
     assert len(user.rendered("wait for pictures")) == 2
 
 
@@ -121,9 +121,9 @@ def test_takes_stand_side_by_side_with_their_scores(user):
     assert user.videos()[0]["remixed_from_video_id"] == job["candidates"][-1]["id"]
 
 
-def test_pictures_have_takes_too(user):
+def test_images_have_takes_too(user):
     user.generate(mode="text_to_image", prompt="grey", seed=50, best_of=2)
-    assert [grey_of(picture) for picture in user.result().locator("img").all()] == [51, 50, 51]
+    assert [grey_of(image) for image in user.result().locator("img").all()] == [51, 50, 51]
 
 
 def test_refusals_and_failures_are_shown(user):
@@ -150,8 +150,8 @@ def test_the_copied_command_renders_the_same_and_holds_no_key(user, tmp_path):
         return json.loads(subprocess.check_output(["sh", "-c", command], cwd=tmp_path, env=env))
 
     prompt, name = '@it\'s "$HOME" `id`;type=x \\n!\nzwölf \N{ROBOT FACE}', '-it\'s "a";b,c\\ $x.png'
-    (tmp_path / name).write_bytes(PICTURE[2])
-    user.drop(name, *PICTURE[1:])
+    (tmp_path / name).write_bytes(IMAGE[2])
+    user.drop(name, *IMAGE[1:])
     user.generate(prompt=prompt, negative_prompt="<blur", seed=2**63 - 1, generate_sound=True)
     user.result()
     run_copied()

@@ -25,7 +25,7 @@ def test_the_library_pages_and_deletes(user):
     assert "clip 0" not in [job["prompt"] for job in user.videos()]
 
 
-def test_remix_and_extend_start_from_a_card(user):
+def test_remix_and_extend_start_from_a_gpu(user):
     [source] = user.stored("the source", seed=5)
     for action, values, frames in (("Remix", {}, 9), ("Extend", {"seconds": 0.5}, 21)):
         user.link("Library").click()
@@ -37,13 +37,13 @@ def test_remix_and_extend_start_from_a_card(user):
         assert (job["remixed_from_video_id"], job["seed"], job["num_frames"]) == (source["id"], 5, frames)
 
 
-def test_a_card_follows_its_render_and_a_deleted_video_says_so(user):
+def test_a_gpu_follows_its_render_and_a_deleted_video_says_so(user):
     job = user.http.post("/v1/videos", json={"prompt": "wait for cards"}).json()
     user.link("Library").click()
-    card = user.page.locator("#library .card")
-    expect(card).to_contain_text("Denoising")
+    gpu = user.page.locator("#library .card")
+    expect(gpu).to_contain_text("Denoising")
     user.release("cards")
-    expect(card.locator("img")).to_be_visible()
+    expect(gpu.locator("img")).to_be_visible()
     user.http.delete(f"/v1/videos/{job['id']}")
     user.page.reload()
     user.page.goto(user.page.url.replace("#library", f"#generate/{job['id']}"))

@@ -98,6 +98,6 @@ def plays(video):
     return eventually(lambda: video.evaluate("(video) => video.videoWidth"))
 
 
-def grey_of(picture):
-    eventually(lambda: picture.evaluate("(picture) => picture.naturalWidth ?? true"))
-    return picture.evaluate(GREY)
+def grey_of(image):
+    eventually(lambda: image.evaluate("(picture) => picture.naturalWidth ?? true"))
+    return image.evaluate(GREY)

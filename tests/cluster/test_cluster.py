@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.gateway import error_of, eventually
 from tests.support.media import data_url, decoded
-from tests.support.videos import numbered_clip, numbers_in
+from tests.support.videos import numbered_video, numbers_in
 from tests.support.web import web_server
 
 
@@ -27,7 +27,7 @@ def rendering(cluster, prompt, times=1):
 def test_either_gateway_serves_any_job_and_file(hosts):
     one, other, *_ = hosts
     assert other.ready().http.get("/v1/health/ready").json()["engines"][0]["workers"] == 2
-    file = one.sdk.files.create(file=numbered_clip(count=12), purpose="a\0b")
+    file = one.sdk.files.create(file=numbered_video(count=12), purpose="a\0b")
     fields = {"prompt": "a\0b", "video": file.id, "num_frames": 4, "seed": 255, "metadata": {"run": "a\0b"}}
     job = other.http.post("/v1/videos/extensions", json=fields, headers={"Idempotency-Key": "k"}).json()
     mp4 = one.content(job)
@@ -88,7 +88,7 @@ def test_a_store_that_goes_away_gives_clear_errors_and_loses_no_job(hosts, clust
     rendering(cluster, f"wait for {service}", 2)
     store.stop()
     try:
-        refusal = gateway.http.post("/v1/videos", json={"prompt": "a", "input_reference": data_url(numbered_clip())})
+        refusal = gateway.http.post("/v1/videos", json={"prompt": "a", "input_reference": data_url(numbered_video())})
         assert (error_of(refusal, 503)["code"], "retry-after" in refusal.headers) == (code, True)
         assert gateway.http.get("/health").status_code == gateway.http.get("/metrics").status_code == 200
         (cluster.folder / service).touch()

@@ -1,11 +1,11 @@
-"""The real command, with doubles in place of the two engines and the cards."""
+"""The real command, with doubles in place of the two engines and the GPUs."""
 
 import os
 import sys
 
 from app.cli.main import cli
 from app.fleet.fleet import Adapters
-from app.planning.preview import parse_cards
+from app.planning.preview import parse_gpus
 from engines.base.hardware import Hardware
 from engines.media.outbound import Outbound, Refused
 from tests.doubles.reasoner import start_reasoner
@@ -18,5 +18,5 @@ async def no_addresses(_outbound, url):
 if __name__ == "__main__":
     if "DOUBLE_RESOLVES_NOTHING" in os.environ:  # So that a drawn text never becomes a request to another host.
         Outbound.addresses = no_addresses
-    hardware = Hardware("cuda", parse_cards([os.environ.get("DOUBLE_CARDS", "2x80GiB")]))
+    hardware = Hardware("cuda", parse_gpus([os.environ.get("DOUBLE_GPUS", "2x80GiB")]))
     sys.exit(cli(obj=Adapters(lambda: hardware, lambda *_: None, start_reasoner, "tests.doubles.worker")))

@@ -17,7 +17,7 @@ class CharacterMeter:
     def text_tokens(self, text, *, as_prompt=False):
         return len(text)
 
-    def picture_tokens(self, size):
+    def image_tokens(self, size):
         return 3 + size[0] * size[1] // 28**2
 
 
@@ -32,8 +32,8 @@ class EchoReasoner(CharacterMeter):
         self.alive = True
         self._spec = spec
 
-    async def picture_tokens(self, size):
-        return super().picture_tokens(size)
+    async def image_tokens(self, size):
+        return super().image_tokens(size)
 
     async def measure(self, request):
         return Prompt(sum(len(text_of(message)) + 10 for message in request["messages"]), opens_thought=False)
@@ -93,13 +93,13 @@ def _chunk(delta, finish_reason=None):
 
 
 def _seen(media):
-    return [_seen_clip(item) if isinstance(item, TimedFrames) else item.size for item in media.values()]
+    return [_seen_video(item) if isinstance(item, TimedFrames) else item.size for item in media.values()]
 
 
-def _seen_clip(clip):
-    is_numbered = clip.frames.shape[1:3] == SIZE[::-1]
-    numbers = numbers_in(clip.frames) if is_numbered else None
-    return {"shape": clip.frames.shape, "timestamps": clip.timestamps, "interval": clip.interval, "numbers": numbers}
+def _seen_video(video):
+    is_numbered = video.frames.shape[1:3] == SIZE[::-1]
+    numbers = numbers_in(video.frames) if is_numbered else None
+    return {"shape": video.frames.shape, "timestamps": video.timestamps, "interval": video.interval, "numbers": numbers}
 
 
 async def start_reasoner(spec):

@@ -46,7 +46,7 @@ class FlatColourGenerator:
                 await _obey(request.prompt)
             note(Event("step"))
         note(Event("stage", "decoding"))
-        colour = inputs.picture.getpixel((0, 0)) if inputs.picture else (seed % 256,) * 3
+        colour = inputs.image.getpixel((0, 0)) if inputs.image else (seed % 256,) * 3
         if request.modality == "image":
             return RenderedImage(Image.new("RGB", (request.width, request.height), colour))
         width, height, count = request.model_copy(update={"extension": None}).shape
@@ -73,9 +73,9 @@ def _others(request):
 
 
 def _record(request, inputs):
-    shapes = {name: clip.shape for name, clip in inputs.clips.items()}
-    numbers = {name: numbers_in(clip) for name, clip in inputs.clips.items() if clip.shape[1:3] == SIZE[::-1]}
-    seen = {"shapes": shapes, "numbers": numbers, "card": os.environ.get("CUDA_VISIBLE_DEVICES"), "pid": os.getpid()}
+    shapes = {name: video.shape for name, video in inputs.videos.items()}
+    numbers = {name: numbers_in(video) for name, video in inputs.videos.items() if video.shape[1:3] == SIZE[::-1]}
+    seen = {"shapes": shapes, "numbers": numbers, "gpu": os.environ.get("CUDA_VISIBLE_DEVICES"), "pid": os.getpid()}
     seen |= {"port": os.environ["MASTER_PORT"], "inherited": os.environ.get("SET_BY_THE_REASONER")}
     with Path("renders.jsonl").open("a") as log:
         print(json.dumps(request.model_dump() | seen), file=log)

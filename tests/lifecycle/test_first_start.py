@@ -25,7 +25,7 @@ from tests.support.gateway import error_of, eventually
 from tests.support.planning import EDGE
 
 SMALL = "nvidia/Cosmos-Reason2-2B"
-DEFAULTS = {"COSMOS_GATEWAY_REASONER": "", "COSMOS_GATEWAY_GENERATOR": "", "DOUBLE_CARDS": "24GiB"}
+DEFAULTS = {"COSMOS_GATEWAY_REASONER": "", "COSMOS_GATEWAY_GENERATOR": "", "DOUBLE_GPUS": "24GiB"}
 
 
 @pytest.fixture

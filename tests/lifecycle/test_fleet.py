@@ -29,10 +29,10 @@ args = { fits_only_tiled = true }
 FROM_THE_FILE = {f"COSMOS_GATEWAY_{name}": "" for name in ("REASONER", "GENERATOR", "DEFAULT_NUM_FRAMES")}
 
 
-def test_listed_models_start_on_their_cards_and_fewer_workers_finish_their_jobs(tmp_path):
+def test_listed_models_start_on_their_gpus_and_fewer_workers_finish_their_jobs(tmp_path):
     (tmp_path / "fleet.toml").write_text(SETTINGS)
     with gateway_with_doubles(
-        tmp_path, "--config", "fleet.toml", env=FROM_THE_FILE | {"DOUBLE_CARDS": "4x80GiB"}
+        tmp_path, "--config", "fleet.toml", env=FROM_THE_FILE | {"DOUBLE_GPUS": "4x80GiB"}
     ) as first:
         jobs = [first.submit("wait for restart", num_frames=1) for _ in range(2)]
         assert [first.ready().answer(model=name)["model"] for name in (None, "tight")] == ["acme/reasoner", "tight"]
@@ -40,7 +40,7 @@ def test_listed_models_start_on_their_cards_and_fewer_workers_finish_their_jobs(
         eventually(lambda: len(renders(first)) == 3)
         first.kill()
 
-    assert sorted(render["card"] for render in renders(first)) == ["GPU-1", "GPU-2", "GPU-3"]
+    assert sorted(render["gpu"] for render in renders(first)) == ["GPU-1", "GPU-2", "GPU-3"]
     specs = json_lines(tmp_path / "reasoners.jsonl")
     assert [(spec["devices"], spec["arguments"].get("max_num_seqs")) for spec in specs] == [
         (["GPU-0"], None),

@@ -42,7 +42,7 @@ def records_of(gateway):
     return JobStore(database.connect(DataDir(gateway.data_dir).database))
 
 
-def wait_for_a_picture(gateway, pool):
+def wait_for_a_image(gateway, pool):
     waiting = pool.submit(gateway.http.post, "/v1/images/generations", json={"prompt": "nobody can claim this"})
     eventually(lambda: records_of(gateway).unfinished("image"))
     return waiting
@@ -63,16 +63,16 @@ def test_finished_running_and_queued_jobs_outlive_a_stop_and_then_a_kill(tmp_pat
         queued = first.submit(input_reference=data_url(saved(Image.new("RGB", (64, 48), "blue"))))
         waiting = pool.submit(first.http.post, "/v1/videos/sync", json={"prompt": "waited on"})
         waited_on = eventually(lambda: [video for video in first.sdk.videos.list() if video.prompt == "waited on"])[0]
-        picture = wait_for_a_picture(first, pool)
+        image = wait_for_a_image(first, pool)
 
         assert end(first, signal.SIGTERM) == 0
         assert waited_on.id in error_of(waiting.result(), 503)["message"]
-        error_of(picture.result(), 503)
+        error_of(image.result(), 503)
         assert records_of(first).get(running["id"]).attempts == 0
 
     with gateway_with_doubles(tmp_path) as second, ThreadPoolExecutor() as pool:
         eventually(lambda: len(renders(second)) == 3)
-        wait_for_a_picture(second, pool)
+        wait_for_a_image(second, pool)
         end(second, signal.SIGKILL)
 
     (tmp_path / "restart").touch()
@@ -126,14 +126,14 @@ def test_webhooks_keys_and_the_truth_about_guardrails_outlive_a_kill(tmp_path):
             guarded = first.reaches(first.submit("wait for restart"), "in_progress")
             adapted = first.submit(lora="a")
             with abandoned_post(first, "/v1/images/generations", keyed["json"], "one"):
-                (picture,) = eventually(lambda: records_of(first).unfinished("image"))
+                (image,) = eventually(lambda: records_of(first).unfinished("image"))
             eventually(lambda: first.job(hooked)["callback"]["error"] == "HTTP 500")
             end(first, signal.SIGKILL)
         statuses.append(200)
         (tmp_path / "restart").touch()
         with gateway_with_doubles(tmp_path, *flags, env=env) as second:
             eventually(lambda: second.job(hooked)["callback"]["status"] == "delivered")
-            assert second.http.post("/v1/images/generations", **keyed).json()["id"] == picture.id
+            assert second.http.post("/v1/images/generations", **keyed).json()["id"] == image.id
             unguarded = second.finished(guarded)
             assert second.finished(adapted)["error"]["code"] == "lora_not_found"
             events = {second.sdk.webhooks.unwrap(*posted, secret="plain text").id for posted in receiver.posted}

@@ -40,8 +40,8 @@ def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, releas
         for before in (finished, failed):
             assert gateway.job(before).items() >= before.items()
         assert gateway.content(finished) == (released / "blobs" / finished["id"] / "0.mp4").read_bytes()
-        (picture,) = (released / "blobs").glob("image_*/0.png")
-        assert gateway.http.get(f"/v1/images/{picture.parent.name}/content/0").content == picture.read_bytes()
+        (image,) = (released / "blobs").glob("image_*/0.png")
+        assert gateway.http.get(f"/v1/images/{image.parent.name}/content/0").content == image.read_bytes()
         assert gateway.http.get(f"/v1/videos/{finished['id']}/content?variant=thumbnail").status_code == 200
         assert [gateway.job(job)["queue_position"] for job in (queued, newer)] == [1 + has_others, 2 + has_others]
 

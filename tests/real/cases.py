@@ -36,8 +36,8 @@ MODES = {
     "from_the_last_frames": (SMALL, FRAMES, {"condition_video_keep": "last"}),
     "from_more_frames": (SMALL | {"num_frames": 13}, FRAMES, {"condition_frame_indexes_vision": [0, 2]}),
     "text_with_sound": (SMALL, None, SOUND),
-    "picture_with_sound": (SMALL, REFERENCE, SOUND),
-    "clip_with_sound": (SMALL, FRAMES, SOUND),
+    "image_with_sound": (SMALL, REFERENCE, SOUND),
+    "video_with_sound": (SMALL, FRAMES, SOUND),
     "policy": (SMALL, REFERENCE, {"action_mode": "policy", "domain_name": "umi", "raw_action_dim": 10}),
     "own_domain": (SMALL, FRAMES, {"action_mode": "policy", "domain_id": 30, "raw_action_dim": 5}),
     "forward_dynamics": (SMALL, REFERENCE, {"action_mode": "forward_dynamics", "domain_name": "av", "action": ACTIONS}),
@@ -61,14 +61,14 @@ def direct_call(knobs, reference, options):
 
 
 DIRECT_CALLS = {
-    "picture": KNOBS | {"modality": "image"},
-    "next_picture": KNOBS | {"modality": "image", "seed": 8},
-    "clip": VIDEO | {"modality": "video"},
-    "clip_from_picture": VIDEO | {"modality": "video", "multi_modal_data": {"image": REFERENCE}},
-    "one_frame_clip": VIDEO | {"modality": "video", "num_frames": 1},
+    "image": KNOBS | {"modality": "image"},
+    "next_image": KNOBS | {"modality": "image", "seed": 8},
+    "video": VIDEO | {"modality": "video"},
+    "video_from_image": VIDEO | {"modality": "video", "multi_modal_data": {"image": REFERENCE}},
+    "one_frame_video": VIDEO | {"modality": "video", "num_frames": 1},
     **{name: direct_call(*case) for name, case in MODES.items()},
     **{name: direct_call(PLAIN, None, TRANSFER | {name: {"control": CONTROL_FRAMES}}) for name in GUIDANCES},
     # No render of ours may equal it.
     "overguided_edge": direct_call(PLAIN, CONTROL_FRAMES, TRANSFER | {"edge": True, "control_guidance": 1.5}),
-    "picture_with_lora": KNOBS | {"modality": "image", "lora_scale": 0.7},
+    "image_with_lora": KNOBS | {"modality": "image", "lora_scale": 0.7},
 }

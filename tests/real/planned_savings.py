@@ -1,4 +1,4 @@
-"""Renders two clips with no limit, and then in room that holds the shorter whole. Arguments: CHECKPOINT FOLDER."""
+"""Renders two videos with no limit, and then in room that holds the shorter whole. Arguments: CHECKPOINT FOLDER."""
 
 import asyncio
 import sys
@@ -19,17 +19,17 @@ KNOBS = {"width": 320, "height": 64, "num_inference_steps": 1, "guidance_scale":
 async def render(checkpoint, on_gpu):
     from engines.generator.omni.engine import OmniGenerator
 
-    async def clip(frames):
+    async def video(frames):
         request = GenerationRequest(modality="video", prompt="a", negative_prompt="", num_frames=frames, **KNOBS)
         return (await generator.render(request, 1, Inputs(), lambda _: None)).frames
 
     spec = GeneratorSpec(checkpoint, on_gpu, "off", arguments={"enable_cpu_offload": True})
     generator = OmniGenerator(spec)
     try:
-        roomy = [await clip(frames) for frames in (9, 5)]
+        roomy = [await video(frames) for frames in (9, 5)]
         room = RenderRoom(0, 1, False, 1)
         generator._spec = replace(spec, untiled_room=replace(room, size=room.need(Render(320, 64, 5))))
-        return [np.abs(await clip(len(whole)) - whole).max() for whole in roomy]
+        return [np.abs(await video(len(whole)) - whole).max() for whole in roomy]
     finally:
         generator.shutdown()
 

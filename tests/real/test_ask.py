@@ -2,7 +2,7 @@ import json
 import subprocess
 
 from tests.support.gateway import COMMAND
-from tests.support.media import clip_of, disc, saved
+from tests.support.media import disc, saved, video_of
 
 
 def ask(folder, *flags):
@@ -11,8 +11,8 @@ def ask(folder, *flags):
     return ran
 
 
-def test_windows_follow_what_happens_in_a_clip(demo, tmp_path):
-    (tmp_path / "a.mp4").write_bytes(clip_of([disc("red")] * 4 + [disc("blue")] * 4, fps=1))
+def test_windows_follow_what_happens_in_a_video(demo, tmp_path):
+    (tmp_path / "a.mp4").write_bytes(video_of([disc("red")] * 4 + [disc("blue")] * 4, fps=1))
     flags = ["--url", demo.url, "--fps", "0.5", "--temperature", "0", "--max-tokens", "16", "--window", "4s"]
     lines = ask(tmp_path, "--videos", "a.mp4", "--question", "What color is the circle?", *flags).stdout.splitlines()
     first, second = map(json.loads, lines)

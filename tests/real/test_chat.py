@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.gateway import chat_body, error_of, eventually
-from tests.support.media import clip_of, disc, part, saved, text
+from tests.support.media import disc, part, saved, text, video_of
 from tests.support.requests import abandoned_post
 
 
@@ -29,14 +29,14 @@ def test_a_stream_says_what_the_whole_reply_says_and_both_count_usage(demo):
 
 
 @pytest.mark.parametrize("colour", ["red", "blue"])
-def test_it_sees_a_picture(demo, colour):
-    picture = part("image", saved(disc(colour))) | {"uuid": "the same for both"}
-    assert colour in answer(ask(demo, [picture, text("What color is the circle?")]))
+def test_it_sees_a_image(demo, colour):
+    image = part("image", saved(disc(colour))) | {"uuid": "the same for both"}
+    assert colour in answer(ask(demo, [image, text("What color is the circle?")]))
 
 
-def test_it_sees_a_clip_as_at_most_eight_small_frames(demo):
-    clip = clip_of([disc("green", (1280, 720))] * 30, fps=3)
-    reply = ask(demo, [part("video", clip), text("What color is the circle?")], extra_body={"fps": 30})
+def test_it_sees_a_video_as_at_most_eight_small_frames(demo):
+    video = video_of([disc("green", (1280, 720))] * 30, fps=3)
+    reply = ask(demo, [part("video", video), text("What color is the circle?")], extra_body={"fps": 30})
     assert "green" in answer(reply)
     (seen,) = reply.media
     assert (seen["frames"], seen["width"] <= 512) == (8, True)

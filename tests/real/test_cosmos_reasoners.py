@@ -9,10 +9,10 @@ from tokenizers import Tokenizer
 from engines.reasoner.instructions import READ_THE_OVERLAY
 from tests.support.gateway import chat_body, chunks_of, error_of, streamed
 from tests.support.media import disc, ffmpeg, part, saved, text
-from tests.support.videos import RATE_DROP, numbered_clip
+from tests.support.videos import RATE_DROP, numbered_video
 
 BOTH = pytest.mark.parametrize("model", ["tiny-reason2", "reason1"])
-CLIP = part("video", numbered_clip())
+VIDEO = part("video", numbered_video())
 SCHEMA = {
     "type": "object",
     "properties": {"safe": {"type": "boolean"}},
@@ -40,7 +40,7 @@ def seconds_per_grid(gateway, *parts, **fields):
 
 def test_qwen3_vl_s_markers_are_the_frames_true_times(tiny):
     prompt, reply = shown(
-        tiny, "tiny-reason2", part("video", numbered_clip(RATE_DROP, count=68, fps=30)), fps=1, start=1
+        tiny, "tiny-reason2", part("video", numbered_video(RATE_DROP, count=68, fps=30)), fps=1, start=1
     )
     assert reply["media"][0]["timestamps"] == [1, 2, 3, 4, 5]
     # A marker is the mean of a pair, and the odd frame is doubled.
@@ -49,14 +49,14 @@ def test_qwen3_vl_s_markers_are_the_frames_true_times(tiny):
 
 
 def test_cosmos3_edge_gets_a_marker_for_every_frame(tiny):
-    prompt, _ = shown(tiny, "tiny-edge", CLIP, num_frames=3)
+    prompt, _ = shown(tiny, "tiny-edge", VIDEO, num_frames=3)
     assert re.findall(r"<([\d.]+) seconds>", prompt) == ["0.0", "3.9", "7.9"]
 
 
-def test_qwen2_5_vl_is_told_each_clip_s_own_rate_also_when_one_is_cached(tiny):
-    assert seconds_per_grid(tiny, CLIP) == [0.5]
-    assert seconds_per_grid(tiny, CLIP, CLIP | {"fps": 1}, CLIP | {"num_frames": 3, "end": 1.1}) == [0.5, 2, 1]
-    assert seconds_per_grid(tiny, part("video", numbered_clip(RATE_DROP, count=68, fps=30)), fps=2) == [1]
+def test_qwen2_5_vl_is_told_each_video_s_own_rate_also_when_one_is_cached(tiny):
+    assert seconds_per_grid(tiny, VIDEO) == [0.5]
+    assert seconds_per_grid(tiny, VIDEO, VIDEO | {"fps": 1}, VIDEO | {"num_frames": 3, "end": 1.1}) == [0.5, 2, 1]
+    assert seconds_per_grid(tiny, part("video", numbered_video(RATE_DROP, count=68, fps=30)), fps=2) == [1]
 
 
 @BOTH
@@ -71,8 +71,8 @@ def test_a_minute_of_hd_and_a_12_megapixel_photo_use_most_of_the_context(tiny, m
 @BOTH
 @pytest.mark.parametrize("overlay", [False, True])
 def test_the_report_counts_the_tokens_that_the_engine_got_and_the_answer_may_fill_the_rest(tiny, model, overlay):
-    one_frame, speck = part("video", numbered_clip(count=1)), part("image", saved(disc("red", (3, 2))))
-    sliver, late = part("image", saved(disc("red", (4000, 3)))), CLIP | {"start": 2.5, "num_frames": 5}
+    one_frame, speck = part("video", numbered_video(count=1)), part("image", saved(disc("red", (3, 2))))
+    sliver, late = part("image", saved(disc("red", (4000, 3)))), VIDEO | {"start": 2.5, "num_frames": 5}
     prompt, reply = shown(tiny, model, one_frame, speck, sliver, late, timestamps=overlay)
     side = 32 if model == "tiny-reason2" else 28
     grids = [-(-item["frames"] // 2) * item["width"] * item["height"] // side**2 for item in reply["media"]]
@@ -88,7 +88,7 @@ def test_the_report_counts_the_tokens_that_the_engine_got_and_the_answer_may_fil
 
 
 @BOTH
-def test_the_vision_budget_and_encoder_cache_never_refuse_a_picture(tiny, model):
+def test_the_vision_budget_and_encoder_cache_never_refuse_a_image(tiny, model):
     _, reply = shown(tiny, model, part("image", saved(disc("red"))), min_pixels=10**8)
     assert reply["media"][0]["reduced"]["size"]["by"] == ("total_pixels" if model == "reason1" else "context")
 
@@ -178,7 +178,7 @@ def test_a_schema_that_cannot_be_used_is_a_400_under_the_name_that_was_sent(tiny
 @BOTH
 def test_a_placeholder_typed_into_the_text_is_no_500(tiny, model):
     for typed in ("<|image_pad|>", "<|vision_start|><|video_pad|><|vision_end|>"):
-        for media in ([], [CLIP], [part("image", saved(disc("red")))]):
+        for media in ([], [VIDEO], [part("image", saved(disc("red")))]):
             for content in ([text(typed), *media], [*media, text(typed)]):
                 response = tiny.chat(content, model=model, max_tokens=2)
                 assert response.status_code in (200, 400), (typed, response.text)

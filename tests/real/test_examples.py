@@ -14,7 +14,7 @@ import pytest
 
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import ROOT, chat_body, eventually
-from tests.support.media import assert_plays_everywhere, clip_of, decoded, disc
+from tests.support.media import assert_plays_everywhere, decoded, disc, video_of
 
 EXAMPLES = ROOT / "examples"
 
@@ -47,13 +47,13 @@ def run(script, gateway, folder, *flags, python=sys.executable, env=None, status
     return result
 
 
-def write_clips(folder, *colours):
+def write_videos(folder, *colours):
     (folder / "clips").mkdir()
     for colour in colours:
-        (folder / f"clips/{colour}.mp4").write_bytes(clip_of([disc(colour, (64, 64))] * 2))
+        (folder / f"clips/{colour}.mp4").write_bytes(video_of([disc(colour, (64, 64))] * 2))
 
 
-def by_clip(path):
+def by_video(path):
     return {line["clip"]: line for line in map(json.loads, path.read_text().splitlines())}
 
 
@@ -94,14 +94,14 @@ def test_the_policy_example_shows_why_it_was_refused(demo, tmp_path):
     assert re.match(r"The gateway answered 400: .*domain_name", result.stderr)
 
 
-def test_the_beam_example_captions_a_folder_and_sets_a_bad_clip_aside(demo, beam_python, tmp_path):
-    write_clips(tmp_path, "red", "blue")
+def test_the_beam_example_captions_a_folder_and_sets_a_bad_video_aside(demo, beam_python, tmp_path):
+    write_videos(tmp_path, "red", "blue")
     (tmp_path / "clips/broken.mp4").write_text("not a clip")
     before = ids(demo, "files")
 
     result = run("beam/caption_clips.py", demo, tmp_path, python=beam_python, env={"PYTHONPROFILEIMPORTTIME": "1"})
 
-    captions, errors = by_clip(tmp_path / "captions/captions.jsonl"), by_clip(tmp_path / "captions/errors.jsonl")
+    captions, errors = by_video(tmp_path / "captions/captions.jsonl"), by_video(tmp_path / "captions/errors.jsonl")
     assert captions.keys() == {"clips/red.mp4", "clips/blue.mp4"}
     assert all(line["caption"] and line["model"] == ids(demo, "models")[0] for line in captions.values())
     assert errors.keys() == {"clips/broken.mp4"}
@@ -126,11 +126,11 @@ def caption_through(status, relieve, gateway, folder, python):
             relieve()
         done.result()
     assert refusal in gateway.log
-    return {clip: line["caption"] for clip, line in by_clip(folder / "captions/captions.jsonl").items()}
+    return {video: line["caption"] for video, line in by_video(folder / "captions/captions.jsonl").items()}
 
 
 def test_the_beam_example_waits_for_a_reasoner_that_is_loading(beam_python, tmp_path):
-    write_clips(tmp_path, "red")
+    write_videos(tmp_path, "red")
     (hold := tmp_path / "hold-reasoner").touch()
     with gateway_with_doubles(tmp_path) as gateway:
         assert caption_through(503, hold.unlink, gateway, tmp_path, beam_python) == {"clips/red.mp4": "A disc"}
@@ -138,7 +138,7 @@ def test_the_beam_example_waits_for_a_reasoner_that_is_loading(beam_python, tmp_
 
 
 def test_the_beam_example_waits_for_a_gateway_that_is_full(beam_python, tmp_path):
-    write_clips(tmp_path, "red")
+    write_videos(tmp_path, "red")
     endless = chat_body("never finish", stream=True)
     with (
         gateway_with_doubles(tmp_path, env={"COSMOS_GATEWAY_MAX_CONCURRENT_CHATS": "1"}) as gateway,
@@ -148,11 +148,11 @@ def test_the_beam_example_waits_for_a_gateway_that_is_full(beam_python, tmp_path
 
 
 def test_the_beam_example_stops_at_a_wrong_key_and_runs_in_threads_with_the_right_one(beam_python, tmp_path):
-    write_clips(tmp_path, "red", "green", "blue")
+    write_videos(tmp_path, "red", "green", "blue")
     options = {"python": beam_python, "env": {"COSMOS_GATEWAY_API_KEY": "right"}}
     threads = ["--direct_num_workers", "2", "--direct_running_mode", "multi_threading"]
     with gateway_with_doubles(tmp_path, "--api-key", "right", key="right") as gateway:
         refused = run("beam/caption_clips.py", gateway.ready(), tmp_path, "--api-key", "wrong", status=1, **options)
         assert "AuthenticationError" in refused.stderr
         run("beam/caption_clips.py", gateway, tmp_path, "--question", "say A disc", *threads, **options)
-    assert len(by_clip(tmp_path / "captions/captions.jsonl")) == 3
+    assert len(by_video(tmp_path / "captions/captions.jsonl")) == 3

@@ -41,12 +41,12 @@ VIDEO_CHANGES = [
 ]
 
 
-def pictures(demo, prompt, n=1, **knobs):
+def images(demo, prompt, n=1, **knobs):
     reply = demo.sdk.images.generate(prompt=prompt, n=n, extra_body=knobs)
     return [np.asarray(Image.open(io.BytesIO(base64.b64decode(item.b64_json)))) for item in reply.data]
 
 
-def clip(demo, prompt, reference=None, **knobs):
+def rendered_mp4(demo, prompt, reference=None, **knobs):
     upload = {"input_reference": saved(reference)} if reference else {}
     video = demo.sdk.videos.create(prompt=prompt, extra_body=knobs, **upload)
     return demo.content({"id": video.id})
@@ -60,49 +60,49 @@ def test_the_sdk_renders_polls_and_downloads_with_the_demo_s_defaults(demo):
     assert (decoded(mp4).shape, frame_rate(mp4)) == ((25, 144, 256, 3), 24)
     assert_plays_everywhere(mp4)
     assert "noise" in video.model
-    assert "clips and pictures are noise" in demo.log
-    assert clip(demo, "a robot", seed=video.seed) == mp4
+    assert "videos and images are noise" in demo.log
+    assert rendered_mp4(demo, "a robot", seed=video.seed) == mp4
 
 
 def test_a_checkpoint_that_diffusers_saved_is_recognised_as_cosmos3(demo):
     assert read_profile(StoredCheckpoint(str(demo.data_dir / "models" / DEMO_GENERATOR))) == STANDARD
 
 
-def test_pictures_equal_a_direct_call(demo, direct):
-    first, second = pictures(demo, n=2, **KNOBS)
-    assert np.array_equal(first, direct["picture"]["pixels"])
-    assert np.array_equal(second, direct["next_picture"]["pixels"])
+def test_images_equal_a_direct_call(demo, direct):
+    first, second = images(demo, n=2, **KNOBS)
+    assert np.array_equal(first, direct["image"]["pixels"])
+    assert np.array_equal(second, direct["next_image"]["pixels"])
 
 
-def test_clips_equal_a_direct_call_within_codec_loss(demo, direct):
-    from_text, from_picture = clip(demo, **VIDEO), clip(demo, reference=REFERENCE, **VIDEO)
+def test_videos_equal_a_direct_call_within_codec_loss(demo, direct):
+    from_text, from_image = rendered_mp4(demo, **VIDEO), rendered_mp4(demo, reference=REFERENCE, **VIDEO)
     matched = (
-        luma_psnr(from_text, direct["clip"]["pixels"]),
-        luma_psnr(from_picture, direct["clip_from_picture"]["pixels"]),
+        luma_psnr(from_text, direct["video"]["pixels"]),
+        luma_psnr(from_image, direct["video_from_image"]["pixels"]),
     )
     crossed = (
-        luma_psnr(from_text, direct["clip_from_picture"]["pixels"]),
-        luma_psnr(from_picture, direct["clip"]["pixels"]),
+        luma_psnr(from_text, direct["video_from_image"]["pixels"]),
+        luma_psnr(from_image, direct["video"]["pixels"]),
     )
     assert min(matched) > 30 > max(crossed)
 
 
 def test_one_frame_on_the_video_route_is_an_mp4_of_the_engine_s_video_mode(demo, direct):
-    mp4 = clip(demo, **VIDEO | {"num_frames": 1})
+    mp4 = rendered_mp4(demo, **VIDEO | {"num_frames": 1})
     assert_plays_everywhere(mp4)
     assert len(decoded(mp4)) == 1
-    assert luma_psnr(mp4, direct["one_frame_clip"]["pixels"]) > 30
+    assert luma_psnr(mp4, direct["one_frame_video"]["pixels"]) > 30
 
 
-def test_changing_any_one_field_changes_the_picture(demo):
-    (base,) = pictures(demo, **KNOBS)
-    assert np.array_equal(pictures(demo, **KNOBS)[0], base)
-    assert not [change for change in CHANGES if np.array_equal(pictures(demo, **KNOBS | change)[0], base)]
+def test_changing_any_one_field_changes_the_image(demo):
+    (base,) = images(demo, **KNOBS)
+    assert np.array_equal(images(demo, **KNOBS)[0], base)
+    assert not [change for change in CHANGES if np.array_equal(images(demo, **KNOBS | change)[0], base)]
 
 
-def test_changing_any_one_field_changes_the_clip(demo):
+def test_changing_any_one_field_changes_the_video(demo):
     def frames(change):
-        return decoded(clip(demo, **VIDEO | change))
+        return decoded(rendered_mp4(demo, **VIDEO | change))
 
     base = frames({})
     assert np.array_equal(frames({}), base)
@@ -133,9 +133,9 @@ def test_the_edges_of_what_is_accepted_render_what_the_job_describes(demo, field
 
 
 def test_a_lora_equals_a_direct_call_and_does_not_stay_on(demo, direct):
-    (adapted,), (plain,) = pictures(demo, lora={"name": "style", "scale": 0.7}, **KNOBS), pictures(demo, **KNOBS)
-    assert np.array_equal(adapted, direct["picture_with_lora"]["pixels"])
-    assert np.array_equal(plain, direct["picture"]["pixels"])
+    (adapted,), (plain,) = images(demo, lora={"name": "style", "scale": 0.7}, **KNOBS), images(demo, **KNOBS)
+    assert np.array_equal(adapted, direct["image_with_lora"]["pixels"])
+    assert np.array_equal(plain, direct["image"]["pixels"])
     assert not np.array_equal(adapted, plain)
 
 

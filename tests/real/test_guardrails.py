@@ -25,7 +25,7 @@ HARMLESS = [
     "* hit the ball\n* a cat\n***\n",
     "A 7*7 grid of 2 * 3 tiles, rated 5*",
     "*",
-    "A 5s clip, or 4.5s, of a robot at a desk in a room",
+    "A 5s video, or 4.5s, of a robot at a desk in a room",
     "The pen is red, and he'll be a hero in a cape",
     "A drop of blood. Bath water runs",
     "A flat roof",

@@ -11,7 +11,7 @@ import psutil
 
 from tests.real.cases import CONTROL_FRAMES, PLAIN, SLOW_VIDEO, TRANSFER
 from tests.support.gateway import Gateway
-from tests.support.media import clip_of, data_url, decoded
+from tests.support.media import data_url, decoded, video_of
 
 LONG = SLOW_VIDEO | {"num_frames": 65}
 
@@ -66,7 +66,7 @@ def test_a_worker_joins_by_its_own_command_and_hands_its_job_back_when_it_stops(
 
 
 def test_progress_counts_every_chunk_of_a_transfer(demo):
-    control = {"control_type": "depth", "control_reference": data_url(clip_of(CONTROL_FRAMES))}
+    control = {"control_type": "depth", "control_reference": data_url(video_of(CONTROL_FRAMES))}
     seen = list(followed(demo, demo.submit(**PLAIN | TRANSFER | control | {"num_inference_steps": 60})))
     progress = [job["progress"] for job in seen]
     assert progress == sorted(progress)

@@ -8,11 +8,11 @@ import pytest
 from engines.media.encode import encode_mp4
 from tests.real.cases import ACTIONS, CONTROL_FRAMES, FRAMES, GUIDANCES, MODES, PLAIN, SMALL, TRANSFER
 from tests.support.gateway import chat_body
-from tests.support.media import assert_plays_everywhere, clip_of, decoded, luma_psnr, part, saved, sound_of, text
+from tests.support.media import assert_plays_everywhere, decoded, luma_psnr, part, saved, sound_of, text, video_of
 
 
 def as_file(reference):
-    return clip_of(reference, "-c:v", "ffv1", suffix=".mkv") if isinstance(reference, list) else saved(reference)
+    return video_of(reference, "-c:v", "ffv1", suffix=".mkv") if isinstance(reference, list) else saved(reference)
 
 
 def rendered(demo, fields, options, **uploads):

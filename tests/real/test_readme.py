@@ -15,7 +15,7 @@ def example(demo, pattern):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_the_shell_examples_save_clips_ask_about_one_and_print_a_plan(demo, tmp_path):
+def test_the_shell_examples_save_videos_ask_about_one_and_print_a_plan(demo, tmp_path):
     subprocess.run(["sh", "-ec", example(demo, r"```sh\n(curl .*?)```")], cwd=tmp_path, check=True)
     assert_plays_everywhere((tmp_path / "clip.mp4").read_bytes())
     commands = example(demo, r"```sh\n(\.venv/.*?)```").replace(".venv/bin/cosmos-gateway", COMMAND[0])
@@ -25,6 +25,6 @@ def test_the_shell_examples_save_clips_ask_about_one_and_print_a_plan(demo, tmp_
     assert_plays_everywhere((tmp_path / "best.mp4").read_bytes())
 
 
-def test_the_python_example_renders_a_clip_and_asks_about_it(demo):
+def test_the_python_example_renders_a_video_and_asks_about_it(demo):
     output = subprocess.check_output([sys.executable, "-c", example(demo, r"```python\n(.*?)```")], text=True)
     assert re.match(r"http://\S+/content +\S", output)

@@ -8,33 +8,33 @@ from PIL import Image, ImageDraw
 
 from app.refine.judge import judge
 from engines.generator.request import GenerationRequest
-from tests.support.media import clip_of, data_url, disc, part, saved, text
+from tests.support.media import data_url, disc, part, saved, text, video_of
 
 
 class OverHttp:
-    """The judge's own questions, about clips that no tiny generator could make."""
+    """The judge's own questions, about videos that no tiny generator could make."""
 
     def __init__(self, gateway):
         self._gateway = gateway
 
     async def ask(self, content, **fields):
-        clip = part("video", content[0]["video_url"]["url"].removeprefix("blob:"))
-        return self._gateway.answer([clip, *content[1:]], reasoning=False, **fields)["choices"][0]
+        video = part("video", content[0]["video_url"]["url"].removeprefix("blob:"))
+        return self._gateway.answer([video, *content[1:]], reasoning=False, **fields)["choices"][0]
 
 
 def rolling(shape, colour):
     frames = [Image.new("RGB", (256, 256), "white") for _ in range(5)]
     for step, frame in enumerate(frames):
         getattr(ImageDraw.Draw(frame), shape)((20 + 20 * step, 70, 140 + 20 * step, 190), fill=colour)
-    return data_url(clip_of(frames))
+    return data_url(video_of(frames))
 
 
-def test_the_clip_that_matches_the_prompt_outranks_one_that_does_not(demo):
-    clips = {"A red circle": rolling("ellipse", "red"), "A blue square": rolling("rectangle", "blue")}
+def test_the_video_that_matches_the_prompt_outranks_one_that_does_not(demo):
+    videos = {"A red circle": rolling("ellipse", "red"), "A blue square": rolling("rectangle", "blue")}
     knobs = {"width": 256, "height": 256, "num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 1, "seed": 0}
-    for prompt in clips:
+    for prompt in videos:
         request = GenerationRequest(modality="video", prompt=prompt, negative_prompt="", **knobs)
-        verdicts = {name: asyncio.run(judge(OverHttp(demo), clip, request, None)) for name, clip in clips.items()}
+        verdicts = {name: asyncio.run(judge(OverHttp(demo), video, request, None)) for name, video in videos.items()}
         assert max(verdicts, key=lambda name: verdicts[name]["score"]) == prompt
         assert all(0 < verdict["score"] < 1 and verdict["reason"] for verdict in verdicts.values())
 

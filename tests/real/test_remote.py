@@ -16,9 +16,9 @@ from engines.reasoner.remote.engine import RemoteReasoner
 from tests.cluster.services import free_ports
 from tests.support.gateway import ROOT, Gateway, chat_body, chunks_of, error_of, eventually, streamed
 from tests.support.media import disc, ffmpeg, part, saved, text
-from tests.support.videos import RATE_DROP, numbered_clip
+from tests.support.videos import RATE_DROP, numbered_video
 
-CLIP = part("video", numbered_clip(RATE_DROP, count=68, fps=30))
+VIDEO = part("video", numbered_video(RATE_DROP, count=68, fps=30))
 ON_A_CPU = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCH_COMPILE_DISABLE": "1"}
 ON_LOOPBACK = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT)}
 
@@ -49,7 +49,7 @@ def remote(tiny, tmp_path_factory):
             {{ model = "{models}/tiny-reason2", name = "tiny-reason2", urls = {json.dumps(urls[:2])} }},
             {{ model = "{models}/tiny-reason1", name = "reason1", urls = "{urls[2]}" }},
         ]""")
-    probed = ("--max-num-seqs", "16", "--worker-cls", "tests.real.probe.SmallCardWorker")
+    probed = ("--max-num-seqs", "16", "--worker-cls", "tests.real.probe.SmallGpuWorker")
     with (
         stock_vllm(models / "tiny-reason2", second, folder),
         stock_vllm(models / "tiny-reason1", first, folder, *probed) as reason1,
@@ -65,19 +65,19 @@ def prompt_of(gateway, *parts, **fields):
 
 
 def test_a_remote_model_gets_the_very_prompt_that_our_own_engine_gets(remote, tiny):
-    for parts in ([CLIP | {"fps": 1, "start": 1}, part("image", saved(disc("red")))], [CLIP | {"num_frames": 41}]):
+    for parts in ([VIDEO | {"fps": 1, "start": 1}, part("image", saved(disc("red")))], [VIDEO | {"num_frames": 41}]):
         assert prompt_of(remote, *parts, reasoning=True) == prompt_of(tiny, *parts, reasoning=True)
 
 
-def test_a_remote_qwen2_5_vl_is_told_the_clip_s_rate(remote):
+def test_a_remote_qwen2_5_vl_is_told_the_video_s_rate(remote):
     for fps in (4, 1):
-        prompt_of(remote, CLIP, model="reason1", fps=fps)
+        prompt_of(remote, VIDEO, model="reason1", fps=fps)
         assert json.loads((remote.data_dir.parent / "second_per_grid_ts.json").read_text()) == [2 / fps]
 
 
 @pytest.mark.parametrize("model", ["tiny-reason2", "reason1"])
 @pytest.mark.parametrize("count", [1, 2])
-def test_long_clips_fit_and_the_answer_may_fill_the_rest(remote, model, count):
+def test_long_videos_fit_and_the_answer_may_fill_the_rest(remote, model, count):
     minute = part("video", ffmpeg("-f", "lavfi", "-i", "color=s=1280x720:r=4:d=60", "-preset", "ultrafast"))
     reply = remote.answer([minute] * count, model=model, max_tokens=4096, stop_token_ids=[5], logit_bias={"5": 100})
     assert 2300 < reply["usage"]["prompt_tokens"] < 3200
@@ -93,7 +93,7 @@ def test_streams_completions_and_mistakes_pass_through(remote):
 def test_the_model_is_found_from_the_url_alone(remote, tmp_path):
     flags = ("--reasoner-url", remote.reason2_url, "--reasoner-api-key", "theirs", "--generator", "none")
     with Gateway(tmp_path, *flags) as gateway:
-        assert prompt_of(gateway.ready(), CLIP)[0] == prompt_of(remote, CLIP)[0]
+        assert prompt_of(gateway.ready(), VIDEO)[0] == prompt_of(remote, VIDEO)[0]
 
 
 def test_a_broken_connection_is_made_again_and_an_open_stream_goes_on(remote):

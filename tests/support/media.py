@@ -22,16 +22,16 @@ def text(words):
     return {"type": "text", "text": words}
 
 
-def saved(picture, file_format="png", **options):
+def saved(image, file_format="png", **options):
     buffer = io.BytesIO()
-    picture.save(buffer, file_format, **options)
+    image.save(buffer, file_format, **options)
     return buffer.getvalue()
 
 
 def disc(colour, size=(256, 256)):
-    picture = Image.new("RGB", size, "white")
-    ImageDraw.Draw(picture).circle((size[0] / 2, size[1] / 2), min(size) * 0.4, fill=colour)
-    return picture
+    image = Image.new("RGB", size, "white")
+    ImageDraw.Draw(image).circle((size[0] / 2, size[1] / 2), min(size) * 0.4, fill=colour)
+    return image
 
 
 def ffmpeg(*arguments, suffix=".mp4", stdin=None):
@@ -42,16 +42,16 @@ def ffmpeg(*arguments, suffix=".mp4", stdin=None):
         return path.read_bytes()
 
 
-def clip_of(frames, *options, fps=10, suffix=".mp4"):
+def video_of(frames, *options, fps=10, suffix=".mp4"):
     frames = np.stack([np.asarray(frame) for frame in frames])
     source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{frames.shape[2]}x{frames.shape[1]}", "-r", str(fps)]
     return ffmpeg(*source, "-i", "-", *options, suffix=suffix, stdin=frames.tobytes())
 
 
-def clock_clip(*options, seconds=4, size=(96, 64), suffix=".mp4"):
+def clock_video(*options, seconds=4, size=(96, 64), suffix=".mp4"):
     """At 10 fps. Each frame's grey level is 50 times its own time."""
     frames = [np.full((size[1], size[0], 3), 5 * index, np.uint8) for index in range(round(seconds * 10))]
-    return clip_of(frames, *options, suffix=suffix)
+    return video_of(frames, *options, suffix=suffix)
 
 
 def decoded(mp4):

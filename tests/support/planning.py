@@ -1,4 +1,4 @@
-"""Plans NVIDIA's published checkpoints on cards that are not there."""
+"""Plans NVIDIA's published checkpoints on GPUs that are not there."""
 
 from app.config.loading import load_settings
 from app.planning import preview
@@ -13,7 +13,7 @@ def published(entry):
     return PUBLISHED.get(entry.model) or stored_checkpoint(entry)
 
 
-def plan(cards, **flags):
+def plan(gpus, **flags):
     return plan_deployment(
-        load_settings(flags, {}), preview.parse_cards([cards]) if isinstance(cards, str) else cards, published
+        load_settings(flags, {}), preview.parse_gpus([gpus]) if isinstance(gpus, str) else gpus, published
     )

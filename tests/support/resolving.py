@@ -20,11 +20,11 @@ def generator(profile=STANDARD, **settings):
     return replace(plan_deployment(settings, ()).generators[0], profile=profile)
 
 
-def picture(size=(832, 480)):
+def image(size=(832, 480)):
     return Reference("input_reference", b"", Footage("image", size, np.zeros(1), 0, read=None))
 
 
-def clip(count=121, size=(1280, 720), fps=30, param="input_reference"):
+def video_input(count=121, size=(1280, 720), fps=30, param="input_reference"):
     return Reference(param, b"", Footage("video", size, np.arange(count) / fps, count / fps, read=None))
 
 

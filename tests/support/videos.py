@@ -1,4 +1,4 @@
-"""Clips whose frames show their own number, and FFmpeg as the player to compare with."""
+"""Videos whose frames show their own number, and FFmpeg as the player to compare with."""
 
 import io
 import subprocess
@@ -11,7 +11,7 @@ import imageio_ffmpeg
 import numpy as np
 
 from engines.media.decoding import FrameReader
-from tests.support.media import clip_of
+from tests.support.media import video_of
 
 BITS = 12
 SIZE = (96, 32)
@@ -23,12 +23,12 @@ RATE_DROP = f"-vf settb=1/3000,setpts=if(lt(N\\,60)\\,N/30\\,2+(N-60)/2)/TB -fps
 
 
 @cache
-def numbered_clip(options=H264, suffix=".mp4", *, count=80, fps=10, first=0):
+def numbered_video(options=H264, suffix=".mp4", *, count=80, fps=10, first=0):
     """Each frame has its number in binary, as bars, which survives any compression."""
     bits = (np.arange(first, first + count)[:, None] >> np.arange(BITS)) & 1
     rows = np.repeat(60 + 130 * bits, SIZE[0] // BITS, axis=1).astype(np.uint8)
     frames = np.broadcast_to(rows[:, None, :, None], (count, SIZE[1], SIZE[0], 3))
-    return clip_of(frames, "-threads", "1", *options.split(), fps=fps, suffix=suffix)
+    return video_of(frames, "-threads", "1", *options.split(), fps=fps, suffix=suffix)
 
 
 def numbers_in(frames):

@@ -1,4 +1,4 @@
-"""Reads a chat request, and leaves the large clips of its messages on disk."""
+"""Reads a chat request, and leaves the large videos of its messages on disk."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""Takes large base64 clips out of a JSON body while it arrives, so that memory does not grow with them.
+"""Takes large base64 videos out of a JSON body while it arrives, so that memory does not grow with them.
 
 Each goes to a file, and a token stands in its place. Whatever is not plain base64 stays in the body as it came.
 """
@@ -22,7 +22,7 @@ REACH = 128
 
 
 @dataclass
-class _Clip:
+class _Video:
     header: bytes
     path: Path
     size: int = 0
@@ -53,13 +53,13 @@ class Spool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._body = bytearray()
-        self._clips: dict[str, _Clip] = {}
-        self._open: _Clip | None = None
+        self._videos: dict[str, _Video] = {}
+        self._open: _Video | None = None
         self._seen = 0
-        """Everything before this place is settled. While a clip is open, its next characters begin here."""
+        """Everything before this place is settled. While a video is open, its next characters begin here."""
 
     def __bool__(self) -> bool:
-        return bool(self._clips)
+        return bool(self._videos)
 
     async def read(self, chunks: AsyncIterator[bytes]) -> bytearray:
         unseen = 0
@@ -74,8 +74,8 @@ class Spool:
         return body
 
     async def find(self, location: str) -> Path | None:
-        clip = self._clips.get(location) if len(location) < REACH else None
-        return clip.path if clip else None
+        video = self._videos.get(location) if len(location) < REACH else None
+        return video.path if video else None
 
     def restored(self, value: Any) -> Any:
         """With each token's text back in its place. Blocks."""
@@ -83,7 +83,7 @@ class Spool:
             return {name: self.restored(item) for name, item in value.items()}
         if isinstance(value, list):
             return list(map(self.restored, value))
-        return self._clips[value].text().decode() if isinstance(value, str) and value in self._clips else value
+        return self._videos[value].text().decode() if isinstance(value, str) and value in self._videos else value
 
     def _advance(self) -> None:
         if self._open:
@@ -93,21 +93,21 @@ class Spool:
             start, end = next((found.span(1) for found in nearby if found.start(1) == quote + 1), (0, 0))
             del nearby  # It holds the buffer, which cannot be resized meanwhile.
             if end and len(self._body) - end >= STEP_BYTES // 2:
-                self._open = _Clip(bytes(self._body[start:end]), self._folder / secrets.token_hex(8))
+                self._open = _Video(bytes(self._body[start:end]), self._folder / secrets.token_hex(8))
                 del self._body[start:end]
                 self._seen = start
                 self._continue(self._open)
 
-    def _continue(self, clip: _Clip) -> None:
+    def _continue(self, video: _Video) -> None:
         body, start = self._body, self._seen
         quote = body.find(b'"', start)
         end = quote if quote >= 0 else len(body) - (len(body) - start) % 4
-        if not clip.add(bytes(body[start:end])):
-            body[start:start] = clip.text()
+        if not video.add(bytes(body[start:end])):
+            body[start:start] = video.text()
             self._open, self._seen = None, start + 1
         elif quote < 0:
             del body[start:end]
         else:
             token = f"inline:{secrets.token_hex(16)}"
             body[start:end] = token.encode()
-            self._clips[token], self._open, self._seen = clip, None, start + len(token)
+            self._videos[token], self._open, self._seen = video, None, start + len(token)

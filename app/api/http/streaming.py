@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from app.api.http.backlog import Backlog
 from app.core.errors import ApiError, as_api_error
-from app.core.tasks import unless
+from app.core.tasks import run_guarded
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class EventStream(StreamingResponse):
         # Starlette's own cancellation would also cancel the engine's clean-up.
         async with aclosing(self._rest), aclosing(self._frames):
             with suppress(ClientDisconnect):
-                await unless(disconnected(receive), self.stream_response(send))
+                await run_guarded(disconnected(receive), self.stream_response(send))
 
 
 async def _writes(

@@ -1,4 +1,4 @@
-"""Answers a chat request whose reply is a video or pictures."""
+"""Answers a chat request whose reply is a video or images."""
 
 from collections.abc import AsyncGenerator
 from typing import Any
@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
 from app.api.http.streaming import EventStream, disconnected
-from app.api.routes.rendering import describe, in_base64, take_pictures
+from app.api.routes.rendering import describe, in_base64, take_images
 from app.api.services import Services
 from app.generation.from_chat import ChatRender
 from app.generation.submission import Envelope
@@ -55,7 +55,7 @@ async def _chunks(request: Request, services: Services, job: Job) -> AsyncGenera
 async def _content(request: Request, services: Services, job: Job) -> list[Json]:
     if job.kind == "image":
         prefix = f"data:{job.outputs[0].media_type};base64,"
-        urls = [prefix + await in_base64(content) for content in await take_pictures(services, job)]
+        urls = [prefix + await in_base64(content) for content in await take_images(services, job)]
         return [{"type": "image_url", "image_url": {"url": url}} for url in urls]
     video = await describe(request, services, job)
     shown = video.model_dump(include={"id", "url", "fps", "num_frames", "action"}, exclude_none=True)

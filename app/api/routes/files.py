@@ -10,7 +10,7 @@ from app.api.http.openapi import upload_body
 from app.api.services import ServicesDep, UploadFolder
 from app.api.views.files import File, FileForm, FilePage, FileQuery
 from app.api.views.results import Deleted
-from app.media.reader import blaming
+from app.media.reader import media_errors_for
 from engines.base.errors import InvalidInput
 from engines.base.validation import validate
 from engines.media.footage import open_either
@@ -21,14 +21,14 @@ router = APIRouter(prefix="/v1/files", tags=["files"])
 
 @router.post("", openapi_extra=upload_body(FileForm, "file"))
 async def create_file(request: Request, services: ServicesDep, folder: UploadFolder) -> File:
-    """Store a clip or picture. Its id then works wherever a media URL does."""
+    """Store a video or image. Its id then works wherever a media URL does."""
     limits = replace(services.limits, body_bytes=services.settings.max_file_bytes, setting="max_file_bytes")
     form = await read_json_or_form(request, limits, folder, ["file"]) if content_type_of(request) == MULTIPART else None
     if form is None or "file" not in form.uploads:
         remedy = "send it as a file in a multipart form, as in: curl -F file=@clip.mp4"
         raise InvalidInput("file", remedy, "missing_required_parameter")
     purpose, upload = validate(FileForm, form.fields).purpose, form.uploads["file"]
-    with blaming("file"):
+    with media_errors_for("file"):
         footage = await services.media.open(partial(open_either, upload.path))
     return File.of(await services.files.add(upload.path, upload.filename, purpose, footage))
 

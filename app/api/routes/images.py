@@ -11,10 +11,10 @@ from fastapi.responses import JSONResponse
 from app.api.http.content import content_response
 from app.api.http.openapi import request_body
 from app.api.http.streaming import HEARTBEAT, EventStream, disconnected
-from app.api.routes.rendering import approximations_header, in_base64, order_of, take_pictures
+from app.api.routes.rendering import approximations_header, in_base64, order_of, take_images
 from app.api.services import Services, ServicesDep
 from app.api.views.candidates import candidates_of
-from app.api.views.results import Deleted, Picture, Pictures
+from app.api.views.results import Deleted, Image, Images
 from app.generation.submission import Envelope
 from app.jobs.service import headers_of, output_of
 from app.schemas.generation import ImageBody
@@ -25,14 +25,14 @@ from storage.records import Job
 router = APIRouter(prefix="/v1/images", tags=["images"])
 
 
-@router.post("/generations", openapi_extra=request_body(ImageBody, form=True), response_model=Pictures)
+@router.post("/generations", openapi_extra=request_body(ImageBody, form=True), response_model=Images)
 async def create_images(
     request: Request, services: ServicesDep, order: Annotated[tuple[ImageBody, Envelope], order_of(ImageBody)]
 ) -> Response:
-    """Render pictures and wait for them."""
+    """Render images and wait for them."""
     body, envelope = order
     if body.stream and body.response_format != "b64_json":
-        raise InvalidInput("stream", "a stream holds its pictures as b64_json. Leave response_format out.")
+        raise InvalidInput("stream", "a stream holds its images as b64_json. Leave response_format out.")
     job = await services.submitter.image(body, envelope)
     if not body.stream:
         job = await services.jobs.wait(job, disconnected(request.receive))
@@ -40,18 +40,18 @@ async def create_images(
         events = _completions(request, services, job)
         response: Response = EventStream(await anext(events), events, services.settings.heartbeat_seconds)
     elif body.response_format == "file":
-        response = await asyncio.to_thread(_as_file, job, await take_pictures(services, job))
+        response = await asyncio.to_thread(_as_file, job, await take_images(services, job))
     else:
-        pictures = await _pictures(request, services, job, are_linked=body.response_format == "url")
-        response = JSONResponse(pictures.model_dump(exclude_none=True))
+        images = await _images(request, services, job, are_linked=body.response_format == "url")
+        response = JSONResponse(images.model_dump(exclude_none=True))
     response.headers.update(headers_of(job) | approximations_header(job))
     return response
 
 
 @router.post("/edits", include_in_schema=False, response_model=None)
 @router.post("/variations", include_in_schema=False, response_model=None)
-async def refuse_picture_input() -> NoReturn:
-    raise InvalidInput("image", "Cosmos3 makes pictures from text alone. To animate one, send it to /v1/videos.")
+async def refuse_image_input() -> NoReturn:
+    raise InvalidInput("image", "Cosmos3 makes images from text alone. To animate one, send it to /v1/videos.")
 
 
 @router.head("/{image_id}/content/{index}", include_in_schema=False)
@@ -64,12 +64,12 @@ async def get_image_content(image_id: str, index: int, request: Request, service
 
 @router.delete("/{image_id}")
 async def delete_images(image_id: str, services: ServicesDep) -> Deleted:
-    """Remove the pictures of a request that asked for URLs or had an idempotency key."""
+    """Remove the images of a request that asked for URLs or had an idempotency key."""
     await services.jobs.delete(await services.jobs.get("image", image_id))
     return Deleted(id=image_id, object="image.deleted")
 
 
-async def _pictures(request: Request, services: Services, job: Job, *, are_linked: bool) -> Pictures:
+async def _images(request: Request, services: Services, job: Job, *, are_linked: bool) -> Images:
     resolved = GenerationRequest.model_validate(job.request)
     is_kept, link = bool(are_linked or job.idempotency_key), partial(services.links.to, request)
     candidates = candidates_of(job, await services.jobs.takes_of([job]), link if is_kept else None)
@@ -77,12 +77,12 @@ async def _pictures(request: Request, services: Services, job: Job, *, are_linke
     if are_linked:
         contents = [{"url": link(f"{router.prefix}/{job.id}/content/{index}")} for index in range(len(job.outputs))]
     else:
-        contents = [{"b64_json": await in_base64(content)} for content in await take_pictures(services, job)]
+        contents = [{"b64_json": await in_base64(content)} for content in await take_images(services, job)]
     data = [
-        Picture(seed=seed, score=scores.get(seed), revised_prompt=job.result.get("revised_prompt"), **content)
+        Image(seed=seed, score=scores.get(seed), revised_prompt=job.result.get("revised_prompt"), **content)
         for seed, content in zip(job.seeds, contents, strict=True)
     ]
-    return Pictures(
+    return Images(
         id=job.id if is_kept else None,
         created=int(job.created_at),
         model=job.model,
@@ -102,14 +102,14 @@ async def _completions(request: Request, services: Services, job: Job) -> AsyncG
     async with services.jobs.awaited_by_a_stream(job):
         yield HEARTBEAT
         job = await services.jobs.completed(job)
-    pictures = await _pictures(request, services, job, are_linked=False)
-    shared = pictures.model_dump(exclude={"data", "created"}, exclude_none=True) | {"created_at": pictures.created}
-    for picture in pictures.data:
-        yield {"type": "image_generation.completed"} | shared | picture.model_dump(exclude_none=True)
+    images = await _images(request, services, job, are_linked=False)
+    shared = images.model_dump(exclude={"data", "created"}, exclude_none=True) | {"created_at": images.created}
+    for image in images.data:
+        yield {"type": "image_generation.completed"} | shared | image.model_dump(exclude_none=True)
 
 
 def _as_file(job: Job, contents: list[bytes]) -> Response:
-    """As vLLM-Omni does: one picture as it is, and several in a ZIP archive."""
+    """As vLLM-Omni does: one image as it is, and several in a ZIP archive."""
     if len(contents) == 1:
         return Response(contents[0], media_type=job.outputs[0].media_type)
     buffer = io.BytesIO()

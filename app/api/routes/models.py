@@ -13,7 +13,7 @@ from storage.faults import SUSPECTS
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
-NOISE = "This demo generator has random weights: its clips and pictures are noise."
+NOISE = "This demo generator has random weights: its videos and images are noise."
 STATE_SECONDS = 2
 
 
@@ -104,7 +104,7 @@ def _generation(profile: Profile) -> Generation:
         "text_to_image": True,
         "text_to_video": not is_distilled,
         "image_to_video": True,
-        **dict.fromkeys(("video_to_video", "transfer"), profile.takes_clips),
+        **dict.fromkeys(("video_to_video", "transfer"), profile.takes_videos),
         **dict.fromkeys(("policy", "forward_dynamics", "inverse_dynamics"), profile.action_width > 0),
     }
     return Generation(

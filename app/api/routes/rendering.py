@@ -53,8 +53,8 @@ async def describe(request: Request, services: Services, job: Job) -> Video:
     return (await describe_all(request, services, [job]))[0]
 
 
-async def take_pictures(services: Services, job: Job) -> list[bytes]:
-    """For a reply that holds the pictures themselves. Only a key leads back to their job, so any other goes."""
+async def take_images(services: Services, job: Job) -> list[bytes]:
+    """For a reply that holds the images themselves. Only a key leads back to their job, so any other goes."""
     try:
         async with services.jobs.reading(job):
             return [await services.blobs.read(output.key, output.size) for output in job.outputs]

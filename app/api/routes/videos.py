@@ -12,7 +12,7 @@ from app.api.routes.rendering import approximations_header, describe, describe_a
 from app.api.services import Services, ServicesDep
 from app.api.views.results import Deleted
 from app.api.views.videos import Video, VideoPage, VideoQuery
-from app.core.outages import persistently
+from app.core.outages import retry_outages
 from app.generation.submission import Envelope
 from app.jobs.service import headers_of, output_of
 from app.media.previews import Variant
@@ -60,7 +60,7 @@ async def edit_video(request: Request, services: ServicesDep, order: DerivedOrde
 
 @router.post("/extensions", openapi_extra=DERIVED_BODY)
 async def extend_video(request: Request, services: ServicesDep, order: DerivedOrder) -> Video:
-    """Add `seconds` to a clip. The job's content is the joined clip."""
+    """Add `seconds` to a video. The job's content is the joined video."""
     job = await services.submitter.video(*order, "extend")
     return await describe(request, services, job)
 
@@ -104,7 +104,7 @@ async def delete_video(video_id: str, services: ServicesDep) -> Deleted:
 async def get_video_content(
     video_id: str, request: Request, services: ServicesDep, variant: Variant = "video"
 ) -> Response:
-    """The MP4, or a picture of it. Takes HEAD and Range too."""
+    """The MP4, or an image of it. Takes HEAD and Range too."""
     job = await services.jobs.get("video", video_id)
     async with services.jobs.reading(job):
         return await content_response(request, services.blobs, await services.variant_of(job, variant))
@@ -113,7 +113,7 @@ async def get_video_content(
 async def _changes(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
     shown = None
     while True:
-        video = await persistently(partial(describe, request, services, job))
+        video = await retry_outages(partial(describe, request, services, job))
         if video != shown:
             yield (shown := video).model_dump(mode="json")
         if job.finished:

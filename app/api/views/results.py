@@ -36,7 +36,7 @@ class Deleted(BaseModel):
     deleted: bool = True
 
 
-class Picture(BaseModel):
+class Image(BaseModel):
     seed: int
     b64_json: str | None = None
     url: str | None = None
@@ -44,7 +44,7 @@ class Picture(BaseModel):
     score: float | None = None
 
 
-class Pictures(BaseModel):
+class Images(BaseModel):
     id: str | None = None
     created: int
     model: str
@@ -56,5 +56,5 @@ class Pictures(BaseModel):
     quality: Literal["draft"] | None = None
     approximations: list[str] | None = None
     stage_durations: dict[str, float]
-    data: list[Picture]
+    data: list[Image]
     candidates: list[Candidate] | None = None

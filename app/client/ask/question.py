@@ -7,11 +7,11 @@ from typing import Any
 
 from app.config.documents import read_table
 from app.config.settings import ReasonerOptions, SettingsError
-from app.config.vision import operator_sampling
+from app.config.vision import operator_selection
 from app.schemas.chat import ChatBody
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, validate
-from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.selection import FrameSelection
 from engines.reasoner.interface import Json
 
 
@@ -28,7 +28,7 @@ class Question:
     images: list[str]
     fields: Mapping[str, Any]
     """Of the chat request. None is not set."""
-    vision: Sampling
+    vision: FrameSelection
     model: str | None
 
     def check(self) -> None:
@@ -45,7 +45,7 @@ class Question:
         return replace(self, videos=[video], vision=replace(self.vision, start=start, end=end))
 
     def request(self, locations: Mapping[str, str]) -> Json:
-        """`locations` has the URL or file id for each clip and picture."""
+        """`locations` has the URL or file id for each video and image."""
         content: list[Json] = [{"type": "image_url", "image_url": locations[name]} for name in self.images]
         content += [{"type": "video_url", "video_url": locations[name]} for name in self.videos]
         system = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
@@ -72,14 +72,14 @@ def read_prompts(file: Path | None, question: str | None) -> tuple[str, str]:
     return prompts.system_prompt.strip(), user_prompt
 
 
-def request_vision(flags: Mapping[str, Any]) -> Sampling:
+def request_vision(flags: Mapping[str, Any]) -> FrameSelection:
     try:
-        return operator_sampling(validate(ReasonerOptions, flags), Sampling())
+        return operator_selection(validate(ReasonerOptions, flags), FrameSelection())
     except InvalidInput as error:
         raise SettingsError(f"Bad flag: {error}") from error
 
 
-def _as_fields(vision: Sampling) -> Json:
+def _as_fields(vision: FrameSelection) -> Json:
     fields = vision.given()
     if size := fields.pop("size", None):
         fields["resized_width"], fields["resized_height"] = size

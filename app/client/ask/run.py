@@ -19,9 +19,9 @@ from app.client.ask.windows import Journal, Window, Windowing, is_journal
 from app.config.settings import Settings, SettingsError
 from app.fleet.fleet import Adapters
 from engines.base.errors import StartFailed
-from engines.media import videos as clips
+from engines.media import videos as videos
 from engines.media.errors import BadMedia
-from engines.media.images import probe_picture
+from engines.media.images import probe_image
 
 # The engine batches them, and one is decoded while another is answered.
 WINDOWS_AT_ONCE = 4
@@ -131,7 +131,7 @@ async def _locate(backend: Backend, names: list[str]) -> dict[str, str]:
 
 
 def _require_media(question: Question) -> None:
-    for probe, names in ((probe_picture, question.images), (clips.probe, question.videos)):
+    for probe, names in ((probe_image, question.images), (videos.probe, question.videos)):
         for name in (name for name in names if not is_url(name)):
             try:
                 probe(local_path(name))

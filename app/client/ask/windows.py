@@ -14,7 +14,7 @@ from app.config.settings import SettingsError
 from app.schemas.fields import Seconds
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, validate
-from engines.media import videos as clips
+from engines.media import videos as videos
 from engines.media.errors import BadMedia
 from engines.reasoner.interface import Json
 
@@ -51,7 +51,7 @@ class Windowing(StrictModel):
     def cut(self, question: Question) -> Iterator[Window]:
         for video in dict.fromkeys(question.videos):
             try:
-                info = clips.probe(local_path(video))
+                info = videos.probe(local_path(video))
             except BadMedia as error:
                 raise SettingsError(f"{video}: {error}") from error
             first, last = question.vision.start or 0, min(question.vision.end or info.seconds, info.seconds)

@@ -1,4 +1,4 @@
-"""A row that asks about clips and pictures, and how it is asked."""
+"""A row that asks about videos and images, and how it is asked."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ from app.client.saving import save
 from app.schemas.chat import ChatBody
 from engines.base.errors import InvalidInput
 from engines.base.validation import unknown_field, validate
-from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.selection import FrameSelection
 
 OWN_FIELDS = ("question", "system_prompt", "image", "video")
 # The manifest holds one answer in text, and these ask for something else.
@@ -56,7 +56,7 @@ class Inquiry:
         files = {name: local_file(kind, name, folder) for kind in media for name in media[kind] if not is_remote(name)}
         chat = typed({name: value for name, value in fields.items() if name not in OWN_FIELDS}, ChatBody)
         texts = fields.get("system_prompt", ""), fields["question"]
-        question = Question(*texts, media["video"], media["image"], chat, Sampling(), chat.get("model"))
+        question = Question(*texts, media["video"], media["image"], chat, FrameSelection(), chat.get("model"))
         return cls(question, files, fields | chat)
 
     def request(self, located: dict[str, str]) -> Json:

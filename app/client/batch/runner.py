@@ -122,7 +122,7 @@ class Runner:
                 # The same on every run, so a job is found again even if its id was never written down.
                 key = hashlib.sha256(f"{self._folder.run_id} {row.name} {row.fingerprint}".encode()).hexdigest()
                 result = await self._renderer.render(row.work, output, key, show)
-                if row.work.kind == "video" and not result["action"]:  # They belong to the clip that was replaced.
+                if row.work.kind == "video" and not result["action"]:  # They belong to the video that was replaced.
                     actions_beside(output).unlink(missing_ok=True)
             outcome = result | {"status": "completed", "files": [path.name for path in result["files"]]}
         except (RequestFailed, OSError) as error:

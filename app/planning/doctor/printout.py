@@ -28,7 +28,7 @@ def diagnose(settings: Settings, probes: Probes, installing: Build | None) -> tu
     findings = [*examination.findings, *check_services(settings, listens=True)]
     deployment, count = examination.deployment, len(blockers(findings))
     plan = (
-        ["The memory plan, which is an estimate:", *describe(deployment), ""] if deployment and deployment.cards else []
+        ["The memory plan, which is an estimate:", *describe(deployment), ""] if deployment and deployment.gpus else []
     )
     verdict = {0: "Nothing blocks", 1: "1 thing blocks"}.get(count, f"{count} things block")
     return [*plan, *map(_line, findings), "", f"{verdict} a start."], bool(count)

@@ -37,7 +37,7 @@ def check_memory(deployment: Deployment, memory: HostMemory) -> Iterator[Finding
         size = f"{2 * math.ceil(need.shared / GIB)}g"
         yield blocker(
             "Shared memory",
-            f"{text}, and engines that span cards need {gib(need.shared)}. Start the container with "
+            f"{text}, and engines that span GPUs need {gib(need.shared)}. Start the container with "
             f"`docker run --shm-size={size}`, or run `sudo mount -o remount,size={size} /dev/shm`.",
         )
     else:

@@ -23,7 +23,7 @@ REFUSED = {
     "model_class_name": "is set by the gateway. Remove it.",
     "guardrails": "is set by the gateway. Use --guardrails.",
     "custom_pipeline_args": "would replace the pipeline that lets a render be stopped. Remove it.",
-    "parallel_config": "would hide the number of cards from the memory plan. Give its values one by one.",
+    "parallel_config": "would hide the number of GPUs from the memory plan. Give its values one by one.",
     "flow_shift": "is part of each request, which would override it. Remove it.",
     "default_sampling_params": "would be overridden by each request. Use the gateway's default_* settings.",
     "gpu_memory_utilization": "does not limit the memory of a Cosmos3 render. Use max_render_pixels.",

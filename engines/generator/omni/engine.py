@@ -80,9 +80,9 @@ class OmniGenerator:
         options = request.extra_params
         controls = {
             # As a list, since the engine would take an array of three frames for three channels.
-            name: options[name] | {"control": list(inputs.clips[name])}
+            name: options[name] | {"control": list(inputs.videos[name])}
             for name in request.controls
-            if name in inputs.clips
+            if name in inputs.videos
         }
         ours = {
             "flow_shift": request.flow_shift,
@@ -90,7 +90,7 @@ class OmniGenerator:
             EVENT_FILE: event_file,
             MUST_TILE: self._spec.must_tile(request),
         }
-        # One output a call: with guardrails on, the engine keeps only the first picture of a batch.
+        # One output a call: with guardrails on, the engine keeps only the first image of a batch.
         return OmniDiffusionSamplingParams(
             width=request.width,
             height=request.height,
@@ -111,17 +111,17 @@ def _prompt(request: GenerationRequest, inputs: Inputs) -> dict[str, Any]:
         "negative_prompt": request.negative_prompt,
         "modalities": [request.modality],
     }
-    if inputs.picture is not None:
-        prompt["multi_modal_data"] = {"image": inputs.picture}
-    elif REFERENCE in inputs.clips:
-        prompt["multi_modal_data"] = {"video": [Image.fromarray(frame) for frame in inputs.clips[REFERENCE]]}
+    if inputs.image is not None:
+        prompt["multi_modal_data"] = {"image": inputs.image}
+    elif REFERENCE in inputs.videos:
+        prompt["multi_modal_data"] = {"video": [Image.fromarray(frame) for frame in inputs.videos[REFERENCE]]}
     return prompt
 
 
 def _typed(payloads: list[object], others: dict[str, Any]) -> Rendered:
     match payloads:
-        case [Image.Image() as picture]:
-            return RenderedImage(picture)
+        case [Image.Image() as image]:
+            return RenderedImage(image)
         case [np.ndarray() as batch]:
             samples, action = _first_of(others.get("audio")), _first_of(others.get("actions"))
             sound = None if samples is None else Sound(samples, others.get("audio_sample_rate") or SAMPLE_RATE)

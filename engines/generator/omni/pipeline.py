@@ -60,10 +60,10 @@ def get_cosmos3_post_process_func(od_config: Any) -> Callable[..., Any]:
     def guarded(output: Any, sampling_params: Any) -> Any:
         if not guardrails.is_guardrails_enabled(od_config, sampling_params):
             return post_process(output, sampling_params=sampling_params)
-        before = _guard().clips_checked
+        before = _guard().videos_checked
         with _as_client_error():
             processed = post_process(output, sampling_params=sampling_params)
-        if _guard().clips_checked > before:
+        if _guard().videos_checked > before:
             _tell(sampling_params, Event("guarded", FRAMES))
         return processed
 

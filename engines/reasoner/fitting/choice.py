@@ -1,4 +1,4 @@
-"""Chooses frames and resolution for one picture or clip, before anything is decoded."""
+"""Chooses frames and resolution for one image or video, before anything is decoded."""
 
 import math
 from bisect import bisect_left
@@ -10,7 +10,7 @@ from engines.media.footage import Footage, Size
 from engines.reasoner.family import Family
 from engines.reasoner.fitting import sizes
 from engines.reasoner.fitting.costs import Costs, Meter
-from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.selection import FrameSelection
 from engines.reasoner.fitting.sizes import area
 from engines.reasoner.fitting.timeline import Pick, Timeline
 
@@ -33,7 +33,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class EngineLimits:
-    """For one picture or clip."""
+    """For one image or video."""
 
     encoder_tokens: float = math.inf
     frames: float = math.inf
@@ -41,7 +41,13 @@ class EngineLimits:
 
 class Fitter:
     def __init__(
-        self, footage: Footage, sampling: Sampling, family: Family, meter: Meter, limits: EngineLimits, overlay: bool
+        self,
+        footage: Footage,
+        sampling: FrameSelection,
+        family: Family,
+        meter: Meter,
+        limits: EngineLimits,
+        overlay: bool,
     ) -> None:
         self.footage = footage
         self.sampling = sampling

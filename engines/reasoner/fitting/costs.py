@@ -19,8 +19,8 @@ class Meter(Protocol):
 
     def text_tokens(self, text: str) -> int: ...
 
-    def picture_tokens(self, size: Size) -> int:
-        """By how much one more picture lengthens a prompt. Asked only of a model that takes no video."""
+    def image_tokens(self, size: Size) -> int:
+        """By how much one more image lengthens a prompt. Asked only of a model that takes no video."""
 
 
 def frame_label(seconds: float) -> str:
@@ -28,7 +28,7 @@ def frame_label(seconds: float) -> str:
 
 
 def start_label(seconds: float) -> str:
-    return f"This clip begins at {seconds:.2f}s of the video."
+    return f"This video begins at {seconds:.2f}s of the video."
 
 
 def in_groups(timestamps: Sequence[float], family: Family) -> list[float]:
@@ -40,8 +40,8 @@ class Costs:
     def __init__(self, family: Family, meter: Meter, kind: Kind) -> None:
         self._family = family
         self._meter = meter
-        self._is_clip = kind == "video"
-        self._picture_tokens = cache(meter.picture_tokens)
+        self._is_video = kind == "video"
+        self._image_tokens = cache(meter.image_tokens)
 
     def groups(self, count: int) -> int:
         return math.ceil(count / self._family.group_frames)
@@ -49,7 +49,7 @@ class Costs:
     def per_group(self, size: Size) -> int:
         if self._family.takes_video:
             return size[0] * size[1] // self._family.token_side**2
-        return self._picture_tokens(size)
+        return self._image_tokens(size)
 
     def time_bound(self, start: float, end: float) -> tuple[int, int]:
         """The most that telling the time can cost: once, and for each group."""
@@ -69,7 +69,7 @@ class Costs:
         return self._meter.text_tokens(start_label(start)) + SEPARATOR_TOKENS
 
     def _stamp(self, seconds: float) -> int:
-        match self._is_clip and self._family.tells_time_by:
+        match self._is_video and self._family.tells_time_by:
             case "markers":
                 return self._meter.text_tokens(f"<{seconds:.1f} seconds>") + DELIMITER_TOKENS
             case "labels":

@@ -1,4 +1,4 @@
-"""Decodes one picture or clip as planned, and gives the chat parts that stand for it. Every call blocks."""
+"""Decodes one image or video as planned, and gives the chat parts that stand for it. Every call blocks."""
 
 import hashlib
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from PIL import Image
 from engines.reasoner.fitting.choice import Fitter, Plan
 from engines.reasoner.fitting.costs import frame_label, start_label
 from engines.reasoner.fitting.overlay import with_times
-from engines.reasoner.fitting.sampling import DEFAULT_FPS
+from engines.reasoner.fitting.selection import DEFAULT_FPS
 from engines.reasoner.interface import Json, Media, TimedFrames
 
 SPARSE_SECONDS = 1.0
@@ -32,10 +32,10 @@ def media_part(kind: str, key: str) -> Json:
 
 
 def decode(fitter: Fitter, plan: Plan) -> Fitted:
-    clip = fitter.footage.read(plan.pick.positions.tolist(), plan.size)
+    video = fitter.footage.read(plan.pick.positions.tolist(), plan.size)
     # A frame that came on screen before the window counts from the window's start.
-    timestamps = [round(max(seconds, fitter.timeline.start), 3) for seconds in clip.timestamps]
-    frames = with_times(clip.frames, timestamps, fitter.strip) if fitter.strip else clip.frames
+    timestamps = [round(max(seconds, fitter.timeline.start), 3) for seconds in video.timestamps]
+    frames = with_times(video.frames, timestamps, fitter.strip) if fitter.strip else video.frames
     _, height, width, _ = frames.shape
     report = {
         "type": fitter.footage.kind,
@@ -50,19 +50,19 @@ def decode(fitter: Fitter, plan: Plan) -> Fitted:
     return Fitted(*_present(fitter, TimedFrames(frames, timestamps, plan.pick.interval)), report)
 
 
-def _present(fitter: Fitter, clip: TimedFrames) -> tuple[list[Json], Media]:
-    is_clip = fitter.footage.kind == "video"
-    if is_clip and fitter.family.takes_video:
-        key = _key(clip.frames, clip.timestamps, clip.interval)
+def _present(fitter: Fitter, video: TimedFrames) -> tuple[list[Json], Media]:
+    is_video = fitter.footage.kind == "video"
+    if is_video and fitter.family.takes_video:
+        key = _key(video.frames, video.timestamps, video.interval)
         # Positions count from the first frame, wherever it lies in the video.
-        starts_late = fitter.family.tells_time_by == "positions" and clip.timestamps[0]
-        opening = [text_part(start_label(clip.timestamps[0]))] if starts_late else []
-        return [*opening, media_part("video", key)], {key: clip}
+        starts_late = fitter.family.tells_time_by == "positions" and video.timestamps[0]
+        opening = [text_part(start_label(video.timestamps[0]))] if starts_late else []
+        return [*opening, media_part("video", key)], {key: video}
     parts: list[Json] = []
     media: Media = {}
-    for frame, seconds in zip(clip.frames, clip.timestamps, strict=True):
+    for frame, seconds in zip(video.frames, video.timestamps, strict=True):
         key = _key(frame)
-        parts += [*([text_part(frame_label(seconds))] if is_clip else []), media_part("image", key)]
+        parts += [*([text_part(frame_label(seconds))] if is_video else []), media_part("image", key)]
         media[key] = Image.fromarray(frame)
     return parts, media
 

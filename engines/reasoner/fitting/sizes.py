@@ -1,4 +1,4 @@
-"""The sizes that a picture can take on a model's grid."""
+"""The sizes that an image can take on a model's grid."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Chooses which frames stand for a clip, by presentation time."""
+"""Chooses which frames stand for a video, by presentation time."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from engines.media.errors import BadMedia
 from engines.media.footage import Footage
 from engines.media.videos import ROUNDING_SECONDS
-from engines.reasoner.fitting.sampling import DEFAULT_FPS, Sampling
+from engines.reasoner.fitting.selection import DEFAULT_FPS, FrameSelection
 
 Positions = NDArray[np.intp]
 MOST_MOMENTS = 2**20
@@ -25,7 +25,7 @@ class Pick:
 class Timeline:
     """An even timeline repeats a frame that stays on screen. Any other shows each frame once."""
 
-    def __init__(self, footage: Footage, sampling: Sampling, *, even: bool) -> None:
+    def __init__(self, footage: Footage, sampling: FrameSelection, *, even: bool) -> None:
         self._times = footage.times
         self._even = even
         self._is_sampled = footage.is_sampled
@@ -37,7 +37,7 @@ class Timeline:
             return
         if self.start >= self.end:
             raise BadMedia(
-                f"nothing lies between start ({self.start:g} s) and end ({self.end:g} s) in this clip of "
+                f"nothing lies between start ({self.start:g} s) and end ({self.end:g} s) in this video of "
                 f"{footage.seconds:g} s. Choose times within it."
             )
         first = int(self._on_screen_at(np.array([self.start]))[0])
@@ -53,7 +53,7 @@ class Timeline:
         """Exactly `count` frames, which is no more than were asked for."""
         return self.asked if count == len(self.asked.positions) else self._spread(count)
 
-    def _as_asked(self, footage: Footage, sampling: Sampling) -> Pick:
+    def _as_asked(self, footage: Footage, sampling: FrameSelection) -> Pick:
         if sampling.num_frames or footage.is_sampled:
             return self._spread(min(sampling.num_frames or self.available, self.available))
         fewest = min(sampling.min_frames or 2, self.available)
@@ -63,13 +63,13 @@ class Timeline:
     def _at_rate(self, fps: float) -> Pick:
         count = round((self.end - self.start) * fps)
         if self._even:
-            # Frames repeat while the picture stands still, but never faster than the clip runs when it moves.
+            # Frames repeat while the image stands still, but never faster than the video runs when it moves.
             gaps = np.diff(self._times[self._in_window])
             most = min(round((self.end - self.start) / np.median(gaps)), MOST_MOMENTS) if len(gaps) else 1
             if count > max(most, self.available):
                 return self._spread(most if most > 1.1 * self.available else self.available)
             return Pick(self._on_screen_at(self.start + np.arange(count) / fps), 1 / fps)
-        # Worked out from the frames, since a clip that stands still for days has too many moments to list.
+        # Worked out from the frames, since a video that stands still for days has too many moments to list.
         first_moments = np.ceil((self._times[self._in_window] - ROUNDING_SECONDS - self.start) * fps).clip(min=0)
         moments = np.unique(first_moments[first_moments < count])
         return Pick(np.unique(self._on_screen_at(self.start + moments / fps)), 1 / fps)

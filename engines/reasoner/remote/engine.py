@@ -32,7 +32,7 @@ class RemoteReasoner:
         self._pool = pool
         self._loop = asyncio.get_running_loop()
         self._stamp_tokens = lru_cache(256)(self._count)
-        self._picture_tokens: dict[tuple[int, int], int] = {}
+        self._image_tokens: dict[tuple[int, int], int] = {}
         pool.watch()
 
     @classmethod
@@ -52,7 +52,7 @@ class RemoteReasoner:
         limits = [model["max_model_len"] for server in self._pool.servers if (model := server.model)]
         limits += [given] if isinstance(given := self._spec.arguments.get("max_model_len"), int) else []
         items = dict.fromkeys(("image", "video"), MOST_ITEMS)
-        return Abilities(min(limits, default=ENCODER_TOKENS), ENCODER_TOKENS, items, timed_clips=1, takes_lark=False)
+        return Abilities(min(limits, default=ENCODER_TOKENS), ENCODER_TOKENS, items, timed_videos=1, takes_lark=False)
 
     @property
     def running_requests(self) -> int:
@@ -61,10 +61,10 @@ class RemoteReasoner:
     def text_tokens(self, text: str, *, as_prompt: bool = False) -> int:
         if as_prompt or len(text) > STAMP_CHARACTERS:
             return self._count(text, as_prompt)
-        # A clip has hundreds of time stamps, which differ only in their digits.
+        # A video has hundreds of time stamps, which differ only in their digits.
         return self._stamp_tokens(re.sub(r"\d", "0", text), False)
 
-    async def picture_tokens(self, size: tuple[int, int]) -> int:
+    async def image_tokens(self, size: tuple[int, int]) -> int:
         async def length(parts: list[Json], media: Media) -> int:
             request = {"messages": [{"role": "user", "content": [text_part("."), *parts, text_part(".")]}]}
             request = await asyncio.to_thread(with_media_inline, request, media, self._spec.family)
@@ -73,11 +73,11 @@ class RemoteReasoner:
         family = self._spec.family
         if family.takes_video:
             return size[0] * size[1] // family.token_side**2 + PLACEHOLDER_TOKENS
-        if size not in self._picture_tokens:
-            picture = media_part("image", "trial") | {"uuid": None}
-            with_it = await length([picture], {"trial": Image.new("RGB", size)})
-            self._picture_tokens[size] = with_it - await length([], {})
-        return self._picture_tokens[size]
+        if size not in self._image_tokens:
+            image = media_part("image", "trial") | {"uuid": None}
+            with_it = await length([image], {"trial": Image.new("RGB", size)})
+            self._image_tokens[size] = with_it - await length([], {})
+        return self._image_tokens[size]
 
     async def measure(self, request: Json) -> Prompt:
         messages, placeholders = [], 0
@@ -98,7 +98,7 @@ class RemoteReasoner:
 
     async def stream(self, request: Json, media: Media) -> AsyncGenerator[Json]:
         request, has_begun = await asyncio.to_thread(with_media_inline, request, media, self._spec.family), False
-        for server in self._pool.in_turn(clip=next(iter(media), None)):
+        for server in self._pool.in_turn(video=next(iter(media), None)):
             with using(server):
                 async with server.requests.stream("POST", _route(request), json=_for(server, request)) as response:
                     await _check(response, request)
@@ -123,8 +123,8 @@ class RemoteReasoner:
         counting = self._post("/tokenize", {"prompt": text, "add_special_tokens": as_prompt})
         return int(asyncio.run_coroutine_threadsafe(counting, self._loop).result(6 * PROBE_SECONDS)["count"])
 
-    async def _post(self, route: str, request: Json, clip: str | None = None) -> Json:
-        for server in self._pool.in_turn(advance=route != "/tokenize", clip=clip):
+    async def _post(self, route: str, request: Json, video: str | None = None) -> Json:
+        for server in self._pool.in_turn(advance=route != "/tokenize", video=video):
             with using(server):
                 response = await server.requests.post(route, json=_for(server, request))
                 await _check(response, request)

@@ -1,10 +1,10 @@
-"""Writes fitted pictures and clips into a request for a stock vLLM server. Every call blocks."""
+"""Writes fitted images and videos into a request for a stock vLLM server. Every call blocks."""
 
 import base64
 
 from PIL import Image
 
-from engines.media.encode import encode_picture
+from engines.media.encode import encode_image
 from engines.reasoner.family import Family
 from engines.reasoner.fitting.costs import in_groups
 from engines.reasoner.interface import Json, Media, TimedFrames
@@ -13,7 +13,7 @@ JPEG_QUALITY = 95
 
 
 def with_media_inline(request: Json, media: Media, family: Family) -> Json:
-    """For at most one clip, since vLLM takes one set of times for a request."""
+    """For at most one video, since vLLM takes one set of times for a request."""
     if not media:
         return request
     options: Json = {"mm_processor_kwargs": {"do_resize": False}} if family.takes_video else {}
@@ -39,10 +39,10 @@ def with_media_inline(request: Json, media: Media, family: Family) -> Json:
     return request | options | {"messages": messages}
 
 
-def _tell_the_time(options: Json, clip: TimedFrames, timestamps: list[float], family: Family) -> None:
+def _tell_the_time(options: Json, video: TimedFrames, timestamps: list[float], family: Family) -> None:
     count = len(timestamps)
     if family.tells_time_by == "positions":
-        timing = {"fps": 1 / clip.interval, "frames_indices": list(range(count)), "total_num_frames": count}
+        timing = {"fps": 1 / video.interval, "frames_indices": list(range(count)), "total_num_frames": count}
         options["mm_processor_kwargs"]["video_metadata"] = [timing]
     else:
         milliseconds = [round(seconds * 1000) for seconds in timestamps]
@@ -50,5 +50,5 @@ def _tell_the_time(options: Json, clip: TimedFrames, timestamps: list[float], fa
     options["media_io_kwargs"] = {"video": timing | {"num_frames": -1}}
 
 
-def _jpeg(picture: Image.Image) -> str:
-    return base64.b64encode(encode_picture(picture, "jpeg", JPEG_QUALITY)).decode()
+def _jpeg(image: Image.Image) -> str:
+    return base64.b64encode(encode_image(image, "jpeg", JPEG_QUALITY)).decode()

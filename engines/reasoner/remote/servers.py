@@ -18,8 +18,8 @@ PROBE_SECONDS = 10
 LOST_AFTER_CHECKS = 2
 # vLLM closes an idle connection after 5 s, and would break a request that is sent just then.
 KEEP_ALIVE_SECONDS = 2
-REMEMBERED_CLIPS = 10_000
-# How many more open requests than the idlest a server may have, and still get a clip that it has not seen, or has.
+REMEMBERED_VIDEOS = 10_000
+# How many more open requests than the idlest a server may have, and still get a video that it has not seen, or has.
 LEAD_FOR_NEW, LEAD_FOR_SEEN = 1, 16
 
 
@@ -83,7 +83,7 @@ class Pool:
         self.servers = servers
         self._closed = threading.Event()
         self._turn = 0
-        self._saw: LRUCache[str, Server] = LRUCache(REMEMBERED_CLIPS)
+        self._saw: LRUCache[str, Server] = LRUCache(REMEMBERED_VIDEOS)
 
     @property
     def up(self) -> list[Server]:
@@ -108,12 +108,12 @@ class Pool:
     def close(self) -> None:
         self._closed.set()
 
-    def in_turn(self, *, advance: bool = True, clip: str | None = None) -> Iterator[Server]:
+    def in_turn(self, *, advance: bool = True, video: str | None = None) -> Iterator[Server]:
         """Each that is up, and then once more those whose connection broke. Raises EngineLost after the last."""
         again = []
-        for server in self._by_preference(advance, clip):
-            if clip:
-                self._saw[clip] = server
+        for server in self._by_preference(advance, video):
+            if video:
+                self._saw[video] = server
             broken = server.broken_requests
             yield server
             if server.broken_requests > broken:
@@ -121,15 +121,15 @@ class Pool:
         yield from (server for server in again if server.model)
         raise EngineLost("No remote reasoner answers.")
 
-    def _by_preference(self, advance: bool, clip: str | None) -> list[Server]:
-        """The one whose caches hold the clip first, then the least busy, and last those in doubt."""
+    def _by_preference(self, advance: bool, video: str | None) -> list[Server]:
+        """The one whose caches hold the video first, then the least busy, and last those in doubt."""
         self._turn, up = self._turn + advance, self.up
         first = self._turn % max(1, len(up))
         order = sorted(up[first:] + up[:first], key=lambda server: server.running)
-        if clip and order:
-            seen = [server for server in order if server is self._saw.get(clip)]
+        if video and order:
+            seen = [server for server in order if server is self._saw.get(video)]
             # By a hash, so that other gateways choose the same one.
-            home = max(seen or order, key=lambda server: hashlib.sha256(f"{clip} {server.url}".encode()).digest())
+            home = max(seen or order, key=lambda server: hashlib.sha256(f"{video} {server.url}".encode()).digest())
             if home.running <= order[0].running + (LEAD_FOR_SEEN if seen else LEAD_FOR_NEW):
                 order.sort(key=lambda server: server is not home)
         return sorted(order, key=lambda server: server.in_doubt)

@@ -41,7 +41,7 @@ OURS = {
     "allowed_local_media_path": "Use the gateway's own --allowed-local-media-path.",
     "allowed_media_domains": "Use --allowed-media-host.",
 }
-# The dummy clip of Qwen2.5-VL's profile run has this many pairs of frames, each of the largest size.
+# The dummy video of Qwen2.5-VL's profile run has this many pairs of frames, each of the largest size.
 PROFILED_PAIRS = 7
 # torch claims bfloat16 on any CPU with AVX-512, and without one of these emulates it more slowly than it runs float32.
 BFLOAT16_INSTRUCTIONS = ("amx_bf16", "avx512_bf16", "bf16")

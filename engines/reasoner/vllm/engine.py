@@ -75,9 +75,9 @@ class VllmReasoner:
     def text_tokens(self, text: str, *, as_prompt: bool = False) -> int:
         return self._meter.text_tokens(text, as_prompt=as_prompt)
 
-    async def picture_tokens(self, size: tuple[int, int]) -> int:
+    async def image_tokens(self, size: tuple[int, int]) -> int:
         with self._translating({}):
-            return await self._meter.picture_tokens(size)
+            return await self._meter.image_tokens(size)
 
     async def measure(self, request: Json) -> Prompt:
         with self._translating(request):
@@ -121,7 +121,7 @@ class VllmReasoner:
             can_cut_thinking=config.speculative_config is None,
             splits_thinking=bool(constraints.reasoning_parser),
             tag_ids={tag: vocabulary[tag] for tag in TAGS if tag in vocabulary},
-            operator_sampling=frozenset(model.override_generation_config),
+            operator_selection=frozenset(model.override_generation_config),
         )
 
     def _takes_media(self) -> bool:

@@ -17,7 +17,7 @@ request_media: ContextVar[tuple[Media, Family]] = ContextVar("request_media")
 
 
 class _EvenFrames(np.ndarray):
-    """Carries the frames' spacing past vLLM's parser, which drops a Qwen2.5-VL clip's metadata."""
+    """Carries the frames' spacing past vLLM's parser, which drops a Qwen2.5-VL video's metadata."""
 
     seconds_per_group: float
 
@@ -27,21 +27,21 @@ class FittedMediaConnector(MediaConnector):
     """Hands vLLM's chat layer what we decoded, so that it fetches and resizes nothing itself."""
 
     async def fetch_image_async(self, image_url: str, **_options: object) -> Image.Image:
-        picture = request_media.get()[0][image_url]
-        assert isinstance(picture, Image.Image)
-        return picture
+        image = request_media.get()[0][image_url]
+        assert isinstance(image, Image.Image)
+        return image
 
     async def fetch_video_async(self, video_url: str, **_options: object) -> tuple[Any, dict[str, Any]]:
         media, family = request_media.get()
-        clip = media[video_url]
-        assert isinstance(clip, TimedFrames)
-        timestamps = in_groups(clip.timestamps, family)
-        frames = clip.frames
+        video = media[video_url]
+        assert isinstance(video, TimedFrames)
+        timestamps = in_groups(video.timestamps, family)
+        frames = video.frames
         if len(frames) < len(timestamps):
             frames = np.concatenate([frames, frames[-1:]])
         if family.tells_time_by == "positions":
             frames = even = frames.view(_EvenFrames)
-            even.seconds_per_group = clip.interval * family.group_frames
+            even.seconds_per_group = video.interval * family.group_frames
         # Qwen3-VL's time markers are index / fps, so indices in milliseconds carry any true time.
         milliseconds = [round(seconds * 1000) for seconds in timestamps]
         return frames, {
@@ -54,17 +54,17 @@ class FittedMediaConnector(MediaConnector):
 
 
 def tell_qwen2_5_the_time() -> None:
-    """vLLM tells it that every clip has 24 frames a second.
+    """vLLM tells it that every video has 24 frames a second.
 
-    Passing `video_metadata` with the request would mend that only while none of its clips is cached: the list is
-    matched by position against the clips that are not.
+    Passing `video_metadata` with the request would mend that only while none of its videos is cached: the list is
+    matched by position against the videos that are not.
     """
     from vllm.model_executor.models.qwen2_5_vl import Qwen2_5_VLMultiModalProcessor
 
     def postprocess(_self: object, inputs: Any, _options: object, processed: Any) -> Any:
-        clips = inputs.get("videos") or []
-        if clips and all(isinstance(clip, _EvenFrames) for clip in clips):
-            processed["second_per_grid_ts"] = torch.tensor([clip.seconds_per_group for clip in clips])
+        videos = inputs.get("videos") or []
+        if videos and all(isinstance(video, _EvenFrames) for video in videos):
+            processed["second_per_grid_ts"] = torch.tensor([video.seconds_per_group for video in videos])
         return processed
 
     Qwen2_5_VLMultiModalProcessor._postprocess_hf_mm_data = postprocess

@@ -25,7 +25,7 @@ class PromptMeter:
         self._online = online_renderer
         self._renderer = online_renderer.renderer
         self._family = family
-        self._picture_tokens: dict[tuple[int, int], int] = {}
+        self._image_tokens: dict[tuple[int, int], int] = {}
 
     def text_tokens(self, text: str, *, as_prompt: bool = False) -> int:
         tokenizer = self._renderer.tokenizer
@@ -47,15 +47,15 @@ class PromptMeter:
         text = prompt["prompt"]
         return Prompt(await asyncio.to_thread(self.text_tokens, text), text[-100:].rstrip().endswith(THINK))
 
-    async def picture_tokens(self, size: tuple[int, int]) -> int:
-        if size not in self._picture_tokens:
-            if len(self._picture_tokens) >= REMEMBERED_SIZES:
-                self._picture_tokens.clear()
+    async def image_tokens(self, size: tuple[int, int]) -> int:
+        if size not in self._image_tokens:
+            if len(self._image_tokens) >= REMEMBERED_SIZES:
+                self._image_tokens.clear()
             request_media.set(({"trial": Image.new("RGB", size)}, self._family))
-            # With no uuid, since the same one would be taken for the same picture.
-            picture = media_part("image", "trial") | {"uuid": None}
-            self._picture_tokens[size] = await self._length([picture]) - await self._length([])
-        return self._picture_tokens[size]
+            # With no uuid, since the same one would be taken for the same image.
+            image = media_part("image", "trial") | {"uuid": None}
+            self._image_tokens[size] = await self._length([image]) - await self._length([])
+        return self._image_tokens[size]
 
     async def _length(self, parts: list[Json]) -> int:
         request = ChatCompletionRequest(

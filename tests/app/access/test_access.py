@@ -22,7 +22,7 @@ from storage.facts import Facts
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import chat_body, error_of, eventually
 from tests.support.media import data_url, disc, part, saved
-from tests.support.videos import numbered_clip
+from tests.support.videos import numbered_video
 from tests.support.web import web_server
 
 SITE = "https://studio.example"
@@ -36,7 +36,7 @@ LIMITS = {
     "MAX_RENDER_WORK": 10**7,
     "FETCH_SECONDS": 0.2,
 }
-PICTURE = saved(disc("red"))
+IMAGE = saved(disc("red"))
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_only_the_health_routes_are_open(locked):
 
 def test_a_key_reaches_nothing_of_another_by_any_route_or_reference(locked, bob):
     video = locked.finished(locked.submit())["id"]
-    file = locked.sdk.files.create(file=PICTURE, purpose="vision").id
+    file = locked.sdk.files.create(file=IMAGE, purpose="vision").id
     image = locked.sdk.images.generate(prompt="a", response_format="url").id
     for method, path in [
         *(("GET", f"videos/{video}{end}") for end in ("", "/content", "/content?variant=thumbnail", "/events")),
@@ -108,7 +108,7 @@ def test_keys_share_no_idempotency_key_or_cache_entry_unless_they_share_a_name(l
         ]
 
     def cached_under(client):
-        request = client.post("/v1/chat/completions", json=chat_body([part("image", PICTURE)])).json()["request"]
+        request = client.post("/v1/chat/completions", json=chat_body([part("image", IMAGE)])).json()["request"]
         return {request["cache_salt"], request["messages"][0]["content"][0]["uuid"]}
 
     with locked.client("bob-new") as rotated:
@@ -145,7 +145,7 @@ def test_a_signed_url_opens_one_job_s_content_until_it_expires(locked):
 
 
 def test_the_log_ties_requests_to_jobs_and_holds_no_key_signature_or_media(locked):
-    response = locked.http.post("/v1/videos", json={"prompt": "a", "input_reference": data_url(PICTURE)})
+    response = locked.http.post("/v1/videos", json={"prompt": "a", "input_reference": data_url(IMAGE)})
     job = locked.finished(response.json())
     httpx.get(job["url"])
     assert f"[{response.headers['x-request-id']}] Queued {job['id']}" in locked.log
@@ -279,10 +279,10 @@ def test_one_key_s_full_queue_and_open_chats_hold_up_no_other(locked, bob):
             "messages[0].content[0].image_url",
             "max_media_pixels",
         ),
-        ("chat/completions", chat_body([part("image", PICTURE)] * 4), "messages", "max_media_parts"),
+        ("chat/completions", chat_body([part("image", IMAGE)] * 4), "messages", "max_media_parts"),
         (
             "videos",
-            {"prompt": "a", "video_reference": data_url(numbered_clip())},
+            {"prompt": "a", "video_reference": data_url(numbered_video())},
             "video_reference",
             "max_media_seconds",
         ),

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.gateway import error_of
 from tests.support.media import data_url, disc, part, saved
-from tests.support.videos import numbered_clip
+from tests.support.videos import numbered_video
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_a_file_that_was_cut_short_is_said_to_be_damaged_wherever_it_is_used(gat
     record_id = {
         "video": lambda: gateway.finished(gateway.submit())["id"],
         "image": lambda: gateway.sdk.images.generate(prompt="a", response_format="url").id,
-        "file": lambda: gateway.sdk.files.create(file=numbered_clip(), purpose="vision").id,
+        "file": lambda: gateway.sdk.files.create(file=numbered_video(), purpose="vision").id,
     }[kind]()
     cut_short(gateway, record_id)
     url = f"{gateway.url}/v1/{kind}s/{record_id}/content" + "/0" * (kind == "image")
@@ -123,7 +123,7 @@ def test_a_preview_that_was_cut_short_is_made_again(gateway, variant):
     ("route", "name"), [("", "reference.png"), ("/edits", "reference.mkv"), ("/extensions", "source")]
 )
 def test_a_job_whose_inputs_were_cut_short_fails_and_says_so(gateway, route, name):
-    given = {"video": data_url(numbered_clip())} if route else {"input_reference": data_url(saved(disc("red")))}
+    given = {"video": data_url(numbered_video())} if route else {"input_reference": data_url(saved(disc("red")))}
     job = gateway.http.post(f"/v1/videos{route}", json={"prompt": "a", "num_frames": 9} | given).json()
     assert gateway.finished(job)["error"] is None
     cut_short(gateway, job["id"], name)

@@ -18,8 +18,8 @@ from tests.support.media import data_url, disc, saved
 
 MIB = 2**20
 FRAME = base64.b64encode(saved(disc("red", (32, 32)), "jpeg")).decode()
-LARGE_PICTURE = data_url(saved(Image.new("RGB", (640, 640)), "bmp"))
-SMALL_PICTURE = data_url(saved(disc("red", (64, 48))))
+LARGE_IMAGE = data_url(saved(Image.new("RGB", (640, 640)), "bmp"))
+SMALL_IMAGE = data_url(saved(disc("red", (64, 48))))
 FORWARD = {"action_mode": "forward_dynamics", "domain_name": "av", "action_chunk_size": "4"}
 ROWS = [[0.12345678901234566] * 9] * 4000
 ENCODINGS = {
@@ -41,7 +41,7 @@ in_either_form = pytest.mark.parametrize("encoded", ENCODINGS.values(), ids=ENCO
 def test_each_listed_frame_is_a_media_part(gateway, spell):
     assert gateway.answer([spell([FRAME] * 2)], fps=1)["media"][0]["frames"] == 2
     refusal = error_of(gateway.chat([spell(["AAAA"] * 5000), spell(["AAAA"] * 5001)]), 400, "messages")
-    assert "10,001 pictures, clips and frames, over max_media_parts" in refusal["message"]
+    assert "10,001 images, videos and frames, over max_media_parts" in refusal["message"]
 
 
 def test_each_take_counts_against_max_render_work(gateway):
@@ -77,11 +77,11 @@ def test_an_upload_has_no_long_text_field(gateway, name):
     "fields",
     [
         {"negative_prompt": "\N{ROBOT FACE}" * MAX_PROMPT_CHARACTERS},
-        {"input_reference": LARGE_PICTURE},
-        {"image_reference[image_url]": LARGE_PICTURE},
-        {"input_reference": SMALL_PICTURE, "action": json.dumps(ROWS, indent=8)} | FORWARD,
-        {"input_reference": SMALL_PICTURE, "extra_params": json.dumps(FORWARD | {"action": ROWS}, indent=8)},
-        {"input_reference": SMALL_PICTURE, "action_path": data_url(json.dumps(ROWS, indent=8).encode())} | FORWARD,
+        {"input_reference": LARGE_IMAGE},
+        {"image_reference[image_url]": LARGE_IMAGE},
+        {"input_reference": SMALL_IMAGE, "action": json.dumps(ROWS, indent=8)} | FORWARD,
+        {"input_reference": SMALL_IMAGE, "extra_params": json.dumps(FORWARD | {"action": ROWS}, indent=8)},
+        {"input_reference": SMALL_IMAGE, "action_path": data_url(json.dumps(ROWS, indent=8).encode())} | FORWARD,
     ],
 )
 def test_long_prompts_media_and_actions_fit_in_a_form(gateway, encoded, fields):

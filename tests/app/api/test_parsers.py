@@ -21,8 +21,8 @@ from engines.media.errors import BadMedia
 from engines.media.fetch import decode_data_url
 from engines.media.footage import open_either
 from tests.support.gateway import chat_body
-from tests.support.resolving import clip, picture, video
-from tests.support.videos import numbered_clip
+from tests.support.resolving import image, video, video_input
+from tests.support.videos import numbered_video
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
@@ -58,8 +58,8 @@ def test_every_field(model, base, value):
 @seeded
 @given(
     reference=st.none()
-    | st.builds(picture, st.tuples(st.integers(1, 9000), st.integers(1, 9000)))
-    | st.builds(clip, st.integers(1, 300)),
+    | st.builds(image, st.tuples(st.integers(1, 9000), st.integers(1, 9000)))
+    | st.builds(video_input, st.integers(1, 300)),
     purpose=st.sampled_from(["create", "edit", "extend"]),
     mode=st.sampled_from(
         [{}, {"edge": True}, {"generate_sound": True}, {"action_mode": "policy", "domain_name": "av"}]
@@ -81,7 +81,9 @@ def test_every_field(model, base, value):
 )
 def test_what_is_accepted_can_be_rendered(reference, purpose, mode, knobs):
     with suppress(InvalidInput):
-        request, _ = video(reference, purpose=purpose if reference and reference.is_clip else "create", **mode, **knobs)
+        request, _ = video(
+            reference, purpose=purpose if reference and reference.is_video else "create", **mode, **knobs
+        )
         assert (request.width % 16, request.height % 16) == (0, 0)
         assert min(*request.shape, request.total_steps, request.step_work) > 0
 
@@ -103,8 +105,8 @@ def test_data_urls(text):
 
 @settings(seeded, max_examples=60)
 @given(st.integers(0, 3000), st.binary(min_size=1, max_size=8))
-def test_damaged_clips(place, noise):
-    whole = numbered_clip(count=12)
+def test_damaged_videos(place, noise):
+    whole = numbered_video(count=12)
     with suppress(BadMedia):
         footage = open_either(whole[:place] + noise + whole[place + len(noise) :])
         assert footage.read([len(footage.times) - 1], (32, 32)).frames.shape == (1, 32, 32, 3)

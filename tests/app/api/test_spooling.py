@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from app.api.http import spooling
 from tests.support.gateway import eventually
 from tests.support.media import data_url, part, text
-from tests.support.videos import numbered_clip
+from tests.support.videos import numbered_video
 
 ENCODED = st.binary(max_size=90).map(lambda content: base64.b64encode(content * 3 + content[:2]).decode())
 PAYLOADS = st.one_of(
@@ -42,17 +42,17 @@ def test_whatever_is_spooled_can_be_put_back_exactly(value, size, escapes_slashe
         assert spool.restored(json.loads(rest)) == value
 
 
-def test_a_clip_leaves_the_body_unless_the_disk_cannot_take_it(tmp_path):
-    body = json.dumps({"url": data_url(b"clip" * 1000)}).encode()
+def test_a_video_leaves_the_body_unless_the_disk_cannot_take_it(tmp_path):
+    body = json.dumps({"url": data_url(b"video" * 1000)}).encode()
     spool, rest = spooled(body, 100, tmp_path)
-    assert asyncio.run(spool.find(json.loads(rest)["url"])).read_bytes() == b"clip" * 1000
+    assert asyncio.run(spool.find(json.loads(rest)["url"])).read_bytes() == b"video" * 1000
     assert spooled(body, 100, tmp_path / "missing")[1] == body
 
 
-def test_a_large_clip_is_read_like_a_small_one_and_leaves_no_file(gateway):
-    clip = numbered_clip(count=8)
-    large = clip + (1_500_008).to_bytes(4) + b"free" + bytes(1_500_000)
-    assert gateway.answer([part("video", large)])["seen"] == gateway.answer([part("video", clip)])["seen"]
+def test_a_large_video_is_read_like_a_small_one_and_leaves_no_file(gateway):
+    video = numbered_video(count=8)
+    large = video + (1_500_008).to_bytes(4) + b"free" + bytes(1_500_000)
+    assert gateway.answer([part("video", large)])["seen"] == gateway.answer([part("video", video)])["seen"]
     assert gateway.answer(chat_template_kwargs={"url": data_url(large)})["request"]["chat_template_kwargs"] == {
         "url": data_url(large)
     }

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from tests.support.gateway import chat_body, error_of, events, eventually
-from tests.support.media import clock_clip, data_url, disc, part, saved, text
+from tests.support.media import clock_video, data_url, disc, part, saved, text
 from tests.support.requests import abandoned_post
 from tests.support.web import web_server
 
-CLIP = clock_clip()
+VIDEO = clock_video()
 
 
 def test_sampling_fields_go_to_the_engine_and_ours_do_not(gateway):
@@ -18,7 +18,7 @@ def test_sampling_fields_go_to_the_engine_and_ours_do_not(gateway):
 
 def test_media_is_decoded_in_place_and_keyed_by_content(gateway):
     red, blue = (part("image", saved(disc(colour, (64, 96)))) | {"uuid": "same"} for colour in ("red", "blue"))
-    reply = gateway.chat([red, text("and"), blue, {"type": "video_url", "video_url": data_url(CLIP)}]).json()
+    reply = gateway.chat([red, text("and"), blue, {"type": "video_url", "video_url": data_url(VIDEO)}]).json()
 
     parts = reply["request"]["messages"][0]["content"]
     assert [item["type"] for item in parts] == ["image_url", "text", "image_url", "video_url"]
@@ -29,9 +29,9 @@ def test_media_is_decoded_in_place_and_keyed_by_content(gateway):
 
 def test_the_operator_s_media_rules_apply(gateway):
     path = gateway.data_dir.parent / "my clip.mp4"
-    path.write_bytes(CLIP)
+    path.write_bytes(VIDEO)
     assert gateway.chat([part("video", path.as_uri())]).status_code == 200
-    with web_server(lambda _: (200, {}, CLIP)) as server:
+    with web_server(lambda _: (200, {}, VIDEO)) as server:
         assert "--allowed-media-host" in error_of(gateway.chat([part("video", server.url)]), 400)["message"]
 
 
@@ -80,7 +80,7 @@ def test_a_dead_reasoner_answers_503_and_comes_back(gateway):
         (chat_body([{"type": "audio"}]), "messages[0].content[0].type"),
         (chat_body([{"type": "image_url"}]), "messages[0].content[0]"),
         (chat_body([text("a"), {"type": "image_url", "image_url": {}}]), "messages[0].content[1].image_url"),
-        (chat_body([part("image", CLIP)]), "messages[0].content[0].image_url"),
+        (chat_body([part("image", VIDEO)]), "messages[0].content[0].image_url"),
         (chat_body([part("video", b"text")]), "messages[0].content[0].video_url"),
         ({"temprature": 1}, "temprature"),
         ({"top_k": 2**70}, "top_k"),

@@ -9,14 +9,14 @@ from app.config.settings import Settings
 from app.media.reader import MediaReader
 from app.schemas.chat import ChatBody
 from engines.reasoner.family import QWEN3_VL
-from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.selection import FrameSelection
 from engines.reasoner.interface import ReasonerSpec
 from tests.doubles.reasoner import EchoReasoner
 from tests.support.gateway import chat_body
-from tests.support.media import clip_of, disc, part, text
-from tests.support.videos import numbered_clip
+from tests.support.media import disc, part, text, video_of
+from tests.support.videos import numbered_video
 
-CLIP = numbered_clip(count=20)
+VIDEO = numbered_video(count=20)
 
 
 @pytest.fixture
@@ -24,9 +24,9 @@ def frames_for(tmp_path):
     reader = MediaReader(Settings(allowed_local_media_path=tmp_path), tmp_path)
     reasoner = EchoReasoner(ReasonerSpec("name", "", QWEN3_VL, False, {}))
 
-    async def ask(cache, clip=CLIP, question="What?", owner="", **fields):
-        chat = ChatService(reasoner, QWEN3_VL, Sampling(), reader, cache.of(owner, "name"), owner)
-        exchange = await chat.chat(ChatBody(**chat_body([part("video", clip), text(question)], **fields)))
+    async def ask(cache, video=VIDEO, question="What?", owner="", **fields):
+        chat = ChatService(reasoner, QWEN3_VL, FrameSelection(), reader, cache.of(owner, "name"), owner)
+        exchange = await chat.chat(ChatBody(**chat_body([part("video", video), text(question)], **fields)))
         return next(iter(exchange.media.values())).frames
 
     yield ask
@@ -34,11 +34,11 @@ def frames_for(tmp_path):
 
 
 def test_the_same_content_is_decoded_once_for_each_owner_and_choice_of_frames(frames_for, tmp_path):
-    (tmp_path / "clip").write_bytes(CLIP)
+    (tmp_path / "video").write_bytes(VIDEO)
 
     async def check(cache):
         first, together = await asyncio.gather(frames_for(cache), frames_for(cache))
-        assert first is together is await frames_for(cache, (tmp_path / "clip").as_uri(), "And then?")
+        assert first is together is await frames_for(cache, (tmp_path / "video").as_uri(), "And then?")
         for other in ({"owner": "bob"}, {"fps": 2}, {"start": 1}, {"timestamps": True}):
             assert await frames_for(cache, **other) is not first
 
@@ -46,9 +46,9 @@ def test_the_same_content_is_decoded_once_for_each_owner_and_choice_of_frames(fr
 
 
 def test_a_file_that_is_overwritten_with_its_size_and_date_kept_is_read_again(frames_for, tmp_path):
-    path, cache, colours = tmp_path / "clip", FrameCache(2**24), []
+    path, cache, colours = tmp_path / "video", FrameCache(2**24), []
     for colour in ("red", "blue"):
-        path.write_bytes(clip_of([disc(colour, (64, 64))] * 2, "-c:v", "rawvideo", "-pix_fmt", "bgr24", suffix=".avi"))
+        path.write_bytes(video_of([disc(colour, (64, 64))] * 2, "-c:v", "rawvideo", "-pix_fmt", "bgr24", suffix=".avi"))
         os.utime(path, (1, 1))
         colours.append(asyncio.run(frames_for(cache, path.as_uri()))[0, 32, 32].argmax())
     assert colours == [0, 2]

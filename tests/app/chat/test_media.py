@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.gateway import chunks_of, error_of
 from tests.support.media import data_url, disc, ffmpeg, part, saved, text
-from tests.support.videos import numbered_clip
+from tests.support.videos import numbered_video
 
-CLIP = data_url(numbered_clip())  # 8 s at 10 fps.
+VIDEO = data_url(numbered_video())  # 8 s at 10 fps.
 FRAMES = [saved(disc(colour, (64, 64)), "jpeg") for colour in ("red", "green", "blue")]
 JPEG_FRAMES = "data:video/jpeg;base64," + ",".join(base64.b64encode(frame).decode() for frame in FRAMES)
 PLACES = {
@@ -16,7 +16,7 @@ PLACES = {
     "processor": lambda options: ({}, {"mm_processor_kwargs": options | {"do_sample_frames": True}}),
     "io": lambda options: ({}, {"media_io_kwargs": {"video": options}}),
     "part": lambda options: (options, {}),
-    "url": lambda options: ({"video_url": {"url": CLIP} | options}, {}),
+    "url": lambda options: ({"video_url": {"url": VIDEO} | options}, {}),
 }
 
 
@@ -35,7 +35,7 @@ PLACES = {
 )
 def test_frame_options_choose_the_frames_wherever_they_stand(gateway, place, options, numbers):
     in_part, fields = PLACES[place](options)
-    reply = gateway.answer([part("video", CLIP) | in_part], **fields)
+    reply = gateway.answer([part("video", VIDEO) | in_part], **fields)
     assert reply["seen"][0]["numbers"] == numbers
     assert reply["media"][0]["timestamps"] == reply["seen"][0]["timestamps"] == [number / 10 for number in numbers]
 
@@ -57,7 +57,7 @@ def test_pixel_options_are_honoured(gateway, fields, side):
 
 def test_a_part_s_options_win_over_the_request_s(gateway):
     low = {"type": "image_url", "image_url": {"url": data_url(saved(disc("red", (1024, 1024)))), "detail": "low"}}
-    reply = gateway.answer([low, part("video", CLIP) | {"num_frames": 2}, {"type": "video", "video": CLIP}], fps=1)
+    reply = gateway.answer([low, part("video", VIDEO) | {"num_frames": 2}, {"type": "video", "video": VIDEO}], fps=1)
     assert [(item["width"], item["frames"]) for item in reply["media"]] == [(512, 1), (96, 2), (96, 8)]
 
 
@@ -79,15 +79,17 @@ def test_a_part_s_options_win_over_the_request_s(gateway):
         ),
     ],
 )
-def test_a_list_of_frames_is_a_clip(gateway, video, fields, times):
+def test_a_list_of_frames_is_a_video(gateway, video, fields, times):
     reply = gateway.answer([video], **fields)
     assert (reply["media"][0]["type"], reply["seen"][0]["timestamps"], reply["warnings"]) == ("video", times, [])
 
 
-def test_the_rate_of_a_list_s_source_is_not_asked_of_other_clips(gateway):
+def test_the_rate_of_a_list_s_source_is_not_asked_of_other_videos(gateway):
     listing = {"video": {"fps": 30, "frames_indices": [0, 1, 2]}}
     assert (
-        gateway.answer([part("video", JPEG_FRAMES), part("video", CLIP)], media_io_kwargs=listing)["media"][1]["frames"]
+        gateway.answer([part("video", JPEG_FRAMES), part("video", VIDEO)], media_io_kwargs=listing)["media"][1][
+            "frames"
+        ]
         == 32
     )
 
@@ -97,23 +99,23 @@ def test_frames_of_unknown_spacing_earn_a_warning(gateway):
 
 
 def test_the_report_comes_whole_or_in_one_chunk(gateway):
-    content = [part("image", FRAMES[0]), text("say hi"), part("video", CLIP) | {"max_frames": 2}]
-    picture, clip = media = gateway.answer(content)["media"]
-    assert picture == {
+    content = [part("image", FRAMES[0]), text("say hi"), part("video", VIDEO) | {"max_frames": 2}]
+    image, video = media = gateway.answer(content)["media"]
+    assert image == {
         **{"type": "image", "width": 64, "height": 64, "frames": 1, "timestamps": [0], "tokens": 4},
         **{"reduced": {}, "warnings": []},
     }
-    assert clip["reduced"] == {"frames": {"from": 32, "to": 2, "by": "max_frames"}}
+    assert video["reduced"] == {"frames": {"from": 32, "to": 2, "by": "max_frames"}}
     assert [chunk["media"] for chunk in chunks_of(gateway.chat(content, stream=True)) if "media" in chunk] == [media]
     assert gateway.answer()["media"] == []
 
 
 def test_sparse_frames_earn_a_warning_that_points_to_windows(gateway):
-    long_clip = ffmpeg("-f", "lavfi", "-i", "color=s=320x256:r=2:d=600", "-preset", "ultrafast")
-    (warning,) = gateway.answer([part("video", long_clip)])["warnings"]
+    long_video = ffmpeg("-f", "lavfi", "-i", "color=s=320x256:r=2:d=600", "-preset", "ultrafast")
+    (warning,) = gateway.answer([part("video", long_video)])["warnings"]
     assert warning.startswith("messages[0].content[0].video_url: the frames are sparse")
     assert "ask --window" in warning
-    assert gateway.answer([part("video", long_clip)], start=300, end=310)["warnings"] == []
+    assert gateway.answer([part("video", long_video)], start=300, end=310)["warnings"] == []
 
 
 def test_the_media_of_every_turn_shares_the_context_and_max_tokens_gets_the_rest(gateway):
@@ -129,11 +131,11 @@ def test_the_media_of_every_turn_shares_the_context_and_max_tokens_gets_the_rest
 
 def test_a_frame_rate_that_is_assumed_earns_a_warning(gateway):
     assert "25 fps was assumed" in gateway.answer([part("video", b"".join(FRAMES))])["warnings"][0]
-    assert gateway.answer([part("video", numbered_clip("-c:v mjpeg", ".mov"))])["warnings"] == []
+    assert gateway.answer([part("video", numbered_video("-c:v mjpeg", ".mov"))])["warnings"] == []
 
 
 def test_timestamps_adds_the_strip_and_says_what_it_is(gateway):
-    reply = gateway.answer([part("video", CLIP)], timestamps=True)
+    reply = gateway.answer([part("video", VIDEO)], timestamps=True)
     assert reply["seen"][0]["shape"][1:3] == [64, 96]
     assert "shows its time" in reply["request"]["messages"][0]["content"]
     assert "no effect" in gateway.answer(timestamps=True)["warnings"][0]
@@ -142,17 +144,17 @@ def test_timestamps_adds_the_strip_and_says_what_it_is(gateway):
 @pytest.mark.parametrize(
     ("content", "fields", "param", "cause"),
     [
-        ([part("video", CLIP)], {"start": 9}, "messages[0].content[0].video_url", "clip of 8 s"),
-        ([part("video", CLIP)], {"start": 3, "end": 2}, "end", "not after start"),
-        ([part("video", CLIP)], {"min_pixels": 9, "max_pixels": 8}, "min_pixels", "above max_pixels"),
-        ([part("video", CLIP)], {"resized_width": 64}, "resized_height", "together"),
+        ([part("video", VIDEO)], {"start": 9}, "messages[0].content[0].video_url", "video of 8 s"),
+        ([part("video", VIDEO)], {"start": 3, "end": 2}, "end", "not after start"),
+        ([part("video", VIDEO)], {"min_pixels": 9, "max_pixels": 8}, "min_pixels", "above max_pixels"),
+        ([part("video", VIDEO)], {"resized_width": 64}, "resized_height", "together"),
         (
-            [part("video", CLIP)],
+            [part("video", VIDEO)],
             {"media_io_kwargs": {"video": {"duration": 3}}},
             "media_io_kwargs.video.duration",
             "list",
         ),
-        ([part("video", CLIP)] * 5, {}, "messages", "served for 4"),
+        ([part("video", VIDEO)] * 5, {}, "messages", "served for 4"),
         ([part("image", FRAMES[0]) | {"fps": 1}], {}, "messages[0].content[0].fps", "no effect"),
         (
             [{"type": "video", "video": [data_url(FRAMES[0]), data_url(b"x")]}],

@@ -15,7 +15,7 @@ from tests.doubles.checkpoints import reasoner_folder
 from tests.doubles.launch import DOUBLES, json_lines
 from tests.support.gateway import ROOT
 from tests.support.media import disc, saved
-from tests.support.videos import numbered_clip
+from tests.support.videos import numbered_video
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("VLLM_LOGGING_LEVEL", "ERROR")
-    Path("a clip.mp4").write_bytes(numbered_clip())
+    Path("a clip.mp4").write_bytes(numbered_video())
     Path("b.png").write_bytes(saved(disc("red")))
     Path("prompt.yaml").write_text("system_prompt: Be brief.\nuser_prompt: |\n  What happens?\n")
 
@@ -74,7 +74,7 @@ def test_windows_have_absolute_times_and_a_second_run_does_only_what_is_missing(
     assert output.read_text() == whole
     assert "another question" in ask(flags.replace("Q", "Other")).stderr
     assert "a run with --window" in ask("--question Q -o out.jsonl").stderr
-    Path("a clip.mp4").write_bytes(numbered_clip(count=1))
+    Path("a clip.mp4").write_bytes(numbered_video(count=1))
     assert "has changed" in ask(flags).stderr
     assert output.read_text() == whole
 

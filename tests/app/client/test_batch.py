@@ -72,7 +72,7 @@ def test_a_second_run_renders_only_new_and_edited_rows_and_fetches_lost_files(ba
     assert [line["job"] for line in second[2:]] == [line["job"] for line in first[:2]]
 
 
-def test_the_manifest_has_the_scores_of_videos_and_pictures(batch):
+def test_the_manifest_has_the_scores_of_videos_and_images(batch):
     _, manifest, _ = batch("type;prompt;seed;best_of;min_score\nvideo;a cup;100;2;\nimage;a cup;200;2;0,99\n")
     for line, winner in zip(manifest, (101, 201), strict=True):
         assert line["score"] == pytest.approx(winner / 256, abs=0.02)

@@ -10,7 +10,7 @@ from app.client import retries as patience
 from tests.doubles.launch import renders
 from tests.support.commands import invoke
 from tests.support.media import decoded, disc, saved
-from tests.support.videos import numbered_clip
+from tests.support.videos import numbered_video
 from tests.support.web import web_server
 
 JOB = {"id": "video_1", "status": "completed", "stage": "completed", "progress": 100, "warnings": []}
@@ -23,7 +23,7 @@ def files(tmp_path, monkeypatch):
     Path("a.png").write_bytes(saved(disc("red")))
 
 
-def test_it_saves_the_clip_and_its_actions_and_shows_warnings_but_no_bar(gateway):
+def test_it_saves_the_video_and_its_actions_and_shows_warnings_but_no_bar(gateway):
     flags = "--action-mode policy --domain-name av --seed 7 --steps 2 --set flow_shift=4 --set quality=hd"
     result = invoke(gateway, f"generate 'drive on' --image a.png {flags} -o out.mp4")
     asked = renders(gateway)[-1]
@@ -36,12 +36,12 @@ def test_it_saves_the_clip_and_its_actions_and_shows_warnings_but_no_bar(gateway
 
 
 def test_a_control_of_its_own_name_is_a_local_file_too(gateway):
-    Path("depth.mp4").write_bytes(numbered_clip(count=5))
+    Path("depth.mp4").write_bytes(numbered_video(count=5))
     invoke(gateway, "generate street --set depth=depth.mp4 --size 256p --steps 1 -o out.mp4")
     assert list(renders(gateway)[-1]["shapes"]) == ["depth"]
 
 
-def test_the_suffix_chooses_a_picture_and_its_format(gateway):
+def test_the_suffix_chooses_a_image_and_its_format(gateway):
     assert invoke(gateway, "generate cup --seed 9 --set n=2 -o x.png").stdout == "x-1.png\nx-2.png\n"
     assert [Image.open(f"x-{n}.png").getpixel((0, 0)) for n in (1, 2)] == [(9, 9, 9), (10, 10, 10)]
     invoke(gateway, "generate cup -o x.JPG")
@@ -102,7 +102,7 @@ def test_it_backs_off_under_one_key_and_keeps_no_half_download(monkeypatch):
     assert ({path.name for path in Path().iterdir()}, Path("x.mp4").read_text()) == ({"a.png", "x.mp4"}, "whole")
 
 
-def test_when_the_gateway_stays_away_it_says_where_the_clip_will_be(monkeypatch):
+def test_when_the_gateway_stays_away_it_says_where_the_video_will_be(monkeypatch):
     monkeypatch.setattr(patience, "AWAY_SECONDS", 0)
     replies = [(200, {}, b'{"data": []}'), (200, {}, json.dumps(JOB).encode()), (200, {"Content-Length": 9}, b"half")]
     with web_server(lambda _: replies.pop(0)) as server:

@@ -36,11 +36,11 @@ def test_a_reply_can_be_sent_back_to_go_on_from_it_or_to_ask_about_it(gateway):
     assert [item["type"] for item in gateway.answer(messages=messages)["media"]] == ["video"] * 2
 
 
-def test_pictures_come_as_image_parts_and_leave_nothing_behind(gateway):
+def test_images_come_as_image_parts_and_leave_nothing_behind(gateway):
     response = gateway.chat("A cup.", modalities=["text", "image"], n=2, size="48x32")
     urls = [item["image_url"]["url"] for item in response.json()["choices"][0]["message"]["content"]]
-    pictures = [Image.open(io.BytesIO(base64.b64decode(url.removeprefix("data:image/png;base64,")))) for url in urls]
-    assert [picture.size for picture in pictures] == [(48, 32)] * 2
+    images = [Image.open(io.BytesIO(base64.b64decode(url.removeprefix("data:image/png;base64,")))) for url in urls]
+    assert [image.size for image in images] == [(48, 32)] * 2
     assert renders(gateway)[-1]["modality"] == "image"
     error_of(gateway.http.delete(f"/v1/images/{response.headers['x-video-id']}"), 404)
 

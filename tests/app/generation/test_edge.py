@@ -3,22 +3,24 @@
 import pytest
 
 from engines.generator.profile import EDGE
-from tests.support.resolving import clip, picture, video
+from tests.support.resolving import image, video, video_input
 
 
 def recipe(request):
     return request.size, request.num_frames, request.num_inference_steps, request.guidance_scale, request.flow_shift
 
 
-def test_a_video_from_text_and_one_from_a_picture_have_their_own_recipes():
-    for reference, expected in ((None, ("832x480", 121, 35, 5, 3)), (picture(), ("832x480", 121, 20, 5, 8))):
+def test_a_video_from_text_and_one_from_a_image_have_their_own_recipes():
+    for reference, expected in ((None, ("832x480", 121, 35, 5, 3)), (image(), ("832x480", 121, 20, 5, 8))):
         request, warnings = video(reference, profile=EDGE)
         assert (recipe(request), warnings) == (expected, "")
-    assert recipe(video(picture())[0])[1:] == (189, 35, 6, 10)
+    assert recipe(video(image())[0])[1:] == (189, 35, 6, 10)
 
 
 def test_inverse_dynamics_still_reads_189_frames():
-    request, warnings = video(clip(300, (832, 480)), profile=EDGE, action_mode="inverse_dynamics", domain_name="av")
+    request, warnings = video(
+        video_input(300, (832, 480)), profile=EDGE, action_mode="inverse_dynamics", domain_name="av"
+    )
     assert request.num_frames == 189
     assert "quality may suffer" not in warnings
 

@@ -21,23 +21,23 @@ def guarded(tmp_path_factory):
         yield gateway.ready()
 
 
-def pictures(gateway, prompt, **fields):
+def images(gateway, prompt, **fields):
     return gateway.http.post("/v1/images/generations", json={"prompt": prompt, "n": 2, "seed": 1, **fields})
 
 
 @pytest.mark.parametrize("fields", [{}, {"best_of": 2}], ids=str)
 @pytest.mark.parametrize("fault", ["no verdict", "no blur"])
-def test_one_unchecked_picture_makes_the_job_say_so(guarded, fault, fields):
-    replies = [pictures(guarded, f"{fault} for seed {seed}", model="on", **fields).json() for seed in (1, 2, 3)]
+def test_one_unchecked_image_makes_the_job_say_so(guarded, fault, fields):
+    replies = [images(guarded, f"{fault} for seed {seed}", model="on", **fields).json() for seed in (1, 2, 3)]
     assert [reply["guardrails"] for reply in replies] == [False, False, True]
     assert ["did not run in full" in " ".join(reply["warnings"]) for reply in replies] == [True, True, False]
 
 
 @pytest.mark.parametrize(("fault", "cause"), [("no verdict", "gave no verdict"), ("no blur", "not check the frames")])
 def test_required_guardrails_that_do_not_run_fail_the_job(guarded, fault, cause):
-    error = error_of(pictures(guarded, f"{fault} for seed 2", model="required"), 500)
+    error = error_of(images(guarded, f"{fault} for seed 2", model="required"), 500)
     assert (error["code"], cause in error["message"]) == ("guardrails_failed", True)
-    assert pictures(guarded, f"{fault} for seed 3", model="required").json()["guardrails"] is True
+    assert images(guarded, f"{fault} for seed 3", model="required").json()["guardrails"] is True
 
 
 def test_a_required_check_that_fails_stops_the_render(guarded):

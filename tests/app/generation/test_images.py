@@ -27,7 +27,7 @@ def test_the_default_is_one_inline_png_that_leaves_nothing_behind(gateway):
     assert set((gateway.data_dir / "blobs").glob("image_*")) == before
 
 
-def test_each_picture_of_a_set_has_its_own_seed(gateway):
+def test_each_image_of_a_set_has_its_own_seed(gateway):
     items = generate(gateway, n=3, seed=10).json()["data"]
     assert [item["seed"] for item in items] == [opened(item).getpixel((0, 0))[0] for item in items] == [10, 11, 12]
 
@@ -92,7 +92,7 @@ def test_openai_s_model_names_and_its_stream_work(gateway):
     ]
 
 
-def test_vllm_omni_s_file_format_gives_a_picture_or_an_archive(gateway):
+def test_vllm_omni_s_file_format_gives_a_image_or_an_archive(gateway):
     one, two = (
         gateway.http.post("/v1/images/generations", json={"prompt": "a", "response_format": "file", "n": n}).content
         for n in (1, 2)

@@ -7,7 +7,7 @@ import pytest
 from engines.generator.profile import EDGE, STANDARD
 from tests.doubles.launch import gateway_with_doubles, renders
 from tests.support.gateway import error_of
-from tests.support.resolving import clip, picture, video
+from tests.support.resolving import image, video, video_input
 
 POLICY = {"action_mode": "policy", "domain_name": "umi"}
 
@@ -21,12 +21,12 @@ POLICY = {"action_mode": "policy", "domain_name": "umi"}
         ({"resolution": "720"}, "1280x720", 12),
         ({"aspect_ratio": "9:16"}, "480x832", 12),
         ({"num_inference_steps": 30}, "832x480", 30),
-        ({"reference": picture((1000, 1000))}, "624x624", 12),
-        ({"reference": picture(), "profile": replace(STANDARD, distilled_steps=4)}, "832x480", 4),
-        ({"reference": picture(), **POLICY}, "832x480", 12),
-        ({"controls": {"depth": clip()}}, "832x480", 12),
-        ({"reference": clip(), "purpose": "edit"}, "848x480", 12),
-        ({"reference": clip(), "purpose": "extend", "seconds": 2}, "1280x720", 12),
+        ({"reference": image((1000, 1000))}, "624x624", 12),
+        ({"reference": image(), "profile": replace(STANDARD, distilled_steps=4)}, "832x480", 4),
+        ({"reference": image(), **POLICY}, "832x480", 12),
+        ({"controls": {"depth": video_input()}}, "832x480", 12),
+        ({"reference": video_input(), "purpose": "edit"}, "848x480", 12),
+        ({"reference": video_input(), "purpose": "extend", "seconds": 2}, "1280x720", 12),
     ],
 )
 def test_a_draft_lowers_only_what_is_unset_and_safe(fields, size, steps):
@@ -67,7 +67,7 @@ def test_a_video_from_a_draft_is_a_draft_unless_it_says_otherwise(gateway):
     assert error_of(derived("remix", draft, quality="best"), 400, "quality")
 
 
-def test_pictures_and_chat_take_a_draft(gateway):
+def test_images_and_chat_take_a_draft(gateway):
     reply = gateway.sdk.images.generate(prompt="a", quality="draft")
     assert (reply.quality, reply.size, reply.warnings, reply.approximations) == ("draft", "16x16", [], [])
     assert gateway.answer("sketch", modalities=["video"], quality="draft")["quality"] == "draft"

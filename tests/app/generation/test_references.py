@@ -11,9 +11,9 @@ import pytest
 from tests.doubles.launch import renders
 from tests.support.gateway import error_of
 from tests.support.media import data_url, decoded, disc, ffmpeg, saved, sound_of
-from tests.support.videos import numbered_clip, numbers_in, packet_spans
+from tests.support.videos import numbered_video, numbers_in, packet_spans
 
-CLIP = numbered_clip(count=12)
+VIDEO = numbered_video(count=12)
 SAME_SIZE = {"prompt": "a", "size": "96x32"}
 
 
@@ -31,12 +31,12 @@ def clicks(mp4):
 @pytest.mark.parametrize(
     "sent",
     [
-        {"data": SAME_SIZE, "files": {"input_reference": ("a.png", CLIP, "image/png")}},
-        {"data": SAME_SIZE | {"video_reference": json.dumps({"video_url": data_url(CLIP)})}},
-        {"json": SAME_SIZE | {"image_reference": [{"image_url": data_url(CLIP)}]}},
+        {"data": SAME_SIZE, "files": {"input_reference": ("a.png", VIDEO, "image/png")}},
+        {"data": SAME_SIZE | {"video_reference": json.dumps({"video_url": data_url(VIDEO)})}},
+        {"json": SAME_SIZE | {"image_reference": [{"image_url": data_url(VIDEO)}]}},
     ],
 )
-def test_a_clip_is_told_by_its_content_and_gives_its_first_frames_and_its_rate(gateway, sent):
+def test_a_video_is_told_by_its_content_and_gives_its_first_frames_and_its_rate(gateway, sent):
     job, render = rendered(gateway, **sent)
     assert (job["mode"], job["fps"], render["numbers"]) == ("video_to_video", 10, {"reference": [0, 1, 2, 3, 4]})
 
@@ -52,10 +52,10 @@ def test_a_stored_video_is_a_reference_once_it_is_complete(gateway):
 
 def test_controls_come_as_uploads_urls_and_allowed_paths(gateway):
     path = gateway.data_dir.parent / "my seg.mp4"
-    path.write_bytes(CLIP)
-    options = {"seg": str(path), "wsm": {"control_path": data_url(CLIP), "control_weight": 2}, "max_frames": 3}
+    path.write_bytes(VIDEO)
+    options = {"seg": str(path), "wsm": {"control_path": data_url(VIDEO), "control_weight": 2}, "max_frames": 3}
     fields = {"prompt": "a", "control_type": "Depth", "extra_params": json.dumps(options)}
-    job, render = rendered(gateway, data=fields, files={"control_reference": CLIP})
+    job, render = rendered(gateway, data=fields, files={"control_reference": VIDEO})
     assert render["shapes"] == {name: [3, 192, 320, 3] for name in ("depth", "seg", "wsm")}
     assert (job["mode"], job["wsm"], job["control_guidance"]) == ("transfer", {"control_weight": 2}, 1)
 
@@ -96,7 +96,7 @@ def test_a_lora_goes_by_the_operator_s_name_or_path(gateway, lora):
 
 
 def test_a_remix_is_the_stored_request_with_a_new_prompt_and_outlives_its_source(gateway):
-    source = gateway.submit(**SAME_SIZE, video_reference=data_url(CLIP), lora="style", metadata={"a": "b"})
+    source = gateway.submit(**SAME_SIZE, video_reference=data_url(VIDEO), lora="style", metadata={"a": "b"})
     remix = gateway.sdk.videos.remix(source["id"], prompt="new")
     gateway.sdk.videos.delete(source["id"])
     job = gateway.finished({"id": remix.id})
@@ -124,7 +124,7 @@ def test_edits_and_extensions_keep_the_source_s_settings_unless_given_others(gat
 
 
 def test_an_extension_joins_an_upload_without_the_overlap_and_keeps_its_sound_in_step(gateway, tmp_path):
-    (tmp_path / "silent.mp4").write_bytes(CLIP)
+    (tmp_path / "silent.mp4").write_bytes(VIDEO)
     late_click = ("-itsoffset", "0.3", "-f", "lavfi", "-i", "aevalsrc=between(t\\,0.2\\,0.2002):d=0.5:s=44100")
     source = ffmpeg("-i", tmp_path / "silent.mp4", *late_click, "-c:v", "copy", "-c:a", "pcm_f32le", suffix=".mkv")
     fields = SAME_SIZE | {"seconds": 0.4, "seed": 255, "generate_sound": False}
@@ -139,8 +139,8 @@ def test_an_extension_joins_an_upload_without_the_overlap_and_keeps_its_sound_in
     )
 
 
-def test_a_trimmed_clip_keeps_its_rate_and_every_frame(gateway, tmp_path):
-    (tmp_path / "whole.mp4").write_bytes(numbered_clip(fps=30))
+def test_a_trimmed_video_keeps_its_rate_and_every_frame(gateway, tmp_path):
+    (tmp_path / "whole.mp4").write_bytes(numbered_video(fps=30))
     trimmed = ffmpeg("-i", tmp_path / "whole.mp4", "-t", "0.83", "-c", "copy")
     job, render = rendered(
         gateway, "/v1/videos/extensions", data=SAME_SIZE | {"num_frames": 4}, files={"video": trimmed}
@@ -152,8 +152,8 @@ def test_a_trimmed_clip_keeps_its_rate_and_every_frame(gateway, tmp_path):
 
 
 def test_frames_that_are_resampled_or_damaged_earn_a_warning(gateway):
-    source = bytearray(numbered_clip())
-    for span in packet_spans(numbered_clip())[20:30]:
+    source = bytearray(numbered_video())
+    for span in packet_spans(numbered_video())[20:30]:
         source[span] = bytes(span.stop - span.start)
     fields = SAME_SIZE | {"num_frames": 4, "fps": 5, "generate_sound": True}
     job, _ = rendered(gateway, "/v1/videos/extensions", data=fields, files={"video": bytes(source)})
@@ -176,9 +176,14 @@ def test_a_source_that_is_deleted_meanwhile_is_a_404_and_no_500(gateway):
 @pytest.mark.parametrize(
     ("route", "sent", "status", "param"),
     [
-        ("", {"data": {"image_reference": data_url(CLIP)}, "files": {"input_reference": CLIP}}, 400, "image_reference"),
+        (
+            "",
+            {"data": {"image_reference": data_url(VIDEO)}, "files": {"input_reference": VIDEO}},
+            400,
+            "image_reference",
+        ),
         ("", {"data": {"video_reference": '["a", "b"]'}}, 400, "video_reference"),
-        ("", {"files": {"control_reference": CLIP}}, 400, "control_type"),
+        ("", {"files": {"control_reference": VIDEO}}, 400, "control_type"),
         ("", {"data": {"control_type": "seg"}, "files": {"control_reference": b"text"}}, 400, "control_reference"),
         ("", {"data": {"extra_params[seg]": "/elsewhere/a.mp4"}}, 400, "extra_params.seg"),
         ("", {"files": {"action": b"1,2\n3,4"}}, 400, "action"),

@@ -7,14 +7,14 @@ from app.generation.resolve import resolve_image
 from app.schemas.generation import ImageBody
 from engines.base.errors import InvalidInput
 from engines.generator.profile import STANDARD
-from tests.support.resolving import generator, picture, video
+from tests.support.resolving import generator, image, video
 
 
 def test_what_is_not_given_is_the_model_s_default():
-    clip, warnings = video()
+    request, warnings = video()
     still = resolve_image(ImageBody(prompt="a"), generator()).request
-    assert (clip.num_frames, clip.fps, warnings) == (189, 24, "")
-    assert [(r.size, r.num_inference_steps, r.guidance_scale, r.flow_shift) for r in (clip, still)] == [
+    assert (request.num_frames, request.fps, warnings) == (189, 24, "")
+    assert [(r.size, r.num_inference_steps, r.guidance_scale, r.flow_shift) for r in (request, still)] == [
         ("1280x720", 35, 6, 10),
         ("1024x1024", 50, 7, 3),
     ]
@@ -83,12 +83,12 @@ def test_required_guardrails_cannot_be_waived():
 
 
 def test_a_reference_sets_the_shape_unless_a_size_is_given():
-    request, warnings = video(picture((1080, 1920)))
+    request, warnings = video(image((1080, 1920)))
     assert (request.size, warnings) == ("720x1280", "")
-    request, warnings = video(picture((1080, 1920)), size="640x480")
+    request, warnings = video(image((1080, 1920)), size="640x480")
     assert request.size == "640x480"
     assert "cropped" in warnings
-    assert video(picture((20000, 1)))[0].size == "4096x16"
+    assert video(image((20000, 1)))[0].size == "4096x16"
 
 
 def test_zero_is_a_value():
@@ -129,7 +129,7 @@ def test_an_option_that_will_have_no_effect_earns_a_warning(fields, named):
 
 def test_a_distilled_model_reports_the_schedule_that_it_really_uses():
     distilled = replace(STANDARD, distilled_steps=4)
-    request, warnings = video(picture((1280, 720)), profile=distilled, num_inference_steps=35, flow_shift=5)
+    request, warnings = video(image((1280, 720)), profile=distilled, num_inference_steps=35, flow_shift=5)
     assert (request.num_inference_steps, request.guidance_scale) == (4, 1)
     assert warnings.count("no effect") == 2
     with pytest.raises(InvalidInput, match="input_reference"):

@@ -199,7 +199,7 @@ def test_the_list_pages_both_ways_and_past_a_deleted_cursor(gateway):
         ({"extra_params": {"control_path": "a.mp4"}}, "extra_params.control_path", "not known"),
         ({"extra_params": {"guidance_interval": [9, 1]}}, "extra_params.guidance_interval", "lower"),
         ({"input_reference": "picture.png"}, "input_reference", "data:"),
-        ({"input_reference": data_url(b"text")}, "input_reference", "not a picture"),
+        ({"input_reference": data_url(b"text")}, "input_reference", "not an image"),
         ({"input_reference": data_url(RED[:60])}, "input_reference", "damaged"),
         ({"model": "acme/reasoner"}, "model", "acme/generator"),
     ],

@@ -15,7 +15,7 @@ from storage.records import Load, Waiting
 from tests.doubles.launch import renders
 from tests.support.gateway import chat_body, error_of, eventually
 from tests.support.requests import abandoned_post
-from tests.support.videos import numbered_clip, numbers_in
+from tests.support.videos import numbered_video, numbers_in
 from tests.support.web import web_server
 
 
@@ -137,7 +137,7 @@ def test_an_image_goes_ahead_of_queued_videos(gateway):
 
 
 def test_the_thumbnail_is_the_middle_frame_and_the_sprites_run_from_first_to_last(gateway):
-    source = {"prompt": "a", "video": numbered_clip(count=27), "seconds": "0.4"}
+    source = {"prompt": "a", "video": numbered_video(count=27), "seconds": "0.4"}
     video = gateway.sdk.videos.extend(**source, extra_body={"size": "96x32", "seed": 255})
     gateway.finished({"id": video.id})
     thumbnail, sheet = (

@@ -14,13 +14,13 @@ from engines.generator.approximations import approximations
 from engines.memory.footprints import GIB
 from tests.doubles.checkpoints import generator_folder
 from tests.support.planning import EDGE, NANO, SUPER, plan
-from tests.support.resolving import clip, video
+from tests.support.resolving import video, video_input
 
 DISTILLED = {"_class_name": "FlowMatchEulerDiscreteScheduler", "fixed_step_sampler_config": {"t_list": [1, 0.5]}}
 
 
-def deployment(cards="8x80GiB", model=NANO, **arguments):
-    return plan(cards, reasoner="none", generator=model, generator_args=arguments)
+def deployment(gpus="8x80GiB", model=NANO, **arguments):
+    return plan(gpus, reasoner="none", generator=model, generator_args=arguments)
 
 
 def generator(*args, **arguments):
@@ -28,7 +28,7 @@ def generator(*args, **arguments):
 
 
 def freed(**arguments):
-    """In GiB on a card: of weights, and of what the default video takes."""
+    """In GiB on a GPU: of weights, and of what the default video takes."""
     unguarded = {"reasoner": "none", "generator": NANO, "guardrails": "off"}
     before, after = (plan("8x80GiB", generator_args=given, **unguarded).generators[0].room for given in ({}, arguments))
     render = generator().model.ask.renders[0]
@@ -71,17 +71,17 @@ def test_the_plan_names_them_and_none_is_on_by_default(command):
     ],
     ids=str,
 )
-def test_what_each_frees_on_a_card(arguments, expected):
+def test_what_each_frees_on_a_gpu(arguments, expected):
     assert freed(**arguments) == expected
 
 
-def test_every_spelling_of_a_degree_takes_its_cards():
+def test_every_spelling_of_a_degree_takes_its_gpus():
     assert generator(usp=2, ring=2, cfg_parallel_size=2).fit.workers == [tuple(range(8))]
 
 
 def test_ulysses_makes_no_room_for_several_controls():
     def resolve(*names):
-        controls = {name: clip(2001, (832, 480)) for name in names}
+        controls = {name: video_input(2001, (832, 480)) for name in names}
         options = {name: {} for name in names} | {"num_video_frames_per_chunk": 801}
         return resolve_video(VideoBody(prompt="a", num_frames=801), Materials(options, None, controls), split)
 

@@ -15,14 +15,14 @@ from engines.generator.profile import EDGE, STANDARD
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.web import web_server
 
-CARD = Gpu("GPU-a", 80 * 2**30, 80 * 2**30)
+GPU = Gpu("GPU-a", 80 * 2**30, 80 * 2**30)
 
 
 @pytest.fixture
 def plan(tmp_path, hub):
     models = {"reasoner": reasoner_folder(tmp_path / "r"), "generator": generator_folder(tmp_path / "g")}
 
-    def planned(build="cuda", gpus=(CARD,), **flags):
+    def planned(build="cuda", gpus=(GPU,), **flags):
         settings = load_settings(models | {"guardrails": "off"} | flags, {})
         return prepare(settings, Adapters(lambda: Hardware(build, gpus), check_arguments=lambda *_: None), tmp_path)
 
@@ -34,7 +34,7 @@ def test_the_default_models_with_no_gpu_point_to_the_demo(plan):
         plan("cpu", (), generator=None)
 
 
-@pytest.mark.parametrize(("build", "gpus", "extra"), [(None, (), "cpu"), (None, (CARD,), "cuda"), ("cuda", (), "cpu")])
+@pytest.mark.parametrize(("build", "gpus", "extra"), [(None, (), "cpu"), (None, (GPU,), "cuda"), ("cuda", (), "cpu")])
 def test_a_missing_or_wrong_vllm_names_the_extra(plan, build, gpus, extra):
     with pytest.raises(StartFailed, match=f"`{extra}` extra"):
         plan(build, gpus)

@@ -1,4 +1,4 @@
-"""The plan for NVIDIA's published checkpoints, on cards that are not there."""
+"""The plan for NVIDIA's published checkpoints, on GPUs that are not there."""
 
 import random
 from dataclasses import replace
@@ -8,7 +8,7 @@ import pytest
 from app.config.loading import load_settings
 from app.generation.resolve import Materials, resolve_video
 from app.planning.deployment import plan_deployment
-from app.planning.preview import parse_cards
+from app.planning.preview import parse_gpus
 from app.schemas.generation import VideoBody
 from engines.base.errors import InvalidInput, OutOfMemory, StartFailed
 from engines.base.gpus import Gpu
@@ -22,7 +22,7 @@ REASON1, SMALL, LARGE = (f"nvidia/Cosmos-Reason{name}" for name in ("1-7B", "2-2
 
 
 @pytest.mark.parametrize(
-    ("cards", "models"),
+    ("gpus", "models"),
     [
         ("16GiB", ["Reason2-2B"]),
         ("24GiB", ["Reason2-2B", "3-Edge"]),
@@ -34,8 +34,8 @@ REASON1, SMALL, LARGE = (f"nvidia/Cosmos-Reason{name}" for name in ("1-7B", "2-2
         ("2x180GiB", ["Reason2-32B", "3-Super"]),
     ],
 )
-def test_the_defaults_are_the_largest_that_fit(cards, models):
-    deployment = plan(cards)
+def test_the_defaults_are_the_largest_that_fit(gpus, models):
+    deployment = plan(gpus)
     assert [name.removeprefix("nvidia/Cosmos").lstrip("-") for name in deployment.catalog.names] == models
     assert ["No default generator fits" in notice for notice in deployment.notices] == [True] * (2 - len(models))
 
@@ -48,14 +48,14 @@ def test_the_usual_default_names_reach_whichever_default_was_chosen():
     assert plan("48GiB", reasoner=LARGE).catalog.aliases_of(LARGE) == []
 
 
-def test_small_cards_get_what_is_reported_to_work():
+def test_small_gpus_get_what_is_reported_to_work():
     small, reason1 = plan("16GiB").reasoners[0].spec, plan("24GiB", reasoner=REASON1).reasoners[0].spec
     assert (small.arguments["gpu_memory_utilization"], small.arguments["max_num_seqs"]) == (0.72, 32)
     assert (reason1.arguments["gpu_memory_utilization"], reason1.arguments["max_model_len"]) == (0.70, 2048)
     assert reason1.vision_tokens * 28**2 <= 2_000_000
 
 
-def test_one_engine_on_a_roomy_card_keeps_vllm_s_defaults():
+def test_one_engine_on_a_roomy_gpu_keeps_vllm_s_defaults():
     deployment = plan("2x80GiB", reasoner=LARGE, generator=NANO)
     (reasoner,), (generator,) = deployment.reasoners, deployment.generators
     assert (reasoner.spec.arguments, reasoner.spec.vision_tokens, generator.spec.arguments) == ({}, None, {})
@@ -70,7 +70,7 @@ def test_what_the_operator_sets_wins_also_in_the_second_try():
     assert (second.arguments, second.vision_tokens) == (given | {"max_num_seqs": 16}, 1000)
 
 
-def test_the_second_try_lowers_the_share_only_if_the_card_was_full():
+def test_the_second_try_lowers_the_share_only_if_the_gpu_was_full():
     (reasoner,) = plan("16GiB").reasoners
     assert reasoner.fallback(OutOfMemory("no cache", for_cache=True))[1] == (
         "--gpu-memory-utilization 0.72 --max-model-len 16384 --max-num-seqs 16 --vision-total-pixels 4194304"
@@ -93,24 +93,24 @@ def test_memory_that_others_hold_is_not_planned_with():
         ({"generator_args": {"cfg-parallel-size": 2}}, [(1, 2), (3, 4)]),
     ],
 )
-def test_spare_cards_get_workers(flags, workers):
+def test_spare_gpus_get_workers(flags, workers):
     deployment = plan("5x80GiB", **flags)
     assert deployment.generators[0].fit.workers == workers
     assert deployment.reasoners[0].fit.devices[0] not in sum(workers, ())
 
 
-def test_engines_on_one_card_never_take_more_than_is_free():
+def test_engines_on_one_gpu_never_take_more_than_is_free():
     draw = random.Random(0)
     for _ in range(100):
         total = draw.randint(12, 200) * GIB
-        card = Gpu("GPU-0", total, int(total * draw.uniform(0.8, 1)))
-        deployment = plan([card], guardrails=draw.choice(["on", "off"]))
+        gpu = Gpu("GPU-0", total, int(total * draw.uniform(0.8, 1)))
+        deployment = plan([gpu], guardrails=draw.choice(["on", "off"]))
         taken = deployment.reasoners[0].spec.arguments.get("gpu_memory_utilization", 0.92) * total
         for generator in deployment.generators:
             assert generator.room.need(generator.model.ask.renders[0]) <= generator.room.size
             resident = GeneratorKnobs.of(generator.spec.arguments).resident_share
             taken += resident * generator.model.ask.footprint.transformer + generator.room.size
-        assert taken < card.free_bytes
+        assert taken < gpu.free_bytes
 
 
 def test_a_render_that_the_plan_has_no_room_for_is_refused_unless_the_operator_says_otherwise():
@@ -165,7 +165,7 @@ def test_every_option_that_a_refusal_offers_fits(command, flags):
         ("", "--gpu 24GiB"),
         ("--gpu big", "Write 24GiB"),
         ("--gpu 24GiB --reasoner-devices 1", "the last one is 0"),
-        ("--gpu 80GiB -tp 2", "split over 2 cards"),
+        ("--gpu 80GiB -tp 2", "split over 2 GPUs"),
         ("--gpu 80GiB --tensor-parallel-size two", "tensor_parallel_size"),
         ("--gpu 80GiB --generator none --generator-vae-use-tiling", "no generator to take it"),
     ],
@@ -177,7 +177,7 @@ def test_a_mistake_names_the_cause(command, flags, cause):
 
 
 @pytest.mark.parametrize("flags", [{"max_model_len": 131072}, {"gpu_memory_utilization": 0.3}])
-def test_a_cramped_reasoner_does_not_cost_the_other_card_its_generator(flags):
+def test_a_cramped_reasoner_does_not_cost_the_other_gpu_its_generator(flags):
     assert plan("2x24GiB", **flags).generators[0].name == "nvidia/Cosmos3-Edge"
 
 
@@ -191,19 +191,19 @@ def test_the_context_fits_a_cache_of_the_operator_s_size():
     assert 0.9 * GIB < reasoner.spec.arguments["max_model_len"] * reasoner.model.ask.footprint.kv_per_token < GIB
 
 
-def test_a_reasoner_on_two_cards_gets_no_expandable_segments():
+def test_a_reasoner_on_two_gpus_gets_no_expandable_segments():
     assert not plan("2x24GiB", reasoner=LARGE, reasoner_args={"tensor-parallel-size": 2}).is_tight
 
 
-@pytest.mark.parametrize("cards", ["22.5GiB", "24GiB", "48GiB", "80GiB", "2x16GiB", "48GiB,16GiB", "2x80GiB"])
-def test_naming_the_default_models_changes_nothing(cards):
+@pytest.mark.parametrize("gpus", ["22.5GiB", "24GiB", "48GiB", "80GiB", "2x16GiB", "48GiB,16GiB", "2x80GiB"])
+def test_naming_the_default_models_changes_nothing(gpus):
     def specs(deployment):
         return [(served.spec, served.fit) for served in (*deployment.reasoners, *deployment.generators)]
 
-    default = plan(cards)
+    default = plan(gpus)
     names = {"reasoner": default.reasoners[0].name, "generator": default.generators[0].name}
     for named in (names, {"reasoner": names["reasoner"]}, {"generator": names["generator"]}):
-        assert specs(plan(cards, **named)) == specs(default)
+        assert specs(plan(gpus, **named)) == specs(default)
 
 
 def test_a_checkpoint_s_own_files_give_it_the_footprint_of_its_published_shape(tmp_path):
@@ -226,11 +226,11 @@ def test_on_24_gib_the_reasoner_gives_up_nothing_and_the_default_video_is_lossle
 
 
 @pytest.mark.parametrize(
-    ("cards", "generator", "size", "frames"),
+    ("gpus", "generator", "size", "frames"),
     [("16GiB", EDGE, (832, 480), 238), ("24GiB", EDGE, (832, 480), 247), ("80GiB", NANO, (1280, 720), 312)],
 )
-def test_a_named_generator_takes_the_longest_video_that_the_last_release_took(cards, generator, size, frames):
-    assert plan(cards, generator=generator).generators[0].room.most_frames(*size) >= frames
+def test_a_named_generator_takes_the_longest_video_that_the_last_release_took(gpus, generator, size, frames):
+    assert plan(gpus, generator=generator).generators[0].room.most_frames(*size) >= frames
 
 
 def test_a_default_generator_does_not_cut_a_roomy_reasoner_s_context():
@@ -249,7 +249,7 @@ def test_what_is_said_to_make_room_on_16_gib_does():
 
 
 @pytest.mark.parametrize(
-    ("cards", "flags"),
+    ("gpus", "flags"),
     [
         ("80GiB,24GiB", {}),
         ("16GiB,80GiB", {}),
@@ -257,19 +257,19 @@ def test_what_is_said_to_make_room_on_16_gib_does():
         ("80GiB,24GiB", {"reasoner": LARGE, "generator": NANO}),
     ],
 )
-def test_no_card_idles_while_two_engines_share_another(cards, flags):
-    deployment = plan(cards, **flags)
+def test_no_gpu_idles_while_two_engines_share_another(gpus, flags):
+    deployment = plan(gpus, **flags)
     assert sorted([deployment.reasoners[0].fit.devices, *deployment.generators[0].fit.workers]) == [(0,), (1,)]
 
 
-@pytest.mark.parametrize("cards", ["24GiB,8GiB", "48GiB,8GiB", "80GiB,10GiB", "16GiB,12GiB"])
-def test_a_small_second_card_costs_the_reasoner_nothing(cards):
-    (alone,), (reasoner,) = (plan(listed).reasoners for listed in (cards.partition(",")[0], cards))
+@pytest.mark.parametrize("gpus", ["24GiB,8GiB", "48GiB,8GiB", "80GiB,10GiB", "16GiB,12GiB"])
+def test_a_small_second_gpu_costs_the_reasoner_nothing(gpus):
+    (alone,), (reasoner,) = (plan(listed).reasoners for listed in (gpus.partition(",")[0], gpus))
     assert (reasoner.name, reasoner.spec.arguments["max_model_len"]) == (alone.name, 32768)
 
 
-def on_a_host(gib, cards, **flags):
-    return plan_deployment(load_settings(flags, {}), parse_cards([cards]), published, gib * GIB)
+def on_a_host(gib, gpus, **flags):
+    return plan_deployment(load_settings(flags, {}), parse_gpus([gpus]), published, gib * GIB)
 
 
 def test_the_operator_s_offload_picks_no_default_that_the_host_cannot_hold():
@@ -283,9 +283,9 @@ def test_a_named_generator_with_no_offload_keeps_room_for_long_videos(host, argu
     assert deployment.generators[0].room.most_frames(832, 480) >= 235
 
 
-@pytest.mark.parametrize(("cards", "generator"), [("20GiB", EDGE), ("45GiB", NANO)])
-def test_offload_brings_no_default_reasoner_onto_a_named_generator_s_card(cards, generator):
-    deployment = plan(cards, generator=generator)
+@pytest.mark.parametrize(("gpus", "generator"), [("20GiB", EDGE), ("45GiB", NANO)])
+def test_offload_brings_no_default_reasoner_onto_a_named_generator_s_gpu(gpus, generator):
+    deployment = plan(gpus, generator=generator)
     assert deployment.reasoners == []
     assert f"It would take room that {generator} needs" in deployment.notices[0]
 
@@ -295,7 +295,7 @@ def test_offload_that_the_operator_rules_out_is_not_planned():
     assert plan("24GiB", generator_args=given).generators[0].spec.arguments == given
 
 
-def test_a_spare_card_gets_no_worker_that_the_host_has_no_memory_for():
+def test_a_spare_gpu_gets_no_worker_that_the_host_has_no_memory_for():
     counts = [len(on_a_host(size, "4x24GiB").generators[0].fit.workers) for size in (64, 24)]
     assert counts == [3, 2]
 
@@ -312,8 +312,8 @@ def test_a_spare_card_gets_no_worker_that_the_host_has_no_memory_for():
     ],
 )
 def test_attention_needs_no_nvcc_unless_the_operator_chooses_it(capability, given, backend):
-    card = Gpu("GPU-0", 80 * GIB, 80 * GIB, capability=capability)
-    assert plan([card], reasoner_args=given).reasoners[0].spec.arguments.get("attention_backend") == backend
+    gpu = Gpu("GPU-0", 80 * GIB, 80 * GIB, capability=capability)
+    assert plan([gpu], reasoner_args=given).reasoners[0].spec.arguments.get("attention_backend") == backend
 
 
 @pytest.mark.parametrize(
@@ -330,4 +330,4 @@ def test_attention_needs_no_nvcc_unless_the_operator_chooses_it(capability, give
 def test_the_estimate_is_a_little_above_each_published_peak(arguments, render, published_gib, planned_gib):
     deployment = plan("80GiB", reasoner="none", generator=NANO, guardrails="off", generator_args=arguments)
     ask = replace(deployment.generators[0].model.ask, renders=(Render(*render),))
-    assert published_gib < round(ask.least(deployment.cards[0]) / GIB, 1) == planned_gib
+    assert published_gib < round(ask.least(deployment.gpus[0]) / GIB, 1) == planned_gib

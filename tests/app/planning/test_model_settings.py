@@ -10,7 +10,7 @@ from app.api import server
 from app.cli.main import cli
 from app.config.settings import SettingsError
 from app.planning.deployment import plan_deployment
-from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.selection import FrameSelection
 from tests.doubles.checkpoints import reasoner_folder
 
 LISTED = """
@@ -91,22 +91,22 @@ def test_flags_and_variables_go_on_top_of_the_file(served):
 
 def test_vision_flags_go_on_top_of_the_vision_config(served):
     vision = "nframes: 8\ntotal_pixels: 6_422_528\nmin_pixels: 4096\nvideo_end: null\n"
-    assert served("--vision-config vision.yaml", vision=vision)[0].model.sampling == Sampling(
+    assert served("--vision-config vision.yaml", vision=vision)[0].model.sampling == FrameSelection(
         num_frames=8, total_pixels=6422528, min_pixels=4096
     )
     (plan,) = served("--vision-config vision.yaml --fps 1 --vision-total-pixels 1024000", vision=vision)
-    assert plan.model.sampling == Sampling(fps=1, total_pixels=1024000, min_pixels=4096)
+    assert plan.model.sampling == FrameSelection(fps=1, total_pixels=1024000, min_pixels=4096)
     assert plan.spec.vision_tokens == 1000
 
 
 def test_numbers_in_the_vision_config_are_read_as_people_mean_them(served):
     (plan,) = served("--vision-config vision.yaml", vision="video_start: 010\nvideo_end: 1:30\ntotal_pixels: 2e6")
-    assert plan.model.sampling == Sampling(start=10, end=90, total_pixels=2_000_000)
+    assert plan.model.sampling == FrameSelection(start=10, end=90, total_pixels=2_000_000)
 
 
 def test_vllm_s_own_sampling_flags_take_effect(served):
     (plan,) = served("""--media-io-kwargs '{"video": {"num_frames": -1}}' --mm-processor-kwargs '{"fps": 2}'""")
-    assert plan.model.sampling == Sampling(fps=2)
+    assert plan.model.sampling == FrameSelection(fps=2)
 
 
 @pytest.mark.parametrize(

@@ -132,11 +132,11 @@ def test_delete_stops_the_running_take_and_drops_the_queued_ones(gateway):
     assert seeds_rendered(gateway, "wait for no-take") == [1]
 
 
-def test_pictures_are_enhanced_and_judged_too(gateway):
+def test_images_are_enhanced_and_judged_too(gateway):
     reply = gateway.sdk.images.generate(
         prompt="a cup", n=2, response_format="url", extra_body={"enhance_prompt": True, "best_of": 3, "seed": 254}
     )
-    assert [picture.seed for picture in reply.data] == [255, 254]
+    assert [image.seed for image in reply.data] == [255, 254]
     scene = json.loads(reply.data[0].revised_prompt)
     assert scene.keys() & {"comprehensive_t2i_caption", "duration", "fps", "actions"} == {"comprehensive_t2i_caption"}
     assert gateway.http.get(reply.data[0].url).content == gateway.http.get(reply.candidates[1]["url"]).content

@@ -28,13 +28,13 @@ def listed(tmp_path, monkeypatch):
     ("visible", "uuids"),
     [(None, ["GPU-0a", "GPU-1a"]), ("1,0", ["GPU-1a", "GPU-0a"]), ("GPU-1", ["GPU-1a"]), ("", []), ("-1", [])],
 )
-def test_cuda_visible_devices_chooses_the_cards(listed, visible, uuids):
+def test_cuda_visible_devices_chooses_the_gpus(listed, visible, uuids):
     gpus, _, fault = listed("RTX 4090", "H100", visible=visible)
     assert [gpu.uuid for gpu in gpus] == uuids
     assert ("CUDA_VISIBLE_DEVICES" in str(fault)) == (not uuids)
 
 
-def test_memory_is_in_bytes_also_where_the_card_shares_the_host_s(listed):
+def test_memory_is_in_bytes_also_where_the_gpu_shares_the_host_s(listed):
     (own, unified), driver, _ = listed("L4", "GB10")
     assert (own, driver) == (Gpu("GPU-0a", 23034 * MIB, 22564 * MIB, "NVIDIA L4", (8, 9)), "580.126.20")
     assert (unified.total_bytes, unified.shares_host_memory) == (psutil.virtual_memory().total, True)

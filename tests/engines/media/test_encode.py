@@ -25,7 +25,7 @@ def test_the_order_of_pixels_in_memory_does_not_change_the_file(tmp_path, as_byt
     assert (tmp_path / "planar").read_bytes() == (tmp_path / "packed").read_bytes()
 
 
-def test_invalid_pixels_fail_instead_of_making_a_black_clip(tmp_path):
+def test_invalid_pixels_fail_instead_of_making_a_black_video(tmp_path):
     with pytest.raises(RenderFailed, match="invalid pixels"):
         encode_mp4(np.full((1, 16, 16, 3), np.nan, np.float32), 24, tmp_path / "out")
 

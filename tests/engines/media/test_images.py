@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageCms, ImageFile, ImageOps
 
 from engines.media.errors import BadMedia
-from engines.media.images import PictureInfo, probe_picture, read_picture
+from engines.media.images import ImageInfo, probe_image, read_image
 from tests.support.media import disc, ffmpeg, saved
 
 GREY_16 = Image.fromarray(np.full((4, 4), 0x8000, np.uint16))
@@ -20,13 +20,13 @@ def with_orientation(orientation):
 
 
 def marked():
-    picture = Image.new("RGB", (48, 32), "black")
-    picture.paste("white", (0, 0, 16, 16))
-    return picture
+    image = Image.new("RGB", (48, 32), "black")
+    image.paste("white", (0, 0, 16, 16))
+    return image
 
 
-def difference(picture, other):
-    return np.abs(np.asarray(picture, int) - np.asarray(other, int)).mean()
+def difference(image, other):
+    return np.abs(np.asarray(image, int) - np.asarray(other, int)).mean()
 
 
 def icc_profile(device, space, connection, tags):
@@ -49,7 +49,7 @@ def grey_ink_profile():
 
 
 @pytest.mark.parametrize(
-    ("picture", "file_format", "options", "colour"),
+    ("image", "file_format", "options", "colour"),
     [
         (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "png", {}, (255, 255, 255)),
         (Image.new("RGBA", (4, 4), (255, 0, 0, 128)), "webp", {"lossless": True}, (255, 127, 127)),
@@ -67,9 +67,9 @@ def grey_ink_profile():
         (Image.new("1", (4, 4), 1), "png", {}, (255, 255, 255)),
     ],
 )
-def test_colours_read_as_a_viewer_shows_them(picture, file_format, options, colour):
+def test_colours_read_as_a_viewer_shows_them(image, file_format, options, colour):
     for size in (None, (2, 6)):
-        read = read_picture(saved(picture, file_format, **options), size)
+        read = read_image(saved(image, file_format, **options), size)
         assert (read.mode, read.size, read.info) == ("RGB", size or (4, 4), {})
         assert read.getpixel((0, 0)) == pytest.approx(colour, abs=2)
 
@@ -78,7 +78,7 @@ def test_an_rgb_profile_is_applied():
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     red_for_blue = srgb.replace(b"rXYZ", b"swap").replace(b"bXYZ", b"rXYZ").replace(b"swap", b"bXYZ")
     content = saved(Image.new("RGB", (4, 4), "red"), icc_profile=red_for_blue)
-    assert read_picture(content).getpixel((0, 0)) == pytest.approx((0, 0, 255), abs=2)
+    assert read_image(content).getpixel((0, 0)) == pytest.approx((0, 0, 255), abs=2)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_an_rgb_profile_is_applied():
 def test_16_bit_colour_and_alpha(layout, samples, suffix, colour):
     source = ["-f", "rawvideo", "-pix_fmt", layout, "-s", "2x2", "-i", "-"]
     content = ffmpeg(*source, suffix=suffix, stdin=np.array(samples * 4, ">u2").tobytes())
-    assert read_picture(content).getpixel((0, 0)) == pytest.approx(colour, abs=1)
+    assert read_image(content).getpixel((0, 0)) == pytest.approx(colour, abs=1)
 
 
 @pytest.mark.parametrize("file_format", ["jpeg", "png", "webp", "tiff", "avif"])
@@ -104,29 +104,29 @@ def test_a_photo_is_turned_upright_once(file_format):
         expected = ImageOps.exif_transpose(tagged)
         content = saved(marked(), file_format, exif=with_orientation(orientation))
 
-        assert probe_picture(content) == PictureInfo(*expected.size, is_animated=False)
-        assert difference(read_picture(content), expected) < 3
-        assert difference(read_picture(content, (10, 20)), expected.resize((10, 20))) < 3
-        assert difference(read_picture(saved(read_picture(content))), expected) < 3
+        assert probe_image(content) == ImageInfo(*expected.size, is_animated=False)
+        assert difference(read_image(content), expected) < 3
+        assert difference(read_image(content, (10, 20)), expected.resize((10, 20))) < 3
+        assert difference(read_image(saved(read_image(content))), expected) < 3
 
 
 def test_exif_behind_the_pixels_of_a_png_counts():
     content = saved(marked(), exif=with_orientation(6))
     start, stop = content.index(b"eXIf") - 4, content.index(b"IDAT") - 4
     moved = content[:start] + content[stop:-12] + content[start:stop] + content[-12:]
-    assert probe_picture(moved) == PictureInfo(32, 48, is_animated=False)
-    assert read_picture(moved) == read_picture(content)
+    assert probe_image(moved) == ImageInfo(32, 48, is_animated=False)
+    assert read_image(moved) == read_image(content)
 
 
 def test_damaged_exif_is_ignored():
-    assert read_picture(saved(marked(), exif=b"Exif\0\0damaged!")).tobytes() == marked().tobytes()
+    assert read_image(saved(marked(), exif=b"Exif\0\0damaged!")).tobytes() == marked().tobytes()
 
 
 @pytest.mark.parametrize("file_format", ["jpeg", "png", "gif", "bmp", "tiff", "webp"])
 def test_probing_decodes_no_pixels(file_format):
     content = saved(marked(), file_format)
     with mock.patch.object(type(Image.open(io.BytesIO(content))), "load") as load:
-        assert probe_picture(content) == PictureInfo(48, 32, is_animated=False)
+        assert probe_image(content) == ImageInfo(48, 32, is_animated=False)
     load.assert_not_called()
 
 
@@ -135,26 +135,26 @@ def test_probing_decodes_no_pixels(file_format):
 )
 def test_pages_and_previews_are_not_animation(file_format, is_animated):
     content = saved(marked(), file_format, save_all=True, append_images=[Image.new("RGB", (48, 32), "red")])
-    assert probe_picture(content).is_animated is is_animated
-    assert difference(read_picture(content), marked()) < 3
+    assert probe_image(content).is_animated is is_animated
+    assert difference(read_image(content), marked()) < 3
 
 
 def test_a_jpeg_that_shrinks_much_is_never_decoded_at_full_size():
     original = disc("red", (1001, 803))
     decoded_widths, load = set(), ImageFile.ImageFile.load
 
-    def noting_the_width(picture):
-        decoded_widths.add(picture.width)
-        return load(picture)
+    def noting_the_width(image):
+        decoded_widths.add(image.width)
+        return load(image)
 
     with mock.patch.object(ImageFile.ImageFile, "load", noting_the_width):
-        small = read_picture(saved(original, "jpeg", quality=95), (60, 48))
+        small = read_image(saved(original, "jpeg", quality=95), (60, 48))
     assert decoded_widths == {126}
     assert difference(small, original.resize((60, 48))) < 1
 
 
 @pytest.mark.parametrize("file_format", ["jpeg", "png"])
-def test_a_picture_that_is_cut_off_is_refused(file_format):
+def test_a_image_that_is_cut_off_is_refused(file_format):
     content = saved(disc("red"), file_format)
     with pytest.raises(BadMedia, match="damaged"):
-        read_picture(content[: len(content) // 2])
+        read_image(content[: len(content) // 2])

@@ -39,7 +39,7 @@ def write(frames, folder):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-def test_the_clip_is_encoded_again_and_is_whole(tmp_path, number):
+def test_the_video_is_encoded_again_and_is_whole(tmp_path, number):
     frames = Signalling([number] * 2)
     assert len(decoded(write(frames, tmp_path))) == 40
     assert not frames.signals

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from engines.media.videos import probe, sample
-from tests.support.media import clip_of, ffmpeg, saved
+from tests.support.media import ffmpeg, saved, video_of
 from tests.support.videos import played
 
 COLOURS = np.array([(200, 30, 30), (30, 200, 30), (30, 30, 200), (10, 10, 10), (128, 128, 128), (245, 245, 245)])
@@ -23,7 +23,7 @@ def first_frame(source):
 
 @pytest.mark.parametrize("mirror", [[], ["-display_hflip"]])
 @pytest.mark.parametrize("degrees", ["0", "90", "180", "270"])
-def test_a_turned_or_mirrored_clip_reads_as_ffmpeg_shows_it(tmp_path, degrees, mirror):
+def test_a_turned_or_mirrored_video_reads_as_ffmpeg_shows_it(tmp_path, degrees, mirror):
     frame = np.zeros((64, 96, 3), np.uint8)
     frame[:32, :32] = 255
     Image.fromarray(frame).save(tmp_path / "flat.png")
@@ -35,21 +35,21 @@ def test_a_turned_or_mirrored_clip_reads_as_ffmpeg_shows_it(tmp_path, degrees, m
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
-def test_non_square_pixels_widen_the_picture(suffix):
-    frame = first_frame(clip_of([BARS] * 2, "-vf", "setsar=2", "-c:v", "libx264", "-qp", "1", suffix=suffix))
+def test_non_square_pixels_widen_the_image(suffix):
+    frame = first_frame(video_of([BARS] * 2, "-vf", "setsar=2", "-c:v", "libx264", "-qp", "1", suffix=suffix))
     assert frame.shape == (32, 192, 3)
     assert bar_colours(frame[:, ::2]) == pytest.approx(COLOURS, abs=3)
 
 
 def test_non_square_pixels_are_widened_before_they_are_turned(tmp_path):
-    (tmp_path / "wide.mp4").write_bytes(clip_of([BARS], "-vf", "setsar=2", "-qp", "1"))
+    (tmp_path / "wide.mp4").write_bytes(video_of([BARS], "-vf", "setsar=2", "-qp", "1"))
     frame = first_frame(ffmpeg("-display_rotation", "90", "-i", tmp_path / "wide.mp4", "-c", "copy"))
     assert frame.shape == (192, 32, 3)
     assert bar_colours(np.rot90(frame, -1)[:, ::2]) == pytest.approx(COLOURS, abs=3)
 
 
 def test_odd_sizes():
-    content = clip_of([BARS[:31, :95]], "-c:v", "libvpx-vp9", "-lossless", "1", "-pix_fmt", "yuv420p", suffix=".webm")
+    content = video_of([BARS[:31, :95]], "-c:v", "libvpx-vp9", "-lossless", "1", "-pix_fmt", "yuv420p", suffix=".webm")
     assert first_frame(content).shape == (31, 95, 3)
     assert bar_colours(first_frame(content)) == pytest.approx(COLOURS, abs=3)
 
@@ -58,31 +58,31 @@ def test_odd_sizes():
 @pytest.mark.parametrize("matrix", ["bt470bg", "bt709", "bt2020nc"])
 def test_the_colour_matrix_and_range_are_honoured(matrix, levels, layout):
     convert = f"scale=out_color_matrix={matrix}:out_range={levels}:flags=accurate_rnd,format={layout}"
-    assert bar_colours(first_frame(clip_of([BARS], "-vf", convert, "-qp", "1"))) == pytest.approx(COLOURS, abs=3)
+    assert bar_colours(first_frame(video_of([BARS], "-vf", convert, "-qp", "1"))) == pytest.approx(COLOURS, abs=3)
 
 
-def test_an_untagged_clip_reads_as_ffmpeg_shows_it(tmp_path):
-    (tmp_path / "clip").write_bytes(clip_of([BARS], "-pix_fmt", "yuv420p"))
-    assert bar_colours(first_frame(tmp_path / "clip")) == pytest.approx(
-        bar_colours(played(tmp_path / "clip")[0]), abs=1
+def test_an_untagged_video_reads_as_ffmpeg_shows_it(tmp_path):
+    (tmp_path / "video").write_bytes(video_of([BARS], "-pix_fmt", "yuv420p"))
+    assert bar_colours(first_frame(tmp_path / "video")) == pytest.approx(
+        bar_colours(played(tmp_path / "video")[0]), abs=1
     )
 
 
 def test_a_matrix_that_ffmpeg_refuses_is_taken_as_bt709():
     options = ["-vf", "scale=out_color_matrix=bt709,format=yuv420p", "-qp", "1"]
-    content = clip_of([BARS], *options, "-bsf:v", "h264_metadata=matrix_coefficients=10", "-f", "h264")
+    content = video_of([BARS], *options, "-bsf:v", "h264_metadata=matrix_coefficients=10", "-f", "h264")
     assert bar_colours(first_frame(content)) == pytest.approx(COLOURS, abs=3)
 
 
 @pytest.mark.parametrize("transfer", ["smpte2084", "arib-std-b67"])
-def test_hdr_comes_back_as_the_ordinary_picture_it_was_made_from(transfer):
+def test_hdr_comes_back_as_the_ordinary_image_it_was_made_from(transfer):
     # To linear light with white at 203 nits, on a screen that peaks at 1000.
     convert = (
         "format=gbrpf32le,zscale=tin=bt709:pin=bt709:t=linear:p=bt2020,"
         "colorchannelmixer=rr=0.203:gg=0.203:bb=0.203,"
         f"zscale=t={transfer}:m=bt2020nc:r=tv:npl=1000,format=yuv420p10le"
     )
-    colours = bar_colours(first_frame(clip_of([BARS], "-vf", convert, "-qp", "1")))
+    colours = bar_colours(first_frame(video_of([BARS], "-vf", convert, "-qp", "1")))
     assert colours[3:5] == pytest.approx(COLOURS[3:5], abs=3)
     assert colours[5] == pytest.approx(COLOURS[5], abs=20)  # White is dimmed to leave room for highlights.
     if transfer == "smpte2084":  # zscale applies HLG's gamma to each channel, so only its greys are BT.2100's.
@@ -96,7 +96,9 @@ def test_hlg_keeps_its_colours():
     upper = 0.17883277 * np.log(np.maximum(12 * scene, 1) - 0.28466892) + 0.55991073
     signal = (np.where(scene <= 1 / 12, np.sqrt(3 * scene), upper) * 255).round().astype(np.uint8)
     tag = "scale=out_color_matrix=bt2020nc,format=yuv420p10le,setparams=color_trc=arib-std-b67:color_primaries=bt2020"
-    assert bar_colours(first_frame(clip_of([signal], "-vf", tag, "-qp", "1")))[:5] == pytest.approx(COLOURS[:5], abs=10)
+    assert bar_colours(first_frame(video_of([signal], "-vf", tag, "-qp", "1")))[:5] == pytest.approx(
+        COLOURS[:5], abs=10
+    )
 
 
 def test_what_is_transparent_in_a_gif_is_white():

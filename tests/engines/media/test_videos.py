@@ -6,7 +6,7 @@ from PIL import Image
 
 from engines.media.videos import probe, sample
 from tests.support.media import ffmpeg, saved
-from tests.support.videos import H264, HEVC, SIZE, numbered_clip, numbers_in, packet_spans, played, remuxed
+from tests.support.videos import H264, HEVC, SIZE, numbered_video, numbers_in, packet_spans, played, remuxed
 
 OPEN_GOP = f"{H264}:open-gop=1"
 VP8 = "-c:v libvpx -pix_fmt yuv420p -g 12 -cpu-used 8"
@@ -54,44 +54,44 @@ def assert_shows(source, numbers, times=None, seconds=None):
 @pytest.fixture
 def on_disk(tmp_path):
     def write(content):
-        (tmp_path / "clip").write_bytes(content)
-        return tmp_path / "clip"
+        (tmp_path / "video").write_bytes(content)
+        return tmp_path / "video"
 
     return write
 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_frame_has_its_true_time(name, on_disk):
-    path = on_disk(numbered_clip(*FORMATS[name]))
+    path = on_disk(numbered_video(*FORMATS[name]))
     assert (probe(path).width, probe(path).height) == SIZE
     assert_shows(path, range(80))
 
 
 def test_motion_jpeg_has_no_clock_and_plays_at_25_fps():
-    assert_shows(numbered_clip("", ".mjpeg", fps=25), range(80), np.arange(80) / 25, 3.2)
+    assert_shows(numbered_video("", ".mjpeg", fps=25), range(80), np.arange(80) / 25, 3.2)
 
 
 def test_each_moment_gets_one_frame():
-    clip = sample(numbered_clip(), [-1, 0, 0.05, 0.05, 0.198, 0.2, 7.95, 100], (192, 48))
-    assert (clip.frames.shape, clip.frames.dtype) == ((8, 48, 192, 3), np.uint8)
-    assert numbers_in(clip.frames) == [0, 0, 0, 0, 1, 2, 79, 79]
-    assert clip.timestamps == [0, 0, 0, 0, 0.1, 0.2, 7.9, 7.9]
+    video = sample(numbered_video(), [-1, 0, 0.05, 0.05, 0.198, 0.2, 7.95, 100], (192, 48))
+    assert (video.frames.shape, video.frames.dtype) == ((8, 48, 192, 3), np.uint8)
+    assert numbers_in(video.frames) == [0, 0, 0, 0, 1, 2, 79, 79]
+    assert video.timestamps == [0, 0, 0, 0, 0.1, 0.2, 7.9, 7.9]
     with pytest.raises(ValueError, match="must not fall"):
-        sample(numbered_clip(), [1, 0], SIZE)
+        sample(numbered_video(), [1, 0], SIZE)
 
 
 @pytest.mark.parametrize(("fps", "rate"), [(30, 30), ("30000/1001", 30000 / 1001), (1000, 1000)])
 def test_times_rounded_to_milliseconds_still_give_their_frame(fps, rate):
-    content = numbered_clip(f"{H264} -output_ts_offset 1.01", ".mkv", fps=fps)
+    content = numbered_video(f"{H264} -output_ts_offset 1.01", ".mkv", fps=fps)
     assert numbers_in(sample(content, np.arange(80) / rate, SIZE).frames) == list(range(80))
 
 
 @pytest.mark.parametrize(("codec", "suffix"), [(H264, ".mp4"), (H264, ".ts"), (VP8, ".webm"), ("", ".avi")])
 def test_a_rate_that_drops_from_30_to_2_fps_keeps_true_times(codec, suffix):
-    content = numbered_clip(f"{codec} -vf select='lt(t,2)+not(mod(n,15))' -fps_mode vfr", suffix, count=121, fps=30)
-    clip = sample(content, [1.01, 2.4, 2.6, 3.9, 4], SIZE)
-    assert numbers_in(clip.frames) == [30, 60, 75, 105, 120]
-    assert clip.timestamps == pytest.approx([1, 2, 2.5, 3.5, 4])
+    content = numbered_video(f"{codec} -vf select='lt(t,2)+not(mod(n,15))' -fps_mode vfr", suffix, count=121, fps=30)
+    video = sample(content, [1.01, 2.4, 2.6, 3.9, 4], SIZE)
+    assert numbers_in(video.frames) == [30, 60, 75, 105, 120]
+    assert video.timestamps == pytest.approx([1, 2, 2.5, 3.5, 4])
     assert len(probe(content).times) == 65
 
 
@@ -105,34 +105,34 @@ def test_the_last_frame_lasts_as_long_as_it_says():
         packet.duration *= 20 if number == 79 else 1
         return True
 
-    assert probe(remuxed(numbered_clip(f"{H264}:bframes=0"), "mp4", hold_the_last)).seconds == pytest.approx(9.9)
+    assert probe(remuxed(numbered_video(f"{H264}:bframes=0"), "mp4", hold_the_last)).seconds == pytest.approx(9.9)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
-def test_a_single_frame_is_a_clip(suffix):
-    content = numbered_clip(H264, suffix, count=1, first=5)
-    clip = sample(content, [0, 0.05], SIZE)
-    assert (list(probe(content).times), clip.timestamps, numbers_in(clip.frames)) == ([0], [0, 0], [5, 5])
+def test_a_single_frame_is_a_video(suffix):
+    content = numbered_video(H264, suffix, count=1, first=5)
+    video = sample(content, [0, 0.05], SIZE)
+    assert (list(probe(content).times), video.timestamps, numbers_in(video.frames)) == ([0], [0, 0], [5, 5])
     assert 0 < probe(content).seconds <= 0.1
 
 
 @pytest.mark.parametrize("offset", [0, 20, 500])
 def test_joined_transport_streams_play_one_after_the_other(offset, on_disk):
-    first = numbered_clip(f"{H264} -output_ts_offset 20", ".ts", count=40)
-    second = numbered_clip(f"{H264}:bframes=0 -output_ts_offset {offset}", ".ts", count=40, first=40)
+    first = numbered_video(f"{H264} -output_ts_offset 20", ".ts", count=40)
+    second = numbered_video(f"{H264}:bframes=0 -output_ts_offset {offset}", ".ts", count=40, first=40)
     assert_shows(on_disk(first + second), range(80))
 
 
 def test_a_resolution_that_changes_is_scaled_to_one_size(on_disk):
-    first = numbered_clip(f"{H264} -output_ts_offset 20", ".ts", count=40)
-    path = on_disk(first + numbered_clip(f"{H264} -s 192x96", ".ts", count=40, first=40))
+    first = numbered_video(f"{H264} -output_ts_offset 20", ".ts", count=40)
+    path = on_disk(first + numbered_video(f"{H264} -s 192x96", ".ts", count=40, first=40))
     assert (probe(path).width, probe(path).height) == SIZE
     assert_shows(path, range(80))
 
 
 @pytest.mark.parametrize("start", ["1.5", "1.55"])
 def test_an_edit_list_hides_what_it_cuts(start, on_disk):
-    path = on_disk(ffmpeg("-ss", start, "-i", on_disk(numbered_clip()), "-c", "copy"))
+    path = on_disk(ffmpeg("-ss", start, "-i", on_disk(numbered_video()), "-c", "copy"))
     shown = numbers_in(played(path))
     assert shown[0] in (15, 16)
     assert_shows(path, shown, seconds=probe(path).seconds)
@@ -141,7 +141,7 @@ def test_an_edit_list_hides_what_it_cuts(start, on_disk):
 
 @pytest.mark.parametrize("name", ["late ts", "late mkv"])
 def test_a_stream_that_starts_between_key_frames_starts_at_the_first_whole_frame(name, on_disk):
-    content = numbered_clip(*FORMATS[name])
+    content = numbered_video(*FORMATS[name])
     path = on_disk(remuxed(content, "mpegts" if name == "late ts" else "matroska", lambda number, _: number > 4))
     assert numbers_in(played(path)) == list(range(12, 80))
     assert_shows(path, range(12, 80))
@@ -149,7 +149,7 @@ def test_a_stream_that_starts_between_key_frames_starts_at_the_first_whole_frame
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
 def test_time_starts_at_the_first_frame_though_the_sound_starts_earlier(suffix, on_disk):
-    sources = ["-f", "lavfi", "-i", "sine=d=3:r=8000", "-itsoffset", "2", "-i", on_disk(numbered_clip())]
+    sources = ["-f", "lavfi", "-i", "sine=d=3:r=8000", "-itsoffset", "2", "-i", on_disk(numbered_video())]
     assert_shows(on_disk(ffmpeg(*sources, "-c:v", "copy", suffix=suffix)), range(80))
 
 
@@ -158,30 +158,30 @@ def test_an_mp4_that_gives_b_frames_no_times_of_their_own(on_disk):
         packet.pts = packet.dts = number * packet.duration
         return True
 
-    assert_shows(on_disk(remuxed(numbered_clip(), "mp4", in_file_order)), range(80))
+    assert_shows(on_disk(remuxed(numbered_video(), "mp4", in_file_order)), range(80))
 
 
 @pytest.mark.parametrize("codec", [H264, "-c:v mpeg4"])
 def test_frames_that_are_falsely_marked_as_key_frames(codec, on_disk):
-    assert_shows(on_disk(numbered_clip(codec).replace(b"stss", b"free")), range(80))
+    assert_shows(on_disk(numbered_video(codec).replace(b"stss", b"free")), range(80))
 
 
 @pytest.mark.parametrize(
     ("options", "suffix"), [(f"{H264} -movflags +faststart", ".mp4"), FORMATS["late mkv"], FORMATS["late ts"]]
 )
 def test_a_file_that_is_cut_off_is_read_as_far_as_it_goes(options, suffix):
-    whole = numbered_clip(options, suffix)
+    whole = numbered_video(options, suffix)
     content = whole[: len(whole) * 5 // 6]
     info = probe(content)
-    clip = sample(content, info.times, SIZE)
+    video = sample(content, info.times, SIZE)
     assert 4 < info.seconds < 7.5
-    assert clip.timestamps[:40] == pytest.approx(np.arange(40) / 10)
-    assert numbers_in(clip.frames)[:-4] == [round(time * 10) for time in clip.timestamps[:-4]]
+    assert video.timestamps[:40] == pytest.approx(np.arange(40) / 10)
+    assert numbers_in(video.frames)[:-4] == [round(time * 10) for time in video.timestamps[:-4]]
 
 
 @pytest.mark.parametrize(("codec", "filler"), [(H264, b"\xff"), ("-c:v mpeg4", b"\0"), ("-c:v png", b"\0")])
 def test_a_damaged_packet_leaves_the_frame_before_on_screen(codec, filler, on_disk):
-    content = bytearray(numbered_clip(codec))
+    content = bytearray(numbered_video(codec))
     for span in [packet_spans(content)[number] for number in (15, 48, 78)]:
         content[span] = filler * (span.stop - span.start)
     path = on_disk(content)
@@ -198,33 +198,33 @@ def test_a_damaged_packet_leaves_the_frame_before_on_screen(codec, filler, on_di
 
 
 def test_damage_that_the_decoder_reports_as_another_kind_of_error():
-    content = bytearray(numbered_clip("-c:v mjpeg", ".mov"))
+    content = bytearray(numbered_video("-c:v mjpeg", ".mov"))
     bit_depth = content.index(b"\xff\xc0", packet_spans(content)[5].start) + 4
     content[bit_depth + 5] = 2  # Two colour components: "not implemented", not "invalid data".
-    clip = sample(bytes(content), [0.4, 0.5, 0.6], SIZE)
-    assert (numbers_in(clip.frames), clip.timestamps) == ([4, 4, 6], [0.4, 0.4, 0.6])
+    video = sample(bytes(content), [0.4, 0.5, 0.6], SIZE)
+    assert (numbers_in(video.frames), video.timestamps) == ([4, 4, 6], [0.4, 0.4, 0.6])
 
 
 def test_a_damaged_start_does_not_shift_later_times():
-    content = bytearray(numbered_clip())
+    content = bytearray(numbered_video())
     span = packet_spans(content)[0]
     content[span] = bytes(span.stop - span.start)
-    clip = sample(bytes(content), [0, 5], SIZE)
-    assert (probe(bytes(content)).seconds, numbers_in(clip.frames), clip.timestamps) == (8, [12, 50], [1.2, 5])
+    video = sample(bytes(content), [0, 5], SIZE)
+    assert (probe(bytes(content)).seconds, numbers_in(video.frames), video.timestamps) == (8, [12, 50], [1.2, 5])
 
 
 def test_the_delay_of_xvid_b_frames_is_no_pause():
-    content = numbered_clip("-c:v libxvid -bf 2", ".avi")
+    content = numbered_video("-c:v libxvid -bf 2", ".avi")
     assert numbers_in(sample(content, [0, 0.1, 0.2, 7], SIZE).frames) == [0, 1, 2, 70]
 
 
 @pytest.mark.parametrize("milliseconds", [3050, 30_000])
-def test_one_wrong_time_neither_freezes_nor_lengthens_the_clip(milliseconds):
+def test_one_wrong_time_neither_freezes_nor_lengthens_the_video(milliseconds):
     def postpone_one(number, packet):
         packet.pts += milliseconds if number == 5 else 0
         packet.dts = number
         return True
 
-    content = remuxed(numbered_clip(f"{VP8} -live 1", ".webm"), "webm", postpone_one)
+    content = remuxed(numbered_video(f"{VP8} -live 1", ".webm"), "webm", postpone_one)
     assert numbers_in(sample(content, [0.4, 0.6, 2], SIZE).frames) == [4, 6, 20]
     assert probe(content).times[-1] == 7.9

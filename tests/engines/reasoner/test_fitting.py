@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 
 from engines.base.errors import InvalidInput
-from engines.media.footage import Footage, open_clip
+from engines.media.footage import Footage, open_video
 from engines.reasoner.family import COSMOS3_EDGE, OTHER, QWEN2_5_VL, QWEN3_VL, family_of
 from engines.reasoner.fitting.budget import Answer, share_context
 from engines.reasoner.fitting.choice import EngineLimits, Fitter
 from engines.reasoner.fitting.parts import decode
-from engines.reasoner.fitting.sampling import Sampling
+from engines.reasoner.fitting.selection import FrameSelection
 from tests.doubles.reasoner import CharacterMeter
-from tests.support.videos import RATE_DROP, numbered_clip, numbers_in
+from tests.support.videos import RATE_DROP, numbered_video, numbers_in
 
 FAMILIES = pytest.mark.parametrize("family", [QWEN3_VL, QWEN2_5_VL, COSMOS3_EDGE, OTHER], ids=lambda found: found.name)
 
 
-def clip(size=(1920, 1080), seconds=60, fps=30):
+def video(size=(1920, 1080), seconds=60, fps=30):
     return Footage("video", size, np.arange(max(1, round(seconds * fps))) / fps, seconds, read=None)
 
 
@@ -27,7 +27,7 @@ def photo(size=(4000, 3000)):
 
 
 def fitter(footage, family=QWEN3_VL, *, encoder=math.inf, overlay=False, **options):
-    return Fitter(footage, Sampling(**options), family, CharacterMeter(), EngineLimits(encoder), overlay)
+    return Fitter(footage, FrameSelection(**options), family, CharacterMeter(), EngineLimits(encoder), overlay)
 
 
 def planned(*fitters, context=4096, text=50, **answer):
@@ -36,7 +36,7 @@ def planned(*fitters, context=4096, text=50, **answer):
 
 def random_fitter(draw, family, encoder):
     size = draw.randint(1, 8000), draw.randint(1, 8000)
-    footage = photo(size) if draw.random() < 0.3 else clip(size, 10 ** draw.uniform(-1, 3.5), draw.choice([1, 30]))
+    footage = photo(size) if draw.random() < 0.3 else video(size, 10 ** draw.uniform(-1, 3.5), draw.choice([1, 30]))
     options = {
         "fps": 10 ** draw.uniform(-2, 2),
         "num_frames": draw.randint(1, 500),
@@ -72,7 +72,7 @@ def test_any_conversation_fits_the_context_the_encoder_and_its_own_limits(family
 
 
 @FAMILIES
-@pytest.mark.parametrize("footage", [clip(), photo()], ids=["clip", "photo"])
+@pytest.mark.parametrize("footage", [video(), photo()], ids=["video", "photo"])
 def test_large_media_uses_most_of_a_small_context_and_keeps_its_shape(family, footage):
     (plan,) = planned(fitter(footage, family))
     assert 0.5 * 4096 < plan.tokens < 0.76 * 4096
@@ -94,9 +94,9 @@ def test_max_tokens_is_kept_unless_it_leaves_the_media_too_little():
 
 
 def test_only_text_that_cannot_fit_is_refused_and_the_numbers_are_given():
-    assert planned(fitter(clip()), text=4070)[0].tokens < 26
+    assert planned(fitter(video()), text=4070)[0].tokens < 26
     with pytest.raises(InvalidInput, match=r"takes 5000 tokens.* holds 4096"):
-        planned(fitter(clip()), text=5000)
+        planned(fitter(video()), text=5000)
 
 
 @pytest.mark.parametrize(
@@ -104,16 +104,16 @@ def test_only_text_that_cannot_fit_is_refused_and_the_numbers_are_given():
     [({"encoder": 1000}, "encoder_cache"), ({"total_pixels": 2_000_000}, "total_pixels")],
 )
 def test_a_reduction_names_its_cause(options, limit):
-    (plan,) = planned(fitter(clip(), **options), context=10**6)
+    (plan,) = planned(fitter(video(), **options), context=10**6)
     assert (plan.reduced["frames"]["from"], plan.reduced["frames"]["by"]) == (240, limit)
 
 
 def test_a_number_of_frames_that_was_asked_for_is_kept_at_the_cost_of_detail():
-    assert len(planned(fitter(clip(), num_frames=200))[0].pick.positions) == 200
+    assert len(planned(fitter(video(), num_frames=200))[0].pick.positions) == 200
 
 
 def shown(family, **options):
-    item = fitter(open_clip(numbered_clip(RATE_DROP, count=68, fps=30)), family, size=(672, 224), **options)
+    item = fitter(open_video(numbered_video(RATE_DROP, count=68, fps=30)), family, size=(672, 224), **options)
     fitted = decode(item, item.plan(math.inf))
     (frames,) = fitted.media.values()
     assert frames.timestamps == fitted.report["timestamps"]
@@ -131,7 +131,7 @@ def test_positions_get_evenly_spaced_frames_and_are_told_where_they_begin():
     frames, fitted = shown(QWEN2_5_VL, fps=4, start=1.5, end=3.5)
     assert numbers_in(frames.frames) == [45, 52, 60, 60, 61, 61, 62, 62]
     assert frames.interval == 0.25
-    assert fitted.parts[0]["text"] == "This clip begins at 1.50s of the video."
+    assert fitted.parts[0]["text"] == "This video begins at 1.50s of the video."
 
 
 def test_positions_keep_every_frame_of_a_list_that_is_nearly_even():
@@ -140,14 +140,14 @@ def test_positions_keep_every_frame_of_a_list_that_is_nearly_even():
     assert fitter(listed, QWEN2_5_VL).plan(4096).pick.positions.tolist() == list(range(8))
 
 
-def test_positions_keep_their_rate_while_the_picture_stands_still_but_never_outrun_the_clip():
+def test_positions_keep_their_rate_while_the_image_stands_still_but_never_outrun_the_video():
     still = Footage("video", (64, 64), np.append(np.arange(15) / 30, 59.9), 60, read=None)
     assert fitter(still, QWEN2_5_VL).plan(4096).pick.interval == 0.25
-    assert fitter(clip((64, 64), 2, fps=5), QWEN2_5_VL, fps=30).plan(4096).pick.positions.tolist() == list(range(10))
+    assert fitter(video((64, 64), 2, fps=5), QWEN2_5_VL, fps=30).plan(4096).pick.positions.tolist() == list(range(10))
 
 
 def test_a_model_without_video_gets_timed_frames_as_images():
-    item = fitter(open_clip(numbered_clip()), OTHER, fps=0.25)
+    item = fitter(open_video(numbered_video()), OTHER, fps=0.25)
     assert [part.get("text", part["type"]) for part in decode(item, item.plan(4096)).parts] == [
         "Video frame at 0.00s:",
         "image_url",

@@ -145,20 +145,20 @@ def test_a_server_that_keeps_missing_its_checks_is_given_up(flaky):
     asyncio.run(run())
 
 
-def test_a_server_in_doubt_goes_last_even_for_its_own_clip():
+def test_a_server_in_doubt_goes_last_even_for_its_own_video():
     with mock_vllm("a") as one, mock_vllm("b") as other:
         pool = remote_servers.Pool([remote_servers.Server(web.url, None) for web in (one, other)])
         for server in pool.servers:
             server.check()
-        home = next(pool.in_turn(clip="a"))
+        home = next(pool.in_turn(video="a"))
         with remote_servers.using(home):
             raise httpx.ReadError("reset")
-        assert [next(pool.in_turn(clip=clip)) is home for clip in ("a", None, None)] == [False] * 3
+        assert [next(pool.in_turn(video=video)) is home for video in ("a", None, None)] == [False] * 3
         home.check()
         assert home in [next(pool.in_turn()) for _ in range(2)]
 
 
-def test_a_follow_up_goes_to_the_server_that_saw_the_clip_unless_it_is_swamped_or_gone():
+def test_a_follow_up_goes_to_the_server_that_saw_the_video_unless_it_is_swamped_or_gone():
     def pool():
         servers = [remote_servers.Server(f"http://127.0.0.1:{port}", None) for port in (1, 2)]
         for server in servers:
@@ -166,14 +166,14 @@ def test_a_follow_up_goes_to_the_server_that_saw_the_clip_unless_it_is_swamped_o
         return remote_servers.Pool(servers)
 
     one, other = pool(), pool()
-    homes = {clip: next(one.in_turn(clip=clip)) for clip in "abcdefgh"}
+    homes = {video: next(one.in_turn(video=video)) for video in "abcdefgh"}
     assert len(set(homes.values())) == 2
-    assert [next(other.in_turn(clip=clip)).url for clip in homes] == [server.url for server in homes.values()]
+    assert [next(other.in_turn(video=video)).url for video in homes] == [server.url for server in homes.values()]
     home = homes["a"]
     home.running = 5
-    assert next(one.in_turn(clip="a")) is home
-    assert all(next(one.in_turn(clip=clip)) is not home for clip in "stuvwxyz")
+    assert next(one.in_turn(video="a")) is home
+    assert all(next(one.in_turn(video=video)) is not home for video in "stuvwxyz")
     home.running = 50
-    assert next(one.in_turn(clip="a")) is not home
+    assert next(one.in_turn(video="a")) is not home
     home.running = 0
-    assert next(one.in_turn(clip="a")) is not home
+    assert next(one.in_turn(video="a")) is not home

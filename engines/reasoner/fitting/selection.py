@@ -1,4 +1,4 @@
-"""What may be asked of a picture or clip."""
+"""What may be asked of an image or video."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -9,7 +9,7 @@ CEILINGS = ("max_frames", "max_pixels", "total_pixels", "max_summed_pixels")
 
 
 @dataclass(frozen=True)
-class Sampling:
+class FrameSelection:
     fps: float | None = None
     num_frames: int | None = None
     min_frames: int | None = None
@@ -20,22 +20,22 @@ class Sampling:
     size: tuple[int, int] | None = None
     min_pixels: int | None = None
     max_pixels: int | None = None
-    """Like min_pixels, for one picture or frame."""
+    """Like min_pixels, for one image or frame."""
     total_pixels: int | None = None
-    """For a whole clip, where frames that share their tokens count once."""
+    """For a whole video, where frames that share their tokens count once."""
     min_summed_pixels: int | None = None
     max_summed_pixels: int | None = None
-    """Like min_summed_pixels, for a whole clip, where every frame counts."""
+    """Like min_summed_pixels, for a whole video, where every frame counts."""
 
     def given(self) -> dict[str, Any]:
         return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None}
 
-    def overridden_by(self, other: "Sampling") -> "Sampling":
+    def overridden_by(self, other: "FrameSelection") -> "FrameSelection":
         chooses_frames = other.fps is not None or other.num_frames is not None
         base = replace(self, num_frames=None) if chooses_frames else self
         return replace(base, **other.given())
 
-    def within(self, limits: "Sampling") -> "Sampling":
+    def within(self, limits: "FrameSelection") -> "FrameSelection":
         lowest = {
             name: min(filter(None, (getattr(self, name), getattr(limits, name))), default=None) for name in CEILINGS
         }

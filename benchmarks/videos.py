@@ -1,4 +1,4 @@
-"""Ordinary 1080p H.264 clips. Each has an opening of its own, joined to footage that is encoded only once."""
+"""Ordinary 1080p H.264 videos. Each has an opening of its own, joined to footage that is encoded only once."""
 
 import random
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import imageio_ffmpeg
 
-from benchmarks.launches import CLIPS
+from benchmarks.launches import VIDEOS
 
 FFMPEG = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-y", "-loglevel", "error"]
 # In frames. With three of x264's default GOPs they make 30 s.
@@ -19,21 +19,21 @@ X264 = ["-c:v", "libx264", "-b:v", "6M", "-maxrate", "8M", "-bufsize", "8M", "-x
 
 
 @contextmanager
-def new_clip(times_as_long: int = 1) -> Iterator[Path]:
+def new_video(times_as_long: int = 1) -> Iterator[Path]:
     """30 s whose first frames no server has seen, so that no cache of bytes or of pixels knows it."""
     body = [_cached(GOP)] * 3 + [_cached(REST)]
-    with tempfile.TemporaryDirectory(dir=CLIPS) as folder:
-        opening, listing, clip = (Path(folder, name) for name in ("opening.mp4", "pieces.txt", "clip.mp4"))
+    with tempfile.TemporaryDirectory(dir=VIDEOS) as folder:
+        opening, listing, video = (Path(folder, name) for name in ("opening.mp4", "pieces.txt", "clip.mp4"))
         _encode(OPENING, random.randrange(2**31), opening)
         names = [opening.name, *(f"../{piece.name}" for piece in body * times_as_long)]
         listing.write_text("".join(f"file {name}\n" for name in names))
         join = ["-f", "concat", "-safe", "0", "-auto_convert", "0", "-i", str(listing), "-c", "copy"]
-        subprocess.run([*FFMPEG, *join, "-movflags", "+faststart", clip], check=True)
-        yield clip
+        subprocess.run([*FFMPEG, *join, "-movflags", "+faststart", video], check=True)
+        yield video
 
 
 def _cached(frames: int) -> Path:
-    piece = CLIPS / f"piece-{frames}.mp4"
+    piece = VIDEOS / f"piece-{frames}.mp4"
     if not piece.exists():
         _encode(frames, frames, partial := piece.with_suffix(".partial.mp4"))
         partial.rename(piece)
