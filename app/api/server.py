@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import socket
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,8 +30,6 @@ from storage.stores import Stores
 logger = logging.getLogger(__name__)
 
 GRACE_SECONDS = 10
-# A database read gives up the GIL several times, and by default may wait 5 ms each time to have it back.
-SWITCH_SECONDS = 0.001
 
 
 def serve(settings: Settings, adapters: Adapters) -> None:
@@ -49,7 +46,6 @@ def serve(settings: Settings, adapters: Adapters) -> None:
         with engine_output(data_dir.logs, verbose=settings.verbose):
             services = Services(deployment, adapters, stores, keyring, Lifetime())
             _announce(deployment, url, stores.jobs)
-            sys.setswitchinterval(SWITCH_SECONDS)
             uvloop.run(_run(services, stores, listener, url, deployment))
 
 
