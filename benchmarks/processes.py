@@ -18,7 +18,7 @@ import psutil
 from benchmarks.options import FOLDER
 
 # Real weights may have to be downloaded first.
-PATIENCE = 3600
+TIMEOUT = 3600
 LOGS = FOLDER / "logs"
 
 
@@ -67,7 +67,7 @@ class Server:
     def http(self) -> httpx.Client:
         # Idle connections are dropped before a server's own five seconds are up.
         limits = httpx.Limits(max_connections=200, max_keepalive_connections=200, keepalive_expiry=2)
-        return httpx.Client(base_url=self.url, timeout=PATIENCE, limits=limits, trust_env=False)
+        return httpx.Client(base_url=self.url, timeout=TIMEOUT, limits=limits, trust_env=False)
 
     @property
     def is_alive(self) -> bool:
@@ -82,7 +82,7 @@ class Server:
         return [root, *root.children(recursive=True)]
 
     def wait(self) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while self.is_alive and time.monotonic() < deadline:
             with suppress(httpx.TransportError):
                 if self.http.get(self.launch.ready_path, timeout=30).is_success:

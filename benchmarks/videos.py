@@ -23,7 +23,7 @@ def new_video(times_as_long: int = 1) -> Iterator[Path]:
     """30 s whose first frames no server has seen, so that no cache of bytes or of pixels knows it."""
     body = [_cached(GOP)] * 3 + [_cached(REST)]
     with tempfile.TemporaryDirectory(dir=VIDEOS) as folder:
-        opening, listing, video = (Path(folder, name) for name in ("opening.mp4", "pieces.txt", "clip.mp4"))
+        opening, listing, video = (Path(folder, name) for name in ("opening.mp4", "pieces.txt", "video.mp4"))
         _encode(OPENING, random.randrange(2**31), opening)
         names = [opening.name, *(f"../{piece.name}" for piece in body * times_as_long)]
         listing.write_text("".join(f"file {name}\n" for name in names))

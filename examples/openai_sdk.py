@@ -16,7 +16,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt")
     parser.add_argument("--output", type=Path, default="clip.mp4")
-    parser.add_argument("--question", default="What happens in this clip?")
+    parser.add_argument("--question", default="What happens in this video?")
     parser.add_argument("--max-tokens", type=int, default=256)
     parser.add_argument("--url", default=os.environ.get("COSMOS_URL", "http://127.0.0.1:8000"))
     parser.add_argument("--api-key", default=os.environ.get("COSMOS_GATEWAY_API_KEY") or "unused")
@@ -38,7 +38,7 @@ def main() -> None:
     client.videos.download_content(video.id).write_to_file(args.output)
     print(f"Saved {video.id} as {args.output}")
 
-    # The gateway knows its own URLs and reads the clip from its store, so nothing is uploaded.
+    # The gateway knows its own URLs and reads the video from its store, so nothing is uploaded.
     content = [{"type": "video_url", "video_url": {"url": video.url}}, {"type": "text", "text": args.question}]
     stream = client.chat.completions.create(
         model=client.models.list().data[0].id,  # Reasoners are listed first.

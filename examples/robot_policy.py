@@ -1,4 +1,4 @@
-"""Asks Cosmos3 what a robot should do next, given a camera picture and an instruction. Prints one action a line."""
+"""Asks Cosmos3 what a robot should do next, given a camera image and an instruction. Prints one action a line."""
 
 import argparse
 import os
@@ -14,10 +14,10 @@ def checked(response: httpx.Response) -> httpx.Response:
     return response
 
 
-def next_actions(gateway: httpx.Client, picture: bytes, **fields) -> tuple[list[list[float]], bytes]:
+def next_actions(gateway: httpx.Client, image: bytes, **fields) -> tuple[list[list[float]], bytes]:
     """A row of numbers for each step, and an MP4 of what the model expects them to lead to."""
     form = {"action_mode": "policy", **fields}
-    video = checked(gateway.post("/v1/videos/sync", data=form, files={"input_reference": picture}))
+    video = checked(gateway.post("/v1/videos/sync", data=form, files={"input_reference": image}))
     job_path = f"/v1/videos/{video.headers['X-Video-Id']}"
     job = checked(gateway.get(job_path)).json()
     checked(gateway.delete(job_path))  # Jobs are kept, so a control loop would fill the disk.
@@ -28,7 +28,7 @@ def next_actions(gateway: httpx.Client, picture: bytes, **fields) -> tuple[list[
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("picture", type=Path)
+    parser.add_argument("image", type=Path)
     parser.add_argument("instruction")
     parser.add_argument("--domain", default="droid_lerobot", help="the embodiment, which sets an action's width")
     parser.add_argument("--actions", type=int, default=16, help="how many steps to plan")
@@ -43,7 +43,7 @@ def main() -> None:
     with httpx.Client(base_url=args.url, headers=headers, timeout=httpx.Timeout(30, read=None)) as gateway:
         actions, mp4 = next_actions(
             gateway,
-            args.picture.read_bytes(),
+            args.image.read_bytes(),
             prompt=args.instruction,
             domain_name=args.domain,
             action_chunk_size=args.actions,

@@ -16,7 +16,7 @@ from benchmarks.experiments import renders
 from benchmarks.experiments.base import Skipped, Solo
 from benchmarks.launches import gateway_without_engines
 from benchmarks.memory import extra_peak
-from benchmarks.processes import PATIENCE, Server
+from benchmarks.processes import TIMEOUT, Server
 from benchmarks.servers import running, scratch
 from storage.records import Output, Progress
 from storage.stores import Locations, Stores
@@ -74,7 +74,7 @@ def _download_all(server: Server, job_id: str, megabytes: int) -> None:
 
 def _download(server: Server, job_id: str) -> int:
     """Into one buffer, which httpx cannot do, since 10 GB pass through here."""
-    with closing(http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=PATIENCE)) as connection:
+    with closing(http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=TIMEOUT)) as connection:
         connection.request("GET", f"/v1/videos/{job_id}/content")
         response, buffer = connection.getresponse(), bytearray(2**20)
         time.sleep(STALL_SECONDS)

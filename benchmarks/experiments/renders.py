@@ -4,7 +4,7 @@ import json
 import time
 from typing import Any
 
-from benchmarks.processes import PATIENCE, Server, checked
+from benchmarks.processes import TIMEOUT, Server, checked
 
 # Nothing is left to a default, which might differ between the sides.
 KNOBS = {
@@ -32,10 +32,10 @@ def get(server: Server, job_id: str) -> dict[str, Any]:
 
 
 def wait(server: Server, job_id: str, interval: float = 0.02) -> dict[str, Any]:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while (job := get(server, job_id))["status"] != "completed":
         if time.monotonic() > deadline:
-            raise RuntimeError(f"A job is still {job['status']} after {PATIENCE} s")
+            raise RuntimeError(f"A job is still {job['status']} after {TIMEOUT} s")
         time.sleep(interval)
     return job
 

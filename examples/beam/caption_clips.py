@@ -1,4 +1,4 @@
-"""Captions a folder of clips through the gateway with Apache Beam's RunInference. Other flags go to Beam."""
+"""Captions a folder of videos through the gateway with Apache Beam's RunInference. Other flags go to Beam."""
 
 import argparse
 import json
@@ -18,18 +18,18 @@ DIRECT_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 
 
 # Not a RemoteModelHandler, which ignores Retry-After, would upload again for each retry,
-# and takes a bad clip for overload and throttles the good ones.
+# and takes a bad video for overload and throttles the good ones.
 class Captioner(ModelHandler[str, PredictionResult, OpenAI]):
-    """Turns a clip's path into its caption."""
+    """Turns a video's path into its caption."""
 
     def __init__(self, url: str, api_key: str, question: str, max_tokens: int):
-        # A batch fails as a whole, so each clip is its own.
+        # A batch fails as a whole, so each video is its own.
         super().__init__(max_batch_size=1)
         self._url, self._api_key, self._question, self._max_tokens = url, api_key, question, max_tokens
 
     def load_model(self) -> OpenAI:
         client = OpenAI(base_url=f"{self._url}/v1", api_key=self._api_key)
-        client.models.list()  # So that a wrong URL or key stops the pipeline, instead of failing every clip.
+        client.models.list()  # So that a wrong URL or key stops the pipeline, instead of failing every video.
         # The SDK retries 429 and 5xx after the gateway's Retry-After. A reasoner can take minutes to load.
         return client.with_options(max_retries=60)
 
@@ -37,8 +37,8 @@ class Captioner(ModelHandler[str, PredictionResult, OpenAI]):
         return [self._caption(path, model) for path in batch]
 
     def _caption(self, path: str, client: OpenAI) -> PredictionResult:
-        with FileSystems.open(path) as clip:
-            upload = client.files.create(file=(PurePath(path).name, clip), purpose="vision")
+        with FileSystems.open(path) as video:
+            upload = client.files.create(file=(PurePath(path).name, video), purpose="vision")
         try:
             content = [{"type": "file", "file": {"file_id": upload.id}}, {"type": "text", "text": self._question}]
             reply = client.chat.completions.create(
@@ -62,9 +62,9 @@ def error_line(batch: Sequence[str], failure: tuple) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--input", required=True, help="a pattern, such as 'clips/*.mp4'")
+    parser.add_argument("--input", required=True, help="a pattern, such as 'videos/*.mp4'")
     parser.add_argument("--output", required=True, help="a folder for captions.jsonl and errors.jsonl")
-    parser.add_argument("--question", default="Describe this clip in one sentence.")
+    parser.add_argument("--question", default="Describe this video in one sentence.")
     parser.add_argument("--max-tokens", type=int, default=256)
     parser.add_argument("--url", default=os.environ.get("COSMOS_URL", "http://127.0.0.1:8000"))
     parser.add_argument("--api-key", default=os.environ.get("COSMOS_GATEWAY_API_KEY") or "unused")
@@ -80,7 +80,7 @@ def main() -> None:
             pipeline
             | MatchFiles(args.input, EmptyMatchTreatment.DISALLOW)
             | beam.Map(lambda match: match.path)
-            | beam.Reshuffle()  # Else the worker that listed the clips would caption them all.
+            | beam.Reshuffle()  # Else the worker that listed the videos would caption them all.
             | RunInference(captioner).with_exception_handling()
         )
         captions | beam.Map(caption_line) | "Captions" >> write("captions.jsonl")

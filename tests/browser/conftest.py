@@ -8,12 +8,12 @@ from tests.browser.user import PREFIX, User
 from tests.doubles.launch import gateway_with_doubles
 
 KEYS = [f"secret-key-{number}" for number in range(100)]
-PATIENCE_MS = 30_000
+TIMEOUT_MS = 30_000
 
 
 @pytest.fixture(scope="session")
 def browser():
-    expect.set_options(timeout=PATIENCE_MS)
+    expect.set_options(timeout=TIMEOUT_MS)
     with chromium() as running:
         yield running
 
@@ -32,7 +32,7 @@ def watched_page(browser, base, **options):
     """Fails the test on a script error, a breach of the content policy, or a request outside `base`."""
     faults = []
     with browser.new_context(reduced_motion="reduce", **options) as context:
-        context.set_default_timeout(PATIENCE_MS)
+        context.set_default_timeout(TIMEOUT_MS)
         context.on("weberror", lambda event: faults.append(event.error))
         context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         context.on("request", lambda sent: sent.url.startswith((base, "blob:", "data:")) or faults.append(sent.url))

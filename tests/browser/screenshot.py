@@ -37,7 +37,7 @@ def drawing_gateway(folder):
         "DEFAULT_NUM_FRAMES": "49",
     }
     env = {f"COSMOS_GATEWAY_{name}": value for name, value in settings.items()} | {"PYTHONPATH": str(ROOT)}
-    return Gateway(folder, command=[sys.executable, "-m", "tests.browser.drawn"], env=env, patience=120)
+    return Gateway(folder, command=[sys.executable, "-m", "tests.browser.drawn"], env=env, timeout=120)
 
 
 def best_of_four(page):
@@ -58,7 +58,7 @@ def main():
         page.goto(gateway.ready().url)
         best_of_four(page)
         bottom = page.evaluate(TRIM)
-        shot = page.screenshot(video={"x": 0, "y": 0, "width": 1320, "height": bottom})
+        shot = page.screenshot(clip={"x": 0, "y": 0, "width": 1320, "height": bottom})
     Image.open(io.BytesIO(shot)).save(ROOT / "docs/playground.png", optimize=True)
 
 

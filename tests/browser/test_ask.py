@@ -78,5 +78,5 @@ def test_stop_ends_the_request_and_errors_are_shown(user):
     expect(answer.get_by_role("status")).to_have_text("Stopped")
     eventually(lambda: user.gateway.running_chats() == 0)
     expect(user.ask("hit a bug").get_by_role("alert")).to_contain_text("The server failed")
-    user.drop("notes.mp4", "video/mp4", b"no clip")
+    user.drop("notes.mp4", "video/mp4", b"no video")
     expect(user.ask("What is it?").get_by_role("alert")).to_contain_text("file:")

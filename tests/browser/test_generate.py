@@ -88,14 +88,14 @@ def test_cancel_frees_the_generator(user, mode):
 
 
 def test_images_outlast_a_reload_and_are_rendered_once(user):
-    user.generate(mode="text_to_image", prompt="wait for pictures", seed=100, n=2)
+    user.generate(mode="text_to_image", prompt="wait for images", seed=100, n=2)
     user.page.reload()
     expect(user.stage).to_contain_text("Rendering")
-    user.release("pictures")
+    user.release("images")
     user.result()
     user.page.reload()
     assert [grey_of(image) for image in user.result().locator("img").all()] == [100, 101]
-    assert len(user.rendered("wait for pictures")) == 2
+    assert len(user.rendered("wait for images")) == 2
 
 
 def test_takes_stand_side_by_side_with_their_scores(user):
@@ -133,7 +133,7 @@ def test_refusals_and_failures_are_shown(user):
     expect(user.field("num_inference_steps")).to_be_focused()
     user.fill(mode="image_to_video", num_inference_steps="")
     user.button("Generate").click()
-    expect(alert).to_have_text("This mode needs a picture.")
+    expect(alert).to_have_text("This mode needs an image.")
     for mode in ("text_to_video", "text_to_image"):
         user.generate(mode=mode, prompt="forbidden")
         expect(alert).to_contain_text("The guardrails blocked this prompt.")

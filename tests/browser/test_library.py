@@ -8,13 +8,13 @@ def test_the_library_pages_and_deletes(user):
     library = user.page.locator("#library")
     user.link("Library").click()
     expect(library.get_by_text("No videos yet")).to_be_visible()
-    user.stored(*(f"clip {number}" for number in range(13)), seed=120)
+    user.stored(*(f"video {number}" for number in range(13)), seed=120)
     user.page.reload()
     prompts = library.locator(".card .clamped")
-    expect(prompts).to_have_text([f"clip {number}" for number in range(12, 0, -1)])
+    expect(prompts).to_have_text([f"video {number}" for number in range(12, 0, -1)])
     assert grey_of(library.locator("img").first) == pytest.approx(120, abs=3)
     user.button("Older").click()
-    expect(prompts).to_have_text(["clip 0"])
+    expect(prompts).to_have_text(["video 0"])
     expect(user.button("Older")).to_be_disabled()
 
     for choice in ("Keep", "Delete"):
@@ -22,10 +22,10 @@ def test_the_library_pages_and_deletes(user):
         user.button("Delete", library).click()
         user.button(choice, user.page.get_by_role("dialog")).click()
     expect(prompts).to_have_count(12)
-    assert "clip 0" not in [job["prompt"] for job in user.videos()]
+    assert "video 0" not in [job["prompt"] for job in user.videos()]
 
 
-def test_remix_and_extend_start_from_a_gpu(user):
+def test_remix_and_extend_start_from_a_card(user):
     [source] = user.stored("the source", seed=5)
     for action, values, frames in (("Remix", {}, 9), ("Extend", {"seconds": 0.5}, 21)):
         user.link("Library").click()
@@ -37,13 +37,13 @@ def test_remix_and_extend_start_from_a_gpu(user):
         assert (job["remixed_from_video_id"], job["seed"], job["num_frames"]) == (source["id"], 5, frames)
 
 
-def test_a_gpu_follows_its_render_and_a_deleted_video_says_so(user):
+def test_a_card_follows_its_render_and_a_deleted_video_says_so(user):
     job = user.http.post("/v1/videos", json={"prompt": "wait for cards"}).json()
     user.link("Library").click()
-    gpu = user.page.locator("#library .card")
-    expect(gpu).to_contain_text("Denoising")
+    card = user.page.locator("#library .card")
+    expect(card).to_contain_text("Denoising")
     user.release("cards")
-    expect(gpu.locator("img")).to_be_visible()
+    expect(card.locator("img")).to_be_visible()
     user.http.delete(f"/v1/videos/{job['id']}")
     user.page.reload()
     user.page.goto(user.page.url.replace("#library", f"#generate/{job['id']}"))

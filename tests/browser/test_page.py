@@ -100,7 +100,7 @@ def test_the_demo_warns_and_work_waits_for_engines_that_load(visit, tmp_path):
         user = visit(gateway)
         engines, notices = user.page.locator("#engines .state"), user.page.locator("#notices")
         expect(engines).to_have_text(["loading", "loading"])
-        expect(notices).to_contain_text("its clips and pictures are noise")
+        expect(notices).to_contain_text("its videos and images are noise")
         expect(user.button("Forget key")).to_be_hidden()
         user.generate(prompt="early")
         expect(user.stage).to_contain_text("Queued")
@@ -132,7 +132,7 @@ def test_a_lone_generator_offers_only_what_it_can_do(visit, tmp_path):
     with gateway_with_doubles(tmp_path, "--reasoner", "none", "--generator", edge) as gateway:
         user = visit(gateway)
         expect(user.field("mode").locator("option")).to_have_text(
-            ["Text to video", "Picture to video", "Text to picture", "Remix a render", "Extend a clip"]
+            ["Text to video", "Image to video", "Text to image", "Remix a render", "Extend a video"]
         )
         for name in ("best_of", "enhance_prompt", "generate_sound"):
             expect(user.field(name)).to_be_hidden()

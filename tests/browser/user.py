@@ -15,9 +15,9 @@ DROP = """(target, [name, type, content]) => {
   dataTransfer.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], name, { type }));
   target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
 }"""
-GREY = """(picture) => {
+GREY = """(image) => {
   const pen = new OffscreenCanvas(1, 1).getContext("2d");
-  pen.drawImage(picture, 0, 0, 1, 1);
+  pen.drawImage(image, 0, 0, 1, 1);
   return pen.getImageData(0, 0, 1, 1).data[1];
 }"""
 
@@ -99,5 +99,5 @@ def plays(video):
 
 
 def grey_of(image):
-    eventually(lambda: image.evaluate("(picture) => picture.naturalWidth ?? true"))
+    eventually(lambda: image.evaluate("(image) => image.naturalWidth ?? true"))
     return image.evaluate(GREY)

@@ -31,7 +31,7 @@ class Cluster(ExitStack):
 
     def launch(self, *flags, **options):
         own = ("--data-dir", self.folder / f"host-{secrets.token_hex(3)}")
-        return gateway_with_doubles(self.folder, *own, *flags, env=self.env, patience=90, key=KEY, **options)
+        return gateway_with_doubles(self.folder, *own, *flags, env=self.env, timeout=90, key=KEY, **options)
 
     def gateway(self):
         return self.launch("--reasoner", "none", "--generator-replicas", "0")

@@ -58,7 +58,7 @@ def run(launchers, start):
 def test_one_box_loses_no_job(tmp_path):
     with ExitStack() as running:
         flags = ("--reasoner", "none", "--generator-replicas", "2")
-        launchers = [lambda: gateway_with_doubles(tmp_path, *flags, patience=90)]
+        launchers = [lambda: gateway_with_doubles(tmp_path, *flags, timeout=90)]
         run(launchers, lambda *hosts: [running.enter_context(host) for host in hosts])
 
 

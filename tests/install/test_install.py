@@ -33,7 +33,7 @@ def test_an_installed_copy_runs_the_demo(tmp_path, source):
     }
     subprocess.run(["sh", "-ec", COMMANDS], cwd=tmp_path, env=env, check=True)
 
-    with Gateway(tmp_path, "--demo", command=[tmp_path / "bin/cosmos-gateway"], patience=500) as demo:
+    with Gateway(tmp_path, "--demo", command=[tmp_path / "bin/cosmos-gateway"], timeout=500) as demo:
         reply = demo.ready().chat([part("image", saved(disc("red"))), text("What color is the circle?")], temperature=0)
         assert "red" in reply.json()["choices"][0]["message"]["content"].lower()
         assert decoded(demo.content(demo.submit())).shape == (25, 144, 256, 3)

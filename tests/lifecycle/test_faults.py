@@ -40,7 +40,7 @@ def test_sigterm_lets_a_render_finish_starts_no_other_and_requeues_one_that_is_t
 
 def test_a_hung_render_times_out_and_a_frozen_worker_is_replaced(tmp_path):
     env = {"COSMOS_GATEWAY_WORKER_TIMEOUT_SECONDS": "2"}
-    with gateway_with_doubles(tmp_path, *ONE_WORKER, "--render-timeout-seconds", "2", env=env, patience=90) as gateway:
+    with gateway_with_doubles(tmp_path, *ONE_WORKER, "--render-timeout-seconds", "2", env=env, timeout=90) as gateway:
         hung, frozen = gateway.submit("wait for ever"), gateway.submit("freeze once")
         assert gateway.finished(hung)["error"]["code"] == "render_timeout"
         assert gateway.finished(frozen)["status"] == "completed"

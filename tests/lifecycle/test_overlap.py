@@ -27,7 +27,7 @@ def test_the_engine_goes_on_by_one_job_and_a_kill_loses_neither(tmp_path):
 
 
 def test_a_job_that_kills_its_worker_does_not_take_the_one_before_with_it(tmp_path):
-    with gateway_with_doubles(tmp_path, *ONE_WORKER, patience=90) as gateway:
+    with gateway_with_doubles(tmp_path, *ONE_WORKER, timeout=90) as gateway:
         innocent, guilty = gateway.submit("encode after crash"), gateway.submit("crash")
         eventually(lambda: prompts(gateway).count("encode after crash") == 2, 90)
         (tmp_path / "crash").touch()

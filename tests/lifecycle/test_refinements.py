@@ -32,7 +32,7 @@ def test_a_kill_repeats_no_finished_step_and_the_takes_use_every_worker(tmp_path
 
 
 def test_the_takes_outlive_a_reasoner_that_dies_or_is_taken_away(tmp_path):
-    with gateway_with_doubles(tmp_path, "--generator-replicas", "1", patience=90) as first:
+    with gateway_with_doubles(tmp_path, "--generator-replicas", "1", timeout=90) as first:
         deadly = first.finished(first.submit("die judging", best_of=1))
         assert (deadly["status"], "stopped 3 times" in deadly["warnings"][0]) == ("completed", True)
         waiting = first.reaches(first.submit("wait for restart", best_of=2), "in_progress")

@@ -13,7 +13,7 @@ from tests.real import tiny_guardrails, tiny_lora
 from tests.real.cases import DIRECT_CALLS, SLOW_VIDEO
 from tests.support.gateway import ROOT, Gateway, eventually, is_gone
 
-PATIENCE = 500
+TIMEOUT = 500
 
 
 def pytest_collection_modifyitems(items):
@@ -21,7 +21,7 @@ def pytest_collection_modifyitems(items):
 
 
 def run_module(name, *arguments):
-    subprocess.run([sys.executable, "-m", name, *arguments], cwd=ROOT, check=True, timeout=PATIENCE)
+    subprocess.run([sys.executable, "-m", name, *arguments], cwd=ROOT, check=True, timeout=TIMEOUT)
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +29,7 @@ def demo(tmp_path_factory):
     """`cosmos-gateway serve --demo`, as on a machine with no C++ compiler."""
     folder = tmp_path_factory.mktemp("demo")
     tiny_lora.build(folder / "tiny-lora")
-    with Gateway(folder, "--demo", "--lora", "style=tiny-lora", env={"CXX": "missing"}, patience=PATIENCE) as gateway:
+    with Gateway(folder, "--demo", "--lora", "style=tiny-lora", env={"CXX": "missing"}, timeout=TIMEOUT) as gateway:
         yield gateway.ready()
 
 
@@ -83,7 +83,7 @@ def successor(demo, guardrails_home):
     hub = {"HF_HOME": str(guardrails_home), "HF_HUB_CACHE": str(guardrails_home / "hub"), "HF_HUB_OFFLINE": "1"}
     env = hub | {"PYTHONPATH": str(ROOT)}
     with Gateway(
-        folder, "--config", config, "--api-key", "first", "--api-key", "second", key="first", env=env, patience=PATIENCE
+        folder, "--config", config, "--api-key", "first", "--api-key", "second", key="first", env=env, timeout=TIMEOUT
     ) as gateway:
         yield Succession(gateway.ready(), finished, finished_mp4, interrupted, queued, survivors)
 

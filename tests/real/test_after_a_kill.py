@@ -48,7 +48,7 @@ def test_an_engine_that_ran_out_of_memory_started_with_smaller_unset_knobs(tiny)
 
 
 def test_two_workers_render_at_once(tiny):
-    eventually(lambda: tiny.http.get("/v1/health/ready").json()["engines"][3]["workers"] == 2, tiny.patience)
+    eventually(lambda: tiny.http.get("/v1/health/ready").json()["engines"][3]["workers"] == 2, tiny.timeout)
     jobs = [tiny.submit(**SLOW_VIDEO | {"num_frames": 65}) for _ in range(2)]
     eventually(lambda: [tiny.job(job)["status"] for job in jobs] == ["in_progress"] * 2)
     for job in jobs:

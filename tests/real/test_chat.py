@@ -29,7 +29,7 @@ def test_a_stream_says_what_the_whole_reply_says_and_both_count_usage(demo):
 
 
 @pytest.mark.parametrize("colour", ["red", "blue"])
-def test_it_sees_a_image(demo, colour):
+def test_it_sees_an_image(demo, colour):
     image = part("image", saved(disc(colour))) | {"uuid": "the same for both"}
     assert colour in answer(ask(demo, [image, text("What color is the circle?")]))
 

@@ -88,7 +88,7 @@ def test_the_report_counts_the_tokens_that_the_engine_got_and_the_answer_may_fil
 
 
 @BOTH
-def test_the_vision_budget_and_encoder_cache_never_refuse_a_image(tiny, model):
+def test_the_vision_budget_and_encoder_cache_never_refuse_an_image(tiny, model):
     _, reply = shown(tiny, model, part("image", saved(disc("red"))), min_pixels=10**8)
     assert reply["media"][0]["reduced"]["size"]["by"] == ("total_pixels" if model == "reason1" else "context")
 

@@ -48,9 +48,9 @@ def run(script, gateway, folder, *flags, python=sys.executable, env=None, status
 
 
 def write_videos(folder, *colours):
-    (folder / "clips").mkdir()
+    (folder / "videos").mkdir()
     for colour in colours:
-        (folder / f"clips/{colour}.mp4").write_bytes(video_of([disc(colour, (64, 64))] * 2))
+        (folder / f"videos/{colour}.mp4").write_bytes(video_of([disc(colour, (64, 64))] * 2))
 
 
 def by_video(path):
@@ -96,16 +96,16 @@ def test_the_policy_example_shows_why_it_was_refused(demo, tmp_path):
 
 def test_the_beam_example_captions_a_folder_and_sets_a_bad_video_aside(demo, beam_python, tmp_path):
     write_videos(tmp_path, "red", "blue")
-    (tmp_path / "clips/broken.mp4").write_text("not a clip")
+    (tmp_path / "videos/broken.mp4").write_text("not a video")
     before = ids(demo, "files")
 
     result = run("beam/caption_clips.py", demo, tmp_path, python=beam_python, env={"PYTHONPROFILEIMPORTTIME": "1"})
 
     captions, errors = by_video(tmp_path / "captions/captions.jsonl"), by_video(tmp_path / "captions/errors.jsonl")
-    assert captions.keys() == {"clips/red.mp4", "clips/blue.mp4"}
+    assert captions.keys() == {"videos/red.mp4", "videos/blue.mp4"}
     assert all(line["caption"] and line["model"] == ids(demo, "models")[0] for line in captions.values())
-    assert errors.keys() == {"clips/broken.mp4"}
-    assert "400" in errors["clips/broken.mp4"]["error"]
+    assert errors.keys() == {"videos/broken.mp4"}
+    assert "400" in errors["videos/broken.mp4"]["error"]
     assert ids(demo, "files") == before
     # Python lists each import there, and Beam imports Prism only to run on it.
     assert "fn_api_runner.fn_runner" in result.stderr
@@ -133,7 +133,7 @@ def test_the_beam_example_waits_for_a_reasoner_that_is_loading(beam_python, tmp_
     write_videos(tmp_path, "red")
     (hold := tmp_path / "hold-reasoner").touch()
     with gateway_with_doubles(tmp_path) as gateway:
-        assert caption_through(503, hold.unlink, gateway, tmp_path, beam_python) == {"clips/red.mp4": "A disc"}
+        assert caption_through(503, hold.unlink, gateway, tmp_path, beam_python) == {"videos/red.mp4": "A disc"}
         assert gateway.log.count("POST /v1/files ") == 1
 
 
@@ -144,7 +144,7 @@ def test_the_beam_example_waits_for_a_gateway_that_is_full(beam_python, tmp_path
         gateway_with_doubles(tmp_path, env={"COSMOS_GATEWAY_MAX_CONCURRENT_CHATS": "1"}) as gateway,
         gateway.ready().http.stream("POST", "/v1/chat/completions", json=endless) as other,
     ):
-        assert caption_through(429, other.close, gateway, tmp_path, beam_python) == {"clips/red.mp4": "A disc"}
+        assert caption_through(429, other.close, gateway, tmp_path, beam_python) == {"videos/red.mp4": "A disc"}
 
 
 def test_the_beam_example_stops_at_a_wrong_key_and_runs_in_threads_with_the_right_one(beam_python, tmp_path):

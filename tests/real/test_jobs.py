@@ -56,7 +56,7 @@ def test_progress_moves_and_deleting_frees_the_engine_on_two_ranks(tiny):
 
 def test_a_worker_joins_by_its_own_command_and_hands_its_job_back_when_it_stops(demo):
     flags = ("--demo", "--data-dir", demo.data_dir, "--drain-seconds", "0.5")
-    with Gateway(demo.data_dir.parent, *flags, role=("worker",), patience=demo.patience) as worker:
+    with Gateway(demo.data_dir.parent, *flags, role=("worker",), timeout=demo.timeout) as worker:
         jobs = [demo.reaches(demo.submit(**LONG | {"size": "1024x1024"}), "in_progress") for _ in range(2)]
         assert worker.stop() == 0
     assert sorted(demo.job(job)["status"] for job in jobs) == ["in_progress", "queued"]

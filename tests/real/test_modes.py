@@ -31,7 +31,7 @@ def equals(direct, tmp_path_factory):
     encoded = {}
     for name, arrays in direct.items():
         if arrays["pixels"].ndim == 5:
-            encode_mp4(arrays["pixels"][0], PLAIN["fps"], path := tmp_path_factory.mktemp(name) / "clip.mp4")
+            encode_mp4(arrays["pixels"][0], PLAIN["fps"], path := tmp_path_factory.mktemp(name) / "video.mp4")
             encoded[name] = decoded(path.read_bytes())
 
     def names(mp4):

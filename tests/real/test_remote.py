@@ -53,7 +53,7 @@ def remote(tiny, tmp_path_factory):
     with (
         stock_vllm(models / "tiny-reason2", second, folder),
         stock_vllm(models / "tiny-reason1", first, folder, *probed) as reason1,
-        Gateway(folder, "--api-key", "ours", key="ours", patience=tiny.patience) as gateway,
+        Gateway(folder, "--api-key", "ours", key="ours", timeout=tiny.timeout) as gateway,
     ):
         gateway.reason1, gateway.reason2_url = reason1, urls[1]
         yield gateway.ready()

@@ -56,10 +56,10 @@ def streamed(chunks, field):
 
 
 class Gateway:
-    def __init__(self, folder, *flags, command=COMMAND, env=None, patience=30, role=("serve", "--port", "0"), key=None):
+    def __init__(self, folder, *flags, command=COMMAND, env=None, timeout=30, role=("serve", "--port", "0"), key=None):
         self._key, self._greeting = key, "Listening on (http://[^,]+)" if role[0] == "serve" else "(Ready)"
         self.data_dir = folder / "data"
-        self.patience = patience
+        self.timeout = timeout
         self._log = folder / f"gateway-{time.time_ns()}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -78,7 +78,7 @@ class Gateway:
             raise
         self.http = self.client(self._key)
         self.sdk = openai.OpenAI(
-            base_url=f"{self.url}/v1", api_key=self._key or "unused", max_retries=0, timeout=self.patience
+            base_url=f"{self.url}/v1", api_key=self._key or "unused", max_retries=0, timeout=self.timeout
         )
         return self
 
@@ -90,7 +90,7 @@ class Gateway:
 
     def client(self, key):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return httpx.Client(base_url=self.url, timeout=self.patience, headers=headers)
+        return httpx.Client(base_url=self.url, timeout=self.timeout, headers=headers)
 
     def kill(self, *, children=True):
         """As a host that loses its power, or only the first process."""
@@ -159,7 +159,7 @@ class Gateway:
             with suppress(httpx.TransportError):
                 return check()
 
-        return eventually(alive_and_done, self.patience)
+        return eventually(alive_and_done, self.timeout)
 
 
 def chat_body(content, **fields):

@@ -36,7 +36,7 @@ def disc(colour, size=(256, 256)):
 
 def ffmpeg(*arguments, suffix=".mp4", stdin=None):
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"clip{suffix}")
+        path = Path(folder, f"video{suffix}")
         command = [imageio_ffmpeg.get_ffmpeg_exe(), "-loglevel", "error", *arguments, path]
         subprocess.run(command, input=stdin, check=True)
         return path.read_bytes()

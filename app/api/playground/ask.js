@@ -1,4 +1,4 @@
-// The Ask view. Each question stands alone, with the clip or picture that is chosen at the time.
+// The Ask view. Each question stands alone, with the video or image that is chosen at the time.
 
 import { answerCard } from "./answer.js";
 import { get, post, remove } from "./api.js";
@@ -28,7 +28,7 @@ function followSubject(value) {
   fill($("#question-error"));
   for (const name of ["start", "end", "fps"]) {
     fields[name].disabled = fields[name].closest("label").hidden =
-      Boolean(value?.isPicture) && value.file.type !== "image/gif";
+      Boolean(value?.isImage) && value.file.type !== "image/gif";
   }
   if (!$("#ask").hidden) history.replaceState(null, "", value?.job ? `#ask/${value.job.id}` : "#ask");
 }
@@ -92,7 +92,7 @@ onModels(() => {
   fields.model.closest("label").hidden = fields.model.length < 2;
 });
 
-subject.invitation = "Drop a clip or a picture";
+subject.invitation = "Drop a video or an image";
 submitOnControlEnter(form);
 addEventListener("pagehide", discardUpload);
 document.addEventListener("videodeleted", ({ detail }) => detail === subject.value?.job?.id && subject.clear());

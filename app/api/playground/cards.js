@@ -19,17 +19,17 @@ export function nextSteps(id) {
 /** A link to the video, or with `onPick` a button. `buttons(job)` go under it. */
 export function card({ id, prompt }, { onPick, buttons } = {}) {
   let latest;
-  const picture = h("span", { class: "thumb" });
+  const thumb = h("span", { class: "thumb" });
   const caption = h("span", { class: "hint" });
   const footer = h("div", { class: "buttons" });
   const opener = onPick
     ? h("button", { class: "opener", onclick: () => onPick(latest) })
     : h("a", { class: "opener", href: `#generate/${id}` });
-  fill(opener, picture, h("span", { class: "clamped" }, prompt.slice(0, 300)), caption);
+  fill(opener, thumb, h("span", { class: "clamped" }, prompt.slice(0, 300)), caption);
 
   function update(job) {
     latest = job;
-    refill(picture, [job.thumbnail_url, job.progress, stageOf(job), job.score], () => thumbnail(job));
+    refill(thumb, [job.thumbnail_url, job.progress, stageOf(job), job.score], () => thumbnail(job));
     caption.textContent = `${job.width}×${job.height} · ${when(job.created_at)}`;
     refill(footer, job.status, () => buttons?.(job));
   }

@@ -4,6 +4,7 @@ import { copyAsCurl } from "./curl.js";
 import { $, errorMessage, fill, h, refill, setOptions, submitOnControlEnter } from "./dom.js";
 import { Drop } from "./drop.js";
 import { has, modelsAs, onModels } from "./engines.js";
+import { withArticle } from "./format.js";
 import { fits, MODES, requestFor } from "./modes.js";
 import { defaultsFor, PRESET_FIELDS, presetsFor } from "./presets.js";
 import { start } from "./stage.js";
@@ -79,7 +80,9 @@ function arrange() {
   // A reference that the mode does not use stays out of sight, and out of the request.
   $("#reference").hidden = !mode.needs && (Boolean(reference.value) || fields.mode.value === "text_to_image");
   reference.invitation =
-    mode.needs === "render" ? "Pick the render to remix" : `Drop a ${mode.needs ?? "picture or clip to start from"}`;
+    mode.needs === "render"
+      ? "Pick the render to remix"
+      : `Drop ${withArticle(mode.needs ?? "image or video to start from")}`;
   showDefaults(mode, generation);
   showPresets(presetsFor(fields.mode.value, generation));
   showGivenSettings();
@@ -96,7 +99,7 @@ function showDefaults(mode, generation) {
   const defaults = defaultsFor(fields.mode.value, generation);
   const hasOwn = mode.isAction || mode.isDerived || fields.mode.value === "transfer";
   for (const name of ["size", "num_frames", "fps", "num_inference_steps", "guidance_scale"]) {
-    const followsReference = (name === "size" && mode.needs) || (name === "fps" && mode.needs === "clip");
+    const followsReference = (name === "size" && mode.needs) || (name === "fps" && mode.needs === "video");
     fields[name].placeholder = hasOwn || followsReference ? "Automatic" : defaults[name];
   }
   fields.prompt.placeholder = mode.example;
@@ -126,7 +129,7 @@ function read() {
   const mode = fields.mode.value;
   const { needs } = MODES[mode];
   if (needs && !fits(mode, reference.value)) {
-    showError({ message: `This mode needs a ${needs}.` });
+    showError({ message: `This mode needs ${withArticle(needs)}.` });
     reference.focus();
     return null;
   }

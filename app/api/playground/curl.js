@@ -13,11 +13,11 @@ function argument([name, value]) {
 }
 
 function command({ path, fields }) {
-  const isPicture = path.startsWith("v1/images");
+  const isImage = path.startsWith("v1/images");
   return [
     `curl -sS --fail-with-body ${quoted(new URL(path, location.href).href)}`,
     ...(hasKey() ? ['-H "Authorization: Bearer $COSMOS_GATEWAY_API_KEY"'] : []),
-    ...Object.entries(isPicture ? { ...fields, response_format: "url" } : fields).map(argument),
+    ...Object.entries(isImage ? { ...fields, response_format: "url" } : fields).map(argument),
   ].join(" \\\n  ");
 }
 

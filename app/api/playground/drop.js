@@ -1,4 +1,4 @@
-// A place for one picture or clip: dropped, pasted, chosen, or picked from the renders.
+// A place for one image or video: dropped, pasted, chosen, or picked from the renders.
 
 import { fill, h } from "./dom.js";
 import { pickRender } from "./picker.js";
@@ -10,7 +10,7 @@ for (const type of ["dragover", "drop"]) {
 }
 
 export class Drop {
-  /** `{ name, isPicture }` with either `file` and its `url`, or `job`. Null while it is empty. */
+  /** `{ name, isImage }` with either `file` and its `url`, or `job`. Null while it is empty. */
   value = null;
   #root;
   #onChange;
@@ -52,7 +52,7 @@ export class Drop {
   }
 
   pick(job) {
-    this.#set({ job, name: job.prompt, isPicture: false });
+    this.#set({ job, name: job.prompt, isImage: false });
   }
 
   clear() {
@@ -63,7 +63,7 @@ export class Drop {
     this.#root.classList.remove("over");
     // The URL is never revoked, since earlier answers still draw their moments from it.
     if (file)
-      this.#set({ file, url: URL.createObjectURL(file), name: file.name, isPicture: file.type.startsWith("image/") });
+      this.#set({ file, url: URL.createObjectURL(file), name: file.name, isImage: file.type.startsWith("image/") });
   }
 
   #set(value) {
@@ -99,11 +99,11 @@ export class Drop {
   }
 }
 
-function preview({ job, url, isPicture }) {
-  if (job) return player(job, "Chosen clip");
-  const node = isPicture
-    ? h("img", { src: url, alt: "Chosen picture" })
-    : h("video", { src: url, controls: true, playsinline: true, "aria-label": "Chosen clip" });
+function preview({ job, url, isImage }) {
+  if (job) return player(job, "Chosen video");
+  const node = isImage
+    ? h("img", { src: url, alt: "Chosen image" })
+    : h("video", { src: url, controls: true, playsinline: true, "aria-label": "Chosen video" });
   const giveUp = () =>
     node.replaceWith(h("p", { class: "pending" }, "This browser cannot show the file. The server may still read it."));
   node.addEventListener("error", giveUp);

@@ -15,6 +15,8 @@ export const sentence = (name) => name[0].toUpperCase() + name.slice(1).replaceA
 
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
+export const withArticle = (noun) => `${/^[aeiou]/.test(noun) ? "an" : "a"} ${noun}`;
+
 export const rounded = (number) => String(Number(number.toPrecision(3)));
 
 export const isUnfinished = (job) => job.status === "queued" || job.status === "in_progress";

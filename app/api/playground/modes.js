@@ -12,11 +12,11 @@ const LOOK = [
   "lora",
 ];
 const TAKES = ["best_of", "min_score", "criteria"];
-const CLIP = [...LOOK, ...TAKES, "num_frames", "fps"];
-const PLAIN = [...CLIP, "enhance_prompt", "generate_sound"];
-const ACTIONS = [...CLIP, "domain_name", "raw_action_dim"];
+const VIDEO = [...LOOK, ...TAKES, "num_frames", "fps"];
+const PLAIN = [...VIDEO, "enhance_prompt", "generate_sound"];
+const ACTIONS = [...VIDEO, "domain_name", "raw_action_dim"];
 
-/** `needs` is the reference: a picture, a clip, either, or a stored render. */
+/** `needs` is the reference: an image, a video, either, or a stored render. */
 export const MODES = {
   text_to_video: {
     label: "Text to video",
@@ -24,22 +24,22 @@ export const MODES = {
     fields: PLAIN,
   },
   image_to_video: {
-    label: "Picture to video",
-    hint: "The picture becomes the first frame.",
+    label: "Image to video",
+    hint: "The image becomes the first frame.",
     example: "The car pulls away and turns left",
-    needs: "picture",
+    needs: "image",
     fields: PLAIN,
   },
   video_to_video: {
-    label: "Clip to video",
-    hint: "The video goes on from the clip's first five frames.",
+    label: "Video to video",
+    hint: "The new video goes on from your video's first five frames.",
     example: "The forklift stops before the pallet",
-    needs: "clip",
+    needs: "video",
     fields: PLAIN,
   },
   text_to_image: {
-    label: "Text to picture",
-    hint: "Pictures are not kept in the library.",
+    label: "Text to image",
+    hint: "Images are not kept in the library.",
     example: "A warehouse aisle, seen from a forklift",
     fields: [...LOOK, ...TAKES, "enhance_prompt", "n"],
   },
@@ -47,7 +47,7 @@ export const MODES = {
     label: "Actions: policy",
     hint: "Predicts the actions for a task, and the video that they lead to.",
     example: "Put the cup in the sink",
-    needs: "picture or clip",
+    needs: "image or video",
     isAction: true,
     fields: ACTIONS,
   },
@@ -55,24 +55,24 @@ export const MODES = {
     label: "Actions: forward dynamics",
     hint: "Renders what your actions lead to.",
     example: "The arm moves over the table",
-    needs: "picture or clip",
+    needs: "image or video",
     isAction: true,
     fields: [...ACTIONS, "action"],
   },
   inverse_dynamics: {
     label: "Actions: inverse dynamics",
-    hint: "Reads the actions out of a clip.",
+    hint: "Reads the actions out of a video.",
     example: "The arm picks up a sponge",
-    needs: "clip",
+    needs: "video",
     isAction: true,
     fields: ACTIONS,
   },
   transfer: {
     label: "Transfer",
-    hint: "Keeps a clip's structure, and gives it the look in your prompt.",
+    hint: "Keeps a video's structure, and gives it the look in your prompt.",
     example: "The same street on a rainy night",
-    needs: "clip",
-    fields: [...CLIP, "enhance_prompt", "control"],
+    needs: "video",
+    fields: [...VIDEO, "enhance_prompt", "control"],
   },
   remix: {
     label: "Remix a render",
@@ -83,10 +83,10 @@ export const MODES = {
     fields: ["prompt", "seed"],
   },
   extend: {
-    label: "Extend a clip",
+    label: "Extend a video",
     hint: "Joins new frames to its end. The prompt says what happens next.",
     example: "The arm sets the cup down",
-    needs: "clip",
+    needs: "video",
     isDerived: true,
     fields: ["prompt", "seconds", "seed", "num_inference_steps", "enhance_prompt", ...TAKES],
   },
@@ -97,7 +97,7 @@ export function fits(mode, reference) {
   if (!needs || !reference) return !needs && !reference;
   if (needs === "render") return Boolean(reference.job);
   // A GIF can be either, and the server tells which.
-  return needs.includes(reference.isPicture ? "picture" : "clip") || reference.file?.type === "image/gif";
+  return needs.includes(reference.isImage ? "image" : "video") || reference.file?.type === "image/gif";
 }
 
 /** The route and fields for a mode, given the form's values. */

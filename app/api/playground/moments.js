@@ -5,21 +5,21 @@ import { h } from "./dom.js";
 import { clock, count } from "./format.js";
 
 const HEIGHT = 144;
-const PATIENCE_MILLISECONDS = 15000;
+const TIMEOUT_MILLISECONDS = 15000;
 // Times are rounded to milliseconds, and one that was rounded down lies in the frame before.
 const NUDGE_SECONDS = 0.001;
 
 export function momentStrip(media, about, seek) {
-  const isClip = media.type === "video";
+  const isVideo = media.type === "video";
   const facts = [
-    isClip && count(media.frames, "frame"),
+    isVideo && count(media.frames, "frame"),
     `${media.width}×${media.height}`,
     count(media.tokens, "token"),
   ];
   const note = h("p", { class: "hint" });
   const strip = h("ol", { class: "moments" });
-  if (isClip) addMoments(strip, media, about, seek, note);
-  else strip.append(h("li", {}, h("img", { src: about.url, alt: "The picture", onerror: () => strip.remove() })));
+  if (isVideo) addMoments(strip, media, about, seek, note);
+  else strip.append(h("li", {}, h("img", { src: about.url, alt: "The image", onerror: () => strip.remove() })));
   const heading = h(
     "h3",
     { class: "heading" },
@@ -42,8 +42,8 @@ function addMoments(strip, { timestamps, width, height }, about, seek, note) {
   strip.append(...tiles);
   strip.addEventListener("keydown", moveByArrows);
 
-  // A long clip has hundreds, so each is drawn when it scrolls into sight.
-  let queue = openClip(about);
+  // A long video has hundreds, so each is drawn when it scrolls into sight.
+  let queue = openVideo(about);
   const observer = new IntersectionObserver(
     (entries) => {
       for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
@@ -60,7 +60,7 @@ function addMoments(strip, { timestamps, width, height }, about, seek, note) {
   function showTimesOnly() {
     observer.disconnect();
     for (const tile of tiles) if (!tile.classList.contains("drawn")) tile.canvas.remove();
-    note.textContent = "This browser cannot show the clip, so these are only the times.";
+    note.textContent = "This browser cannot show the video, so these are only the times.";
   }
 }
 
@@ -74,7 +74,7 @@ function moveByArrows(event) {
   next.focus();
 }
 
-async function openClip({ job, url }) {
+async function openVideo({ job, url }) {
   // The job's URL may have expired since it was picked.
   const src = job ? local((await get(`v1/videos/${job.id}`)).url) : url;
   const video = Object.assign(h("video", { src, preload: "auto", playsinline: true }), { muted: true });
@@ -95,6 +95,6 @@ function once(video, type) {
   return new Promise((resolve, reject) => {
     video.addEventListener(type, resolve, { once: true });
     video.onerror = reject;
-    setTimeout(reject, PATIENCE_MILLISECONDS);
+    setTimeout(reject, TIMEOUT_MILLISECONDS);
   });
 }

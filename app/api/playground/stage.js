@@ -6,11 +6,11 @@ import { $, fill, h, reveal } from "./dom.js";
 import { has } from "./engines.js";
 import { isUnfinished } from "./format.js";
 import { recall, remember } from "./memory.js";
-import { pictureResult, requestPictures } from "./picture-result.js";
+import { imageResult, requestImages } from "./image-result.js";
 import { videoResult } from "./video-result.js";
 
 const stage = $("#stage");
-/** `{ video: id }`, `{ pictures: order }` or null. */
+/** `{ video: id }`, `{ images: request }` or null. */
 let shown = null;
 let following = new AbortController();
 let isFirstVisit = true;
@@ -42,9 +42,9 @@ export function openStage(id) {
 /** Resolves once the server has taken the request. */
 export async function start({ path, fields }) {
   if (path.startsWith("v1/images")) {
-    const [order, controller] = [{ fields, key: randomToken() }, new AbortController()];
-    const response = await requestPictures(order, controller.signal);
-    show({ pictures: order }, controller, response);
+    const [request, controller] = [{ fields, key: randomToken() }, new AbortController()];
+    const response = await requestImages(request, controller.signal);
+    show({ images: request }, controller, response);
   } else {
     show({ video: (await (await post(path, fields)).json()).id });
     loadRecent();
@@ -73,7 +73,7 @@ function show(subject, controller = new AbortController(), response = null) {
     },
   };
   if (subject?.video) fill(stage, videoResult(subject.video, host));
-  else if (subject) fill(stage, pictureResult(subject.pictures, host, response));
+  else if (subject?.images) fill(stage, imageResult(subject.images, host, response));
   else fill(stage, has("generator") ? empty("Your render appears here") : h("div", {}));
   markAddress();
 }
@@ -87,7 +87,7 @@ const empty = (title) =>
     "div",
     { class: "empty", role: "status" },
     h("h2", {}, title),
-    h("p", {}, "Describe a scene, or drop a picture or clip to start from."),
+    h("p", {}, "Describe a scene, or drop an image or video to start from."),
   );
 
 document.addEventListener("videodeleted", ({ detail }) => detail === shown?.video && show(null));

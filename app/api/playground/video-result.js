@@ -53,7 +53,7 @@ export function videoResult(id, { signal, onEnd, onGone }) {
 function outcome(job) {
   if (job.error) return errorMessage({ message: `The render failed: ${job.error.message} (${job.error.code})` });
   const video = player(job, "Result");
-  // A clip with sound waits for a click, so that it is not taken for a silent one.
+  // A video with sound waits for a click, so that it is not taken for a silent one.
   return job.generate_sound ? video : autoplay(video);
 }
 

@@ -1,33 +1,33 @@
-// Pictures have no job to poll. A stream gives their id at once, for Cancel, and its idempotency key finds them again.
+// Images have no job to poll. A stream gives their id at once, for Cancel, and its idempotency key finds them again.
 
 import { call, events, persistently, post, remove } from "./api.js";
 import { errorMessage, factList, fill, h, warningList } from "./dom.js";
 import { progressPanel } from "./progress.js";
 import { revisedPrompt, takesPanel } from "./takes.js";
 
-export const requestPictures = ({ fields, key }, signal) =>
+export const requestImages = ({ fields, key }, signal) =>
   post("v1/images/generations", { ...fields, stream: true }, { headers: { "Idempotency-Key": key }, signal });
 
-/** Notes the outcome in `order`, so that a reload shows it and renders nothing anew. */
-export function pictureResult(order, { signal, onEnd, onGone }, firstResponse) {
+/** Notes the outcome in `request`, so that a reload shows it and renders nothing anew. */
+export function imageResult(request, { signal, onEnd, onGone }, firstResponse) {
   let isCancelling = false;
   const progress = progressPanel(async () => {
     isCancelling = true;
-    if (order.id) await remove(`v1/images/${order.id}`);
+    if (request.id) await remove(`v1/images/${request.id}`);
     onGone("Cancelled");
   });
   const screen = h("div", { class: "screen" }, progress);
-  const summary = h("div", { class: "summary stack" }, h("p", { class: "prompt" }, order.fields.prompt));
+  const summary = h("div", { class: "summary stack" }, h("p", { class: "prompt" }, request.fields.prompt));
   const node = h("article", { class: "result panel stack" }, h("div", { class: "lead" }, screen, summary));
 
   async function follow() {
     progress.update("Rendering");
-    const response = firstResponse ?? (await requestPictures(order, signal));
+    const response = firstResponse ?? (await requestImages(request, signal));
     firstResponse = null;
-    order.id = response.headers.get("X-Video-Id");
-    const pictures = [];
-    for await (const { b64_json, ...picture } of events(response)) pictures.push(picture);
-    order.pictures = pictures;
+    request.id = response.headers.get("X-Video-Id");
+    const images = [];
+    for await (const { b64_json, ...image } of events(response)) images.push(image);
+    request.images = images;
   }
 
   /** An <img> can send no key. */
@@ -44,19 +44,19 @@ export function pictureResult(order, { signal, onEnd, onGone }, firstResponse) {
   }
 
   function show() {
-    const [{ size, warnings, revised_prompt, candidates = [] }] = order.pictures;
+    const [{ size, warnings, revised_prompt, candidates = [] }] = request.images;
     const takes = takesPanel((take, label) => stored(take.id, 0, label));
     takes.update(candidates);
-    const seeds = order.pictures.map(({ seed }) => Number.isSafeInteger(seed) && `Seed ${seed}`);
+    const seeds = request.images.map(({ seed }) => Number.isSafeInteger(seed) && `Seed ${seed}`);
     fill(
       screen,
       h(
         "div",
-        { class: "pictures" },
-        order.pictures.map((_, index) => stored(order.id, index, `Picture ${index + 1}`)),
+        { class: "images" },
+        request.images.map((_, index) => stored(request.id, index, `Image ${index + 1}`)),
       ),
     );
-    const facts = factList(["Text to picture", size.replace("x", "×"), ...seeds]);
+    const facts = factList(["Text to image", size.replace("x", "×"), ...seeds]);
     fill(summary, summary.firstChild, facts, warningList(warnings));
     node.classList.toggle("judged", candidates.length > 0);
     node.append(takes, revisedPrompt(revised_prompt) ?? "");
@@ -64,7 +64,7 @@ export function pictureResult(order, { signal, onEnd, onGone }, firstResponse) {
   }
 
   async function run() {
-    if (!order.pictures) await persistently(follow, signal, () => progress.update("Reconnecting"));
+    if (!request.images) await persistently(follow, signal, () => progress.update("Reconnecting"));
     if (signal.aborted) return;
     show();
     onEnd();
