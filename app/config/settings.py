@@ -239,7 +239,7 @@ class Settings(ReasonerOptions, GeneratorOptions):
     worker_timeout_seconds: Duration = 15
     webhook_secret: Text | None = Field(None, repr=False)
     heartbeat_seconds: Positive = 10
-    stream_flush_seconds: Annotated[Seconds, Field(le=1)] = 0.05
+    stream_flush_seconds: Annotated[Seconds, Field(le=1)] = 0
 
     @property
     def prefix(self) -> str:

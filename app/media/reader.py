@@ -15,7 +15,7 @@ from engines.base.errors import InvalidInput
 from engines.media.errors import BadMedia
 from engines.media.fetch import Fetcher
 from engines.media.footage import Footage
-from engines.media.priority import give_way_to_requests
+from engines.media.priority import lower_priority
 from engines.media.source import Source
 
 Result = TypeVar("Result")
@@ -45,7 +45,7 @@ class MediaReader:
         self._finders: tuple[Finder, ...] = ()
         # Its own pool, so that long videos never hold up the database calls of other requests.
         self._decoders = ThreadPoolExecutor(
-            min(8, os.cpu_count() or 1), thread_name_prefix="decode", initializer=give_way_to_requests
+            min(8, os.cpu_count() or 1), thread_name_prefix="decode", initializer=lower_priority
         )
 
     def finding(self, find: Finder) -> "MediaReader":

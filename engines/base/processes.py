@@ -32,6 +32,8 @@ def prepare_environment(*, on_gpu: bool, scratch: Path) -> None:
         "GLOO_SOCKET_IFNAME": "lo",
         # Importing vllm_omni creates this folder.
         "VLLM_OMNI_SERVER_STORAGE__PATH": str(scratch / "vllm-omni"),
+        # vLLM-Omni then waits for results, where it would look for them every millisecond.
+        "VLLM_OMNI_EVENT_DRIVEN_ORCH": "1",
         # vLLM's own constraints for tool calls need the xgrammar backend.
         "VLLM_ENFORCE_STRICT_TOOL_CALLING": "0",
     }

@@ -3,8 +3,6 @@ import torch
 from vllm.platforms.cpu import CpuPlatform
 from vllm_omni.platforms.interface import OmniPlatform, OmniPlatformEnum
 
-from engines.cpu.allocator import keep_freed_memory
-
 
 class CpuOmniPlatform(OmniPlatform, CpuPlatform):
     _omni_enum = OmniPlatformEnum.OOT
@@ -13,7 +11,6 @@ class CpuOmniPlatform(OmniPlatform, CpuPlatform):
     def init_diffusion_worker_vllm_config(cls, vllm_config: object) -> None:
         from engines.cpu.ranks import join_ranks, send_outputs_without_a_stream
 
-        keep_freed_memory()
         join_ranks()
         send_outputs_without_a_stream()
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from engines.base.errors import RenderFailed, invalid_output
-from engines.media.priority import give_way
+from engines.media.priority import lower_priority
 from engines.media.sound import SAMPLE_RATE
 
 # RGB, as bytes or from 0 to 1.
@@ -109,7 +109,7 @@ def _feed(command: list[str], frames: Iterable[Pixels], destination: Path) -> No
         ):
             assert ffmpeg.stdin is not None
             (watchdog := _Watchdog(ffmpeg, destination)).start()
-            give_way(ffmpeg.pid)
+            lower_priority(ffmpeg.pid)
             # A frame at a time: a whole 720p video is 2 GB of floats.
             for frame in frames:
                 ffmpeg.stdin.write(_to_bytes(frame))

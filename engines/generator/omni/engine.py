@@ -24,7 +24,6 @@ from engines.generator.guard import REFUSED
 from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedImage, RenderedVideo
 from engines.generator.omni.arguments import for_engine
 from engines.generator.omni.plugin import MUST_TILE, claim_engine
-from engines.generator.omni.polling import poll_less
 from engines.generator.request import REFERENCE, GenerationRequest
 from engines.media.sound import SAMPLE_RATE, Sound
 
@@ -46,7 +45,6 @@ class OmniGenerator:
         claim_engine()
         with explained_start():
             self._engine = AsyncOmni(**for_engine(spec))
-        poll_less(self._engine)
         self.revision = revision_of(spec.source)
 
     async def render(

@@ -13,6 +13,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from torch import distributed
 from vllm_omni.diffusion.cancellation import check_request_cancellation
 from vllm_omni.diffusion.models.cosmos3 import pipeline_cosmos3 as stock
 from vllm_omni.errors import OmniClientError
@@ -141,5 +142,5 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
         self.scheduler.set_begin_index(0)
 
     def _send(self, event: Event) -> None:
-        if self._event_file and stock._is_rank_zero():
+        if self._event_file and (not distributed.is_initialized() or distributed.get_rank() == 0):
             send(self._event_file, event)

@@ -24,12 +24,11 @@ from vllm.usage.usage_lib import UsageContext
 from engines.base.errors import EngineLost, InvalidInput
 from engines.base.start_faults import explained_start
 from engines.base.validation import validate
-from engines.media.priority import give_way_to_requests
 from engines.reasoner.grammar import CALL, TAGS
 from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec
 from engines.reasoner.replies import chunks_of, translated
 from engines.reasoner.vllm import arguments as vllm_arguments
-from engines.reasoner.vllm.hooks import CONNECTOR, request_media, tell_qwen2_5_the_time
+from engines.reasoner.vllm.hooks import CONNECTOR, register_qwen2_5_processor, request_media
 from engines.reasoner.vllm.prompts import PromptMeter
 
 
@@ -39,7 +38,7 @@ class VllmReasoner:
         os.environ["VLLM_MEDIA_CONNECTOR"] = CONNECTOR
         self._spec = spec
         if spec.family.tells_time_by == "positions":
-            tell_qwen2_5_the_time()
+            register_qwen2_5_processor()
         arguments = vllm_arguments.for_engine(spec)
         with explained_start():
             # The context selects the batch sizes that `vllm serve` has.
@@ -55,8 +54,6 @@ class VllmReasoner:
             self.abilities = self._find_abilities(arguments)
             arguments.tool_call_parser = self.abilities.tool_parser
             arguments.enable_auto_tool_choice = self.abilities.tool_parser is not None
-            # The one thread that turns frames into the model's input.
-            self._engine.renderer._mm_executor.submit(give_way_to_requests)
             # A coroutine in name only, which blocks for seconds while it warms up the processors.
             asyncio.run(init_app_state(self._engine, self._serving, arguments, ("generate",)))
         except BaseException:

@@ -1,4 +1,4 @@
-"""The places where we reach into vLLM."""
+"""What we register with vLLM: a media connector, and processors that mend two of its own."""
 
 from contextvars import ContextVar
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from vllm.multimodal import MULTIMODAL_REGISTRY
 from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, MediaConnector
 
 from engines.reasoner.family import Family
@@ -53,30 +54,41 @@ class FittedMediaConnector(MediaConnector):
         }
 
 
-def tell_qwen2_5_the_time() -> None:
-    """vLLM tells it that every video has 24 frames a second.
+def register_qwen2_5_processor() -> None:
+    """vLLM's own tells the model that every video has 24 frames a second.
 
     Passing `video_metadata` with the request would mend that only while none of its videos is cached: the list is
     matched by position against the videos that are not.
     """
-    from vllm.model_executor.models.qwen2_5_vl import Qwen2_5_VLMultiModalProcessor
+    from vllm.model_executor.models import qwen2_5_vl as stock
 
-    def postprocess(_self: object, inputs: Any, _options: object, processed: Any) -> Any:
-        videos = inputs.get("videos") or []
-        if videos and all(isinstance(video, _EvenFrames) for video in videos):
-            processed["second_per_grid_ts"] = torch.tensor([video.seconds_per_group for video in videos])
-        return processed
+    class Processor(stock.Qwen2_5_VLMultiModalProcessor):
+        def _postprocess_hf_mm_data(self, inputs: Any, _options: object, processed: Any) -> Any:
+            videos = inputs.get("videos") or []
+            if videos and all(isinstance(video, _EvenFrames) for video in videos):
+                processed["second_per_grid_ts"] = torch.tensor([video.seconds_per_group for video in videos])
+            return processed
 
-    Qwen2_5_VLMultiModalProcessor._postprocess_hf_mm_data = postprocess
+    MULTIMODAL_REGISTRY.register_processor(
+        Processor, info=stock.Qwen2_5_VLProcessingInfo, dummy_inputs=stock.Qwen2_5_VLDummyInputsBuilder
+    )(stock.Qwen2_5_VLForConditionalGeneration)
 
 
-def count_unsplit_images() -> None:
-    """vLLM counts a SmolVLM image that fits one tile as no tiles, and the engine dies of it."""
-    from vllm.model_executor.models.idefics3 import Idefics3ProcessingInfo
+def register_idefics3_processors() -> None:
+    """vLLM's own count a SmolVLM image that fits one tile as no tiles, and the engine dies of it."""
+    from vllm.model_executor.models import idefics3, smolvlm
 
-    stock = Idefics3ProcessingInfo.get_num_patches
+    class Idefics3Info(idefics3.Idefics3ProcessingInfo):
+        def get_num_patches(self, **arguments: object) -> int:
+            return max(1, int(super().get_num_patches(**arguments)))
 
-    def get_num_patches(self: object, **arguments: object) -> int:
-        return max(1, int(stock(self, **arguments)))
+    class SmolVlmInfo(Idefics3Info, smolvlm.SmolVLMProcessingInfo):
+        pass
 
-    Idefics3ProcessingInfo.get_num_patches = get_num_patches
+    for model, info in (
+        (idefics3.Idefics3ForConditionalGeneration, Idefics3Info),
+        (smolvlm.SmolVLMForConditionalGeneration, SmolVlmInfo),
+    ):
+        MULTIMODAL_REGISTRY.register_processor(
+            idefics3.Idefics3MultiModalProcessor, info=info, dummy_inputs=idefics3.Idefics3DummyInputsBuilder
+        )(model)

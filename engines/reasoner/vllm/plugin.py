@@ -10,6 +10,6 @@ def on_process_start() -> None:
         return
     watch_owner()
 
-    from engines.reasoner.vllm.hooks import count_unsplit_images
+    from engines.reasoner.vllm.hooks import register_idefics3_processors
 
-    count_unsplit_images()
+    register_idefics3_processors()
