@@ -36,13 +36,13 @@ class Target:
     """A bound of `factor` times the baseline, plus `slack`."""
 
     text: str
-    relation: Literal["<", "<=", ">="]
+    relation: Literal["<=", ">="]
     factor: float = 1
     slack: float = 0
 
     def is_met(self, measured: float, baseline: float) -> bool:
         bound = baseline * self.factor + self.slack
-        return {"<": measured < bound, "<=": measured <= bound, ">=": measured >= bound}[self.relation]
+        return measured <= bound if self.relation == "<=" else measured >= bound
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from statistics import median
 
 from benchmarks.figures import Line, Results, interval_of_median
 
-# Samples are in seconds and bytes.
-SCALES = {"ms": 1e3, "MB": 1e-6}
+# Samples are in seconds, bytes and cores.
+SCALES = {"ms": 1e3, "MB": 1e-6, "% of a core": 100}
 COLUMNS = ("Row", "Figure", "Baseline", "Gateway", "Gateway / baseline", "Round by round", "Target", "Verdict")
 
 

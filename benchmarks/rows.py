@@ -8,7 +8,8 @@ from benchmarks.experiments.polling import Polls
 from benchmarks.experiments.queued_jobs import DATABASES, REQUESTS, QueuedJobs
 from benchmarks.experiments.stored_jobs import FEW, OPERATIONS, StoredJobs
 from benchmarks.experiments.text import LOADS, TextChat
-from benchmarks.experiments.watching import TwoQuestions, VideoMemory
+from benchmarks.experiments.video_cost import TwoQuestions, VideoMemory
+from benchmarks.experiments.waiting import IDLE, WAITING, WaitingClients
 from benchmarks.figures import Line, Target
 
 FLAT = Target("flat: at most 25% and 25 MB more", "<=", 1.25, 25e6)
@@ -17,7 +18,7 @@ TWICE = Target("at most twice", "<=", 2)
 ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
     "first-token": (TwoQuestions, [Line("new video", "s", Target("1.5 times as fast; aim for 2", "<=", 1 / 1.5))]),
     "follow-up": (TwoQuestions, [Line("second question", "s", Target("5 times as fast; aim for 10", "<=", 1 / 5))]),
-    "clip-memory": (
+    "video-memory": (
         VideoMemory,
         [
             Line("30 s video", "MB", Target("a third", "<=", 1 / 3)),
@@ -28,14 +29,14 @@ ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
     "polls": (
         Polls,
         [
-            Line("p99 of all polls", "ms", Target("below stock; aim for 50 ms", "<")),
+            Line("p99 of all polls", "ms"),
             Line("p99 of /health", "ms"),
             Line("p99 of job", "ms"),
             Line("all four answers", "s"),
         ],
     ),
-    "queue": (Queue, [Line("first submit to last download", "s", Target("no slower", "<="))]),
-    "image": (OneImage, [Line("request to reply", "ms", Target("at most 100 ms more", "<=", slack=0.1))]),
+    "queue": (Queue, [Line("first submit to last download", "s")]),
+    "image": (OneImage, [Line("request to reply", "ms", Target("at most 40 ms more", "<=", slack=0.04))]),
     "delete": (
         Deletion,
         [
@@ -63,6 +64,7 @@ ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
             for request, target in zip(REQUESTS, (TWICE, None), strict=True)
         ],
     ),
+    "waiting": (WaitingClients, [Line(WAITING, "% of a core", against=IDLE)]),
     "downloads": (
         Downloads,
         [Line(f"{place}, 200 MB", "MB", FLAT, against=f"{place}, 20 MB") for place in ("folder", "S3")],

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from benchmarks.experiments.base import Duel, Experiment, Skipped, Solo
+from benchmarks.experiments.base import Comparison, Experiment, Skipped, Standalone
 from benchmarks.figures import Side, in_order
 from benchmarks.launches import Launches
 from benchmarks.servers import Contender, contenders
@@ -17,36 +17,36 @@ SETTLE_SECONDS = 0.3
 
 
 def run(experiments: Sequence[Experiment], launches: Launches) -> None:
-    duels, sides = [one for one in experiments if isinstance(one, Duel)], launches.options.sides
+    comparisons, sides = [one for one in experiments if isinstance(one, Comparison)], launches.options.sides
     if launches.options.in_turn:
-        for roles in dict.fromkeys(duel.roles for duel in duels):
+        for roles in dict.fromkeys(comparison.roles for comparison in comparisons):
             for side in sides:
-                _fight([duel for duel in duels if duel.roles == roles], [side], launches)
-    elif duels:
-        _fight(duels, sides, launches)
-    for solo in experiments:
-        if isinstance(solo, Solo):
-            logger.info("%s", type(solo).__name__)
-            with _noting_failure(solo):
-                solo.run()
+                _compare([comparison for comparison in comparisons if comparison.roles == roles], [side], launches)
+    elif comparisons:
+        _compare(comparisons, sides, launches)
+    for experiment in experiments:
+        if isinstance(experiment, Standalone):
+            logger.info("%s", type(experiment).__name__)
+            with _noting_failure(experiment):
+                experiment.run()
 
 
-def _fight(duels: Sequence[Duel], sides: Sequence[Side], launches: Launches) -> None:
-    roles = sorted({role for duel in duels for role in duel.roles})
+def _compare(comparisons: Sequence[Comparison], sides: Sequence[Side], launches: Launches) -> None:
+    roles = sorted({role for comparison in comparisons for role in comparison.roles})
     logger.info("Starting the %s of %s", " and ".join(roles), " and ".join(sides))
-    with _noting_failure(*duels), contenders(launches, sides, roles) as started:
+    with _noting_failure(*comparisons), contenders(launches, sides, roles) as started:
         by_side = {contender.side: contender for contender in started}
-        for duel in duels:
-            with _noting_failure(duel):
+        for comparison in comparisons:
+            with _noting_failure(comparison):
                 for side in sides:
-                    logger.info("%s: warming up %s", type(duel).__name__, side)
+                    logger.info("%s: warming up %s", type(comparison).__name__, side)
                     with _alone(side, started):
-                        duel.warm_up(by_side[side])
-                for number in range(duel.rounds):
+                        comparison.warm_up(by_side[side])
+                for number in range(comparison.rounds):
                     for side in in_order(sides, number):
-                        logger.info("%s: round %d, %s", type(duel).__name__, number + 1, side)
+                        logger.info("%s: round %d, %s", type(comparison).__name__, number + 1, side)
                         with _alone(side, started):
-                            duel.measure(by_side[side], number)
+                            comparison.measure(by_side[side], number)
 
 
 @contextmanager

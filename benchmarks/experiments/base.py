@@ -22,14 +22,14 @@ class Experiment:
         self.results = Results()
 
 
-class Solo(Experiment):
+class Standalone(Experiment):
     """Needs no engine."""
 
     def run(self) -> None:
         raise NotImplementedError
 
 
-class Duel(Experiment):
+class Comparison(Experiment):
     """Does the same to each side's servers."""
 
     roles: ClassVar[Sequence[Role]]

@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks.experiments import renders
-from benchmarks.experiments.base import Skipped, Solo
+from benchmarks.experiments.base import Skipped, Standalone
 from benchmarks.launches import gateway_without_engines
 from benchmarks.memory import extra_peak
 from benchmarks.processes import TIMEOUT, Server
@@ -27,7 +27,7 @@ MEGABYTES = (20, 200)
 STALL_SECONDS = 1
 
 
-class Downloads(Solo):
+class Downloads(Standalone):
     default_rounds = 1
 
     def run(self) -> None:

@@ -11,7 +11,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.experiments.base import Skipped, Solo
+from benchmarks.experiments.base import Skipped, Standalone
 from benchmarks.figures import Side, in_order
 from benchmarks.footage import FPS, PACKAGE, frames_of, sample
 from benchmarks.launches import ENVIRONMENT, OMNI_PLUGINS
@@ -19,7 +19,7 @@ from benchmarks.servers import scratch
 from engines.media.encode import encode_mp4
 
 
-class Encoding(Solo):
+class Encoding(Standalone):
     default_rounds = 1
 
     def run(self) -> None:

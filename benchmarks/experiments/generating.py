@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from benchmarks.experiments import renders
-from benchmarks.experiments.base import Duel
+from benchmarks.experiments.base import Comparison
 from benchmarks.figures import Side
 from benchmarks.options import Options
 from benchmarks.processes import checked
@@ -19,11 +19,11 @@ from benchmarks.servers import Contender
 QUEUED = 20
 STEPS, FEW_STEPS = 100, 2
 LONG = renders.VIDEO | {"size": "512x512", "num_frames": 17, "num_inference_steps": STEPS}
-IMAGE = renders.KNOBS | {"size": "256x256", "num_inference_steps": 4, "response_format": "b64_json"}
+IMAGE = renders.FIELDS | {"size": "256x256", "num_inference_steps": 4, "response_format": "b64_json"}
 IDLE_SECONDS = 1.0
 
 
-class Queue(Duel):
+class Queue(Comparison):
     roles = ("generator",)
     default_rounds = 20
 
@@ -46,7 +46,7 @@ class Queue(Duel):
             self.results.did(side, "steps", job.get("num_inference_steps", renders.VIDEO["num_inference_steps"]))
 
 
-class OneImage(Duel):
+class OneImage(Comparison):
     roles = ("generator",)
     default_rounds = 15
 
@@ -75,7 +75,7 @@ class OneImage(Duel):
         return seconds, np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB"), np.int16)
 
 
-class Deletion(Duel):
+class Deletion(Comparison):
     roles = ("generator",)
 
     def warm_up(self, contender: Contender) -> None:

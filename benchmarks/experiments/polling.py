@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
 from benchmarks.experiments import renders
-from benchmarks.experiments.questions import VideoDuel, ask
+from benchmarks.experiments.questions import VideoComparison, ask
 from benchmarks.figures import percentile
 from benchmarks.processes import Server, checked
 from benchmarks.servers import Contender
@@ -19,7 +19,7 @@ MOST_OPEN = 64
 REST_SECONDS = 30
 
 
-class Polls(VideoDuel):
+class Polls(VideoComparison):
     roles = ("reasoner", "generator")
     default_rounds = 10
 

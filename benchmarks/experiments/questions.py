@@ -13,7 +13,7 @@ from statistics import mode
 from typing import Any, ClassVar
 
 from app.planning.catalog import Role
-from benchmarks.experiments.base import Duel
+from benchmarks.experiments.base import Comparison
 from benchmarks.figures import ROUGHLY, Side
 from benchmarks.processes import Server, checked
 from benchmarks.servers import Contender
@@ -54,7 +54,7 @@ def ask(server: Server, body: bytes) -> Answer:
     return Answer(seconds, reply["usage"], reply["prompt_token_ids"])
 
 
-class VideoDuel(Duel):
+class VideoComparison(Comparison):
     roles: ClassVar[Sequence[Role]] = ("reasoner",)
 
     def warm_up(self, contender: Contender) -> None:

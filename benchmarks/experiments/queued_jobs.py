@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.experiments import renders
-from benchmarks.experiments.base import Solo
+from benchmarks.experiments.base import Standalone
 from benchmarks.launches import gateway_without_engines
 from benchmarks.processes import Server
 from benchmarks.servers import running, scratch
@@ -24,7 +24,7 @@ DATABASES = ("SQLite", "PostgreSQL")
 REQUESTS = ("submit", "poll")
 
 
-class QueuedJobs(Solo):
+class QueuedJobs(Standalone):
     default_rounds = 9
 
     def run(self) -> None:

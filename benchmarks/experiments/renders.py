@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.processes import TIMEOUT, Server, checked
 
 # Nothing is left to a default, which might differ between the sides.
-KNOBS = {
+FIELDS = {
     "prompt": "A robot arm lifts a red cup.",
     "negative_prompt": "blurry",
     "guidance_scale": 4.0,
@@ -15,7 +15,7 @@ KNOBS = {
     "seed": 1,
     "extra_params": {"use_resolution_template": False, "use_duration_template": False},
 }
-VIDEO = KNOBS | {"size": "256x144", "num_frames": 25, "fps": 24, "num_inference_steps": 4}
+VIDEO = FIELDS | {"size": "256x144", "num_frames": 25, "fps": 24, "num_inference_steps": 4}
 SMALL = VIDEO | {"size": "64x64", "num_frames": 5, "num_inference_steps": 2}
 
 

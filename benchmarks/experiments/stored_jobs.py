@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.experiments import renders
-from benchmarks.experiments.base import Solo
+from benchmarks.experiments.base import Standalone
 from benchmarks.launches import gateway_without_engines
 from benchmarks.processes import Server, checked
 from benchmarks.servers import running, scratch
@@ -35,7 +35,7 @@ OPERATIONS = {
 }
 
 
-class StoredJobs(Solo):
+class StoredJobs(Standalone):
     def run(self) -> None:
         with scratch() as folder:
             ids: dict[int, list[str]] = {}

@@ -5,7 +5,7 @@ import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.experiments.base import Duel
+from benchmarks.experiments.base import Comparison
 from benchmarks.figures import ROUGHLY
 from benchmarks.processes import Server, checked
 from benchmarks.servers import Contender
@@ -14,7 +14,7 @@ TOKENS = 256
 LOADS = {"1 client": 1, "16 clients": 16}
 
 
-class TextChat(Duel):
+class TextChat(Comparison):
     roles = ("reasoner",)
     default_rounds = 30
 

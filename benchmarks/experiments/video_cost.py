@@ -1,12 +1,12 @@
 """The time and the memory that a video costs."""
 
-from benchmarks.experiments.questions import Answer, VideoDuel, ask
+from benchmarks.experiments.questions import Answer, VideoComparison, ask
 from benchmarks.memory import extra_peak
 from benchmarks.servers import Contender
 from benchmarks.videos import new_video
 
 
-class TwoQuestions(VideoDuel):
+class TwoQuestions(VideoComparison):
     def measure(self, contender: Contender, number: int) -> None:
         server = contender.servers["reasoner"]
         with new_video() as video:
@@ -16,7 +16,7 @@ class TwoQuestions(VideoDuel):
                 self.count(contender.side, answer, is_new=series == "new video")
 
 
-class VideoMemory(VideoDuel):
+class VideoMemory(VideoComparison):
     default_rounds = 2
 
     def measure(self, contender: Contender, number: int) -> None:
