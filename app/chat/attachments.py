@@ -12,24 +12,22 @@ from app.media.reader import Fetch, MediaReader, media_errors_for
 from app.schemas.chat import ChatBody
 from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part
 from app.schemas.vision import VideoIoOptions, selection_of
-from engines.base.errors import InvalidInput
-from engines.media.errors import BadMedia
+from engines.base.errors import BadMedia, InvalidInput
 from engines.media.fetch import decode_data_url
-from engines.media.footage import Footage, open_either, open_frames, open_image, open_video
-from engines.media.identity import identity_of
-from engines.media.source import Source
+from engines.media.items import MediaItem, open_frames, open_image, open_media, open_video
+from engines.media.source import Source, identity_of
 from engines.reasoner.fitting.selection import DEFAULT_FPS, FrameSelection
 
 LOW_DETAIL = FrameSelection(max_pixels=512 * 512)
 JPEG_FRAMES = "data:video/jpeg"
-OPENERS = {"image_url": open_image, "image": open_image, "file": open_either}
+OPENERS = {"image_url": open_image, "image": open_image, "file": open_media}
 FOR_VIDEOS_ONLY = ("fps", "num_frames", "min_frames", "max_frames", "start", "end")
 
 
 @dataclass(frozen=True)
 class Attachment:
     param: str
-    footage: Footage
+    footage: MediaItem
     sampling: FrameSelection
     identity: str | None
     """Of its content. A list of frames has none."""
@@ -91,8 +89,8 @@ class AttachmentOpener:
                 source = await self._fetch(media.location)
                 # Outside the decoders' pool, so that a video that is known waits for no other.
                 identity = await asyncio.to_thread(identity_of, source)
-                if part.type.startswith("video") and (survey := self._cache.survey(identity)):
-                    footage = open_video(source, survey)
+                if part.type.startswith("video") and (video_info := self._cache.video_info(identity)):
+                    footage = open_video(source, video_info)
                 else:
                     footage = await self._reader.open(partial(OPENERS.get(part.type, open_video), source))
                     self._cache.note(identity, footage)
@@ -100,7 +98,7 @@ class AttachmentOpener:
             raise InvalidInput(f"{place}.{misplaced[0]}", "it has no effect on an image. Remove it.")
         return Attachment(param, footage, sampling, identity)
 
-    def _open_frames(self, frames: list[Source], asked: FrameSelection) -> Footage:
+    def _open_frames(self, frames: list[Source], asked: FrameSelection) -> MediaItem:
         """For frames that the client took itself, fps says how far apart they are."""
         io = self._io
         # With no indices, the frames are taken to span a source whose length is given.

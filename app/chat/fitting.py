@@ -9,8 +9,8 @@ from app.chat.frame_cache import FrameCache
 from app.media.reader import MediaReader, media_errors_for
 from engines.base.errors import InvalidInput
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.budget import Answer, require_room, share_context
-from engines.reasoner.fitting.choice import EngineLimits, Fitter, Plan
+from engines.reasoner.fitting.budget import Answer, require_fit, share_context
+from engines.reasoner.fitting.fitter import EngineLimits, Fitter, Plan
 from engines.reasoner.fitting.parts import Fitted, decode
 from engines.reasoner.interface import Reasoner
 
@@ -43,7 +43,7 @@ class ContextFitting:
     ) -> list[Fitted]:
         context = self._reasoner.abilities.max_model_len
         if not attachments:
-            require_room(context, text_tokens, 0, answer.min_tokens)
+            require_fit(context, text_tokens, 0, answer.min_tokens)
             return []
         meter = _BlockingMeter(self._reasoner, asyncio.get_running_loop())
         limits = self._limits(attachments)
@@ -64,7 +64,7 @@ class ContextFitting:
         decoding = partial(self._reader.run, partial(decode, fitter, plan))
         if item.identity is None:
             return await decoding()
-        choices = item.footage.kind, fitter.family, fitter.sampling, fitter.strip, plan.size, plan.reduced
+        choices = item.footage.kind, fitter.family, fitter.selection, fitter.strip, plan.size, plan.reduced
         return await self._cache.fitted((item.identity, repr(choices), plan.pick.positions.tobytes()), decoding)
 
     def _limits(self, attachments: list[Attachment]) -> EngineLimits:

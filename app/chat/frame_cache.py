@@ -7,8 +7,8 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from engines.media.footage import Footage
-from engines.media.videos import Survey
+from engines.media.items import MediaItem
+from engines.media.videos import VideoInfo
 from engines.reasoner.fitting.parts import Fitted
 from engines.reasoner.interface import TimedFrames
 
@@ -20,7 +20,7 @@ class FrameCache:
     """For the event loop alone."""
 
     def __init__(self, most_bytes: int) -> None:
-        self._entries: LRUCache[Hashable, Survey | Fitted] = LRUCache(most_bytes, _size_of)
+        self._entries: LRUCache[Hashable, VideoInfo | Fitted] = LRUCache(most_bytes, _size_of)
         self._decoding: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._scope: Hashable = ()
 
@@ -30,13 +30,13 @@ class FrameCache:
         view._scope = owner, model
         return view
 
-    def survey(self, identity: str) -> Survey | None:
+    def video_info(self, identity: str) -> VideoInfo | None:
         found = self._entries.get((self._scope, identity))
-        return found if isinstance(found, Survey) else None
+        return found if isinstance(found, VideoInfo) else None
 
-    def note(self, identity: str, footage: Footage) -> None:
-        if footage.survey:
-            self._keep((self._scope, identity), footage.survey)
+    def note(self, identity: str, footage: MediaItem) -> None:
+        if footage.info:
+            self._keep((self._scope, identity), footage.info)
 
     async def fitted(self, recipe: Hashable, decode: Callable[[], Awaitable[Fitted]]) -> Fitted:
         """Questions that come together wait for one decoding."""
@@ -46,13 +46,13 @@ class FrameCache:
                 self._keep(key, found := await decode())
             return found
 
-    def _keep(self, key: Hashable, entry: Survey | Fitted) -> None:
+    def _keep(self, key: Hashable, entry: VideoInfo | Fitted) -> None:
         if _size_of(entry) <= self._entries.maxsize:
             self._entries[key] = entry
 
 
-def _size_of(entry: Survey | Fitted) -> int:
-    if isinstance(entry, Survey):
+def _size_of(entry: VideoInfo | Fitted) -> int:
+    if isinstance(entry, VideoInfo):
         return ENTRY_BYTES + PACKET_BYTES * len(entry.index.sizes)
     # Pillow keeps four bytes for a pixel.
     return ENTRY_BYTES + sum(

@@ -63,7 +63,7 @@ def draft_request(body: ChatBody, placeholders: list[str], family: Family, abili
     request["messages"] = [_message(message, pending) for message in body.messages]
     if thinks is not None:
         defaults = family.thinking_sampling if thinks else family.plain_sampling
-        for name in defaults.keys() - abilities.operator_selection:
+        for name in defaults.keys() - abilities.operator_sampling:
             request.setdefault(name, defaults[name])
         request["chat_template_kwargs"] = request.get("chat_template_kwargs", {}) | {"enable_thinking": thinks}
     if thinks:

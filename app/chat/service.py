@@ -17,7 +17,7 @@ from app.schemas.chat import ChatBody, CompletionBody
 from engines.base.errors import InvalidInput
 from engines.reasoner import instructions
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.budget import Answer, require_room
+from engines.reasoner.fitting.budget import Answer, require_fit
 from engines.reasoner.fitting.parts import Fitted
 from engines.reasoner.fitting.selection import FrameSelection
 from engines.reasoner.interface import Json, Media, Reasoner
@@ -117,7 +117,7 @@ class ChatService:
             )
 
         longest = await asyncio.to_thread(lambda: max(map(length, body.prompt)))
-        require_room(self._abilities.max_model_len, longest, 0, body.min_tokens or 0, "prompt")
+        require_fit(self._abilities.max_model_len, longest, 0, body.min_tokens or 0, "prompt")
         request = body.model_dump(exclude_none=True, by_alias=True)
         warnings = _lower_max_tokens(request, self._abilities.max_model_len - longest)
         return Exchange(self._reasoner, self._salted(request), {}, ReplyShaper({"media": [], "warnings": warnings}))

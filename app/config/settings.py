@@ -10,11 +10,10 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from app.schemas.fields import Count, LowerCase, Numeric, Positive, Seconds, Size, Steps
 from app.schemas.vision import Pixels
-from engines.base.arguments import merged
-from engines.base.knobs import ContextLength
+from engines.base.arguments import ContextLength, merged
 from engines.base.validation import StrictModel
 from engines.generator.interface import Guardrails
-from engines.media.limits import MAX_PIXELS
+from engines.media.source import MAX_PIXELS
 
 DEFAULT_MAX_RENDER_PIXELS = 1_000_000_000
 SECRET_SETTINGS = ("api_keys", "webhook_secret", "reasoner_api_key", "database_url", "storage_url", "reasoner_urls")

@@ -16,7 +16,7 @@ from engines.reasoner.fitting.selection import FrameSelection
 PIXEL_OPTIONS = ("min_pixels", "max_pixels", "size")
 
 
-def operator_selection(options: ReasonerOptions, from_engine: FrameSelection) -> FrameSelection:
+def operator_sampling(options: ReasonerOptions, from_engine: FrameSelection) -> FrameSelection:
     named = FrameSelection(
         fps=options.fps,
         max_frames=options.max_frames,

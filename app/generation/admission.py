@@ -7,14 +7,14 @@ from typing import Any
 from app.planning.deployment import GeneratorPlan
 from app.schemas.references import LoraChoice
 from engines.base.errors import InvalidInput
+from engines.generator.budget import RenderSize
 from engines.generator.grid import BUCKETS, SIDE_STEP
 from engines.generator.request import GenerationRequest, Lora
-from engines.generator.room import Render
 from engines.memory.reasoner import gib
 
 
 def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
-    _require_room(request, generator)
+    _require_fit(request, generator)
     limit_work(request, generator)
     warnings += _beyond_training(request, generator)
     asked = request.extra_params.get("guardrails")
@@ -80,7 +80,7 @@ def _beyond_training(request: GenerationRequest, generator: GeneratorPlan) -> It
         yield f"{outside} that this model is made for: quality may suffer."
 
 
-def _require_room(request: GenerationRequest, generator: GeneratorPlan) -> None:
+def _require_fit(request: GenerationRequest, generator: GeneratorPlan) -> None:
     frames, at_once = request.num_frames, request.frames_at_once
     pixels = request.width * request.height * max(frames, at_once) * request.n
     if pixels > generator.max_render_pixels:
@@ -90,7 +90,7 @@ def _require_room(request: GenerationRequest, generator: GeneratorPlan) -> None:
             f"Lower size or {'n' if request.modality == 'image' else 'num_frames'}.",
         )
     if generator.room and not generator.room.holds(request):
-        render, room = Render.of(request), generator.room.for_request(request)
+        render, room = RenderSize.of(request), generator.room.for_request(request)
         most = room.most_frames(request.width, request.height)
         remedy = f"At this size there is room for {most} frames at once." if most > 1 else "Lower the size."
         raise InvalidInput(

@@ -9,7 +9,7 @@ from engines.base.errors import InvalidInput
 from engines.generator.grid import FRAME_STEP, SIDE_STEP, Size
 from engines.generator.profile import Defaults
 from engines.generator.request import REFERENCE, USUAL_CONDITION, Extension
-from engines.media.excerpts import frame_rate, played_at
+from engines.media.conditioning import frame_rate, played_at
 
 MAX_SOURCE_FRAMES = 30_000
 

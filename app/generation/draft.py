@@ -13,8 +13,8 @@ from engines.base.errors import InvalidInput
 from engines.generator.grid import FRAME_STEP, SIDE_STEP, Size, bucket_for, frames_rounded_up, resolution_near
 from engines.generator.profile import Defaults, Profile
 from engines.generator.request import Extension, Quality
-from engines.media.excerpts import covering_size, frame_rate
-from engines.media.footage import Footage
+from engines.media.conditioning import covering_size, frame_rate
+from engines.media.items import MediaItem
 from engines.media.source import Source
 
 # A reference is scaled to cover the frame before it is cropped, which a sliver must not turn into gigabytes.
@@ -26,7 +26,7 @@ Body = TypeVar("Body", bound=GenerationBody)
 class Reference:
     param: str
     source: Source
-    footage: Footage
+    footage: MediaItem
 
     @property
     def is_video(self) -> bool:

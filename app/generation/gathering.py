@@ -15,13 +15,12 @@ from app.jobs.inputs import IMAGE, SOURCE, video_file
 from app.media.reader import Fetch, MediaReader, media_errors_for
 from app.schemas.generation import REFERENCES, VideoBody
 from app.schemas.options import ActionOptions
-from engines.base.errors import InvalidInput
+from engines.base.errors import BadMedia, InvalidInput
 from engines.base.validation import given_twice, validate
 from engines.generator.request import CONTROL_TYPES
+from engines.media.conditioning import cropped, write_lossless
 from engines.media.encode import encode_image
-from engines.media.errors import BadMedia
-from engines.media.excerpts import cropped, write_excerpt
-from engines.media.footage import open_either, open_video
+from engines.media.items import open_media, open_video
 from engines.media.sound import has_sound
 from engines.media.source import Source, open_source
 
@@ -85,7 +84,7 @@ class Gatherer:
             options["action"] = await self._reader.run(partial(_parse_action, source))
 
     async def _open(self, param: str, given: Path | str | None) -> Reference:
-        opener = open_video if param == "video" else partial(open_either, prefer_image=param in REFERENCES[:3])
+        opener = open_video if param == "video" else partial(open_media, prefer_image=param in REFERENCES[:3])
         with media_errors_for(param):
             source = await self._fetch(given) if isinstance(given, str) else given or b""
             return Reference(param, source, await self._reader.open(partial(opener, source)))
@@ -110,7 +109,7 @@ def _write_video(cut: Cut, path: Path, warnings: list[str]) -> None:
         frames = cropped(
             cut.reference.footage, cut.positions, cut.size, lambda text: warnings.append(f"{param}: {text}")
         )
-        write_excerpt(frames, cut.size, path)
+        write_lossless(frames, cut.size, path)
 
 
 def _image(cut: Cut) -> Source:

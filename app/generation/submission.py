@@ -158,7 +158,7 @@ class Submitter:
             if job := await self._earlier(key, fingerprint):
                 return job
             known |= {"idempotency_key": key, "fingerprint": fingerprint}
-        await self._jobs.require_room()
+        await self._jobs.require_fit()
         if isinstance(body, Tracking) and body.callback_url is not None:
             await self._webhooks.check(body.callback_url)
         tracking = body.model_dump(include={"metadata", "callback_url"})

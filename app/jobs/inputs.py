@@ -3,13 +3,12 @@
 import asyncio
 from pathlib import Path
 
-from engines.base.errors import RenderFailed
+from engines.base.errors import BadMedia, RenderFailed
 from engines.generator.interface import Inputs
 from engines.generator.request import GenerationRequest
-from engines.media.errors import BadMedia
-from engines.media.excerpts import played_at, read_excerpt
-from engines.media.footage import open_video
+from engines.media.conditioning import played_at, read_lossless
 from engines.media.images import read_image
+from engines.media.items import open_video
 from storage.blobs import BlobStore
 
 IMAGE = "reference.png"
@@ -31,7 +30,7 @@ async def load_inputs(blobs: BlobStore, job_id: str, request: GenerationRequest)
         if extension := request.extension:
             _require_frames(paths[SOURCE], request.fps, extension.source_frames)
         image = read_image(paths[IMAGE]) if request.has_reference else None
-        return Inputs(image, {name: read_excerpt(paths[video_file(name)]) for name in request.videos})
+        return Inputs(image, {name: read_lossless(paths[video_file(name)]) for name in request.videos})
 
     try:
         return await asyncio.to_thread(load)

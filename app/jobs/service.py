@@ -52,7 +52,7 @@ class JobService:
         logger.info("Queued %s", job.id)
         return job
 
-    async def require_room(self) -> None:
+    async def require_fit(self) -> None:
         """Asked before any media is fetched, so that the refusal is quick."""
         if await asyncio.to_thread(self._jobs.count_queued, caller.get().owner) >= self._most_queued:
             raise self._queue_full()

@@ -8,8 +8,8 @@ from pathlib import Path
 from app.access.caller import caller
 from app.core.errors import ApiError
 from app.core.outages import suppress_outages
-from engines.media.errors import BadMedia
-from engines.media.footage import Footage
+from engines.base.errors import BadMedia
+from engines.media.items import MediaItem
 from storage.blobs import BlobStore
 from storage.faults import outage_of
 from storage.files import FileStore, StoredFile, new_file_id
@@ -20,7 +20,7 @@ class FileService:
         self._files = files
         self._blobs = blobs
 
-    async def add(self, upload: Path, filename: str, purpose: str, footage: Footage) -> StoredFile:
+    async def add(self, upload: Path, filename: str, purpose: str, footage: MediaItem) -> StoredFile:
         file = StoredFile(
             id=new_file_id(),
             filename=filename,

@@ -8,7 +8,7 @@ from app.core.errors import ApiError
 from app.core.outages import suppress_outages
 from app.jobs.service import JobService, output_of
 from app.media.reader import MediaReader
-from engines.media.errors import BadMedia
+from engines.base.errors import BadMedia
 from engines.media.previews import is_whole, spritesheet, thumbnail
 from storage.blobs import BlobStore
 from storage.faults import Damaged

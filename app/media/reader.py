@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from app.config.settings import Settings
-from engines.base.errors import InvalidInput
-from engines.media.errors import BadMedia
+from engines.base.errors import BadMedia, InvalidInput
+from engines.base.processes import lower_priority
 from engines.media.fetch import Fetcher
-from engines.media.footage import Footage
-from engines.media.priority import lower_priority
+from engines.media.items import MediaItem
 from engines.media.source import Source
 
 Result = TypeVar("Result")
@@ -78,7 +77,7 @@ class MediaReader:
     async def run(self, work: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._decoders, work)
 
-    async def open(self, opener: Callable[[], Footage]) -> Footage:
+    async def open(self, opener: Callable[[], MediaItem]) -> MediaItem:
         """Measures it, and holds it against the limits."""
         footage, settings = await self.run(opener), self.settings
         if (pixels := footage.size[0] * footage.size[1]) > settings.max_media_pixels:

@@ -13,7 +13,7 @@ from app.core.errors import ApiError, naming_losses
 from app.jobs.service import JobService, output_of
 from app.media.files import FileService
 from app.media.previews import Variant
-from engines.media.errors import BadMedia
+from engines.base.errors import BadMedia
 from storage.blobs import BlobStore
 from storage.files import ID_PREFIX
 from storage.records import Job, Output

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from app.config.settings import SettingsError
 from app.planning.models import GeneratorModel
-from engines.generator.approximations import approximations
-from engines.generator.interface import GeneratorSpec
-from engines.generator.knobs import GeneratorKnobs
+from engines.generator.engine_args import GeneratorArgs
+from engines.generator.interface import GeneratorSpec, approximations
 from engines.memory.compatibility import cautions, conflicts
 
 OFFLOADS = {"layers": "layerwise offload", "towers": "CPU offload"}
@@ -21,7 +20,7 @@ def check_accelerators(model: GeneratorModel, *, on_gpu: bool) -> list[str]:
 
 
 def describe_accelerators(spec: GeneratorSpec) -> Iterator[str]:
-    knobs = GeneratorKnobs.of(spec.arguments)
+    knobs = GeneratorArgs.of(spec.arguments)
     degrees = {
         "CFG parallel": knobs.cfg_parallel_size,
         "Ulysses": knobs.ulysses_degree,

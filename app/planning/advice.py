@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from engines.base.arguments import as_flags, spell
 from engines.base.errors import InvalidInput
+from engines.generator.budget import RenderSize
 from engines.generator.grid import FRAME_STEP
 from engines.generator.profile import read_profile
-from engines.generator.room import Render
 from engines.memory.compatibility import conflicts
 from engines.memory.footprints import generator_footprint, reasoner_footprint
 from engines.memory.generator import GeneratorAsk
@@ -22,7 +22,7 @@ from engines.memory.savings import LAST_SAVINGS
 Asks = tuple[list[ReasonerAsk], list[GeneratorAsk]]
 MOST_SHOWN = 8
 LIMITING_ARGUMENTS = ("gpu_memory_utilization", "max_model_len", "max_num_seqs")
-SHORT_RENDER = Render(832, 480, 97)
+SHORT_RENDER = RenderSize(832, 480, 97)
 
 
 class Option(NamedTuple):
@@ -119,7 +119,7 @@ def _for_generators(asks: list[GeneratorAsk], gpu_count: int) -> Iterator[Option
 
     def instead(name: str) -> Option:
         profile, footprint = read_profile(PUBLISHED[name]), generator_footprint(PUBLISHED[name])
-        renders = (Render(*profile.video.size, profile.num_frames + FRAME_STEP), Render(*profile.image.size, 1))
+        renders = (RenderSize(*profile.video.size, profile.num_frames + FRAME_STEP), RenderSize(*profile.image.size, 1))
         return option(
             "generator", f"--generator {name}", lambda ask: replace(ask, footprint=footprint, renders=renders)
         )
@@ -140,6 +140,6 @@ def _for_generators(asks: list[GeneratorAsk], gpu_count: int) -> Iterator[Option
         yield from (instead(name) for name in DEFAULT_GENERATORS if name != asks[0].name)
 
 
-def _up_to(pixels: int, ask: GeneratorAsk) -> tuple[Render, ...]:
+def _up_to(pixels: int, ask: GeneratorAsk) -> tuple[RenderSize, ...]:
     video, *others = ask.renders
     return video._replace(frames=max(1, pixels // (video.width * video.height))), *others

@@ -111,12 +111,12 @@ class Chooser:
             self._require_whole_context(reasoners, generators, plan)
         is_tight = lineup.saving != NO_SAVING or not lineup.keeps_context
         if is_tight and plan.mixes_roles and self._generator_is_named and not self._reasoner_is_named:
-            self._require_room_without_offload(reasoners, generators)
+            self._require_fit_without_offload(reasoners, generators)
         if lineup.generators in self._generators[:-1] and plan.host.offloaded and not self._machine.holds(plan.host):
             raise DoesNotFit(f"The host would need about {plan.host}.")
         return plan
 
-    def _require_room_without_offload(self, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk]) -> None:
+    def _require_fit_without_offload(self, reasoners: list[ReasonerAsk], generators: list[GeneratorAsk]) -> None:
         """Offload may win a default reasoner its context, but not its place on a named generator's GPU."""
         usable = [replace(ask, least_rung=RUNGS[2]) for ask in reasoners]
         try:

@@ -17,9 +17,9 @@ from engines.base.checkpoints import Checkpoint
 from engines.base.downloads import Download
 from engines.base.errors import OutOfMemory
 from engines.base.gpus import Gpu
+from engines.generator.budget import RenderBudget
 from engines.generator.interface import GeneratorSpec
 from engines.generator.profile import Profile
-from engines.generator.room import RenderRoom
 from engines.memory.fallback import smaller_generator, smaller_reasoner
 from engines.memory.generator import GeneratorFit
 from engines.memory.host import HostNeed
@@ -91,7 +91,7 @@ class GeneratorPlan:
     fit: GeneratorFit
     spec: GeneratorSpec
     profile: Profile
-    room: RenderRoom | None
+    room: RenderBudget | None
     """Set where the plan, and not the operator, limits a render."""
 
     @property
@@ -225,7 +225,7 @@ def _plan_generator(model: GeneratorModel, fit: GeneratorFit, settings: Settings
         is_demo_checkpoint=model.is_demo,
         arguments=merged(fit.arguments, model.entry.args),
         loras=model.entry.loras if model.entry.is_remote else model.loras,
-        untiled_room=fit.untiled_room,
+        untiled_budget=fit.untiled_budget,
         stored_format=None if model.entry.is_remote else model.ask.footprint.stored_format,
     )
     limits_renders = settings.memory_check == "on" and model.entry.max_render_pixels is None

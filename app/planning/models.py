@@ -8,18 +8,18 @@ from typing import Any
 from app.config.documents import read_text
 from app.config.loading import NAMED_ARGUMENTS
 from app.config.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, SettingsError
-from app.config.vision import operator_selection, take_over_selection
+from app.config.vision import operator_sampling, take_over_selection
 from engines.base.checkpoints import Checkpoint, Config, StoredCheckpoint
 from engines.base.errors import InvalidInput, StartFailed
+from engines.generator.budget import RenderSize
+from engines.generator.engine_args import GeneratorArgs
 from engines.generator.grid import FRAME_STEP
-from engines.generator.knobs import GeneratorKnobs
 from engines.generator.profile import STANDARD, Defaults, Profile, read_profile
-from engines.generator.room import Render
 from engines.memory.footprints import GeneratorFootprint, generator_footprint, reasoner_footprint
 from engines.memory.generator import GeneratorAsk
 from engines.memory.reasoner import ReasonerAsk
+from engines.reasoner.engine_args import ReasonerArgs
 from engines.reasoner.family import family_of, text_config
-from engines.reasoner.knobs import ReasonerKnobs
 
 # The demo's generator does not exist until its worker has built it.
 DEMO_FOOTPRINT = GeneratorFootprint(transformer=2**26, other_weights=2**26, hidden=64, intermediate=128, kv_heads=2)
@@ -63,8 +63,8 @@ class ReasonerModel:
         self._config: Config = config
         self.family = family_of(config)
         from_engine, self.arguments = take_over_selection(reasoner_arguments(entry), self.family)
-        self.sampling = operator_selection(entry, from_engine)
-        _check_knobs(ReasonerKnobs, self.arguments, entry)
+        self.sampling = operator_sampling(entry, from_engine)
+        _check_knobs(ReasonerArgs, self.arguments, entry)
 
     @property
     def context(self) -> int | None:
@@ -90,7 +90,7 @@ class GeneratorModel:
     checkpoint: Checkpoint
 
     def __post_init__(self) -> None:
-        _check_knobs(GeneratorKnobs, self.entry.args, self.entry)
+        _check_knobs(GeneratorArgs, self.entry.args, self.entry)
 
     @property
     def is_demo(self) -> bool:
@@ -138,7 +138,7 @@ class GeneratorModel:
         return GeneratorAsk(
             entry.served_name,
             DEMO_FOOTPRINT if self.is_demo else generator_footprint(self.checkpoint),
-            renders=(Render(width, height, max(1, frames)), Render(*self.profile.image.size, 1)),
+            renders=(RenderSize(width, height, max(1, frames)), RenderSize(*self.profile.image.size, 1)),
             guardrails=entry.guardrails != "off",
             arguments=entry.args,
             devices=entry.devices,
@@ -146,7 +146,7 @@ class GeneratorModel:
         )
 
 
-def _check_knobs(knobs: type[ReasonerKnobs | GeneratorKnobs], arguments: dict[str, Any], entry: Entry) -> None:
+def _check_knobs(knobs: type[ReasonerArgs | GeneratorArgs], arguments: dict[str, Any], entry: Entry) -> None:
     try:
         knobs.of(arguments)
     except InvalidInput as error:

@@ -18,8 +18,7 @@ from app.worker.guardrails import Guarding
 from app.worker.outputs import write_video
 from app.worker.tracking import Tracker
 from engines.base.errors import RenderFailed, invalid_output
-from engines.generator.approximations import approximations
-from engines.generator.interface import Generator, Rendered, RenderedImage, RenderedVideo
+from engines.generator.interface import Generator, Rendered, RenderedImage, RenderedVideo, approximations
 from engines.generator.request import GenerationRequest
 from engines.media.encode import encode_image
 from storage.records import Job, Output

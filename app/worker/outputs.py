@@ -9,9 +9,9 @@ import numpy as np
 
 from engines.generator.interface import RenderedVideo
 from engines.generator.request import GenerationRequest, Shape
+from engines.media.conditioning import cropped, played_at
 from engines.media.encode import EncoderStopped, encode_mp4
-from engines.media.excerpts import cropped, played_at
-from engines.media.footage import open_video
+from engines.media.items import open_video
 from engines.media.sound import SILENCE, read_sound
 
 ENCODER_TRIES = 3

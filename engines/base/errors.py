@@ -44,3 +44,7 @@ class RenderFailed(Exception):
 
 def invalid_output(what: str) -> RenderFailed:
     return RenderFailed("engine_error", f"The model produced invalid {what}. Try a lower guidance_scale or flow_shift.")
+
+
+class BadMedia(Exception):
+    """Media that cannot be fetched or read. The caller knows which field it came from."""

@@ -1,3 +1,6 @@
+"""What the gateway asks of a generator, and what it gets back."""
+
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -6,12 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from engines.generator.budget import RenderBudget
+from engines.generator.engine_args import GeneratorArgs, methods_in
 from engines.generator.events import Event
 from engines.generator.request import GenerationRequest
-from engines.generator.room import RenderRoom
 from engines.media.sound import Sound
 
 Guardrails = Literal["on", "required", "off"]
+# The VAE takes a frame up to this size whole.
+TILE_SIDE = 256
+LOSSY_ATTENTION = ("SAGE_ATTN", "FASTVIDEO_VSA", "RAINFUSION_ATTN")
 
 
 @dataclass(frozen=True)
@@ -26,11 +33,11 @@ class GeneratorSpec:
     """A folder or hub id for each name."""
     stored_format: str | None = None
     """Set for a checkpoint that is quantised already."""
-    untiled_room: RenderRoom | None = None
+    untiled_budget: RenderBudget | None = None
     """Set where tiling is left to the plan."""
 
     def must_tile(self, request: GenerationRequest) -> bool:
-        return self.untiled_room is not None and not self.untiled_room.holds(request)
+        return self.untiled_budget is not None and not self.untiled_budget.holds(request)
 
     def runs_guardrails(self, asked: bool | None) -> bool:
         return self.guardrails == "required" or (self.guardrails == "on" and asked is not False)
@@ -76,3 +83,24 @@ class Generator(Protocol):
     async def is_alive(self) -> bool: ...
 
     def shutdown(self) -> None: ...
+
+
+def approximations(spec: GeneratorSpec, request: GenerationRequest | None = None) -> list[str]:
+    """With no request, those that are on for every render."""
+    knobs = GeneratorArgs.of(spec.arguments)
+    formats = [spec.stored_format] if spec.stored_format else methods_in(knobs.quantization)
+    has_tiles = request is None or max(request.width, request.height) > TILE_SIDE
+    is_tiled = knobs.tiles or (request is not None and spec.must_tile(request))
+    return [
+        *["step_caching"] * knobs.caches_steps,
+        *formats,
+        *["approximate_attention"] * _approximates_attention(spec),
+        *["vae_tiling"] * bool(is_tiled and has_tiles),
+    ]
+
+
+def _approximates_attention(spec: GeneratorSpec) -> bool:
+    given = [spec.arguments.get(f"diffusion_attention_{name}") for name in ("backend", "config")]
+    chosen = str(given if any(given) else os.environ.get("DIFFUSION_ATTENTION_BACKEND")).upper()
+    # The CPU platform has one backend, whatever is asked for.
+    return spec.on_gpu and any(name in chosen for name in LOSSY_ATTENTION)

@@ -1,43 +1,48 @@
-"""Opens a video's video track and reads its packets, or says why it cannot."""
+"""Opens a file's video track and reads its packets, or says why it cannot."""
 
+from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import av
+import numpy as np
 from av.container import InputContainer
+from av.packet import PacketSideData, PktSideDataT
 from av.stream import Discard, Disposition
+from numpy.typing import NDArray
 
-from engines.media.errors import BadMedia
-from engines.media.limits import MAX_PIXELS, TOO_LARGE
-from engines.media.signatures import Kind, kind_of
-from engines.media.source import Source, open_source
+from engines.base.errors import BadMedia
+from engines.media.source import MAX_PIXELS, TOO_LARGE, FileType, Source, file_type, open_source
 
 # No playlists or concat scripts: they would make FFmpeg open other files.
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,gif,apng,flv,ogg,asf,h264,hevc,mjpeg,jpeg_pipe"
 MAX_READ_ERRORS_IN_A_ROW = 100
 
 NOT_A_VIDEO = "this is not a video. Send MP4, MOV, MKV, WebM, AVI, TS or GIF."
-A_IMAGE = "this is an image, not a video. Send it as an image."
+IS_AN_IMAGE = "this is an image, not a video. Send it as an image."
 ONLY_SOUND = "this file has sound but no video. Send a file with a video track."
 NO_FRAMES = (
     f"no frame of this video can be decoded: it is damaged, cut off, encrypted or over {MAX_PIXELS:,} pixels a frame. "
     "Encode it again and resend it."
 )
 REFUSALS = {
-    Kind.EMPTY: "the file is empty. Check the upload, and send the video again.",
-    Kind.HEIC: "this is a HEIC image, not a video. Save it as JPEG and send it as an image.",
-    Kind.JPEG: A_IMAGE,
-    Kind.WEBP: "this is a WebP image, not a video. Send it as an image, or convert an animation to MP4 or GIF.",
-    Kind.IMAGE: A_IMAGE,
-    Kind.SOUND: ONLY_SOUND,
-    Kind.MP4: (
+    FileType.EMPTY: "the file is empty. Check the upload, and send the video again.",
+    FileType.HEIC: "this is a HEIC image, not a video. Save it as JPEG and send it as an image.",
+    FileType.JPEG: IS_AN_IMAGE,
+    FileType.WEBP: "this is a WebP image, not a video. Send it as an image, or convert an animation to MP4 or GIF.",
+    FileType.IMAGE: IS_AN_IMAGE,
+    FileType.SOUND: ONLY_SOUND,
+    FileType.MP4: (
         "this MP4 or MOV video has no readable index, as when a recording or an upload is cut off. "
         "Send the whole file, or export it again."
     ),
-    Kind.VIDEO: "this video's header is damaged or cut off. Send the whole file, or export it again.",
-    Kind.UNKNOWN: NOT_A_VIDEO,
+    FileType.VIDEO: "this video's header is damaged or cut off. Send the whole file, or export it again.",
+    FileType.UNKNOWN: NOT_A_VIDEO,
 }
+UNKNOWN = np.iinfo(np.int64).min
+# Sent once, and needed for every frame from there on.
+SETUP_DATA: tuple[PktSideDataT, ...] = ("new_extradata", "palette")
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ class Track:
 
 @contextmanager
 def open_track(source: Source) -> Iterator[Track]:
-    kind = kind_of(source)
+    kind = file_type(source)
     with ExitStack() as stack:
         try:
             container = av.open(
@@ -81,7 +86,7 @@ def open_track(source: Source) -> Iterator[Track]:
             raise BadMedia(REFUSALS[kind]) from error
         stack.enter_context(container)
         # HEIC and AVIF images are MP4 inside, so they open.
-        if kind in (Kind.HEIC, Kind.IMAGE) and container.format.name != "apng":
+        if kind in (FileType.HEIC, FileType.IMAGE) and container.format.name != "apng":
             raise BadMedia(REFUSALS[kind])
         stream = _main_video(container, kind)
         for other in container.streams:
@@ -90,7 +95,7 @@ def open_track(source: Source) -> Iterator[Track]:
         yield Track(container, stream)
 
 
-def _main_video(container: InputContainer, kind: Kind) -> av.VideoStream:
+def _main_video(container: InputContainer, kind: FileType) -> av.VideoStream:
     moving = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
     if not moving:
         raise BadMedia(ONLY_SOUND if container.streams.audio else REFUSALS[kind])
@@ -103,3 +108,42 @@ def _main_video(container: InputContainer, kind: Kind) -> av.VideoStream:
         raise BadMedia(TOO_LARGE)
     stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
     return stream
+
+
+@dataclass(frozen=True)
+class PacketTable:
+    """Columns in file order. A packet's number is its row."""
+
+    pts: NDArray[np.int64]
+    dts: NDArray[np.int64]
+    durations: NDArray[np.int64]
+    positions: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    is_key: NDArray[np.bool_]
+    is_hidden: NDArray[np.bool_]
+    """Cut by an edit list, though other frames may be built on it."""
+    setups: dict[int, list[PacketSideData]]
+
+
+def list_packets(track: Track) -> PacketTable:
+    cells = array("q")
+    setups = {}
+    for number, packet in enumerate(track.packets()):
+        pts, dts, position, is_key = packet.pts, packet.dts, packet.pos, packet.is_keyframe
+        cells.extend(
+            (
+                UNKNOWN if pts is None else pts,
+                UNKNOWN if dts is None else dts,
+                packet.duration or 0,
+                UNKNOWN if position is None else position,
+                packet.size,
+                is_key,
+                packet.is_discard,
+            )
+        )
+        if is_key and (setup := [packet.get_sidedata(name) for name in SETUP_DATA if packet.has_sidedata(name)]):
+            setups[number] = setup
+    columns = np.frombuffer(cells, np.int64).reshape(-1, 7).T
+    return PacketTable(
+        columns[0], columns[1], columns[2], columns[3], columns[4], columns[5] > 0, columns[6] > 0, setups
+    )

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from engines.base.errors import RenderFailed, invalid_output
-from engines.media.priority import lower_priority
+from engines.base.processes import lower_priority
 from engines.media.sound import SAMPLE_RATE
 
 # RGB, as bytes or from 0 to 1.

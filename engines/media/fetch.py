@@ -11,7 +11,7 @@ from urllib.parse import unquote, unquote_to_bytes
 import httpx
 import pybase64
 
-from engines.media.errors import BadMedia
+from engines.base.errors import BadMedia
 from engines.media.outbound import FAILURES, Outbound, Refused
 from engines.media.source import Source
 

@@ -10,11 +10,9 @@ from typing import IO
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
+from engines.base.errors import BadMedia
 from engines.media.colour import on_white
-from engines.media.errors import BadMedia
-from engines.media.limits import MAX_PIXELS, TOO_LARGE
-from engines.media.signatures import Kind, kind_of
-from engines.media.source import Source, open_source
+from engines.media.source import MAX_PIXELS, TOO_LARGE, FileType, Source, file_type, open_source
 
 # Named, because some of Pillow's other readers run outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
@@ -35,19 +33,19 @@ TURN_OF_ORIENTATION = {
 }
 SIDEWAYS = (Turn.TRANSPOSE, Turn.ROTATE_270, Turn.TRANSVERSE, Turn.ROTATE_90)
 
-SEND_A_IMAGE = f"Send one of: {', '.join(FORMATS)}."
-A_VIDEO = "this is a video, not an image. Send it as a video, or send one of its frames."
+SEND_AN_IMAGE = f"Send one of: {', '.join(FORMATS)}."
+IS_A_VIDEO = "this is a video, not an image. Send it as a video, or send one of its frames."
 DAMAGED = "the image is damaged or cut off. Save it again and resend it."
 REFUSALS = {
-    Kind.EMPTY: "the file is empty. Check the upload, and send the image again.",
-    Kind.HEIC: "HEIC images are not supported. Save it as JPEG or PNG.",
-    Kind.JPEG: DAMAGED,
-    Kind.WEBP: DAMAGED,
-    Kind.IMAGE: DAMAGED,
-    Kind.SOUND: f"this is sound, not an image. {SEND_A_IMAGE}",
-    Kind.MP4: A_VIDEO,
-    Kind.VIDEO: A_VIDEO,
-    Kind.UNKNOWN: f"this is not an image. {SEND_A_IMAGE}",
+    FileType.EMPTY: "the file is empty. Check the upload, and send the image again.",
+    FileType.HEIC: "HEIC images are not supported. Save it as JPEG or PNG.",
+    FileType.JPEG: DAMAGED,
+    FileType.WEBP: DAMAGED,
+    FileType.IMAGE: DAMAGED,
+    FileType.SOUND: f"this is sound, not an image. {SEND_AN_IMAGE}",
+    FileType.MP4: IS_A_VIDEO,
+    FileType.VIDEO: IS_A_VIDEO,
+    FileType.UNKNOWN: f"this is not an image. {SEND_AN_IMAGE}",
 }
 
 
@@ -90,7 +88,7 @@ def _opened(source: Source) -> Iterator[tuple[ImageFile.ImageFile, Turn | None]]
     except Image.DecompressionBombError as error:
         raise BadMedia(TOO_LARGE) from error
     except UnidentifiedImageError as error:
-        raise BadMedia(REFUSALS[kind_of(source)]) from error
+        raise BadMedia(REFUSALS[file_type(source)]) from error
     except Exception as error:  # Pillow's readers raise many types on damaged files.
         raise BadMedia(f"the image is damaged ({error}). Save it again and resend it.") from error
 
@@ -137,7 +135,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 
 def _from_16_bit_grey(image: Image.Image) -> Image.Image:
-    """Pillow would video it to white."""
+    """Pillow would clip it to white."""
     levels = np.asarray(image)
     grey = (levels >> 8).astype(np.uint8)
     if "transparency" in image.info:

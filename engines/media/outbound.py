@@ -4,13 +4,13 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import aclosing, asynccontextmanager
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
 import httpx
 
-from engines.media.addresses import is_public
-
 # What a request raises, besides Refused, when its URL is malformed or its host does not answer.
 FAILURES = (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError)
+NAT64 = IPv6Network("64:ff9b::/96")
 
 
 class Refused(Exception):
@@ -62,3 +62,12 @@ class Outbound:
         if url.host not in self._allowed_hosts and not all(map(is_public, addresses)):
             raise Refused(url.host)
         return addresses
+
+
+def is_public(text: str) -> bool:
+    address = ip_address(text)
+    if isinstance(address, IPv6Address):
+        # These forms carry an IPv4 address, and that is where the packets end up.
+        translated = IPv4Address(address.packed[-4:]) if address in NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    return address.is_global and not address.is_multicast and not address.is_reserved

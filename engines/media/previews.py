@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from engines.media.encode import encode_image
-from engines.media.footage import Footage, Size, open_video
+from engines.media.items import MediaItem, Size, open_video
 from engines.media.source import Source
 
 THUMBNAIL_SIDE = 640
@@ -40,6 +40,6 @@ def is_whole(preview: bytes) -> bool:
     return preview.endswith(b"\xff\xd9")
 
 
-def _within(video: Footage, side: int) -> Size:
+def _within(video: MediaItem, side: int) -> Size:
     scale = min(1, side / max(video.size))
     return max(1, round(video.size[0] * scale)), max(1, round(video.size[1] * scale))

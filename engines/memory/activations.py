@@ -2,23 +2,23 @@
 
 import math
 
-from engines.generator.knobs import CacheKnobs, GeneratorKnobs
+from engines.generator.engine_args import CacheArgs, GeneratorArgs
 from engines.memory.footprints import BF16, PIXELS_PER_LATENT_TOKEN, GeneratorFootprint
 
 GUIDED_PASSES = 2
 
 
-def activations(model: GeneratorFootprint, knobs: GeneratorKnobs, sequence_degree: int) -> float:
+def activations(model: GeneratorFootprint, knobs: GeneratorArgs, sequence_degree: int) -> float:
     """Every GPU has the whole sequence before and after the layers, and all the width between two of them."""
     inside_a_layer = (4 * model.hidden + 3 * model.intermediate) / knobs.tensor_parallel_size
     return _per_pixel(2 * model.hidden + (2 * model.hidden + inside_a_layer) / sequence_degree)
 
 
-def step_cache(model: GeneratorFootprint, knobs: GeneratorKnobs, sequence_degree: int) -> float:
+def step_cache(model: GeneratorFootprint, knobs: GeneratorArgs, sequence_degree: int) -> float:
     """Copies of the hidden states: some for each pass that runs on the GPU, and one in the making."""
     if not knobs.caches_steps:
         return 0
-    config, passes = knobs.cache_config or CacheKnobs(), math.ceil(GUIDED_PASSES / knobs.cfg_parallel_size)
+    config, passes = knobs.cache_config or CacheArgs(), math.ceil(GUIDED_PASSES / knobs.cfg_parallel_size)
     if knobs.cache_backend == "sea_cache":
         # It stands outside the layers, where the sequence is whole.
         return _per_pixel(model.hidden * (1 + passes * (config.sea_residual_order + 1)))

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from engines.generator.knobs import GeneratorKnobs
-from engines.generator.quantisation import TOWERS, WHILE_LOADING, methods_in, stray_components
+from engines.generator.engine_args import TOWERS, WHILE_LOADING, GeneratorArgs, methods_in, stray_components
 from engines.memory.footprints import GeneratorFootprint
 
 CACHE_BACKENDS = ("cache_dit", "sea_cache")
@@ -11,7 +10,7 @@ CACHE_BACKENDS = ("cache_dit", "sea_cache")
 MOST_PASSES = 3
 
 
-def conflicts(knobs: GeneratorKnobs, model: GeneratorFootprint) -> Iterator[str]:
+def conflicts(knobs: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
     """The engine finds most of these only after it has loaded the weights."""
     if knobs.caches_steps and knobs.cache_backend not in CACHE_BACKENDS:
         yield f"cache-backend {knobs.cache_backend} does not support Cosmos3. Use {' or '.join(CACHE_BACKENDS)}."
@@ -33,7 +32,7 @@ def conflicts(knobs: GeneratorKnobs, model: GeneratorFootprint) -> Iterator[str]
             yield f"quantization {method} cannot be made of this checkpoint while it loads. Use fp8 or int8."
 
 
-def _uneven_heads(knobs: GeneratorKnobs, model: GeneratorFootprint) -> Iterator[str]:
+def _uneven_heads(knobs: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
     """Tensor parallelism deals out the heads, and Ulysses then deals out each GPU's."""
     tensor, heads = knobs.tensor_parallel_size, model.kv_heads
     if heads % tensor:
@@ -50,7 +49,7 @@ def _divisors(number: int) -> str:
     return " or ".join(str(divisor) for divisor in range(1, number + 1) if number % divisor == 0)
 
 
-def cautions(knobs: GeneratorKnobs, model: GeneratorFootprint, *, on_gpu: bool) -> Iterator[str]:
+def cautions(knobs: GeneratorArgs, model: GeneratorFootprint, *, on_gpu: bool) -> Iterator[str]:
     """The engine starts with these, and does less than they ask for."""
     if knobs.cache_config and not knobs.caches_steps:
         yield "cache-config has no effect without a cache-backend."

@@ -6,8 +6,8 @@ These are estimates. docs/memory.md has the published figures that the constants
 from dataclasses import dataclass
 
 from engines.base.checkpoints import Checkpoint, Config
+from engines.generator.engine_args import method_of
 from engines.generator.profile import EDGE_BACKBONE, read_profile
-from engines.generator.quantisation import method_of
 from engines.reasoner.family import family_of, text_config
 
 GIB = 2**30

@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from engines.base.gpus import BFLOAT16_CAPABILITY, Gpu
-from engines.generator.knobs import GeneratorKnobs
-from engines.generator.quantisation import methods_in
-from engines.generator.room import Render, RenderRoom
+from engines.generator.budget import RenderBudget, RenderSize
+from engines.generator.engine_args import GeneratorArgs, methods_in
 from engines.memory.activations import activations, step_cache
 from engines.memory.footprints import GIB, GeneratorFootprint
 from engines.memory.host import HostNeed, worker_need
@@ -30,10 +29,10 @@ class GeneratorFit:
     """The devices of each."""
     arguments: dict[str, Any] = field(default_factory=dict)
     """Only those that the operator left unset."""
-    room: RenderRoom | None = None
+    room: RenderBudget | None = None
     reasons: list[str] = field(default_factory=list)
     saving: Saving = NO_SAVING
-    untiled_room: RenderRoom | None = None
+    untiled_budget: RenderBudget | None = None
     """Set where tiling is left to the plan: only a render that this does not hold is tiled."""
     host: HostNeed = field(default_factory=HostNeed)
     """Of each worker."""
@@ -43,7 +42,7 @@ class GeneratorFit:
 class GeneratorAsk:
     name: str
     footprint: GeneratorFootprint
-    renders: tuple[Render, ...]
+    renders: tuple[RenderSize, ...]
     """Each of these must fit. The first is a video."""
     guardrails: bool
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -52,8 +51,8 @@ class GeneratorAsk:
     most_saving: Saving = NO_SAVING
 
     @cached_property
-    def knobs(self) -> GeneratorKnobs:
-        return GeneratorKnobs.of(self.arguments)
+    def knobs(self) -> GeneratorArgs:
+        return GeneratorArgs.of(self.arguments)
 
     def unsupported_by(self, gpu: Gpu) -> str | None:
         if gpu.is_older_than(BFLOAT16_CAPABILITY) and "dtype" not in self.arguments:
@@ -85,7 +84,9 @@ class GeneratorAsk:
             worker_need(self.knobs, self.renders[0], offloaded, guardrails=self.guardrails),
         )
 
-    def _reasons(self, sizing: "_Sizing", size: float, room: RenderRoom, untiled: RenderRoom | None) -> Iterator[str]:
+    def _reasons(
+        self, sizing: "_Sizing", size: float, room: RenderBudget, untiled: RenderBudget | None
+    ) -> Iterator[str]:
         width, height, _ = video = self.renders[0]
         yield f"It needs about {gib(sizing.need)} of its {gib(size)}: {sizing.parts}."
         most, whole = room.most_frames(width, height), untiled.most_frames(width, height) if untiled else None
@@ -131,9 +132,9 @@ class _Sizing:
             map(self.room(0, is_tiled=saving.tiles or bool(knobs.tiles)).need, ask.renders)
         )
 
-    def room(self, allowance: float, *, is_tiled: bool) -> RenderRoom:
+    def room(self, allowance: float, *, is_tiled: bool) -> RenderBudget:
         per_pixel = self._per_pixel(self.knobs.sequence_degree)
-        return RenderRoom(allowance - self._resident, per_pixel, is_tiled, self._per_pixel(1))
+        return RenderBudget(allowance - self._resident, per_pixel, is_tiled, self._per_pixel(1))
 
     @property
     def parts(self) -> str:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
-from engines.generator.knobs import GeneratorKnobs
-from engines.generator.room import Render
+from engines.generator.budget import RenderSize
+from engines.generator.engine_args import GeneratorArgs
 from engines.memory.footprints import GIB
-from engines.reasoner.knobs import ReasonerKnobs
+from engines.reasoner.engine_args import ReasonerArgs
 
 # One that has imported an engine.
 PROCESS_BYTES = 2 * GIB
@@ -42,7 +42,7 @@ class HostNeed:
         return f"{self.total / GIB:.1f} GiB" + f" ({', '.join(parts)})" * (len(parts) > 1)
 
 
-def reasoner_need(knobs: ReasonerKnobs) -> HostNeed:
+def reasoner_need(knobs: ReasonerArgs) -> HostNeed:
     """Its front end, its core, and a process for each GPU if it has several."""
     ranks = _ranks(knobs.gpu_count)
     return HostNeed(
@@ -52,7 +52,7 @@ def reasoner_need(knobs: ReasonerKnobs) -> HostNeed:
     )
 
 
-def worker_need(knobs: GeneratorKnobs, video: Render, offloaded: float, *, guardrails: bool) -> HostNeed:
+def worker_need(knobs: GeneratorArgs, video: RenderSize, offloaded: float, *, guardrails: bool) -> HostNeed:
     """It holds one video that is being encoded, and the next. Ranks hand theirs over in shared memory."""
     ranks, pixels = _ranks(knobs.gpu_count), FLOAT_BYTES_PER_PIXEL * math.prod(video)
     is_sharded = knobs.use_hsdp or knobs.enable_distributed_layerwise_offload

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from engines.base.gpus import OLDEST_CAPABILITY, Gpu
 from engines.memory.footprints import GIB, ReasonerFootprint
 from engines.memory.host import HostNeed, reasoner_need
-from engines.reasoner.knobs import ReasonerKnobs
+from engines.reasoner.engine_args import ReasonerArgs
 
 
 class Rung(NamedTuple):
@@ -60,8 +60,8 @@ class ReasonerAsk:
     least_rung: Rung = RUNGS[-1]
 
     @cached_property
-    def knobs(self) -> ReasonerKnobs:
-        return ReasonerKnobs.of(self.arguments)
+    def knobs(self) -> ReasonerArgs:
+        return ReasonerArgs.of(self.arguments)
 
     def keeping_context(self, gpu: Gpu, room: float) -> "ReasonerAsk":
         """It gives up nothing that it would have alone in this much of the GPU."""

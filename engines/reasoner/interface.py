@@ -61,7 +61,7 @@ class Abilities:
     """The operator has given vLLM a reasoning parser."""
     tag_ids: Mapping[str, int] = field(default_factory=dict)
     """Those of our tags that are single tokens."""
-    operator_selection: frozenset[str] = frozenset()
+    operator_sampling: frozenset[str] = frozenset()
     """The sampling defaults that the operator has set."""
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from engines.base.hardware import Hardware
 from engines.base.processes import prepare_environment
+from engines.generator.budget import RenderBudget, RenderSize
 from engines.generator.interface import GeneratorSpec, Inputs
 from engines.generator.request import GenerationRequest
-from engines.generator.room import Render, RenderRoom
 
 KNOBS = {"width": 320, "height": 64, "num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 3, "seed": 1}
 
@@ -27,8 +27,8 @@ async def render(checkpoint, on_gpu):
     generator = OmniGenerator(spec)
     try:
         roomy = [await video(frames) for frames in (9, 5)]
-        room = RenderRoom(0, 1, False, 1)
-        generator._spec = replace(spec, untiled_room=replace(room, size=room.need(Render(320, 64, 5))))
+        room = RenderBudget(0, 1, False, 1)
+        generator._spec = replace(spec, untiled_budget=replace(room, size=room.need(RenderSize(320, 64, 5))))
         return [np.abs(await video(len(whole)) - whole).max() for whole in roomy]
     finally:
         generator.shutdown()

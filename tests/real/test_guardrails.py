@@ -12,7 +12,7 @@ from PIL import Image
 from app.refine.scene import assemble, schema_for
 from engines.base.errors import RenderFailed
 from engines.generator.blocklist import Blocklist
-from engines.generator.guard import Guard, NoVerdict
+from engines.generator.guardrails import NoVerdict, SafetyChecker
 from engines.generator.request import GenerationRequest
 from tests.doubles.refinement_answers import longest
 from tests.support.gateway import error_of
@@ -72,7 +72,7 @@ def checker(guardrails_home):
 
 @pytest.fixture(scope="module")
 def guard(checker):
-    return Guard(checker)
+    return SafetyChecker(checker)
 
 
 def refusal(guard, prompt, **others):

@@ -12,7 +12,7 @@ from app.planning.deployment import plan_deployment
 from app.schemas.generation import VideoBody
 from engines.base.validation import validate
 from engines.generator.profile import STANDARD
-from engines.media.footage import Footage
+from engines.media.items import MediaItem
 
 
 def generator(profile=STANDARD, **settings):
@@ -21,11 +21,11 @@ def generator(profile=STANDARD, **settings):
 
 
 def image(size=(832, 480)):
-    return Reference("input_reference", b"", Footage("image", size, np.zeros(1), 0, read=None))
+    return Reference("input_reference", b"", MediaItem("image", size, np.zeros(1), 0, read=None))
 
 
 def video_input(count=121, size=(1280, 720), fps=30, param="input_reference"):
-    return Reference(param, b"", Footage("video", size, np.arange(count) / fps, count / fps, read=None))
+    return Reference(param, b"", MediaItem("video", size, np.arange(count) / fps, count / fps, read=None))
 
 
 def video(reference=None, *, controls=None, purpose="create", profile=STANDARD, settings=None, **fields):

@@ -13,7 +13,7 @@ from app.api.views.results import Deleted
 from app.media.reader import media_errors_for
 from engines.base.errors import InvalidInput
 from engines.base.validation import validate
-from engines.media.footage import open_either
+from engines.media.items import open_media
 from storage.records import Output
 
 router = APIRouter(prefix="/v1/files", tags=["files"])
@@ -29,7 +29,7 @@ async def create_file(request: Request, services: ServicesDep, folder: UploadFol
         raise InvalidInput("file", remedy, "missing_required_parameter")
     purpose, upload = validate(FileForm, form.fields).purpose, form.uploads["file"]
     with media_errors_for("file"):
-        footage = await services.media.open(partial(open_either, upload.path))
+        footage = await services.media.open(partial(open_media, upload.path))
     return File.of(await services.files.add(upload.path, upload.filename, purpose, footage))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from app.config.documents import read_table
 from app.config.settings import ReasonerOptions, SettingsError
-from app.config.vision import operator_selection
+from app.config.vision import operator_sampling
 from app.schemas.chat import ChatBody
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, validate
@@ -74,7 +74,7 @@ def read_prompts(file: Path | None, question: str | None) -> tuple[str, str]:
 
 def request_vision(flags: Mapping[str, Any]) -> FrameSelection:
     try:
-        return operator_selection(validate(ReasonerOptions, flags), FrameSelection())
+        return operator_sampling(validate(ReasonerOptions, flags), FrameSelection())
     except InvalidInput as error:
         raise SettingsError(f"Bad flag: {error}") from error
 

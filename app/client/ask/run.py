@@ -18,9 +18,8 @@ from app.client.ask.reply import Reply, by_file_name, gather_reply, remark, say
 from app.client.ask.windows import Journal, Window, Windowing, is_journal
 from app.config.settings import Settings, SettingsError
 from app.fleet.fleet import Adapters
-from engines.base.errors import StartFailed
+from engines.base.errors import BadMedia, StartFailed
 from engines.media import videos as videos
-from engines.media.errors import BadMedia
 from engines.media.images import probe_image
 
 # The engine batches them, and one is decoded while another is answered.

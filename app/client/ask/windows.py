@@ -12,10 +12,9 @@ from filelock import FileLock, Timeout
 from app.client.ask.question import Question, is_url, local_path
 from app.config.settings import SettingsError
 from app.schemas.fields import Seconds
-from engines.base.errors import InvalidInput
+from engines.base.errors import BadMedia, InvalidInput
 from engines.base.validation import StrictModel, validate
 from engines.media import videos as videos
-from engines.media.errors import BadMedia
 from engines.reasoner.interface import Json
 
 SHORTEST_STEP = 0.1

@@ -18,9 +18,9 @@ from vllm_omni.lora.request import LoRARequest
 
 from engines.base.checkpoints import download, revision_of
 from engines.base.errors import EngineLost, RenderFailed
-from engines.base.start_faults import explained_start
+from engines.base.processes import explained_start
 from engines.generator.events import EVENT_FILE, Event, receiving
-from engines.generator.guard import REFUSED
+from engines.generator.guardrails import REFUSED
 from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedImage, RenderedVideo
 from engines.generator.omni.arguments import for_engine
 from engines.generator.omni.plugin import MUST_TILE, claim_engine

@@ -20,7 +20,7 @@ from vllm_omni.errors import OmniClientError
 
 from engines.base.errors import RenderFailed
 from engines.generator.events import EVENT_FILE, FRAMES, TEXT, Event, send
-from engines.generator.guard import Guard, NoVerdict
+from engines.generator.guardrails import NoVerdict, SafetyChecker
 from engines.generator.omni.plugin import MUST_TILE
 
 get_cosmos3_ir_op_priority_func = stock.get_cosmos3_ir_op_priority_func
@@ -72,8 +72,8 @@ def get_cosmos3_post_process_func(od_config: Any) -> Callable[..., Any]:
 
 
 @cache
-def _guard() -> Guard:
-    return Guard(import_module("cosmos_guardrail").CosmosSafetyChecker())
+def _guard() -> SafetyChecker:
+    return SafetyChecker(import_module("cosmos_guardrail").CosmosSafetyChecker())
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engines.base.errors import InvalidInput
-from engines.reasoner.fitting.choice import Fitter, Plan
+from engines.reasoner.fitting.fitter import Fitter, Plan
 
 # The answer keeps this share of what the text leaves, up to this many tokens, unless max_tokens says how many.
 PLAIN_ROOM = (0.25, 2048)
@@ -24,7 +24,7 @@ class Answer:
 def share_context(context: int, text_tokens: int, fitters: Sequence[Fitter], answer: Answer) -> list[Plan]:
     """A plan for each fitter. Together they leave room for at least one token, or `min_tokens`."""
     fewest = sum(fitter.fewest_tokens for fitter in fitters)
-    require_room(context, text_tokens, fewest, answer.min_tokens)
+    require_fit(context, text_tokens, fewest, answer.min_tokens)
     free = context - text_tokens
     ideals = [fitter.plan(math.inf) for fitter in fitters]
     room = max(fewest, free - _answer_room(free, sum(plan.tokens for plan in ideals), answer))
@@ -42,7 +42,7 @@ def share_context(context: int, text_tokens: int, fitters: Sequence[Fitter], ans
     return plans
 
 
-def require_room(context: int, text_tokens: int, media_tokens: int, min_tokens: int, param: str = "messages") -> None:
+def require_fit(context: int, text_tokens: int, media_tokens: int, min_tokens: int, param: str = "messages") -> None:
     left = context - text_tokens - media_tokens
     if left < 1:
         media = f", and the media needs at least {media_tokens}" if media_tokens else ""

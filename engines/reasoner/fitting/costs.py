@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Protocol
 
-from engines.media.footage import Kind, Size
+from engines.media.items import Kind, Size
 from engines.reasoner.family import Family
 
 # A template may put a line break on either side of a part.
@@ -28,7 +28,7 @@ def frame_label(seconds: float) -> str:
 
 
 def start_label(seconds: float) -> str:
-    return f"This video begins at {seconds:.2f}s of the video."
+    return f"This clip begins at {seconds:.2f}s of the video."
 
 
 def in_groups(timestamps: Sequence[float], family: Family) -> list[float]:

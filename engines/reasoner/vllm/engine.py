@@ -22,7 +22,7 @@ from vllm.renderers.hf import resolve_chat_template
 from vllm.usage.usage_lib import UsageContext
 
 from engines.base.errors import EngineLost, InvalidInput
-from engines.base.start_faults import explained_start
+from engines.base.processes import explained_start
 from engines.base.validation import validate
 from engines.reasoner.grammar import CALL, TAGS
 from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec
@@ -118,7 +118,7 @@ class VllmReasoner:
             can_cut_thinking=config.speculative_config is None,
             splits_thinking=bool(constraints.reasoning_parser),
             tag_ids={tag: vocabulary[tag] for tag in TAGS if tag in vocabulary},
-            operator_selection=frozenset(model.override_generation_config),
+            operator_sampling=frozenset(model.override_generation_config),
         )
 
     def _takes_media(self) -> bool:

@@ -15,11 +15,10 @@ from app.core.errors import ApiError
 from app.generation.from_chat import read_render
 from app.schemas.chat import ChatBody
 from app.schemas.generation import VideoBody
-from engines.base.errors import InvalidInput
+from engines.base.errors import BadMedia, InvalidInput
 from engines.base.validation import validate
-from engines.media.errors import BadMedia
 from engines.media.fetch import decode_data_url
-from engines.media.footage import open_either
+from engines.media.items import open_media
 from tests.support.gateway import chat_body
 from tests.support.resolving import image, video, video_input
 from tests.support.videos import numbered_video
@@ -108,5 +107,5 @@ def test_data_urls(text):
 def test_damaged_videos(place, noise):
     whole = numbered_video(count=12)
     with suppress(BadMedia):
-        footage = open_either(whole[:place] + noise + whole[place + len(noise) :])
+        footage = open_media(whole[:place] + noise + whole[place + len(noise) :])
         assert footage.read([len(footage.times) - 1], (32, 32)).frames.shape == (1, 32, 32, 3)

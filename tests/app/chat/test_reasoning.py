@@ -10,8 +10,8 @@ from tests.support.gateway import chat_body, chunks_of, error_of, streamed
 TOOL = {"type": "function", "function": {"name": "stop"}}
 
 
-def drafted(family, content="Why?", operator_selection=(), **fields):
-    abilities = Abilities(4096, 4096, {}, operator_selection=frozenset(operator_selection))
+def drafted(family, content="Why?", operator_sampling=(), **fields):
+    abilities = Abilities(4096, 4096, {}, operator_sampling=frozenset(operator_sampling))
     return draft_request(validate(ChatBody, chat_body(content, **fields)), [], family, abilities).request
 
 
@@ -26,7 +26,7 @@ def test_each_family_is_asked_to_think_in_its_own_way(fields):
 
 
 def test_the_family_s_defaults_yield_to_the_request_and_the_operator():
-    request = drafted(QWEN3_VL, reasoning=True, temperature=0, operator_selection=["top_k"])
+    request = drafted(QWEN3_VL, reasoning=True, temperature=0, operator_sampling=["top_k"])
     assert (request["temperature"], request["top_p"], "top_k" in request) == (0, 0.95, False)
     assert drafted(QWEN3_VL, reasoning_effort="none")["presence_penalty"] == 1.5
     assert drafted(QWEN3_VL, "Use <think> tags.", reasoning=True)["messages"][0]["content"] == "Use <think> tags."

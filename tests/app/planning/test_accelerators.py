@@ -10,7 +10,7 @@ from app.generation.resolve import Materials, resolve_video
 from app.planning.deployment import plan_deployment
 from app.schemas.generation import VideoBody
 from engines.base.errors import InvalidInput, OutOfMemory
-from engines.generator.approximations import approximations
+from engines.generator.interface import approximations
 from engines.memory.footprints import GIB
 from tests.doubles.checkpoints import generator_folder
 from tests.support.planning import EDGE, NANO, SUPER, plan

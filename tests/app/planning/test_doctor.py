@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.fleet.fleet import Adapters
-from engines.base import tools
+from engines.base import hardware
 from engines.base.hardware import Hardware, HostMemory
 from engines.memory.footprints import GIB
 from tests.doubles import nvidia_smi
@@ -219,8 +219,8 @@ def test_each_named_model_that_cannot_be_had_is_listed_once(run):
 def test_the_tools_are_looked_for_where_triton_looks(monkeypatch, tmp_path):
     monkeypatch.setenv("CC", "sh")
     monkeypatch.setenv("VLLM_ENABLE_CUDA_COMPATIBILITY", "1")
-    monkeypatch.setattr(tools.sysconfig, "get_path", lambda *_: tmp_path)
-    assert tools.missing_tools() - {"libnuma"} == {"python_headers"}
+    monkeypatch.setattr(hardware.sysconfig, "get_path", lambda *_: tmp_path)
+    assert hardware.missing_tools() - {"libnuma"} == {"python_headers"}
     monkeypatch.setenv("CC", "no-such-compiler")
     (tmp_path / "Python.h").touch()
-    assert tools.missing_tools() - {"libnuma"} == {"compiler"}
+    assert hardware.missing_tools() - {"libnuma"} == {"compiler"}

@@ -12,8 +12,8 @@ from app.planning.preview import parse_gpus
 from app.schemas.generation import VideoBody
 from engines.base.errors import InvalidInput, OutOfMemory, StartFailed
 from engines.base.gpus import Gpu
-from engines.generator.knobs import GeneratorKnobs
-from engines.generator.room import Render
+from engines.generator.budget import RenderSize
+from engines.generator.engine_args import GeneratorArgs
 from engines.memory.footprints import GIB
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.planning import EDGE, NANO, SUPER, plan, published
@@ -108,7 +108,7 @@ def test_engines_on_one_gpu_never_take_more_than_is_free():
         taken = deployment.reasoners[0].spec.arguments.get("gpu_memory_utilization", 0.92) * total
         for generator in deployment.generators:
             assert generator.room.need(generator.model.ask.renders[0]) <= generator.room.size
-            resident = GeneratorKnobs.of(generator.spec.arguments).resident_share
+            resident = GeneratorArgs.of(generator.spec.arguments).resident_share
             taken += resident * generator.model.ask.footprint.transformer + generator.room.size
         assert taken < gpu.free_bytes
 
@@ -329,5 +329,5 @@ def test_attention_needs_no_nvcc_unless_the_operator_chooses_it(capability, give
 )
 def test_the_estimate_is_a_little_above_each_published_peak(arguments, render, published_gib, planned_gib):
     deployment = plan("80GiB", reasoner="none", generator=NANO, guardrails="off", generator_args=arguments)
-    ask = replace(deployment.generators[0].model.ask, renders=(Render(*render),))
+    ask = replace(deployment.generators[0].model.ask, renders=(RenderSize(*render),))
     assert published_gib < round(ask.least(deployment.gpus[0]) / GIB, 1) == planned_gib

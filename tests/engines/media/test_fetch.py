@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from engines.media.addresses import is_public
-from engines.media.errors import BadMedia
+from engines.base.errors import BadMedia
 from engines.media.fetch import Fetcher
+from engines.media.outbound import is_public
 from tests.support.web import web_server
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageFile, ImageOps
 
-from engines.media.errors import BadMedia
+from engines.base.errors import BadMedia
 from engines.media.images import ImageInfo, probe_image, read_image
 from tests.support.media import disc, ffmpeg, saved
 

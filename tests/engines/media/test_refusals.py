@@ -3,7 +3,7 @@
 import pytest
 from PIL import Image
 
-from engines.media.errors import BadMedia
+from engines.base.errors import BadMedia
 from engines.media.images import probe_image, read_image
 from engines.media.videos import probe, sample
 from tests.support.media import ffmpeg, saved
@@ -68,7 +68,7 @@ def test_what_is_not_a_video_says_what_it_is(name):
 
 
 @pytest.mark.parametrize("name", NOT_IMAGES)
-def test_what_is_not_a_image_says_what_it_is(name):
+def test_what_is_not_an_image_says_what_it_is(name):
     make, message = NOT_IMAGES[name]
     content = make()
     for read in (probe_image, read_image):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from engines.base.errors import InvalidInput
-from engines.media.footage import Footage, open_video
+from engines.media.items import MediaItem, open_video
 from engines.reasoner.family import COSMOS3_EDGE, OTHER, QWEN2_5_VL, QWEN3_VL, family_of
 from engines.reasoner.fitting.budget import Answer, share_context
-from engines.reasoner.fitting.choice import EngineLimits, Fitter
+from engines.reasoner.fitting.fitter import EngineLimits, Fitter
 from engines.reasoner.fitting.parts import decode
 from engines.reasoner.fitting.selection import FrameSelection
 from tests.doubles.reasoner import CharacterMeter
@@ -19,15 +19,15 @@ FAMILIES = pytest.mark.parametrize("family", [QWEN3_VL, QWEN2_5_VL, COSMOS3_EDGE
 
 
 def video(size=(1920, 1080), seconds=60, fps=30):
-    return Footage("video", size, np.arange(max(1, round(seconds * fps))) / fps, seconds, read=None)
+    return MediaItem("video", size, np.arange(max(1, round(seconds * fps))) / fps, seconds, read=None)
 
 
 def photo(size=(4000, 3000)):
-    return Footage("image", size, np.zeros(1), 0, read=None)
+    return MediaItem("image", size, np.zeros(1), 0, read=None)
 
 
-def fitter(footage, family=QWEN3_VL, *, encoder=math.inf, overlay=False, **options):
-    return Fitter(footage, FrameSelection(**options), family, CharacterMeter(), EngineLimits(encoder), overlay)
+def fitter(item, family=QWEN3_VL, *, encoder=math.inf, overlay=False, **options):
+    return Fitter(item, FrameSelection(**options), family, CharacterMeter(), EngineLimits(encoder), overlay)
 
 
 def planned(*fitters, context=4096, text=50, **answer):
@@ -36,7 +36,7 @@ def planned(*fitters, context=4096, text=50, **answer):
 
 def random_fitter(draw, family, encoder):
     size = draw.randint(1, 8000), draw.randint(1, 8000)
-    footage = photo(size) if draw.random() < 0.3 else video(size, 10 ** draw.uniform(-1, 3.5), draw.choice([1, 30]))
+    item = photo(size) if draw.random() < 0.3 else video(size, 10 ** draw.uniform(-1, 3.5), draw.choice([1, 30]))
     options = {
         "fps": 10 ** draw.uniform(-2, 2),
         "num_frames": draw.randint(1, 500),
@@ -44,10 +44,10 @@ def random_fitter(draw, family, encoder):
         "max_pixels": draw.randint(4096, 10**7),
         "min_pixels": draw.randint(1, 10**6),
         "total_pixels": draw.randint(4096, 10**8),
-        "start": draw.uniform(0, footage.seconds / 2),
+        "start": draw.uniform(0, item.seconds / 2),
     }
     chosen = {name: value for name, value in options.items() if draw.random() < 0.3}
-    return fitter(footage, family, encoder=encoder, overlay=draw.random() < 0.2, **chosen)
+    return fitter(item, family, encoder=encoder, overlay=draw.random() < 0.2, **chosen)
 
 
 @FAMILIES
@@ -59,24 +59,24 @@ def test_any_conversation_fits_the_context_the_encoder_and_its_own_limits(family
         plans = planned(*fitters, context=context, text=text, max_tokens=draw.choice([None, 1, 500, 10**6]))
 
         assert text + sum(plan.tokens for plan in plans) < context
-        for item, plan in zip(fitters, plans, strict=True):
-            (width, height), times = plan.size, item.footage.times[plan.pick.positions].tolist()
-            shown = [max(time, item.timeline.start) for time in times]
-            pixels = item.costs.groups(len(times)) * width * (height + item.strip)
+        for each, plan in zip(fitters, plans, strict=True):
+            (width, height), times = plan.size, each.item.times[plan.pick.positions].tolist()
+            shown = [max(time, each.timeline.start) for time in times]
+            pixels = each.costs.groups(len(times)) * width * (height + each.strip)
             assert (width % family.token_side, height % family.token_side) == (0, 0)
-            assert item.costs.exact(shown, (width, height + item.strip)) <= plan.tokens
-            assert pixels <= min(encoder * family.token_side**2, item.sampling.total_pixels or math.inf)
-            assert width * height <= (item.sampling.max_pixels or math.inf)
-            assert len(times) <= (item.sampling.max_frames or math.inf)
+            assert each.costs.exact(shown, (width, height + each.strip)) <= plan.tokens
+            assert pixels <= min(encoder * family.token_side**2, each.selection.total_pixels or math.inf)
+            assert width * height <= (each.selection.max_pixels or math.inf)
+            assert len(times) <= (each.selection.max_frames or math.inf)
             assert times == sorted(times)
 
 
 @FAMILIES
-@pytest.mark.parametrize("footage", [video(), photo()], ids=["video", "photo"])
-def test_large_media_uses_most_of_a_small_context_and_keeps_its_shape(family, footage):
-    (plan,) = planned(fitter(footage, family))
+@pytest.mark.parametrize("item", [video(), photo()], ids=["video", "photo"])
+def test_large_media_uses_most_of_a_small_context_and_keeps_its_shape(family, item):
+    (plan,) = planned(fitter(item, family))
     assert 0.5 * 4096 < plan.tokens < 0.76 * 4096
-    assert plan.size[0] / plan.size[1] == pytest.approx(footage.size[0] / footage.size[1], rel=0.12)
+    assert plan.size[0] / plan.size[1] == pytest.approx(item.size[0] / item.size[1], rel=0.12)
     assert plan.reduced["size"]["by"] == "context"
 
 
@@ -131,17 +131,17 @@ def test_positions_get_evenly_spaced_frames_and_are_told_where_they_begin():
     frames, fitted = shown(QWEN2_5_VL, fps=4, start=1.5, end=3.5)
     assert numbers_in(frames.frames) == [45, 52, 60, 60, 61, 61, 62, 62]
     assert frames.interval == 0.25
-    assert fitted.parts[0]["text"] == "This video begins at 1.50s of the video."
+    assert fitted.parts[0]["text"] == "This clip begins at 1.50s of the video."
 
 
 def test_positions_keep_every_frame_of_a_list_that_is_nearly_even():
     times = np.array([0, 26, 51, 77, 102, 128, 153, 179]) / 30
-    listed = Footage("video", (64, 64), times, 6, read=None, is_sampled=True)
+    listed = MediaItem("video", (64, 64), times, 6, read=None, is_sampled=True)
     assert fitter(listed, QWEN2_5_VL).plan(4096).pick.positions.tolist() == list(range(8))
 
 
 def test_positions_keep_their_rate_while_the_image_stands_still_but_never_outrun_the_video():
-    still = Footage("video", (64, 64), np.append(np.arange(15) / 30, 59.9), 60, read=None)
+    still = MediaItem("video", (64, 64), np.append(np.arange(15) / 30, 59.9), 60, read=None)
     assert fitter(still, QWEN2_5_VL).plan(4096).pick.interval == 0.25
     assert fitter(video((64, 64), 2, fps=5), QWEN2_5_VL, fps=30).plan(4096).pick.positions.tolist() == list(range(10))
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from engines.base.knobs import Amount, ContextLength, Knobs
+from engines.base.arguments import Amount, ContextLength, EngineArgs
 
 
-class ReasonerKnobs(Knobs):
+class ReasonerArgs(EngineArgs):
     quantization: str | None = None
     gpu_memory_utilization: float | None = None
     max_model_len: ContextLength | None = None

@@ -1,4 +1,4 @@
-"""vLLM-Omni's arguments that bear on memory."""
+"""vLLM-Omni's arguments that bear on memory. A quantisation is a method, a table with one, or a table of components."""
 
 from collections.abc import Mapping
 from statistics import fmean
@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
+from engines.base.arguments import Degree, EngineArgs
 from engines.base.errors import InvalidInput
-from engines.base.knobs import Degree, Knobs
-from engines.generator.quantisation import by_tower
 
 # What each kind of offload leaves of the transformer on the GPU, fitted to the peaks in docs/memory.md.
 RESIDENT_SHARE = {"layers": 0.15, "towers": 0.6, None: 1}
@@ -18,18 +17,23 @@ GENERATOR_SYNONYMS = {
     "quantization_config": "quantization",
     "diffusion_quantization_config": "quantization",
 }
+# The tower that reads the prompt, and the one that renders.
+TOWERS = ("language_model", "gen_layers")
+WHOLE_MODEL = ("transformer", "default")
+# The others read a checkpoint that is quantised already, or need other hardware than NVIDIA's.
+WHILE_LOADING = ("fp8", "int8", "bitsandbytes", "torchao")
 
 
-class CacheKnobs(BaseModel):
+class CacheArgs(BaseModel):
     sea_residual_order: Annotated[int, Field(ge=0)] = 1
     enable_taylorseer: bool = False
     taylorseer_order: Annotated[int, Field(ge=0)] = 1
 
 
-class GeneratorKnobs(Knobs):
+class GeneratorArgs(EngineArgs):
     quantization: str | dict[str, Any] | None = None
     cache_backend: str = "none"
-    cache_config: CacheKnobs | None = None
+    cache_config: CacheArgs | None = None
     diffusion_kv_cache_dtype: str | None = None
     num_gpus: Degree = 1
     ulysses_degree: Degree = 1
@@ -95,3 +99,35 @@ class GeneratorKnobs(Knobs):
     def weight_scale(self, *, is_quantised: bool) -> float:
         """The two towers are of one size."""
         return 1 if is_quantised else fmean(map(self._scale_as, by_tower(self.quantization)))
+
+
+def method_of(setting: Any) -> str | None:
+    """Of one component. ModelOpt's checkpoints go by their number format."""
+    if isinstance(setting, Mapping):
+        algorithm = setting.get("quant_algo")
+        setting = algorithm or setting.get("method") or setting.get("quant_method") or setting.get("quantization")
+        return "fp8" if str(algorithm).startswith("FP8") else method_of(setting)
+    name = str(setting).lower().replace("-", "_")
+    return None if name == "none" else name
+
+
+def by_component(setting: Any) -> dict[str, str | None]:
+    if isinstance(setting, Mapping) and method_of(setting) is None:
+        return {name: method_of(part) for name, part in setting.items()}
+    return {"default": method_of(setting)}
+
+
+def by_tower(setting: Any) -> list[str | None]:
+    """A tower's own entry goes before the whole model's."""
+    methods = by_component(setting)
+    return [next((methods[name] for name in (tower, *WHOLE_MODEL) if name in methods), None) for tower in TOWERS]
+
+
+def methods_in(setting: Any) -> list[str]:
+    """All that reach some layer."""
+    layers = [method for name, method in by_component(setting).items() if name.partition(".")[0] in TOWERS]
+    return sorted({method for method in (*by_tower(setting), *layers) if method})
+
+
+def stray_components(setting: Any) -> list[str]:
+    return [name for name in by_component(setting) if name not in WHOLE_MODEL and name.partition(".")[0] not in TOWERS]

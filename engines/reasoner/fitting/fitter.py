@@ -6,19 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from engines.media.footage import Footage, Size
+from engines.media.items import MediaItem, Size
 from engines.reasoner.family import Family
-from engines.reasoner.fitting import sizes
 from engines.reasoner.fitting.costs import Costs, Meter
-from engines.reasoner.fitting.selection import FrameSelection
-from engines.reasoner.fitting.sizes import area
-from engines.reasoner.fitting.timeline import Pick, Timeline
+from engines.reasoner.fitting.selection import FrameSelection, Pick, Timeline
 
 # Frames are dropped before they are shrunk below the first, or below the second where their number was asked for.
 LEGIBLE_TOKENS = 64
 TINY_TOKENS = 4
 # Nothing is enlarged past this many tokens, which no encoder would take.
 HUGE_TOKENS = 2**17
+# Each size of a model that takes no video is priced by a trial, so there are few of them.
+COARSE_STEP = 0.7
 
 
 @dataclass(frozen=True)
@@ -42,32 +41,32 @@ class EngineLimits:
 class Fitter:
     def __init__(
         self,
-        footage: Footage,
-        sampling: FrameSelection,
+        item: MediaItem,
+        selection: FrameSelection,
         family: Family,
         meter: Meter,
         limits: EngineLimits,
         overlay: bool,
     ) -> None:
-        self.footage = footage
-        self.sampling = sampling
+        self.item = item
+        self.selection = selection
         self.family = family
-        self.timeline = Timeline(footage, sampling, even=family.tells_time_by == "positions")
-        self.costs = Costs(family, meter, footage.kind)
-        self.strip = family.token_side if overlay and footage.kind == "video" else 0
+        self.timeline = Timeline(item, selection, even=family.tells_time_by == "positions")
+        self.costs = Costs(family, meter, item.kind)
+        self.strip = family.token_side if overlay and item.kind == "video" else 0
         self._limits = limits
         self._time_once, self._time_per_group = self.costs.time_bound(self.timeline.start, self.timeline.end)
         self._asked_count = len(self.timeline.asked.positions)
-        self._most_frames = min(self._asked_count, sampling.max_frames or self._asked_count)
+        self._most_frames = min(self._asked_count, selection.max_frames or self._asked_count)
         self._least_pixels = max(
-            sampling.min_pixels or 0, math.ceil((sampling.min_summed_pixels or 0) / self._most_frames)
+            selection.min_pixels or 0, math.ceil((selection.min_summed_pixels or 0) / self._most_frames)
         )
-        shape = sampling.size or footage.size
+        shape = selection.size or item.size
         huge = HUGE_TOKENS * family.token_side**2
-        self._asked_size = sizes.enlarged(shape, min(self._least_pixels, huge), family.token_side)
-        every_size = sizes.ladder(shape, self._asked_size, family)
+        self._asked_size = enlarged(shape, min(self._least_pixels, huge), family.token_side)
+        every_size = ladder(shape, self._asked_size, family)
         allowed = [size for size in every_size if not self._size_limit(size)] or every_size[:1]
-        self._sizes = allowed if family.takes_video else sizes.thinned(allowed)
+        self._sizes = allowed if family.takes_video else thinned(allowed)
         self._size_cap = self._size_limit(every_size[len(allowed)]) if len(allowed) < len(every_size) else None
 
     @property
@@ -84,7 +83,7 @@ class Fitter:
             reduced["frames"] = {"from": self._asked_count, "to": count, "by": short_of_frames or "max_frames"}
         if size != self._asked_size:
             limit = self._limit(count, self._sizes[step + 1], room) if size != self._sizes[-1] else self._size_cap
-            original = self._asked_size if self.sampling.size or self._least_pixels else self.footage.size
+            original = self._asked_size if self.selection.size or self._least_pixels else self.item.size
             reduced["size"] = {"from": "{}x{}".format(*original), "to": "{}x{}".format(*size), "by": limit}
         return Plan(self.timeline.pick(count), size, self._tokens(count, size), reduced)
 
@@ -95,13 +94,13 @@ class Fitter:
             count = _how_many(ceiling, lambda n: not self._limit(n, size, room))
             return count, self._limit(count + 1, size, room) if count < self._most_frames else None
 
-        if self.sampling.size:
+        if self.selection.size:
             floor = tiny = self._sizes[-1]
-        elif self.sampling.min_pixels:
-            floor = tiny = self._smallest_of(self.sampling.min_pixels)
+        elif self.selection.min_pixels:
+            floor = tiny = self._smallest_of(self.selection.min_pixels)
         else:
             floor, tiny = (self._smallest_of(n * self.family.token_side**2) for n in (LEGIBLE_TOKENS, TINY_TOKENS))
-        insisted = min(self.sampling.num_frames or self.sampling.min_frames or 2, self._most_frames)
+        insisted = min(self.selection.num_frames or self.selection.min_frames or 2, self._most_frames)
         count, obstacle = most_at(floor, self._most_frames)
         if count < insisted:
             count, obstacle = most_at(tiny, insisted)
@@ -116,7 +115,7 @@ class Fitter:
         return self._time_once + self.costs.groups(count) * per_group
 
     def _size_limit(self, size: Size) -> str | None:
-        if area(size) > (self.sampling.max_pixels or math.inf):
+        if area(size) > (self.selection.max_pixels or math.inf):
             return "max_pixels"
         return "model" if max(size) > (self.family.tile_side or math.inf) else None
 
@@ -124,9 +123,9 @@ class Fitter:
         """The first limit that these frames would break."""
         cell = self.family.token_side**2
         pixels = self.costs.groups(count) * size[0] * (size[1] + self.strip)
-        if count * area(size) > (self.sampling.max_summed_pixels or math.inf):
+        if count * area(size) > (self.selection.max_summed_pixels or math.inf):
             return "size.longest_edge"
-        if pixels > (self.sampling.total_pixels or self.family.usual_tokens * cell):
+        if pixels > (self.selection.total_pixels or self.family.usual_tokens * cell):
             return "total_pixels"
         if self._tokens(count, size) > room:
             return "context"
@@ -138,3 +137,36 @@ class Fitter:
 def _how_many(most: int, fits: Callable[[int], bool]) -> int:
     """The largest number up to `most` that fits, or 0."""
     return bisect_left(range(1, most + 1), True, key=lambda number: not fits(number))
+
+
+def area(size: Size) -> int:
+    return size[0] * size[1]
+
+
+def on_grid(size: tuple[float, float], side: int) -> Size:
+    return max(1, round(size[0] / side)) * side, max(1, round(size[1] / side)) * side
+
+
+def enlarged(size: Size, pixels: int, side: int) -> Size:
+    """On the grid, and of at least this many pixels."""
+    if area(nearest := on_grid(size, side)) >= pixels:
+        return nearest
+    scale = math.sqrt(pixels / area(size))
+    return math.ceil(size[0] * scale / side) * side, math.ceil(size[1] * scale / side) * side
+
+
+def ladder(shape: Size, largest: Size, family: Family) -> list[Size]:
+    """Rising sizes of about this shape, from one token to `largest`."""
+    side = family.token_side
+    # Half steps, so that width and height each get their turn to grow.
+    scales = (half_steps * side / 2 / max(shape) for half_steps in range(1, 2 * max(largest) // side + 1))
+    sizes = (on_grid((shape[0] * scale, shape[1] * scale), side) for scale in scales)
+    return [*dict.fromkeys(size for size in sizes if area(size) < area(largest)), largest]
+
+
+def thinned(sizes: list[Size]) -> list[Size]:
+    kept = sizes[-1:]
+    for size in reversed(sizes):
+        if area(size) <= COARSE_STEP * area(kept[-1]):
+            kept.append(size)
+    return kept[::-1]

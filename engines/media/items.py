@@ -7,18 +7,17 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.media import videos as videos
-from engines.media.errors import BadMedia
+from engines.base.errors import BadMedia
 from engines.media.images import probe_image, read_image
 from engines.media.source import Source
-from engines.media.videos import Survey, Video
+from engines.media.videos import Video, VideoInfo, probe, sample
 
 Size = tuple[int, int]
 Kind = Literal["image", "video"]
 
 
 @dataclass(frozen=True, eq=False)
-class Footage:
+class MediaItem:
     kind: Kind
     size: Size
     times: NDArray[np.float64]
@@ -28,47 +27,46 @@ class Footage:
     is_sampled: bool = False
     """The client chose these frames, so fps does not thin them."""
     warnings: Sequence[str] = ()
-    survey: Survey | None = None
+    info: VideoInfo | None = None
     """What opens the same video again at no cost."""
 
 
-def open_image(source: Source) -> Footage:
+def open_image(source: Source) -> MediaItem:
     info = probe_image(source)
     warnings = ["only the first frame of this animation was read. Send a GIF as a video."] if info.is_animated else []
-    return Footage("image", (info.width, info.height), np.zeros(1), 0, _reader([source], [0]), warnings=warnings)
+    return MediaItem("image", (info.width, info.height), np.zeros(1), 0, _reader([source], [0]), warnings=warnings)
 
 
-def open_video(source: Source, known: Survey | None = None) -> Footage:
-    survey = known or videos.survey_of(source)
-    info = survey.info
+def open_video(source: Source, known: VideoInfo | None = None) -> MediaItem:
+    info = known or probe(source)
 
     def read(positions: Sequence[int], size: Size) -> Video:
-        return videos.sample(source, info.times[list(positions)].tolist(), size, survey)
+        return sample(source, info.times[list(positions)].tolist(), size, info)
 
     warnings = []
-    if rate := survey.assumed_rate:
+    if rate := info.assumed_rate:
         warnings.append(
             f"raw MJPEG records no frame rate, so {rate:g} fps was assumed. For another, send an MP4 or AVI."
         )
-    return Footage("video", (info.width, info.height), info.times, info.seconds, read, warnings=warnings, survey=survey)
+    return MediaItem("video", (info.width, info.height), info.times, info.seconds, read, warnings=warnings, info=info)
 
 
-def open_either(source: Source, *, prefer_image: bool = False) -> Footage:
+def open_media(source: Source, *, prefer_image: bool = False) -> MediaItem:
     """For a file that comes with no word on what it is. An animated GIF is a video, unless an image is preferred."""
     try:
         image = open_image(source)
-    except BadMedia as not_a_image:
+    except BadMedia as not_an_image:
         try:
             return open_video(source)
         except BadMedia as not_a_video:
-            raise BadMedia(f"it is not readable media. As a video: {not_a_video} As an image: {not_a_image}") from None
+            raise BadMedia(f"it is not readable media. As a video: {not_a_video} As an image: {not_an_image}") from None
     try:
         return open_video(source) if image.warnings and not prefer_image else image
     except BadMedia:
         return image
 
 
-def open_frames(sources: Sequence[Source], times: Sequence[float], seconds: float) -> Footage:
+def open_frames(sources: Sequence[Source], times: Sequence[float], seconds: float) -> MediaItem:
     sizes = []
     for position, source in enumerate(sources):
         try:
@@ -77,7 +75,7 @@ def open_frames(sources: Sequence[Source], times: Sequence[float], seconds: floa
             raise BadMedia(f"frame {position}: {error}") from error
         sizes.append((info.width, info.height))
     warnings = ["the frames differ in size, and all were scaled to the first one's."] if len(set(sizes)) > 1 else []
-    return Footage("video", sizes[0], np.array(times), seconds, _reader(sources, times), True, warnings)
+    return MediaItem("video", sizes[0], np.array(times), seconds, _reader(sources, times), True, warnings)
 
 
 def _reader(sources: Sequence[Source], times: Sequence[float]) -> Callable[[Sequence[int], Size], Video]:

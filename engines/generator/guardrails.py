@@ -9,8 +9,7 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from engines.base.errors import RenderFailed
-from engines.generator.blocklist import Blocklist
-from engines.generator.readings import unescaped
+from engines.generator.blocklist import Blocklist, unescaped
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ class NoVerdict(Exception):
     """The text model failed, or its answer was neither safe nor unsafe."""
 
 
-class Guard:
+class SafetyChecker:
     """Takes the place of a CosmosSafetyChecker in the engine, which moves its models and gives it the frames."""
 
     def __init__(self, checker: Any) -> None:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from engines.media.priority import NICER_BY, lower_priority
+from engines.base.processes import NICER_BY, lower_priority
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a priority for each thread")
