@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from app.planning.deployment import GeneratorPlan
+from app.planning.catalog import ServedGenerator
 from app.schemas.references import LoraChoice
 from engines.base.errors import InvalidInput
 from engines.generator.budget import RenderSize
 from engines.generator.grid import BUCKETS, SIDE_STEP
 from engines.generator.request import GenerationRequest, Lora
-from engines.memory.reasoner import gib
+from engines.memory.footprints import gib
 
 
-def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
+def admit(request: GenerationRequest, generator: ServedGenerator, warnings: list[str]) -> GenerationRequest:
     _require_fit(request, generator)
     limit_work(request, generator)
     warnings += _beyond_training(request, generator)
@@ -26,7 +26,7 @@ def admit(request: GenerationRequest, generator: GeneratorPlan, warnings: list[s
     return request.model_copy(update={"guardrails": guarded})
 
 
-def limit_work(request: GenerationRequest, generator: GeneratorPlan, takes: int | None = None) -> None:
+def limit_work(request: GenerationRequest, generator: ServedGenerator, takes: int | None = None) -> None:
     """Counts what passes through the model. In transfer that is whole chunks, with each control beside the video."""
     factors = {
         "pixels": request.width * request.height,
@@ -36,7 +36,7 @@ def limit_work(request: GenerationRequest, generator: GeneratorPlan, takes: int 
         "steps": request.num_inference_steps,
         "takes" if takes else "images": takes or request.n,
     }
-    if (work := math.prod(factors.values())) > (most := generator.model.entry.max_render_work):
+    if (work := math.prod(factors.values())) > (most := generator.max_render_work):
         product = " x ".join(f"{count:,} {name}" for name, count in factors.items() if count > 1)
         overlap = " A lower num_conditional_frames makes fewer chunks." * (
             request.chunks > 1 and request.extra_params["num_conditional_frames"] > 1
@@ -45,7 +45,7 @@ def limit_work(request: GenerationRequest, generator: GeneratorPlan, takes: int 
         raise InvalidInput("best_of" if takes else "num_inference_steps", reason)
 
 
-def as_precedent(stored: dict[str, Any], generator: GeneratorPlan, warnings: list[str]) -> GenerationRequest:
+def as_precedent(stored: dict[str, Any], generator: ServedGenerator, warnings: list[str]) -> GenerationRequest:
     """An earlier job's request, less a waiver of the guardrails or an adapter that the generator does not offer."""
     options = dict(stored["extra_params"])
     if generator.spec.guardrails == "required" and options.pop("guardrails", None) is False:
@@ -56,9 +56,9 @@ def as_precedent(stored: dict[str, Any], generator: GeneratorPlan, warnings: lis
     return GenerationRequest.model_validate(stored | {"extra_params": options, "lora": lora})
 
 
-def choose_lora(choice: LoraChoice, generator: GeneratorPlan) -> Lora:
+def choose_lora(choice: LoraChoice, generator: ServedGenerator) -> Lora:
     """A client's path only picks among the operator's adapters. It is never opened."""
-    named, located = generator.model.entry.loras, generator.spec.loras
+    named, located = generator.loras, generator.spec.loras
     by_path = [name for name in named if (choice.path or "").rstrip("/") in (named[name].rstrip("/"), located[name])]
     if choice.name in named and (choice.path is None or choice.name in by_path):
         return Lora(name=choice.name, scale=choice.scale)
@@ -68,7 +68,7 @@ def choose_lora(choice: LoraChoice, generator: GeneratorPlan) -> Lora:
     raise InvalidInput("lora", f"the server has no such adapter. {remedy}", "lora_not_found")
 
 
-def _beyond_training(request: GenerationRequest, generator: GeneratorPlan) -> Iterator[str]:
+def _beyond_training(request: GenerationRequest, generator: ServedGenerator) -> Iterator[str]:
     if (trained := generator.profile.trained) is None:
         return
     # A reference's own proportions are rounded to the grid, which may add a little.
@@ -80,7 +80,7 @@ def _beyond_training(request: GenerationRequest, generator: GeneratorPlan) -> It
         yield f"{outside} that this model is made for: quality may suffer."
 
 
-def _require_fit(request: GenerationRequest, generator: GeneratorPlan) -> None:
+def _require_fit(request: GenerationRequest, generator: ServedGenerator) -> None:
     frames, at_once = request.num_frames, request.frames_at_once
     pixels = request.width * request.height * max(frames, at_once) * request.n
     if pixels > generator.max_render_pixels:
@@ -89,12 +89,12 @@ def _require_fit(request: GenerationRequest, generator: GeneratorPlan) -> None:
             f"this is {pixels:,} pixels in all, over max_render_pixels ({generator.max_render_pixels:,}). "
             f"Lower size or {'n' if request.modality == 'image' else 'num_frames'}.",
         )
-    if generator.room and not generator.room.holds(request):
-        render, room = RenderSize.of(request), generator.room.for_request(request)
-        most = room.most_frames(request.width, request.height)
+    if generator.budget and not generator.budget.holds(request):
+        render, budget = RenderSize.of(request), generator.budget.for_request(request)
+        most = budget.most_frames(request.width, request.height)
         remedy = f"At this size there is room for {most} frames at once." if most > 1 else "Lower the size."
         raise InvalidInput(
             "num_frames" if most > 1 else "size",
-            f"this needs about {gib(room.need(render))} of GPU memory to render, and the server has "
-            f"{gib(room.size)}. {remedy} Setting max_render_pixels on the server replaces this estimate.",
+            f"this needs about {gib(budget.need(render))} of GPU memory to render, and the server has "
+            f"{gib(budget.size)}. {remedy} Setting max_render_pixels on the server replaces this estimate.",
         )

@@ -12,7 +12,7 @@ from app.generation.draft import Draft, Layout, Reference, VideoDraft
 from app.generation.options import Options, drop_unused, merged_options, prompt_warnings
 from app.generation.quality import at_quality, draft_steps, settle_quality
 from app.generation.transfer import with_controls
-from app.planning.deployment import GeneratorPlan
+from app.planning.catalog import ServedGenerator
 from app.schemas.generation import ImageBody, VideoBody
 from app.schemas.options import ActionOptions, PromptOptions, TransferOptions
 from app.schemas.references import LoraChoice
@@ -47,7 +47,7 @@ class Resolved:
     warnings: list[str]
 
 
-def resolve_video(body: VideoBody, materials: Materials, generator: GeneratorPlan) -> Resolved:
+def resolve_video(body: VideoBody, materials: Materials, generator: ServedGenerator) -> Resolved:
     draft = VideoDraft(body, dict(materials.options), generator.profile)
     special = _special_option(draft, materials.purpose)
     earlier = materials.earlier
@@ -74,7 +74,7 @@ def resolve_video(body: VideoBody, materials: Materials, generator: GeneratorPla
     return _finish(draft, layout, generator, "video")
 
 
-def resolve_image(body: ImageBody, generator: GeneratorPlan) -> Resolved:
+def resolve_image(body: ImageBody, generator: ServedGenerator) -> Resolved:
     draft = Draft(body, merged_options(body), generator.profile)
     settle_quality(draft, None, may_shrink=True)
     if body.output_compression not in (None, 100) and body.output_format == "png":
@@ -127,7 +127,9 @@ def _inherit(draft: VideoDraft, earlier: GenerationRequest, *, is_plain: bool) -
     )
 
 
-def _finish(draft: Draft[Any], layout: Layout, generator: GeneratorPlan, modality: Modality, **fields: Any) -> Resolved:
+def _finish(
+    draft: Draft[Any], layout: Layout, generator: ServedGenerator, modality: Modality, **fields: Any
+) -> Resolved:
     body, options, defaults = draft.body, draft.options, layout.defaults
     draft.warnings += drop_unused(body, options)
     flow_shift = options.pop("flow_shift", None)

@@ -27,7 +27,8 @@ from app.jobs.service import JobService, output_of
 from app.jobs.takes import first_takes
 from app.jobs.webhooks import Webhooks
 from app.media.reader import MediaReader
-from app.planning.deployment import Deployment, GeneratorPlan
+from app.planning.catalog import ServedGenerator
+from app.planning.deployment import Deployment
 from app.schemas.generation import DerivedBody, ImageBody, RemixBody, Tracking, VideoBody
 from engines.base.errors import InvalidInput
 from engines.generator.request import GenerationRequest
@@ -140,7 +141,7 @@ class Submitter:
         kept = {} if body.response_format == "url" else {"keep_seconds": INLINE_IMAGE_SECONDS}
         return await submit(generator, resolved.request, warnings + resolved.warnings, {}, loop, **kept)
 
-    def _generator(self, model: str | None) -> tuple[GeneratorPlan, list[str]]:
+    def _generator(self, model: str | None) -> tuple[ServedGenerator, list[str]]:
         """Jobs queue whether or not a worker is up."""
         name = self._catalog.resolve(model, "generator")
         return self._generators[name], [f"{name} stands in for OpenAI's model."] * self._catalog.stands_in_for(model)
@@ -164,7 +165,7 @@ class Submitter:
         tracking = body.model_dump(include={"metadata", "callback_url"})
 
         async def submit(
-            generator: GeneratorPlan,
+            generator: ServedGenerator,
             request: GenerationRequest,
             warnings: list[str],
             files: Mapping[str, Source],

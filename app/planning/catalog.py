@@ -1,4 +1,4 @@
-"""The served models, and the names that they answer to."""
+"""All that a request needs of the plan: the served models, the names that they answer to, and their limits."""
 
 import time
 from collections import Counter
@@ -8,6 +8,9 @@ from typing import Literal
 
 from app.config.settings import SettingsError
 from app.core.errors import ApiError
+from engines.generator.interface import GeneratorSpec
+from engines.generator.profile import Profile
+from engines.generator.budget import RenderBudget
 
 Role = Literal["reasoner", "generator"]
 ROUTES: dict[Role, str] = {"reasoner": "/v1/chat/completions", "generator": "/v1/videos and /v1/images"}
@@ -20,6 +23,19 @@ class ServedModel:
 
     name: str
     role: Role
+
+
+@dataclass(frozen=True)
+class ServedGenerator:
+    name: str
+    spec: GeneratorSpec
+    profile: Profile
+    budget: RenderBudget | None
+    """Set where the memory plan, and not the operator, limits a render."""
+    max_render_pixels: int
+    max_render_work: int
+    loras: Mapping[str, str]
+    """As the operator wrote them. `spec` has where they are."""
 
 
 class Catalog:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from app.config.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry, Settings
 from app.planning.accelerators import check_accelerators
-from app.planning.catalog import Catalog, ServedModel
+from app.planning.catalog import Catalog, ServedGenerator, ServedModel
 from app.planning.choice import Choice, Chooser, Lineup
 from app.planning.models import GeneratorModel, ReasonerModel, stored_checkpoint
 from app.planning.remote import open_reasoner
@@ -19,7 +19,6 @@ from engines.base.errors import OutOfMemory
 from engines.base.gpus import Gpu
 from engines.generator.budget import RenderBudget
 from engines.generator.interface import GeneratorSpec
-from engines.generator.profile import Profile
 from engines.memory.fallback import smaller_generator, smaller_reasoner
 from engines.memory.generator import GeneratorFit
 from engines.memory.host import HostNeed
@@ -86,21 +85,9 @@ class ReasonerPlan:
 
 
 @dataclass(frozen=True)
-class GeneratorPlan:
+class GeneratorPlan(ServedGenerator):
     model: GeneratorModel
     fit: GeneratorFit
-    spec: GeneratorSpec
-    profile: Profile
-    room: RenderBudget | None
-    """Set where the plan, and not the operator, limits a render."""
-
-    @property
-    def name(self) -> str:
-        return self.model.entry.served_name
-
-    @property
-    def max_render_pixels(self) -> int:
-        return self.model.entry.max_render_pixels or DEFAULT_MAX_RENDER_PIXELS
 
     def fallback(self, _error: OutOfMemory) -> tuple[GeneratorSpec, str]:
         given = self.model.entry.args
@@ -229,4 +216,14 @@ def _plan_generator(model: GeneratorModel, fit: GeneratorFit, settings: Settings
         stored_format=None if model.entry.is_remote else model.ask.footprint.stored_format,
     )
     limits_renders = settings.memory_check == "on" and model.entry.max_render_pixels is None
-    return GeneratorPlan(model, fit, spec, model.profile, fit.room if limits_renders else None)
+    return GeneratorPlan(
+        name=model.entry.served_name,
+        spec=spec,
+        profile=model.profile,
+        budget=fit.budget if limits_renders else None,
+        max_render_pixels=model.entry.max_render_pixels or DEFAULT_MAX_RENDER_PIXELS,
+        max_render_work=model.entry.max_render_work,
+        loras=model.entry.loras,
+        model=model,
+        fit=fit,
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from app.planning.accelerators import describe_accelerators
 from app.planning.deployment import Deployment, GeneratorPlan, ReasonerPlan
 from engines.base.arguments import as_flags
-from engines.memory.reasoner import gib
+from engines.memory.footprints import gib
 
 
 def describe(deployment: Deployment) -> Iterator[str]:

@@ -20,6 +20,10 @@ USUAL_VISION_BYTES = int(1.1 * GIB)
 PIXELS_PER_LATENT_TOKEN = 4096
 
 
+def gib(size: float) -> str:
+    return f"{size / GIB:.1f} GiB"
+
+
 @dataclass(frozen=True)
 class ReasonerFootprint:
     weights: int

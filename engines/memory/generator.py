@@ -12,7 +12,7 @@ from engines.generator.engine_args import GeneratorArgs, methods_in
 from engines.memory.activations import activations, step_cache
 from engines.memory.footprints import GIB, GeneratorFootprint
 from engines.memory.host import HostNeed, worker_need
-from engines.memory.reasoner import gib
+from engines.memory.footprints import gib
 from engines.memory.savings import NO_SAVING, OFFLOAD_ARGUMENTS, Saving, cost_of, sets_offload
 
 PROCESS_BYTES = int(1.5 * GIB)
@@ -29,7 +29,7 @@ class GeneratorFit:
     """The devices of each."""
     arguments: dict[str, Any] = field(default_factory=dict)
     """Only those that the operator left unset."""
-    room: RenderBudget | None = None
+    budget: RenderBudget | None = None
     reasons: list[str] = field(default_factory=list)
     saving: Saving = NO_SAVING
     untiled_budget: RenderBudget | None = None
@@ -71,25 +71,25 @@ class GeneratorAsk:
         sizings = self._sizings(gpu)
         smallest = min(sizings, key=lambda sizing: sizing.need)
         sizing = next((sizing for sizing in sizings if sizing.need <= allowance), smallest)
-        room = sizing.room(allowance, is_tiled=self.knobs.tiles is not False)
-        untiled = sizing.room(allowance, is_tiled=False) if self.knobs.tiles is None else None
+        budget = sizing.budget(allowance, is_tiled=self.knobs.tiles is not False)
+        untiled = sizing.budget(allowance, is_tiled=False) if self.knobs.tiles is None else None
         offloaded = sizing.transformer if sizing.knobs.offload else 0
         return GeneratorFit(
             workers,
             sizing.saving.arguments,
-            room,
-            list(self._reasons(sizing, allowance, room, untiled)),
+            budget,
+            list(self._reasons(sizing, allowance, budget, untiled)),
             sizing.saving,
             untiled,
             worker_need(self.knobs, self.renders[0], offloaded, guardrails=self.guardrails),
         )
 
     def _reasons(
-        self, sizing: "_Sizing", size: float, room: RenderBudget, untiled: RenderBudget | None
+        self, sizing: "_Sizing", size: float, budget: RenderBudget, untiled: RenderBudget | None
     ) -> Iterator[str]:
         width, height, _ = video = self.renders[0]
         yield f"It needs about {gib(sizing.need)} of its {gib(size)}: {sizing.parts}."
-        most, whole = room.most_frames(width, height), untiled.most_frames(width, height) if untiled else None
+        most, whole = budget.most_frames(width, height), untiled.most_frames(width, height) if untiled else None
         if whole is None:
             yield f"At {width}x{height} there is room for {most:,} frames."
         elif whole:
@@ -129,10 +129,10 @@ class _Sizing:
         self._weights = on_all_gpus * knobs.resident_share + footprint.other_weights
         self._resident = PROCESS_BYTES + self._weights + GUARDRAIL_WEIGHTS * ask.guardrails
         self.need = self._resident + max(
-            map(self.room(0, is_tiled=saving.tiles or bool(knobs.tiles)).need, ask.renders)
+            map(self.budget(0, is_tiled=saving.tiles or bool(knobs.tiles)).need, ask.renders)
         )
 
-    def room(self, allowance: float, *, is_tiled: bool) -> RenderBudget:
+    def budget(self, allowance: float, *, is_tiled: bool) -> RenderBudget:
         per_pixel = self._per_pixel(self.knobs.sequence_degree)
         return RenderBudget(allowance - self._resident, per_pixel, is_tiled, self._per_pixel(1))
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 
 from engines.base.gpus import Gpu
-from engines.memory.footprints import GIB
+from engines.memory.footprints import GIB, gib
 from engines.memory.generator import GeneratorAsk, GeneratorFit
 from engines.memory.host import HostNeed
-from engines.memory.reasoner import ReasonerAsk, ReasonerFit, gib
+from engines.memory.reasoner import ReasonerAsk, ReasonerFit
 from engines.memory.savings import Saving
 
 Ask = ReasonerAsk | GeneratorAsk

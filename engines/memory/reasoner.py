@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from engines.base.gpus import OLDEST_CAPABILITY, Gpu
-from engines.memory.footprints import GIB, ReasonerFootprint
+from engines.memory.footprints import GIB, ReasonerFootprint, gib
 from engines.memory.host import HostNeed, reasoner_need
 from engines.reasoner.engine_args import ReasonerArgs
 
@@ -30,10 +30,6 @@ LARGEST_SHARE = 0.90
 ROUNDING_SHARE = 0.001
 # On GPUs below these sizes, these shares are reported to leave room for what the profile run misses.
 CAUTIOUS_SHARES = ((20 * GIB, 0.72), (30 * GIB, 0.70))
-
-
-def gib(size: float) -> str:
-    return f"{size / GIB:.1f} GiB"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from engines.memory.reasoner import gib
+from engines.memory.footprints import gib
 
 Offload = Literal["towers", "layers"]
 OFFLOAD_ARGUMENTS: dict[Offload, str] = {"towers": "enable_cpu_offload", "layers": "enable_layerwise_offload"}

@@ -7,7 +7,7 @@ from app.config.settings import Settings
 from app.planning.doctor.findings import Finding, blocker, ok, warning
 from engines.base.gpus import BFLOAT16_CAPABILITY, OLDEST_CAPABILITY
 from engines.base.hardware import Hardware
-from engines.memory.reasoner import gib
+from engines.memory.footprints import gib
 
 OLDEST_DRIVER = 580
 

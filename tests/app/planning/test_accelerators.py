@@ -30,7 +30,7 @@ def generator(*args, **arguments):
 def freed(**arguments):
     """In GiB on a GPU: of weights, and of what the default video takes."""
     unguarded = {"reasoner": "none", "generator": NANO, "guardrails": "off"}
-    before, after = (plan("8x80GiB", generator_args=given, **unguarded).generators[0].room for given in ({}, arguments))
+    before, after = (plan("8x80GiB", generator_args=given, **unguarded).generators[0].budget for given in ({}, arguments))
     render = generator().model.ask.renders[0]
     return round((after.size - before.size) / GIB, 1), round((before.need(render) - after.need(render)) / GIB, 1)
 
@@ -151,7 +151,7 @@ def test_tiling_is_named_whoever_turned_it_on_if_the_frame_has_several_tiles():
 def test_the_plan_tiles_only_a_render_that_would_not_fit_whole():
     planned = plan("80GiB", generator=NANO).generators[0].spec
     assert [approximations(planned, video(num_frames=frames)[0]) for frames in (193, 401)] == [[], ["vae_tiling"]]
-    assert not generator(vae_use_tiling=False).room.is_tiled
+    assert not generator(vae_use_tiling=False).budget.is_tiled
 
 
 def test_the_second_try_has_one_kind_of_offload():

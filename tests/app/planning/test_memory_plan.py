@@ -107,9 +107,9 @@ def test_engines_on_one_gpu_never_take_more_than_is_free():
         deployment = plan([gpu], guardrails=draw.choice(["on", "off"]))
         taken = deployment.reasoners[0].spec.arguments.get("gpu_memory_utilization", 0.92) * total
         for generator in deployment.generators:
-            assert generator.room.need(generator.model.ask.renders[0]) <= generator.room.size
+            assert generator.budget.need(generator.model.ask.renders[0]) <= generator.budget.size
             resident = GeneratorArgs.of(generator.spec.arguments).resident_share
-            taken += resident * generator.model.ask.footprint.transformer + generator.room.size
+            taken += resident * generator.model.ask.footprint.transformer + generator.budget.size
         assert taken < gpu.free_bytes
 
 
@@ -230,7 +230,7 @@ def test_on_24_gib_the_reasoner_gives_up_nothing_and_the_default_video_is_lossle
     [("16GiB", EDGE, (832, 480), 238), ("24GiB", EDGE, (832, 480), 247), ("80GiB", NANO, (1280, 720), 312)],
 )
 def test_a_named_generator_takes_the_longest_video_that_the_last_release_took(gpus, generator, size, frames):
-    assert plan(gpus, generator=generator).generators[0].room.most_frames(*size) >= frames
+    assert plan(gpus, generator=generator).generators[0].budget.most_frames(*size) >= frames
 
 
 def test_a_default_generator_does_not_cut_a_roomy_reasoner_s_context():
@@ -280,7 +280,7 @@ def test_the_operator_s_offload_picks_no_default_that_the_host_cannot_hold():
 def test_a_named_generator_with_no_offload_keeps_room_for_long_videos(host, arguments):
     deployment = on_a_host(host, "24GiB", generator=EDGE, generator_args=arguments)
     assert len(deployment.reasoners) == 1
-    assert deployment.generators[0].room.most_frames(832, 480) >= 235
+    assert deployment.generators[0].budget.most_frames(832, 480) >= 235
 
 
 @pytest.mark.parametrize(("gpus", "generator"), [("20GiB", EDGE), ("45GiB", NANO)])
