@@ -1,17 +1,21 @@
-"""Reads the small files that people write by hand, however their editor saved them."""
+"""Reads the files that people write by hand, however their editor saved them."""
 
-import codecs
 import logging
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import yaml
 
 from app.config.settings import SettingsError
 
 logger = logging.getLogger(__name__)
+
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -31,15 +35,23 @@ class _StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, warn: Callable[[str], None] = logger.warning) -> str:
     try:
         content = path.read_bytes()
-        is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return content.decode("utf-16" if is_utf16 else "utf-8-sig")
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if content.startswith(WORKBOOKS):
+        raise SettingsError(f"{path} is a workbook or an archive. Save the sheet as CSV UTF-8.")
+    # The whole file must decode, but only its start is scored. That is a header or a key, whereas symbols
+    # in a prompt make valid UTF-8 look like a wrong guess.
+    text = charset_normalizer.from_bytes(
+        content, cp_isolation=ENCODINGS, steps=1, chunk_size=12, threshold=1.5, preemptive_behaviour=False
+    ).best()
+    if text is None:
+        raise SettingsError(f"{path} is not text, or is cut off. Save it as UTF-8.")
+    if text.encoding != "utf_8" and not text.bom:
+        warn(f"{path} is read as {text.encoding}, which is a guess. If that garbles it, save it as UTF-8 with a BOM.")
+    return str(text)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from app.client.batch.text import read_lines
 from app.client.fields import field_name
+from app.config.documents import read_text
 from app.config.settings import SettingsError
 from engines.base.validation import suggest
 
@@ -30,7 +30,8 @@ class Record(NamedTuple):
 
 
 def read_records(path: Path, columns: Collection[str], warn: Callable[[str], None]) -> list[Record]:
-    lines = read_lines(path, warn)
+    # DOS ends a file with Ctrl-Z, and files that were joined each begin with a byte order mark.
+    lines = re.split("(?:\r\n|\r|\n)\ufeff?", read_text(path, warn).removesuffix("\x1a"))
     first = next((line.strip() for line in lines if line.strip()), "")
     if not first:
         return []

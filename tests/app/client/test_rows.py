@@ -23,6 +23,9 @@ SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16 with tabs": GERMAN.replace(";", "\t").encode("utf-16"),
     "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "big-endian utf-16 with no mark": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "ctrl-z": f"{CLEAN}\x1a",
     "windows-1252": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "cr": CLEAN.replace("\n", "\r"),
     "german": GERMAN.replace("true", "WAHR").replace("false", "FALSCH"),
@@ -62,9 +65,21 @@ def test_a_file_reads_the_same_however_it_was_saved(read, form):
     assert (body.prompt, body.guidance_scale, body.seed, body.generate_sound) == (OBJECTS[0]["prompt"], 7.5, 1234567, 1)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("prompt", ["café", "Größe", "€5", "at 20 °C", "¿Qué pasa?", "a logo ©2024™"])
+def test_a_short_file_keeps_its_accents_and_symbols(read, encoding, prompt):
+    for content in (f"prompt\n{prompt}\n", f"id,prompt\r\na,{prompt}\r\n", f'{{"prompt": "{prompt}"}}'):
+        assert [row.work.body.prompt for row in read(content.encode(encoding))] == [prompt]
+
+
+def test_files_that_were_joined_may_each_have_a_mark_and_a_header(read):
+    joined = "prompt\none\n".encode("utf-8-sig") + "prompt\ntwo\n".encode("utf-8-sig")
+    assert [row.work.body.prompt for row in read(joined)] == ["one", "two"]
+
+
 def test_what_is_guessed_or_skipped_earns_a_warning(read):
     read("Monday\nprompt,seed\ncafé,1\n".encode("cp1252"), seed="2")
-    causes = ("Windows-1252", "Line 1 is above the header", "--set seed has no effect")
+    causes = ("read as cp1252", "Line 1 is above the header", "--set seed has no effect")
     assert [cause in warning for cause, warning in zip(causes, read.warnings, strict=True)] == [True] * 3
 
 
