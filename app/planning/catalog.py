@@ -8,9 +8,9 @@ from typing import Literal
 
 from app.config.settings import SettingsError
 from app.core.errors import ApiError
+from engines.generator.budget import RenderBudget
 from engines.generator.interface import GeneratorSpec
 from engines.generator.profile import Profile
-from engines.generator.budget import RenderBudget
 
 Role = Literal["reasoner", "generator"]
 ROUTES: dict[Role, str] = {"reasoner": "/v1/chat/completions", "generator": "/v1/videos and /v1/images"}

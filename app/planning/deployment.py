@@ -17,7 +17,6 @@ from engines.base.checkpoints import Checkpoint
 from engines.base.downloads import Download
 from engines.base.errors import OutOfMemory
 from engines.base.gpus import Gpu
-from engines.generator.budget import RenderBudget
 from engines.generator.interface import GeneratorSpec
 from engines.memory.fallback import smaller_generator, smaller_reasoner
 from engines.memory.generator import GeneratorFit

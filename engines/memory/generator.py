@@ -10,9 +10,8 @@ from engines.base.gpus import BFLOAT16_CAPABILITY, Gpu
 from engines.generator.budget import RenderBudget, RenderSize
 from engines.generator.engine_args import GeneratorArgs, methods_in
 from engines.memory.activations import activations, step_cache
-from engines.memory.footprints import GIB, GeneratorFootprint
+from engines.memory.footprints import GIB, GeneratorFootprint, gib
 from engines.memory.host import HostNeed, worker_need
-from engines.memory.footprints import gib
 from engines.memory.savings import NO_SAVING, OFFLOAD_ARGUMENTS, Saving, cost_of, sets_offload
 
 PROCESS_BYTES = int(1.5 * GIB)

@@ -11,8 +11,7 @@ from app.planning.deployment import Deployment
 from app.planning.doctor.findings import Finding, blocker, ok, warning
 from engines.base.downloads import gigabytes, nearest_existing
 from engines.base.hardware import HostMemory
-from engines.memory.footprints import GIB
-from engines.memory.footprints import gib
+from engines.memory.footprints import GIB, gib
 
 # Either extra, unpacked and with its bytecode.
 ENGINE_BYTES = 10 * 10**9

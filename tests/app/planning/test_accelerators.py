@@ -30,7 +30,9 @@ def generator(*args, **arguments):
 def freed(**arguments):
     """In GiB on a GPU: of weights, and of what the default video takes."""
     unguarded = {"reasoner": "none", "generator": NANO, "guardrails": "off"}
-    before, after = (plan("8x80GiB", generator_args=given, **unguarded).generators[0].budget for given in ({}, arguments))
+    before, after = (
+        plan("8x80GiB", generator_args=given, **unguarded).generators[0].budget for given in ({}, arguments)
+    )
     render = generator().model.ask.renders[0]
     return round((after.size - before.size) / GIB, 1), round((before.need(render) - after.need(render)) / GIB, 1)
 
