@@ -7,9 +7,9 @@ from app.config.settings import Entry, GeneratorEntry, ReasonerEntry, Settings, 
 from app.planning.catalog import Role, ServedModel
 from app.planning.checks import ArgumentCheck, check_arguments
 from app.planning.deployment import Deployment, plan_deployment
-from app.planning.doctor.budget import check_disk, check_memory
 from app.planning.doctor.findings import Finding, blockers, noting, warning
 from app.planning.doctor.machine import check_machine
+from app.planning.doctor.room import check_disk, check_memory
 from app.planning.doctor.weights import Weights, bytes_by_cache, check_weights
 from app.planning.models import stored_checkpoint
 from app.planning.remote import with_remote_model
