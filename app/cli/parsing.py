@@ -1,18 +1,21 @@
-"""Takes an engine's own flags out of a command line, and lets ours be written as vLLM's are."""
+"""How a command reads its line, lists its flags and reports a mistake."""
 
 import json
 import re
+from collections import defaultdict
 from typing import Any
 
-from typer.core import TyperOption
+import typer
+from typer.core import TyperArgument, TyperCommand, TyperOption
 
-from app.cli.help import CommandWithSections
 from app.config.settings import SettingsError
+from app.core.logs import configure_logging
 from engines.base.arguments import merged
+from engines.base.errors import StartFailed
 
 ENGINE_FLAGS = "engine_flags"
 # The flags under this heading are only listed in --help. They are read like an engine's others.
-ENGINE_PANEL = "Generator accelerators"
+ENGINE_SECTION = "Generator accelerators"
 TAKE_SEVERAL = ("--videos", "--images", "--gpu")
 SHORT_NAMES = {
     "-tp": "--tensor-parallel-size",
@@ -22,12 +25,38 @@ SHORT_NAMES = {
 }
 
 
-class CommandWithEngineFlags(CommandWithSections):
-    """Leaves each flag that it does not know, with its values, in `context.meta[ENGINE_FLAGS]`."""
+class PlainCommand(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """In sections. Rich's tables cut a long flag short on a terminal of 80 columns."""
+        sections: dict[str, list[tuple[str | None, str | None]]] = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, TyperArgument):
+                sections["Arguments"].append((parameter.metavar, parameter.help))
+            elif record := parameter.get_help_record(ctx):
+                sections[getattr(parameter, "rich_help_panel", None) or "Options"].append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+    def invoke(self, ctx: Any) -> None:
+        configure_logging()
+        try:
+            super().invoke(ctx)
+        except Exception as error:
+            from storage.faults import StorageUnusable
+
+            if not isinstance(error, SettingsError | StartFailed | StorageUnusable):
+                raise
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(2 if isinstance(error, SettingsError) else 1) from error
+
+
+class CommandWithEngineFlags(PlainCommand):
+    """Takes flags as vLLM does, and leaves each that it does not know in `context.meta[ENGINE_FLAGS]`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         options = [option for option in self.get_params(ctx) if isinstance(option, TyperOption)]
-        options = [option for option in options if option.rich_help_panel != ENGINE_PANEL]
+        options = [option for option in options if option.rich_help_panel != ENGINE_SECTION]
         takes_value = {
             name: not option.is_flag for option in options for name in (*option.opts, *option.secondary_opts)
         }
@@ -43,11 +72,9 @@ class CommandWithEngineFlags(CommandWithSections):
             if not name.startswith("--"):
                 ours.append(word)
             elif name in takes_value and name not in TAKE_SEVERAL:
-                ours += (
-                    [f"{name}={value}"]
-                    if has_value
-                    else [name, *([words.pop()] if takes_value[name] and words else [])]
-                )
+                if takes_value[name] and words and not has_value:
+                    values.append(words.pop())
+                ours.append("=".join([name, *values]))
             else:
                 while words and not re.match(r"--?[A-Za-z]", words[-1]):
                     values.append(words.pop())

@@ -1,4 +1,4 @@
-"""What an operator can set."""
+"""What an operator can set. Each setting is declared once, for its flag, its variable and its key in the file."""
 
 import re
 from pathlib import Path
@@ -78,10 +78,6 @@ def _not_blank(value: Any) -> Any:
     return value
 
 
-def _none_in_any_case(model: str) -> str:
-    return "none" if model.lower() == "none" else model
-
-
 def _web_url(url: str) -> str:
     if not re.fullmatch(r"(?i)https?://[^/?#\s]+(/[^?#\s]*)?", url):
         raise ValueError("should be a URL such as https://example.com, with no query.")
@@ -117,40 +113,56 @@ def _bucket(url: str) -> str:
     return url
 
 
+OnOrOff = BeforeValidator(_on_or_off)
+Words = BeforeValidator(_split_words)
 Text = Annotated[str, BeforeValidator(_not_blank), AfterValidator(str.strip)]
-ModelName = Annotated[Text, AfterValidator(_none_in_any_case)]
+ModelName = Annotated[Text, AfterValidator(lambda model: "none" if model.lower() == "none" else model)]
 Location = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(lambda path: path.expanduser().absolute())]
-Switch = Annotated[Literal["on", "off"], LowerCase, BeforeValidator(_on_or_off)]
+Switch = Annotated[Literal["on", "off"], LowerCase, OnOrOff]
 Devices = Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_devices), AfterValidator(_distinct)]
 WebUrl = Annotated[Text, AfterValidator(_web_url)]
 Origin = Annotated[Text, AfterValidator(_origin)]
+PublicUrl = Annotated[WebUrl, AfterValidator(lambda url: url.removesuffix("/v1"))]
+RootPath = Annotated[Text, AfterValidator(lambda path: f"/{path.strip('/')}".rstrip("/").removesuffix("/v1"))]
+DatabaseUrl = Annotated[Text, AfterValidator(_postgresql)]
+BucketUrl = Annotated[Text, AfterValidator(_bucket)]
 Duration = Annotated[Seconds, Field(gt=0)]
+Retention = Annotated[Duration, BeforeValidator(_with_a_clear_unit)]
+Fraction = Annotated[float, Field(gt=0, le=1), Numeric]
+Hosts = Annotated[list[str], BeforeValidator(_split_commas)]
 Urls = Annotated[list[WebUrl], BeforeValidator(_split_commas)]
 Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
 Replicas = Annotated[int, Field(ge=0, le=64), Numeric]
 Bytes = Annotated[int, Field(ge=1), Numeric]
 
 
+def flag(default: Any, metavar: str, text: str, *names: str, **options: Any) -> Any:
+    """A setting that --help lists. `names` replace the flag that has the setting's own name."""
+    return Field(default, description=text, json_schema_extra={"metavar": metavar, "names": [*names]}, **options)
+
+
 class ReasonerOptions(StrictModel):
-    max_model_len: Annotated[ContextLength, Numeric] | None = None
-    gpu_memory_utilization: Annotated[float, Field(gt=0, le=1), Numeric] | None = None
-    max_num_seqs: Count | None = None
-    chat_template: Location | None = None
-    fps: Positive | None = None
+    gpu_memory_utilization: Fraction | None = flag(None, "0..1", "Its share of a GPU's total memory.")
+    max_model_len: Annotated[ContextLength, Numeric] | None = flag(None, "N", "Its context, in tokens.")
+    max_num_seqs: Count | None = flag(None, "N", "How many requests it answers at once.")
+    chat_template: Location | None = flag(None, "FILE", "A Jinja template in place of the model's.")
+    fps: Positive | None = flag(None, "N", "Frames taken per second of a video. Default: 4.")
     max_frames: Count | None = None
     max_pixels: Count | None = None
-    vision_total_pixels: Pixels | None = None
-    vision_config: Location | None = None
+    vision_total_pixels: Pixels | None = flag(
+        None, "N", "The most pixels in an image or video, where a pair of frames counts once."
+    )
+    vision_config: Location | None = flag(None, "FILE", "Vision options as YAML, as Cosmos-Reason1 has them.")
 
 
 class GeneratorOptions(StrictModel):
-    guardrails: Annotated[Guardrails, LowerCase, BeforeValidator(_on_or_off)] = "on"
-    loras: Pairs = {}
+    guardrails: Annotated[Guardrails, LowerCase, OnOrOff] = flag("on", "on|required|off", "NVIDIA's safety checks.")
+    loras: Pairs = flag({}, "NAME=MODEL", "An adapter that requests may name.", "--lora")
     default_video_size: Size = None
     default_image_size: Size = None
     default_num_frames: Count | None = None
     default_steps: Steps | None = None
-    max_render_pixels: Pixels | None = None
+    max_render_pixels: Pixels | None = flag(None, "N", "The most width x height x frames in a job. Default: what fits.")
     max_render_work: Pixels = 200 * DEFAULT_MAX_RENDER_PIXELS
 
 
@@ -184,62 +196,85 @@ class GeneratorEntry(Entry, GeneratorOptions):
 AnyEntry = TypeVar("AnyEntry", ReasonerEntry, GeneratorEntry)
 
 
-class Settings(ReasonerOptions, GeneratorOptions):
-    demo: bool = False
-    verbose: bool = False
-    host: Text = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535), Numeric] = 8000
-    data_dir: Location = Field(default_factory=lambda: user_data_path("cosmos-gateway"))
-    aliases: Pairs = {}
-    memory_check: Switch = "on"
-    enhance_detail: Annotated[float, Field(gt=0, le=1), Numeric] = 1
+class CommonSettings(StrictModel):
+    demo: bool = flag(
+        False, "", "Default to small models that run on a CPU. The generator renders noise.", "--demo/--no-demo"
+    )
+    memory_check: Switch = flag("on", "on|off", "Refuse what the memory plan says cannot fit.")
+    verbose: bool = flag(False, "", "Show the engines' own output and every request.", "--verbose", "-v")
 
-    reasoner: ModelName | None = None
+
+class ReasonerSettings(ReasonerOptions):
+    reasoner: ModelName | None = flag(
+        None, "MODEL", "Hub id, folder or 'none'. Default: the largest Cosmos-Reason2 that fits."
+    )
     reasoners: list[ReasonerEntry] | None = None
-    reasoner_urls: Urls = []
-    reasoner_api_key: Text | None = Field(None, repr=False)
-    reasoner_devices: Devices = ()
+    reasoner_devices: Devices = flag((), "0,1", "Its GPUs, counted from 0.")
     reasoner_args: dict[str, Any] = {}
 
-    generator: ModelName | None = None
+
+class GeneratorSettings(GeneratorOptions):
+    generator: ModelName | None = flag(
+        None, "MODEL", "Hub id, folder or 'none'. Default: the largest Cosmos3 that fits, if any."
+    )
     generators: list[GeneratorEntry] | None = None
-    generator_devices: Devices = ()
-    generator_replicas: Replicas | None = None
+    generator_devices: Devices = flag((), "0,1", "Its GPUs, counted from 0.")
+    generator_replicas: Replicas | None = flag(
+        None, "N", "How many workers render at once. Default: one for each spare GPU. 0 leaves it to other hosts."
+    )
     generator_args: dict[str, Any] = {}
 
-    allowed_media_hosts: Annotated[list[str], BeforeValidator(_split_commas)] = []
-    allowed_local_media_path: Location | None = None
+
+class StorageSettings(StrictModel):
+    data_dir: Location = flag(
+        ..., "DIR", "Where jobs, files and scratch files go.", default_factory=lambda: user_data_path("cosmos-gateway")
+    )
+    database_url: DatabaseUrl | None = flag(
+        None, "URL", "Keep jobs in PostgreSQL, which several gateways and workers can share.", repr=False
+    )
+    storage_url: BucketUrl | None = flag(
+        None, "URL", "Keep files in a bucket: s3://, gs:// or az://. Its usual variables say how."
+    )
+    drain_seconds: Seconds = flag(20, "N", "How long running renders get after SIGTERM.")
+    render_timeout_seconds: Duration = flag(1800, "N", "Fail a render that makes no progress for this long.")
+    worker_timeout_seconds: Duration = 15
+
+
+class ServerSettings(StrictModel):
+    host: Text = flag("127.0.0.1", "HOST", "Address to listen on.")
+    port: Annotated[int, Field(ge=0, le=65535), Numeric] = flag(8000, "N", "Port to listen on, or 0 for a free one.")
+    public_url: PublicUrl | None = flag(None, "URL", "Where clients reach the server, for the URLs that it returns.")
+    root_path: RootPath | None = flag(None, "/PATH", "The path under which a proxy offers it.")
+    aliases: Pairs = flag({}, "NAME=MODEL", "Another name for a served model.", "--alias")
+    reasoner_urls: Urls = flag([], "URL", "A vLLM server that runs the reasoner.", "--reasoner-url")
+    reasoner_api_key: Text | None = flag(None, "KEY", "The key of those servers.", repr=False)
+    retention: Retention | None = flag(None, "7d", "Delete videos this long after they end. Default: never.")
+    enhance_detail: Fraction = 1
+    heartbeat_seconds: Positive = 10
+    stream_flush_seconds: Annotated[Seconds, Field(le=1)] = 0
+
+    api_keys: Annotated[list[Text], Words] = flag([], "KEY", "A key that clients must send.", "--api-key", repr=False)
+    api_key_file: Location | None = flag(None, "FILE", "Keys, one a line.")
+    allow_unauthenticated: bool = flag(False, "", "Listen beyond loopback with no key.")
+    allowed_origins: Annotated[list[Origin], Words] = flag([], "ORIGIN", "A site whose pages may use the API.")
+    allowed_media_hosts: Hosts = flag([], "HOST", "A private host that media URLs may name.", "--allowed-media-host")
+    allowed_local_media_path: Location | None = flag(None, "DIR", "A folder that file:// URLs may read from.")
+    url_seconds: Duration = 24 * 3600
+    webhook_secret: Text | None = Field(None, repr=False)
+
+    max_queued_jobs: Count = flag(10_000, "N", "For each key.")
+    max_concurrent_chats: Count = flag(1024, "N", "For each key.")
     max_request_bytes: Bytes = 512 * 2**20
     max_file_bytes: Bytes = 32 * 2**30
     max_json_depth: Annotated[int, Field(ge=8, le=200), Numeric] = 100
     max_media_parts: Count = 10_000
     max_media_pixels: Annotated[Count, Field(le=MAX_PIXELS)] = MAX_PIXELS
     max_media_seconds: Duration = 7 * 24 * 3600
-    max_queued_jobs: Count = 10_000
-    max_concurrent_chats: Count = 1024
     fetch_seconds: Duration = 120
     frame_cache_bytes: Annotated[int, Field(ge=0), Numeric] = 512 * 2**20
 
-    api_keys: Annotated[list[Text], BeforeValidator(_split_words)] = Field([], repr=False)
-    api_key_file: Location | None = None
-    allow_unauthenticated: bool = False
-    allowed_origins: Annotated[list[Origin], BeforeValidator(_split_words)] = []
-    public_url: Annotated[WebUrl, AfterValidator(lambda url: url.removesuffix("/v1"))] | None = None
-    root_path: (
-        Annotated[Text, AfterValidator(lambda path: f"/{path.strip('/')}".rstrip("/").removesuffix("/v1"))] | None
-    ) = None
-    url_seconds: Duration = 24 * 3600
 
-    database_url: Annotated[Text, AfterValidator(_postgresql)] | None = Field(None, repr=False)
-    storage_url: Annotated[Text, AfterValidator(_bucket)] | None = None
-    retention: Annotated[Duration, BeforeValidator(_with_a_clear_unit)] | None = None
-    drain_seconds: Seconds = 20
-    render_timeout_seconds: Duration = 1800
-    worker_timeout_seconds: Duration = 15
-    webhook_secret: Text | None = Field(None, repr=False)
-    heartbeat_seconds: Positive = 10
-    stream_flush_seconds: Annotated[Seconds, Field(le=1)] = 0
-
+class Settings(ServerSettings, StorageSettings, GeneratorSettings, ReasonerSettings, CommonSettings):
     @property
     def prefix(self) -> str:
         """The path under which a proxy offers the server."""
@@ -247,12 +282,23 @@ class Settings(ReasonerOptions, GeneratorOptions):
 
     def named_reasoners(self) -> list[ReasonerEntry] | None:
         """None leaves the choice to the memory plan."""
-        listed = _listed(self.reasoners, self.reasoner, ReasonerEntry)
-        return None if listed is None else [self.completed(entry) for entry in listed]
+        return self._named(self.reasoners, self.reasoner, ReasonerEntry)
 
     def named_generators(self) -> list[GeneratorEntry] | None:
-        listed = _listed(self.generators, self.generator, GeneratorEntry)
-        return None if listed is None else [self.completed(entry) for entry in listed]
+        return self._named(self.generators, self.generator, GeneratorEntry)
+
+    def named_models(self) -> list[ReasonerEntry | GeneratorEntry]:
+        return [*(self.named_reasoners() or ()), *(self.named_generators() or ())]
+
+    def defaulted_roles(self) -> list[str]:
+        """Those for which no model is named."""
+        named = {"generator": self.named_generators(), "reasoner": self.named_reasoners()}
+        return [role for role, entries in named.items() if entries is None]
+
+    def _named(self, entries: list[AnyEntry] | None, model: str | None, kind: type[AnyEntry]) -> list[AnyEntry] | None:
+        if entries is None and model is not None:
+            entries = [] if model == "none" else [kind(model=model)]
+        return None if entries is None else [self.completed(entry) for entry in entries]
 
     def completed(self, entry: AnyEntry) -> AnyEntry:
         """With the top-level settings in place of those that it leaves out."""
@@ -267,9 +313,3 @@ class Settings(ReasonerOptions, GeneratorOptions):
 def top_level_name(role: str, name: str) -> str:
     """Of an entry's setting."""
     return f"{role}_{name}" if name in ("devices", "replicas", "args", "urls") else name
-
-
-def _listed(entries: list[AnyEntry] | None, model: str | None, kind: type[AnyEntry]) -> list[AnyEntry] | None:
-    if entries is not None or model is None:
-        return entries
-    return [] if model == "none" else [kind(model=model)]
