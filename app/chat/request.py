@@ -9,8 +9,7 @@ from engines.base.errors import InvalidInput
 from engines.base.validation import agreed
 from engines.reasoner import instructions
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.parts import media_part, text_part
-from engines.reasoner.interface import Abilities, Json
+from engines.reasoner.interface import Abilities, Json, media_part, text_part
 
 # Named like options of the template, but they would reach into how vLLM renders it.
 RESERVED_TEMPLATE_OPTIONS = {

@@ -6,7 +6,7 @@ from app.jobs.inputs import IMAGE, video_file
 from app.refine.asking import Asker, NoAnswer, stored
 from app.refine.scene import Json, assemble, schema_for
 from engines.generator.request import REFERENCE, GenerationRequest
-from engines.reasoner.fitting.parts import text_part
+from engines.reasoner.interface import text_part
 
 # An answer that outgrows the context is tried again with shorter fields.
 SCALES = (1, 0.3, 0.08)

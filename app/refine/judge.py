@@ -9,7 +9,7 @@ from app.generation.options import parse_prompt
 from app.refine.asking import Asker, NoAnswer, stored
 from app.refine.scene import CAPTIONS, Json
 from engines.generator.request import GenerationRequest
-from engines.reasoner.fitting.parts import text_part
+from engines.reasoner.interface import text_part
 
 # A long prompt must not crowd the frames out of a small context.
 GIST_CHARACTERS = 1200

@@ -16,7 +16,7 @@ from engines.base.errors import BadArgument, StartFailed
 from engines.base.validation import validate
 
 Arguments = Mapping[str, Any]
-VERDICT = "verdict: "
+RESULT_PREFIX = "result: "
 
 
 class UnknownArgument(BadArgument):
@@ -65,7 +65,7 @@ def parse(parser: argparse.ArgumentParser, arguments: Arguments) -> argparse.Nam
 
     parser.error = refuse  # type: ignore[method-assign]
     options = options_of(parser)
-    words, switches = [], {}
+    argv, switches = [], {}
     for name, value in arguments.items():
         action = options[name]
         if action.nargs == 0:
@@ -75,42 +75,42 @@ def parse(parser: argparse.ArgumentParser, arguments: Arguments) -> argparse.Nam
         elif isinstance(value, bool):
             refuse(f"{spell(name)} needs a value, and is not a switch.")
         elif isinstance(value, list) and action.nargs in ("+", "*"):
-            words += [f"--{spell(name)}", *map(_as_word, value)]
+            argv += [f"--{spell(name)}", *map(_as_text, value)]
         else:
-            words.append(f"--{spell(name)}={_as_word(value)}")
-    namespace = parser.parse_args(words)
+            argv.append(f"--{spell(name)}={_as_text(value)}")
+    namespace = parser.parse_args(argv)
     vars(namespace).update(switches)
     return namespace
 
 
-def _as_word(value: object) -> str:
+def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def check_in_subprocess(module: str, argument_sets: Sequence[Arguments], other_names: Collection[str]) -> None:
     """Keeps the engine's import out of this process. `other_names` are offered too when a name is misspelt."""
-    question = json.dumps([argument_sets, list(other_names)])
-    ran = subprocess.run([sys.executable, "-P", "-m", module], input=question, capture_output=True, text=True)
-    verdicts = [line.removeprefix(VERDICT) for line in ran.stdout.splitlines() if line.startswith(VERDICT)]
-    if not verdicts:
+    payload = json.dumps([argument_sets, list(other_names)])
+    ran = subprocess.run([sys.executable, "-P", "-m", module], input=payload, capture_output=True, text=True)
+    results = [line.removeprefix(RESULT_PREFIX) for line in ran.stdout.splitlines() if line.startswith(RESULT_PREFIX)]
+    if not results:
         cause = ran.stderr.strip().rpartition("\n")[2]
         raise StartFailed(f"The engine could not be asked about its arguments: {cause}")
-    if complaint := json.loads(verdicts[-1]):
-        raise BadArgument(complaint)
+    if problem := json.loads(results[-1]):
+        raise BadArgument(problem)
 
 
-def answer_check(check: Callable[[Arguments], object]) -> None:
+def run_check(check: Callable[[Arguments], object]) -> None:
     """The other end of `check_in_subprocess`."""
     argument_sets, other_names = json.load(sys.stdin)
-    complaint = None
+    problem = None
     try:
         for arguments in argument_sets:
             check(arguments)
     except UnknownArgument as error:
-        complaint = str(UnknownArgument(error.name, [*error.known, *other_names]))
+        problem = str(UnknownArgument(error.name, [*error.known, *other_names]))
     except BadArgument as error:
-        complaint = str(error)
-    print(f"\n{VERDICT}{json.dumps(complaint)}", flush=True)
+        problem = str(error)
+    print(f"\n{RESULT_PREFIX}{json.dumps(problem)}", flush=True)
 
 
 def _with_suffix(value: Any) -> Any:

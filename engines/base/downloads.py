@@ -93,7 +93,7 @@ def look_up(files: Files) -> Download:
             files.repository,
             allow_patterns=list(files.patterns),
             dry_run=True,
-            tqdm_class=_silent(lambda _: None),
+            tqdm_class=_byte_counter(lambda _: None),
             **_options(replace(files, revision=commit_of(files.repository, files.revision, files.token))),
         )
         missing = {file.filename: file.file_size for file in found if file.will_download}
@@ -116,7 +116,9 @@ def fetch(download: Download, on_bytes: Callable[[int], None]) -> None:
     files = download.files
     try:
         for name in download.missing:
-            huggingface_hub.hf_hub_download(files.repository, name, tqdm_class=_silent(on_bytes), **_options(files))
+            huggingface_hub.hf_hub_download(
+                files.repository, name, tqdm_class=_byte_counter(on_bytes), **_options(files)
+            )
     except (*HUB_FAULTS, RuntimeError) as error:
         raise Unreachable(explain(files.repository, error)) from error
 
@@ -148,7 +150,7 @@ def _is_cached(files: Files) -> bool:
     )
 
 
-def _silent(on_bytes: Callable[[int], None]) -> Any:
+def _byte_counter(on_bytes: Callable[[int], None]) -> Any:
     """A progress bar that draws nothing."""
 
     class Counter(tqdm):

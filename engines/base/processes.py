@@ -26,7 +26,7 @@ FAULT_FILE_VARIABLE = "_COSMOS_GATEWAY_FAULT_FILE"
 ALLOCATION_FAILED = re.compile(
     r"out of memory|OutOfMemoryError|can't allocate memory|CUBLAS_STATUS_ALLOC_FAILED|is less than desired", re.I
 )
-NO_ROOM_FOR_CACHE = re.compile(r"No available memory for the cache|KV cache is needed|Cannot auto-fit max_model_len")
+KV_CACHE_TOO_SMALL = re.compile(r"No available memory for the cache|KV cache is needed|Cannot auto-fit max_model_len")
 # Beside a busy thread, this still leaves a tenth of its core.
 NICER_BY = 10
 
@@ -119,7 +119,8 @@ def watch_owner() -> None:
     owner = int(os.environ[OWNER_VARIABLE])
     if owner != os.getpid():
         threading.Thread(target=_exit_with, args=(owner,), name="owner-watch", daemon=True).start()
-        report_faults()
+        if path := os.environ.get(FAULT_FILE_VARIABLE):
+            logging.getLogger("vllm").addHandler(_FaultWriter(Path(path)))
 
 
 def _exit_with(owner: int) -> None:
@@ -142,20 +143,14 @@ def explained_start() -> Iterator[None]:
             yield
         except Exception as error:
             in_children = faults.read_text(errors="replace").splitlines()
-            for cause in [*in_children, *_chain(error)]:
-                if (no_cache := NO_ROOM_FOR_CACHE.search(cause)) or ALLOCATION_FAILED.search(cause):
+            for cause in [*in_children, *_causes(error)]:
+                if (no_cache := KV_CACHE_TOO_SMALL.search(cause)) or ALLOCATION_FAILED.search(cause):
                     raise OutOfMemory(cause, for_cache=bool(no_cache)) from error
             if in_children:
                 raise StartFailed(in_children[0]) from error
             raise
         finally:
             del os.environ[FAULT_FILE_VARIABLE]
-
-
-def report_faults() -> None:
-    """Call in an engine's child process."""
-    if path := os.environ.get(FAULT_FILE_VARIABLE):
-        logging.getLogger("vllm").addHandler(_FaultWriter(Path(path)))
 
 
 class _FaultWriter(logging.Handler):
@@ -166,10 +161,10 @@ class _FaultWriter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # The file's folder is gone once the engine has started.
         with suppress(OSError), self._path.open("a") as file:
-            file.writelines(f"{cause}\n" for cause in _chain(record.exc_info[1] if record.exc_info else None))
+            file.writelines(f"{cause}\n" for cause in _causes(record.exc_info[1] if record.exc_info else None))
 
 
-def _chain(error: BaseException | None) -> Iterator[str]:
+def _causes(error: BaseException | None) -> Iterator[str]:
     while error is not None:
         yield " ".join(f"{type(error).__name__}: {error}".split())
         error = error.__cause__ or error.__context__

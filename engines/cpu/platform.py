@@ -36,27 +36,5 @@ class CpuOmniPlatform(OmniPlatform, CpuPlatform):
         return False
 
     # The engine calls the rest on every platform. A CPU has no stream to wait for or allocator to ask.
-
-    @classmethod
-    def synchronize(cls) -> None:
-        pass
-
-    @classmethod
-    def record_device_event(cls) -> None:
-        pass
-
-    @classmethod
-    def empty_cache(cls) -> None:
-        pass
-
-    @classmethod
-    def reset_peak_memory_stats(cls) -> None:
-        pass
-
-    @classmethod
-    def max_memory_reserved(cls) -> int:
-        return 0
-
-    @classmethod
-    def max_memory_allocated(cls) -> int:
-        return 0
+    synchronize = record_device_event = empty_cache = reset_peak_memory_stats = staticmethod(lambda: None)
+    max_memory_reserved = max_memory_allocated = staticmethod(lambda: 0)

@@ -23,6 +23,7 @@ CLAUSE_END = re.compile(r"[.,;:!?)]\s|\s\(|\n")
 # WordNet has no words of these two kinds.
 LINK = re.compile(r"an?|the|and|or|but|as|at|by|for|from|in|into|of|on|onto|to|with|is|are|it|\*+")
 PRONOUN = re.compile(r"he|she|we|you|they|him|her|them|his|its|their|this|that|these|those|which|what|who")
+
 JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?')
 BARE_ESCAPE = re.compile(r"\\[nrt](?!\**[a-zA-Z0-9@$])")
 # The keys of Cosmos3's structured prompt are nobody's choice of words, and a word list may have `facial` or `skin`.
@@ -46,7 +47,7 @@ class Blocklist:
             raise RuntimeError(f"The guardrails' word lists in {stock.checkpoint_dir} are empty. Download them again.")
         self._stock = stock
         self._allowed = set(stock.whitelist_words)
-        self._most_words = stock.profanity.MAX_NUMBER_COMBINATIONS + 1
+        self._max_words = stock.profanity.MAX_NUMBER_COMBINATIONS + 1
         fuzzy, lookalikes = list(map(str, stock.profanity.CENSOR_WORDSET)), stock.profanity.CHARS_MAPPING
         self._listed = re.compile(_any_of(fuzzy, lookalikes))
         masks = {letter: (*lookalikes.get(letter, letter), "*") for letter in string.ascii_lowercase}
@@ -58,7 +59,7 @@ class Blocklist:
 
     def match(self, prompt: str) -> str | None:
         """What it has that is blocked."""
-        texts = [text.lower() for text in passages(prompt)]
+        texts = [text.lower() for text in _passages(prompt)]
         if masked := next((found for text in texts if "*" in text for found in self._masked_words(text)), None):
             return masked
         # An asterisk that masks no letter may still split a word, or join two.
@@ -88,7 +89,7 @@ class Blocklist:
         text = re.sub(r"\S+", lambda found: self._unless_allowed(found[0]), text)
         words = list(word.finditer(text))
         for index, first in enumerate(words):
-            for end in range(index + 1, min(index + self._most_words, len(words)) + 1):
+            for end in range(index + 1, min(index + self._max_words, len(words)) + 1):
                 run = words[index:end]
                 shown = " ".join(text[first.start() : run[-1].end()].split())
                 yield shown, shown
@@ -122,8 +123,8 @@ def _any_of(entries: Iterable[str], lookalikes: Mapping[str, Iterable[str]]) -> 
     return f"(?:{'|'.join(spelt(entry) for entry in entries if entry.strip())})"
 
 
-def passages(prompt: str) -> list[str]:
-    """Of JSON, each string. Also with the accents, wide letters and invisible characters folded away."""
+def _passages(prompt: str) -> list[str]:
+    """Of JSON, each string. Each also with its accents, wide letters and invisible characters folded away."""
     written = list(_strings(prompt)) if _is_json(prompt) else [prompt]
     return list(dict.fromkeys([*written, *map(_folded, written)]))
 

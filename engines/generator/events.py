@@ -32,8 +32,8 @@ def send(path: str, event: Event) -> None:
 
 
 @asynccontextmanager
-async def receiving(note: Callable[[Event], None]) -> AsyncIterator[str]:
-    """Gives the path to send to. By the end of the block, every event has been noted."""
+async def receiving(on_event: Callable[[Event], None]) -> AsyncIterator[str]:
+    """Gives the path to send to. By the end of the block, every event has been passed on."""
     with tempfile.NamedTemporaryFile(prefix="cosmos-gateway-events-", buffering=0) as file:
         unread = b""
 
@@ -41,7 +41,7 @@ async def receiving(note: Callable[[Event], None]) -> AsyncIterator[str]:
             nonlocal unread
             *lines, unread = (unread + file.read()).split(b"\n")
             for line in lines:
-                note(Event(**json.loads(line)))
+                on_event(Event(**json.loads(line)))
 
         async def follow() -> None:
             while True:

@@ -14,7 +14,7 @@ from engines.generator.blocklist import Blocklist, unescaped
 logger = logging.getLogger(__name__)
 
 REFUSED = "content_policy_violation"
-# Enough for the prompts of every loop whose takes are mixed in the queue.
+# Enough for the prompts of every refinement whose renders are mixed in the queue.
 REMEMBERED_TEXTS = 10_000
 
 

@@ -73,11 +73,11 @@ class Generator(Protocol):
         """Of the checkpoint that is loaded."""
 
     async def render(
-        self, request: GenerationRequest, seed: int, inputs: Inputs, note: Callable[[Event], None]
+        self, request: GenerationRequest, seed: int, inputs: Inputs, on_event: Callable[[Event], None]
     ) -> Rendered:
         """Render one output. Cancelling stops the computation. Raises RenderFailed or EngineLost.
 
-        The guardrails count as not run unless it notes that they did.
+        The guardrails count as not run unless an event says that they did.
         """
 
     async def is_alive(self) -> bool: ...
@@ -87,12 +87,12 @@ class Generator(Protocol):
 
 def approximations(spec: GeneratorSpec, request: GenerationRequest | None = None) -> list[str]:
     """With no request, those that are on for every render."""
-    knobs = GeneratorArgs.of(spec.arguments)
-    formats = [spec.stored_format] if spec.stored_format else methods_in(knobs.quantization)
+    args = GeneratorArgs.of(spec.arguments)
+    formats = [spec.stored_format] if spec.stored_format else methods_in(args.quantization)
     has_tiles = request is None or max(request.width, request.height) > TILE_SIDE
-    is_tiled = knobs.tiles or (request is not None and spec.must_tile(request))
+    is_tiled = args.tiles or (request is not None and spec.must_tile(request))
     return [
-        *["step_caching"] * knobs.caches_steps,
+        *["step_caching"] * args.caches_steps,
         *formats,
         *["approximate_attention"] * _approximates_attention(spec),
         *["vae_tiling"] * bool(is_tiled and has_tiles),

@@ -13,6 +13,7 @@ from engines.base.errors import BadMedia
 
 # Without the last two, FFmpeg's fast paths darken the image by a level or two.
 SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+
 HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 WHITE_NITS = 203
 HLG_PEAK_NITS = 1000
@@ -37,7 +38,7 @@ class RgbScaler:
             layer = Image.fromarray(self._convert(frame, "rgba", (frame.width, frame.height)))
             return np.asarray(on_white(layer).resize(self._size, Image.Resampling.BICUBIC))
         if frame.color_trc in HDR_TRANSFERS:
-            return tone_map(self._convert(frame, "rgb48le", self._size), frame.color_trc, frame.color_primaries)
+            return _tone_map(self._convert(frame, "rgb48le", self._size), frame.color_trc, frame.color_primaries)
         return self._convert(frame, "rgb24", self._size)
 
     def _convert(self, frame: av.VideoFrame, layout: str, size: tuple[int, int]) -> NDArray[Any]:
@@ -59,7 +60,7 @@ def on_white(layer: Image.Image) -> Image.Image:
     return flat
 
 
-def tone_map(signal: NDArray[np.uint16], transfer: int, primaries: int) -> NDArray[np.uint8]:
+def _tone_map(signal: NDArray[np.uint16], transfer: int, primaries: int) -> NDArray[np.uint8]:
     # einsum, because a matrix product would start BLAS threads for three columns.
     if transfer == ColorTrc.SMPTE2084:
         light = _pq_light()[signal]

@@ -1,16 +1,12 @@
 """Opens a file's video track and reads its packets, or says why it cannot."""
 
-from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import av
-import numpy as np
 from av.container import InputContainer
-from av.packet import PacketSideData, PktSideDataT
 from av.stream import Discard, Disposition
-from numpy.typing import NDArray
 
 from engines.base.errors import BadMedia
 from engines.media.source import MAX_PIXELS, TOO_LARGE, FileType, Source, file_type, open_source
@@ -19,7 +15,6 @@ from engines.media.source import MAX_PIXELS, TOO_LARGE, FileType, Source, file_t
 CONTAINERS = "mov,matroska,avi,mpegts,mpeg,gif,apng,flv,ogg,asf,h264,hevc,mjpeg,jpeg_pipe"
 MAX_READ_ERRORS_IN_A_ROW = 100
 
-NOT_A_VIDEO = "this is not a video. Send MP4, MOV, MKV, WebM, AVI, TS or GIF."
 IS_AN_IMAGE = "this is an image, not a video. Send it as an image."
 ONLY_SOUND = "this file has sound but no video. Send a file with a video track."
 NO_FRAMES = (
@@ -38,11 +33,8 @@ REFUSALS = {
         "Send the whole file, or export it again."
     ),
     FileType.VIDEO: "this video's header is damaged or cut off. Send the whole file, or export it again.",
-    FileType.UNKNOWN: NOT_A_VIDEO,
+    FileType.UNKNOWN: "this is not a video. Send MP4, MOV, MKV, WebM, AVI, TS or GIF.",
 }
-UNKNOWN = np.iinfo(np.int64).min
-# Sent once, and needed for every frame from there on.
-SETUP_DATA: tuple[PktSideDataT, ...] = ("new_extradata", "palette")
 
 
 @dataclass(frozen=True)
@@ -108,42 +100,3 @@ def _main_video(container: InputContainer, kind: FileType) -> av.VideoStream:
         raise BadMedia(TOO_LARGE)
     stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
     return stream
-
-
-@dataclass(frozen=True)
-class PacketTable:
-    """Columns in file order. A packet's number is its row."""
-
-    pts: NDArray[np.int64]
-    dts: NDArray[np.int64]
-    durations: NDArray[np.int64]
-    positions: NDArray[np.int64]
-    sizes: NDArray[np.int64]
-    is_key: NDArray[np.bool_]
-    is_hidden: NDArray[np.bool_]
-    """Cut by an edit list, though other frames may be built on it."""
-    setups: dict[int, list[PacketSideData]]
-
-
-def list_packets(track: Track) -> PacketTable:
-    cells = array("q")
-    setups = {}
-    for number, packet in enumerate(track.packets()):
-        pts, dts, position, is_key = packet.pts, packet.dts, packet.pos, packet.is_keyframe
-        cells.extend(
-            (
-                UNKNOWN if pts is None else pts,
-                UNKNOWN if dts is None else dts,
-                packet.duration or 0,
-                UNKNOWN if position is None else position,
-                packet.size,
-                is_key,
-                packet.is_discard,
-            )
-        )
-        if is_key and (setup := [packet.get_sidedata(name) for name in SETUP_DATA if packet.has_sidedata(name)]):
-            setups[number] = setup
-    columns = np.frombuffer(cells, np.int64).reshape(-1, 7).T
-    return PacketTable(
-        columns[0], columns[1], columns[2], columns[3], columns[4], columns[5] > 0, columns[6] > 0, setups
-    )

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 import av
-import numpy as np
 from av.codec.context import ThreadType
 from av.video.frame import PictureType
 
 from engines.base.errors import BadMedia
-from engines.media.containers import NO_FRAMES, UNKNOWN, Track, open_track
-from engines.media.index import HIDDEN, Index
+from engines.media.containers import NO_FRAMES, Track, open_track
+from engines.media.index import HIDDEN, UNKNOWN, Index
 from engines.media.source import Source
 
 MAX_B_FRAMES = 16
@@ -36,7 +35,7 @@ class _Damaged(Exception):
     """With threads, a damaged packet takes good frames with it."""
 
 
-class _FalseStart(Exception):
+class _FalseKeyFrame(Exception):
     """Decoding began at a packet that is marked as a key frame, and is not a whole one."""
 
 
@@ -67,7 +66,7 @@ class FrameReader:
                 return self._read_from(entry, number)
             except _Damaged:
                 self._threaded = False
-            except _FalseStart:
+            except _FalseKeyFrame:
                 self._false_entries.update(range(max(1, entry + 1 - step_back), entry + 1))
                 step_back *= 2
             self._frames = None
@@ -77,10 +76,10 @@ class FrameReader:
     def _skips(self) -> bool:
         """Only H.264 marks such frames reliably, and only with true times is a frame known by its packet."""
         is_h264 = self._cursor.track.stream.codec_context.name == "h264"
-        return bool(self._only) and self._threaded and is_h264 and not self._index.timeline.is_in_file_order
+        return bool(self._only) and self._threaded and is_h264 and not self._index.is_in_file_order
 
     def _read_from(self, entry: int, number: int) -> Frame:
-        if self._frames is None or self._index.entries.packets[entry] > self._cursor.upcoming:
+        if self._frames is None or self._index.entry_numbers[entry] > self._cursor.upcoming:
             self._cursor.move_to(entry)
             self._frames = _in_order(self._numbered(self._images(entry)))
             self._shown = self._ahead = None
@@ -94,7 +93,7 @@ class FrameReader:
         if self._skips and (self._shown is None or self._shown.number != number):
             raise _Damaged  # The frame to show in its place may have been skipped.
         if self._shown is None and entry > 0:
-            raise _FalseStart
+            raise _FalseKeyFrame
         frame = self._shown or self._ahead
         if frame is None:
             raise BadMedia(NO_FRAMES)
@@ -108,8 +107,8 @@ class FrameReader:
         else:
             decoder.thread_type = ThreadType.AUTO
             decoder.thread_count = 0 if self._threaded else 1
-        start = int(self._index.entries.packets[entry])
-        skips, frame_of_packet = self._skips, self._index.timeline.frame_of_packet
+        start = int(self._index.entry_numbers[entry])
+        skips, frame_of_packet = self._skips, self._index.frame_of_packet
         for packet in chain(self._labelled_packets(start), [None]):
             if skips and packet is not None:
                 is_wanted = packet.pts == start or int(frame_of_packet[packet.pts]) in self._only
@@ -120,11 +119,11 @@ class FrameReader:
                 if self._threaded:
                     raise _Damaged from error
                 if entry > 0 and packet is not None and packet.pts == start:
-                    raise _FalseStart from error
+                    raise _FalseKeyFrame from error
                 continue  # A player skips a damaged packet too.
             for image in images:
                 if entry > 0 and image.pts == start and not _stands_alone(image):
-                    raise _FalseStart
+                    raise _FalseKeyFrame
                 if image.pts is not None:
                     yield image
 
@@ -137,12 +136,12 @@ class FrameReader:
             yield packet
 
     def _numbered(self, images: Iterator[av.VideoFrame]) -> Iterator[Frame]:
-        timeline = self._index.timeline
+        frame_of_packet = self._index.frame_of_packet
         recent: deque[int] = deque(maxlen=MAX_B_FRAMES)
         place = -1
         for image in images:
             packet = image.pts or 0
-            if not timeline.is_in_file_order:
+            if not self._index.is_in_file_order:
                 place = packet
             elif image.pict_type == PictureType.B and recent:
                 place += 1
@@ -150,8 +149,8 @@ class FrameReader:
                 # It was stored ahead of the B-frames that were shown before it.
                 place = packet + sum(other > packet for other in recent)
             recent.append(packet)
-            if 0 <= place < len(timeline.frame_of_packet) and timeline.frame_of_packet[place] != HIDDEN:
-                yield Frame(int(timeline.frame_of_packet[place]), image)
+            if 0 <= place < len(frame_of_packet) and frame_of_packet[place] != HIDDEN:
+                yield Frame(int(frame_of_packet[place]), image)
 
 
 def _stands_alone(image: av.VideoFrame) -> bool:
@@ -193,7 +192,7 @@ class PacketCursor:
         self.upcoming = 0
 
     def move_to(self, entry: int) -> None:
-        target = int(self._index.entries.packets[entry])
+        target = int(self._index.entry_numbers[entry])
         if target < self.upcoming:
             self.rewind()
         if self._may_seek and target - self.upcoming > NEAR_PACKETS and not self._seek(entry):
@@ -211,8 +210,8 @@ class PacketCursor:
             yield number, packet
 
     def _seek(self, entry: int) -> bool:
-        entries, track = self._index.entries, self.track
-        tick, position = int(entries.ticks[entry]), int(entries.positions[entry])
+        index, track = self._index, self.track
+        tick, position = int(index.entry_ticks[entry]), int(index.entry_positions[entry])
         try:
             if track.format in BYTE_SEEK_FORMATS and position != UNKNOWN:
                 track.container.seek(position, unsupported_byte_offset=True)
@@ -226,8 +225,8 @@ class PacketCursor:
         landed = next((packet for packet in packets if packet.is_keyframe), None)
         if landed is None or landed.pos is None:
             return False
-        fits = entries.packets[np.flatnonzero(entries.positions == landed.pos)]
-        if len(fits) != 1 or fits[0] > entries.packets[entry] or self._index.sizes[fits[0]] != landed.size:
+        fits = index.entry_numbers[index.entry_positions == landed.pos]
+        if len(fits) != 1 or fits[0] > index.entry_numbers[entry] or index.sizes[fits[0]] != landed.size:
             return False
         self.upcoming = int(fits[0])
         self._packets = enumerate(chain([landed], packets), self.upcoming)

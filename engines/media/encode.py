@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from fractions import Fraction
 from itertools import chain
@@ -36,7 +36,7 @@ TO_BT709 = (
 INTERRUPTED = 255
 # Long, since FFmpeg gives way to the model, and the frames of an extension's source are decoded in batches.
 STALL_SECONDS = 120.0
-LOOKS = 20
+STALL_CHECKS = 20
 
 
 class EncoderStopped(RenderFailed):
@@ -73,53 +73,42 @@ def encode_mp4(
         _feed(command, chain([first], rest), destination)
 
 
-class _Watchdog(threading.Thread):
-    """Kills an FFmpeg that neither takes a frame nor writes to its file."""
-
-    def __init__(self, ffmpeg: subprocess.Popen[bytes], destination: Path) -> None:
-        super().__init__(name="ffmpeg-watch", daemon=True)
-        self.frames_taken = 0
-        self.has_fired = False
-        self._ffmpeg = ffmpeg
-        self._destination = destination
-
-    def run(self) -> None:
-        # Looks are counted, and not seconds, so that a pause of the whole host is not held against it.
-        seen, idle_looks = None, 0
-        while idle_looks < LOOKS:
-            time.sleep(STALL_SECONDS / LOOKS)
-            if self._ffmpeg.returncode is not None:
-                return
-            now = self.frames_taken, self._written_at()
-            seen, idle_looks = now, idle_looks + 1 if now == seen else 0
-        self.has_fired = True
-        self._ffmpeg.kill()
-
-    def _written_at(self) -> int:
-        with suppress(OSError):
-            return self._destination.stat().st_mtime_ns
-        return 0
+def _kill_if_stalled(ffmpeg: subprocess.Popen[bytes], progress: Callable[[], object], killed: threading.Event) -> None:
+    # Checks are counted, and not seconds, so that a pause of the whole host is not held against it.
+    seen, idle_checks = None, 0
+    while idle_checks < STALL_CHECKS:
+        time.sleep(STALL_SECONDS / STALL_CHECKS)
+        if ffmpeg.returncode is not None:
+            return
+        now = progress()
+        seen, idle_checks = now, idle_checks + 1 if now == seen else 0
+    killed.set()
+    ffmpeg.kill()
 
 
 def _feed(command: list[str], frames: Iterable[Pixels], destination: Path) -> None:
+    frames_taken, stalled = 0, threading.Event()
+
+    def progress() -> tuple[int, int]:
+        with suppress(OSError):
+            return frames_taken, destination.stat().st_mtime_ns
+        return frames_taken, 0
+
     with tempfile.TemporaryFile() as log:
-        with (
-            suppress(BrokenPipeError),
-            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as ffmpeg,
-        ):
+        with suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as ffmpeg:
             assert ffmpeg.stdin is not None
-            (watchdog := _Watchdog(ffmpeg, destination)).start()
+            threading.Thread(target=_kill_if_stalled, args=(ffmpeg, progress, stalled), daemon=True).start()
             lower_priority(ffmpeg.pid)
             # A frame at a time: a whole 720p video is 2 GB of floats.
             for frame in frames:
                 ffmpeg.stdin.write(_to_bytes(frame))
-                watchdog.frames_taken += 1
+                frames_taken += 1
         log.seek(0)
         cause = log.read().decode(errors="replace").strip()
         # FFmpeg may exit with 0 after a write that failed, and the log may lie on the same full disk.
         if "No space left" in cause or (destination.exists() and not shutil.disk_usage(destination).free):
             raise OSError(errno.ENOSPC, "No space left on device")
-        if watchdog.has_fired:
+        if stalled.is_set():
             raise EncoderStopped("encoding_failed", f"FFmpeg made no progress for {STALL_SECONDS:g} s. {cause}".strip())
         if ffmpeg.returncode < 0 or ffmpeg.returncode == INTERRUPTED:
             message = f"FFmpeg was stopped with status {ffmpeg.returncode}, perhaps for lack of memory. {cause}"

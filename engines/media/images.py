@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
 from engines.base.errors import BadMedia
 from engines.media.colour import on_white
@@ -21,17 +21,8 @@ ANIMATED_FORMATS = ("PNG", "WEBP", "GIF", "AVIF")
 # JPEG's own shrinking is coarse, so it stops this far above the size asked for.
 DRAFT_HEADROOM = 2
 
-Turn = Image.Transpose
-TURN_OF_ORIENTATION = {
-    2: Turn.FLIP_LEFT_RIGHT,
-    3: Turn.ROTATE_180,
-    4: Turn.FLIP_TOP_BOTTOM,
-    5: Turn.TRANSPOSE,
-    6: Turn.ROTATE_270,
-    7: Turn.TRANSVERSE,
-    8: Turn.ROTATE_90,
-}
-SIDEWAYS = (Turn.TRANSPOSE, Turn.ROTATE_270, Turn.TRANSVERSE, Turn.ROTATE_90)
+# EXIF's orientations.
+UPRIGHT, SIDEWAYS = 1, (5, 6, 7, 8)
 
 SEND_AN_IMAGE = f"Send one of: {', '.join(FORMATS)}."
 IS_A_VIDEO = "this is a video, not an image. Send it as a video, or send one of its frames."
@@ -58,31 +49,33 @@ class ImageInfo:
 
 def probe_image(source: Source) -> ImageInfo:
     """The upright size, from the header."""
-    with _opened(source) as (stored, turn):
-        width, height = _turned(stored.size, turn)
+    with _opened(source) as (stored, orientation):
+        width, height = _turned(stored.size, orientation)
         return ImageInfo(width, height, stored.format in ANIMATED_FORMATS and getattr(stored, "is_animated", False))
 
 
 def read_image(source: Source, size: tuple[int, int] | None = None) -> Image.Image:
     """Upright 8-bit sRGB, whatever the content's label says. Of an animation, the first frame."""
-    with _opened(source) as (stored, turn):
-        width, height = _turned(size, turn) if size else stored.size
+    with _opened(source) as (stored, orientation):
+        width, height = _turned(size, orientation) if size else stored.size
         draft = stored.draft(None, (width * DRAFT_HEADROOM, height * DRAFT_HEADROOM))
         stored.load()
         image = _to_rgb(stored).resize((width, height), Image.Resampling.BICUBIC, draft[1] if draft else None)
     image.info.clear()
-    return image if turn is None else image.transpose(turn)
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[tuple[ImageFile.ImageFile, Turn | None]]:
+def _opened(source: Source) -> Iterator[tuple[ImageFile.ImageFile, int]]:
     try:
         with open_source(source) as file, Image.open(file, formats=FORMATS) as stored:
             if stored.width * stored.height > MAX_PIXELS:
                 raise BadMedia(TOO_LARGE)
             if stored.mode in ("I", "F"):
                 raise BadMedia("its 32-bit values have no agreed black and white. Save it with 8 or 16 bits.")
-            yield stored, _upright_turn(stored, file)
+            yield stored, _orientation(stored, file)
     except BadMedia:
         raise
     except Image.DecompressionBombError as error:
@@ -93,15 +86,15 @@ def _opened(source: Source) -> Iterator[tuple[ImageFile.ImageFile, Turn | None]]
         raise BadMedia(f"the image is damaged ({error}). Save it again and resend it.") from error
 
 
-def _upright_turn(stored: Image.Image, file: IO[bytes]) -> Turn | None:
+def _orientation(stored: Image.Image, file: IO[bytes]) -> int:
     if stored.format == "TIFF":
-        return None  # Pillow turns it while reading.
+        return UPRIGHT  # Pillow turns it while reading.
     with suppress(Exception):  # A viewer shows an image whose EXIF is damaged.
         if stored.format == "PNG" and "exif" not in stored.info and (exif := _late_png_exif(file)):
             stored.info["exif"] = exif
         # The base method, because the PNG reader's own decodes the pixels first.
-        return TURN_OF_ORIENTATION.get(Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1))
-    return None
+        return int(Image.Image.getexif(stored).get(ExifTags.Base.Orientation, UPRIGHT))
+    return UPRIGHT
 
 
 def _late_png_exif(file: IO[bytes]) -> bytes | None:
@@ -117,8 +110,8 @@ def _late_png_exif(file: IO[bytes]) -> bytes | None:
     return None
 
 
-def _turned(size: tuple[int, int], turn: Turn | None) -> tuple[int, int]:
-    return (size[1], size[0]) if turn in SIDEWAYS else size
+def _turned(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    return (size[1], size[0]) if orientation in SIDEWAYS else size
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -130,8 +123,10 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         image = on_white(image.convert("RGBA"))
     if profile:
         with suppress(ImageCms.PyCMSError, OSError):  # A viewer ignores a profile that is damaged or does not fit.
-            return _to_srgb(_in_mode(image, "CMYK" if image.mode == "CMYK" else "L" if is_grey else "RGB"), profile)
-    return _in_mode(image, "RGB")
+            mode = "CMYK" if image.mode == "CMYK" else "L" if is_grey else "RGB"
+            to_srgb = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+            return to_srgb.apply(image.convert(mode))
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _from_16_bit_grey(image: Image.Image) -> Image.Image:
@@ -141,13 +136,3 @@ def _from_16_bit_grey(image: Image.Image) -> Image.Image:
     if "transparency" in image.info:
         grey[levels == image.info["transparency"]] = 255
     return Image.fromarray(grey)
-
-
-def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
-    embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-    return ImageCms.buildTransform(embedded, ImageCms.createProfile("sRGB"), image.mode, "RGB").apply(image)
-
-
-def _in_mode(image: Image.Image, mode: str) -> Image.Image:
-    """Without the copy that `convert` always makes."""
-    return image if image.mode == mode else image.convert(mode)

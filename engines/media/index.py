@@ -1,14 +1,14 @@
 """What is kept about a video between reads: when frames are shown, and where decoding can start."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from av.packet import PacketSideData
+from av.packet import PacketSideData, PktSideDataT
 from numpy.typing import NDArray
 
 from engines.base.errors import BadMedia
-from engines.media.containers import NO_FRAMES, UNKNOWN, PacketTable, Track, list_packets
+from engines.media.containers import NO_FRAMES, Track
 
 ASSUMED_RATE = 25
 # Their clock restarts wherever recordings were joined.
@@ -19,106 +19,96 @@ DECODE_TIME_FORMATS = ("avi", "asf")
 # Two of the longest runs of B-frames. No frame is stored further from its place.
 REORDER_MARGIN = 32
 HIDDEN = -1
+UNKNOWN = np.iinfo(np.int64).min
+# A hidden packet is cut by an edit list, though other frames may be built on it.
+PACKET = np.dtype(
+    [(name, np.int64) for name in ("pts", "dts", "position", "duration", "size")]
+    + [("is_key", bool), ("is_hidden", bool)]
+)
+# Sent once, and needed for every frame from there on.
+SETUP_DATA: tuple[PktSideDataT, ...] = ("new_extradata", "palette")
+
+Packets = NDArray[np.void]
+"""Of type PACKET, in file order. A packet's number is its row."""
 
 
-@dataclass(frozen=True)
-class Timeline:
-    ticks: NDArray[np.int64]
-    """When each frame comes on screen, strictly rising. A frame's number is its place here."""
-    end: int
-    """When the last frame leaves."""
-    frame_of_packet: NDArray[np.int32]
-    is_in_file_order: bool
-    """The times are right, but only decoding shows which packet has which."""
-
-
-@dataclass(frozen=True)
-class Entries:
-    """The packets at which decoding can start, in file order."""
-
-    packets: NDArray[np.int64]
-    first_frames: NDArray[np.int64]
-    """From this frame on, nothing earlier in the file is needed. Never falls."""
-    ticks: NDArray[np.int64]
-    positions: NDArray[np.int64]
-
-
-@dataclass(frozen=True)
 class Index:
-    timeline: Timeline
-    entries: Entries
-    first_key_frame: int
-    sizes: NDArray[np.int32]
-    setups: dict[int, list[PacketSideData]]
+    """Built in one pass over the packets, without decoding them. An entry is a packet at which decoding can start."""
+
+    def __init__(self, track: Track) -> None:
+        self._setups: dict[int, list[PacketSideData]] = {}
+        packets = np.fromiter(self._read_packets(track), PACKET)
+        if packets["is_hidden"].all():
+            raise BadMedia(NO_FRAMES)
+        self.sizes = packets["size"].astype(np.int32)
+        self._find_times(track, packets)
+        self._find_entries(track, packets)
 
     def entry_for(self, frame: int) -> int:
-        return max(0, int(np.searchsorted(self.entries.first_frames, frame, "right")) - 1)
+        return max(0, int(np.searchsorted(self._entry_frames, frame, "right")) - 1)
 
     def setup_for(self, packet: int) -> list[PacketSideData]:
-        latest = {data.data_type: data for at, setup in self.setups.items() if at <= packet for data in setup}
+        latest = {data.data_type: data for at, setup in self._setups.items() if at <= packet for data in setup}
         return list(latest.values())
 
+    def _read_packets(self, track: Track) -> Iterator[tuple[int, ...]]:
+        for number, packet in enumerate(track.packets()):
+            is_key = packet.is_keyframe
+            if is_key and (setup := [packet.get_sidedata(name) for name in SETUP_DATA if packet.has_sidedata(name)]):
+                self._setups[number] = setup
+            place = [UNKNOWN if value is None else value for value in (packet.pts, packet.dts, packet.pos)]
+            yield *place, packet.duration or 0, packet.size, is_key, packet.is_discard
 
-def build_index(track: Track) -> Index:
-    packets = list_packets(track)
-    if packets.is_hidden.all():
-        raise BadMedia(NO_FRAMES)
-    timeline = build_timeline(track, packets)
-    keys = _key_packets(track, packets)
+    def _find_times(self, track: Track, packets: Packets) -> None:
+        stream = track.stream
+        tick = float(stream.time_base or 1)
+        usual_duration = max(1, round(1 / (tick * float(stream.guessed_rate or ASSUMED_RATE))))
+        durations = np.where(packets["duration"] > 0, packets["duration"], usual_duration)
+        longest_gap = round(CLOCK_JUMP_SECONDS / tick)
 
-    # A hidden key frame leads in to the next frame that is shown.
-    frames = timeline.frame_of_packet.astype(np.int64)
-    is_hidden = frames == HIDDEN
-    frames[is_hidden] = len(timeline.ticks)
-    earliest_from_here = np.minimum.accumulate(frames[::-1])[::-1]
-    first_frames = np.where(is_hidden[keys], earliest_from_here[keys], frames[keys])
-    first_key_frame = int(first_frames[0])
-    if timeline.is_in_file_order:
-        # Frames can then be numbered only from the first P-frame after the key frame.
-        first_frames += REORDER_MARGIN
+        stamps, dts = packets["pts"], packets["dts"]
+        if track.format in DECODE_TIME_FORMATS:
+            # A frame is shown when it leaves the decoder, which holds a few back.
+            held = stream.codec_context.reorder_depth
+            stamps = _filled_in(np.append(dts, np.full(held, UNKNOWN)), np.pad(durations, (0, held), "edge"))[held:]
+        elif (stamps == UNKNOWN).any():
+            stamps = _filled_in(dts, durations)
+        if track.format in JOINABLE_FORMATS:
+            stamps = _joined_up(stamps, dts, durations, longest_gap)
+        if 2 * len(np.unique(stamps)) < len(stamps):  # The clock stands still.
+            stamps = np.cumsum(durations) - durations
 
-    ticks = np.where(packets.dts[keys] == UNKNOWN, packets.pts[keys], packets.dts[keys])
-    entries = Entries(keys, np.maximum.accumulate(first_frames), ticks, packets.positions[keys])
-    return Index(timeline, entries, first_key_frame, packets.sizes.astype(np.int32), packets.setups)
+        is_shown = ~packets["is_hidden"]
+        is_shown[is_shown] = ~_far_ahead(stamps[is_shown], longest_gap)
+        # When each frame comes on screen, strictly rising. A frame's number is its place here.
+        self.ticks, frames = np.unique(stamps[is_shown], return_inverse=True)
+        self.frame_of_packet = np.full(len(stamps), HIDDEN, np.int32)
+        self.frame_of_packet[is_shown] = frames
+        last_tick, last_duration = int(self.ticks[-1]), int(durations[np.argmax(self.frame_of_packet)])
+        self.end_tick = _stated_end(track, len(packets), last_tick) or last_tick + last_duration
+        # The times are then right, but only decoding shows which packet has which.
+        self.is_in_file_order = stream.codec_context.has_b_frames and bool((np.diff(stamps) >= 0).all())
 
+    def _find_entries(self, track: Track, packets: Packets) -> None:
+        is_key, listed = packets["is_key"], track.stream.index_entries
+        # A damaged key frame loses its mark, but an MP4's own index still tells it from a start between key frames.
+        if not is_key.any() or (track.format == "mov" and len(listed) and listed[0].is_keyframe):
+            is_key[0] = True
+        self.entry_numbers = keys = np.flatnonzero(is_key)
+        self.entry_ticks = np.where(packets["dts"] == UNKNOWN, packets["pts"], packets["dts"])[keys]
+        self.entry_positions = packets["position"][keys]
 
-def _key_packets(track: Track, packets: PacketTable) -> NDArray[np.int64]:
-    is_key = packets.is_key.copy()
-    # A damaged key frame loses its mark, but an MP4's own index still tells it from a start between key frames.
-    listed = track.stream.index_entries
-    if not is_key.any() or (track.format == "mov" and len(listed) and listed[0].is_keyframe):
-        is_key[0] = True
-    return np.flatnonzero(is_key)
-
-
-def build_timeline(track: Track, packets: PacketTable) -> Timeline:
-    stream = track.stream
-    tick = float(stream.time_base or 1)
-    usual_duration = max(1, round(1 / (tick * float(stream.guessed_rate or ASSUMED_RATE))))
-    durations = np.where(packets.durations > 0, packets.durations, usual_duration)
-    longest_gap = round(CLOCK_JUMP_SECONDS / tick)
-
-    stamps = packets.pts
-    if track.format in DECODE_TIME_FORMATS:
-        # A frame is shown when it leaves the decoder, which holds a few back.
-        held = stream.codec_context.reorder_depth
-        stamps = _filled_in(np.append(packets.dts, np.full(held, UNKNOWN)), np.pad(durations, (0, held), "edge"))[held:]
-    elif (stamps == UNKNOWN).any():
-        stamps = _filled_in(packets.dts, durations)
-    if track.format in JOINABLE_FORMATS:
-        stamps = _joined_up(stamps, packets.dts, durations, longest_gap)
-    if 2 * len(np.unique(stamps)) < len(stamps):  # The clock stands still.
-        stamps = np.cumsum(durations) - durations
-
-    is_shown = ~packets.is_hidden
-    is_shown[is_shown] = ~_far_ahead(stamps[is_shown], longest_gap)
-    ticks, frames = np.unique(stamps[is_shown], return_inverse=True)
-    frame_of_packet = np.full(len(stamps), HIDDEN, np.int32)
-    frame_of_packet[is_shown] = frames
-    last = int(np.argmax(frame_of_packet))
-    end = _stated_end(track, packets, int(ticks[-1])) or int(ticks[-1] + durations[last])
-    is_in_file_order = stream.codec_context.has_b_frames and bool((np.diff(stamps) >= 0).all())
-    return Timeline(ticks, end, frame_of_packet, is_in_file_order)
+        # A hidden key frame leads in to the next frame that is shown.
+        is_hidden = self.frame_of_packet == HIDDEN
+        frames = np.where(is_hidden, len(self.ticks), self.frame_of_packet)
+        earliest_from_here = np.minimum.accumulate(frames[::-1])[::-1]
+        first_frames = np.where(is_hidden, earliest_from_here, frames)[keys]
+        self.first_key_frame = int(first_frames[0])
+        if self.is_in_file_order:
+            # Frames can then be numbered only from the first P-frame after the key frame.
+            first_frames += REORDER_MARGIN
+        # From each of these frames on, nothing before its entry is needed.
+        self._entry_frames = np.maximum.accumulate(first_frames)
 
 
 def _filled_in(stamps: NDArray[np.int64], durations: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -151,10 +141,10 @@ def _far_ahead(stamps: NDArray[np.int64], longest_gap: int) -> NDArray[np.bool_]
     return np.pad(stamps[: len(later)] - later > longest_gap, (0, len(stamps) - len(later)))
 
 
-def _stated_end(track: Track, packets: PacketTable, last_tick: int) -> int | None:
+def _stated_end(track: Track, packet_count: int, last_tick: int) -> int | None:
     """MP4 durations are in decoding order, so the last frame's own is only in the length of the track."""
     stream = track.stream
-    is_whole = stream.frames == len(packets.sizes)
+    is_whole = stream.frames == packet_count
     if track.format != "mov" or not is_whole or stream.start_time is None or not stream.duration:
         return None
     end = stream.start_time + stream.duration

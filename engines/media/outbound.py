@@ -30,27 +30,19 @@ class Outbound:
         self, method: str, url: httpx.URL, headers: Mapping[str, str] | None = None, content: bytes | None = None
     ) -> AsyncIterator[httpx.Response]:
         """Follows no redirect, and connects to an address that was checked, so that a second lookup cannot differ."""
-        *others, last = await self.addresses(url)
-        async with httpx.AsyncClient(verify=self._tls, timeout=None) as client:
-
-            async def send(address: str) -> httpx.Response:
-                request = client.build_request(
-                    method,
-                    url.copy_with(host=address),
-                    headers={"Host": url.netloc.decode(), "User-Agent": "cosmos-gateway", **(headers or {})},
-                    content=content,
-                    extensions={"sni_hostname": url.raw_host.decode()},
-                )
-                return await client.send(request, stream=True)
-
-            for address in others:
+        addresses = await self.addresses(url)
+        headers = {"Host": url.netloc.decode(), "User-Agent": "cosmos-gateway", **(headers or {})}
+        by_name = {"sni_hostname": url.raw_host.decode()}
+        async with httpx.AsyncClient(verify=self._tls, timeout=None, headers=headers) as client:
+            while True:
+                pinned = url.copy_with(host=addresses.pop(0))
+                request = client.build_request(method, pinned, content=content, extensions=by_name)
                 try:
-                    response = await send(address)
+                    response = await client.send(request, stream=True)
                     break
                 except httpx.ConnectError:
-                    continue
-            else:
-                response = await send(last)
+                    if not addresses:
+                        raise
             async with aclosing(response):
                 yield response
 

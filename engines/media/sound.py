@@ -58,8 +58,8 @@ def read_sound(source: Source, seconds: float) -> Sound | None:
                         due = (position or 0) if part.time is None else round((part.time - origin) * SAMPLE_RATE)
                         start: int = due if position is None or abs(due - position) > JITTER_SAMPLES else position
                         position = start + part.samples
-                        room = samples[:, max(0, start) : max(0, position)]
-                        room[:] = part.to_ndarray()[:, max(0, -start) :][:, : room.shape[1]]
+                        span = samples[:, max(0, start) : max(0, position)]
+                        span[:] = part.to_ndarray()[:, max(0, -start) :][:, : span.shape[1]]
         return Sound(samples)
 
 

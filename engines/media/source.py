@@ -6,7 +6,6 @@ import re
 from enum import Enum
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
 
 from engines.base.errors import BadMedia
 
@@ -15,7 +14,7 @@ MAX_PIXELS = 80_000_000
 """For one image or frame."""
 TOO_LARGE = f"it has more than {MAX_PIXELS:,} pixels, which is the most that max_media_pixels can be. Scale it down."
 # A larger file is known by its path and dates, since a question may be about a few seconds of it.
-MOST_HASHED_BYTES = 2**29
+MAX_HASHED_BYTES = 2**29
 HEAD_BYTES = 1024
 
 
@@ -27,7 +26,7 @@ class _NamelessReader(io.BufferedReader):
         return ""
 
 
-def open_source(source: Source) -> BinaryIO:
+def open_source(source: Source) -> io.BytesIO | io.BufferedReader:
     if isinstance(source, bytes):
         return io.BytesIO(source)
     try:
@@ -53,16 +52,13 @@ def identity_of(source: Source) -> str:
     if isinstance(source, bytes):
         return hashlib.sha256(source).hexdigest()
     version = version_of(source)
-    return _digest(source, version) if version[0] <= MOST_HASHED_BYTES else f"{source} {version}"
+    return _digest(source, version) if version[0] <= MAX_HASHED_BYTES else f"{source} {version}"
 
 
 @lru_cache(maxsize=256)
 def _digest(path: Path, _version: tuple[int, ...]) -> str:
-    digest = hashlib.sha256()
     with open_source(path) as file:
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class FileType(Enum):

@@ -15,7 +15,7 @@ from engines.base.errors import BadMedia
 from engines.media.colour import RgbScaler
 from engines.media.containers import IS_AN_IMAGE, open_track
 from engines.media.decoding import FrameReader
-from engines.media.index import ASSUMED_RATE, Index, build_index
+from engines.media.index import ASSUMED_RATE, Index
 from engines.media.source import Source, is_photo, version_of
 
 CACHED_FILES = 8
@@ -112,7 +112,7 @@ def _measure_once(path: Path, version: tuple[int, ...]) -> VideoInfo:
 
 def _measure(source: Source) -> VideoInfo:
     with open_track(source) as track:
-        index = build_index(track)
+        index = Index(track)
         tick, pixel_shape = track.stream.time_base or 1, track.stream.sample_aspect_ratio or 1
         if track.format in RAW_JPEG and (len(index.sizes) == 1 or is_photo(source)):
             raise BadMedia(IS_AN_IMAGE)
@@ -123,10 +123,10 @@ def _measure(source: Source) -> VideoInfo:
     width, height = orientation.turn_size((max(1, round(first.image.width * pixel_shape)), first.image.height))
     # A damaged start keeps its place, or every later time would be off.
     start = min(first.number, index.first_key_frame)
-    ticks = index.timeline.ticks[start:]
+    ticks = index.ticks[start:]
     times = (ticks - ticks[0]).astype(np.float64) * tick.numerator / tick.denominator
     times.flags.writeable = False  # The cache hands the same array to every caller.
-    seconds = float((index.timeline.end - int(ticks[0])) * tick)
+    seconds = float((index.end_tick - int(ticks[0])) * tick)
     return VideoInfo(
         width, height, times, seconds, index, orientation, start, first.image.interlaced_frame, assumed_rate
     )

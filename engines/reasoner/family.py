@@ -1,6 +1,6 @@
 """How a reasoner takes images and videos and is asked to think, told from its own config."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -28,6 +28,10 @@ class Family:
     @property
     def takes_video(self) -> bool:
         return self.tells_time_by != "labels"
+
+    def in_groups(self, timestamps: Sequence[float]) -> list[float]:
+        """A last group that is short repeats its last frame."""
+        return [*timestamps, *[timestamps[-1]] * (-len(timestamps) % self.group_frames)]
 
 
 QWEN3_VL = Family(

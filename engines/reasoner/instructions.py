@@ -4,9 +4,8 @@ import json
 from collections.abc import Sequence
 
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.parts import text_part
 from engines.reasoner.grammar import CALL, END_CALL
-from engines.reasoner.interface import Json
+from engines.reasoner.interface import Json, text_part
 from engines.reasoner.thinking import THINK
 
 THINK_THEN_TAGGED_ANSWER = (

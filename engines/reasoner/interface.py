@@ -1,25 +1,35 @@
+"""What the gateway asks of a reasoner, and what it gets back."""
+
 import math
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from prometheus_client import Metric
 
+from engines.media.videos import Video
 from engines.reasoner.family import Family
 
 Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class TimedFrames:
-    frames: NDArray[np.uint8]
-    """Shaped (time, height, width, RGB)."""
-    timestamps: list[float]
+class TimedFrames(Video):
     interval: float
     """The seconds from one frame to the next, for a model that takes no other account of time."""
+
+    def padded(self, family: Family) -> "TimedFrames":
+        """To whole groups of frames."""
+        timestamps = family.in_groups(self.timestamps)
+        frames = np.concatenate([self.frames, self.frames[-1:]]) if len(timestamps) > len(self.frames) else self.frames
+        return TimedFrames(frames, timestamps, self.interval)
+
+    def metadata(self) -> Json:
+        """For vLLM. Qwen3-VL's time markers are index / fps, so indices in milliseconds carry any true time."""
+        indices = [round(seconds * 1000) for seconds in self.timestamps]
+        return {"fps": 1000.0, "frames_indices": indices, "total_num_frames": max(len(indices), indices[-1] + 1)}
 
 
 Media = dict[str, Image.Image | TimedFrames]
@@ -103,3 +113,19 @@ class Reasoner(Protocol):
     def is_alive(self) -> bool: ...
 
     def shutdown(self) -> None: ...
+
+
+def text_part(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def media_part(kind: str, key: str) -> Json:
+    return {"type": f"{kind}_url", f"{kind}_url": {"url": key}, "uuid": key}
+
+
+async def image_tokens_by_trial(size: tuple[int, int], prompt_tokens: Callable[[Json, Media], Awaitable[int]]) -> int:
+    """Compares a prompt that has such an image with one that has none."""
+    # With no uuid, since the same one would be taken for the same image.
+    image, dot = media_part("image", "trial") | {"uuid": None}, text_part(".")
+    with_it, without = ({"messages": [{"role": "user", "content": parts}]} for parts in ([dot, image, dot], [dot, dot]))
+    return await prompt_tokens(with_it, {"trial": Image.new("RGB", size)}) - await prompt_tokens(without, {})

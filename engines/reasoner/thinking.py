@@ -1,5 +1,6 @@
-"""Parts a reply into its thinking and its answer, piece by piece as it is generated."""
+"""Splits a reply into its thinking and its answer, piece by piece as it is generated."""
 
+import re
 from typing import Literal
 
 THINK, END_THINK = "<think>", "</think>"
@@ -42,20 +43,16 @@ class ThinkingSplitter:
 
     def _take(self, closing: tuple[str, ...], dropped: tuple[str, ...], last: bool) -> str:
         """The text up to a closing tag, less the dropped tags and the white space at either end."""
-        tags = (*closing, *dropped)
-        taken, rest, is_closed = "", self._pending, False
-        while not is_closed and (found := [(rest.index(tag), tag) for tag in tags if tag in rest]):
-            place, tag = min(found)
-            taken, rest, is_closed = taken + rest[:place], rest[place + len(tag) :], tag in closing
-        if not is_closed:
-            certain = len(rest) - (0 if last else _unfinished_tag(rest, tags))
-            taken, rest = taken + rest[:certain], rest[certain:]
+        close = re.search("|".join(closing), self._pending) if closing else None
+        held = 0 if last else _unfinished_tag(self._pending, (*closing, *dropped))
+        end = close.start() if close else len(self._pending) - held
+        taken = re.sub("|".join(dropped), "", self._pending[:end])
         taken = taken if self._has_begun else taken.lstrip()
         text = taken.rstrip()
-        self._has_begun = not is_closed and (self._has_begun or bool(text))
-        self._pending = rest if is_closed else taken[len(text) :] + rest
-        if is_closed:
-            self._state = "answer"
+        if close:
+            self._state, self._has_begun, self._pending = "answer", False, self._pending[close.end() :]
+        else:
+            self._has_begun, self._pending = self._has_begun or bool(text), taken[len(text) :] + self._pending[end:]
         return text
 
 

@@ -10,7 +10,7 @@ from vllm_omni.diffusion.data import DiffusionCacheConfig, DiffusionParallelConf
 from vllm_omni.diffusion.offloader.config import parse_diffusion_offload_config
 from vllm_omni.entrypoints.cli.serve import OmniServeCommand
 
-from engines.base.arguments import Arguments, UnknownArgument, answer_check, merged, options_of, parse, spell
+from engines.base.arguments import Arguments, UnknownArgument, merged, options_of, parse, run_check, spell
 from engines.base.errors import BadArgument
 from engines.base.validation import suggest
 from engines.generator.interface import GeneratorSpec
@@ -90,4 +90,4 @@ def _reaches_the_model(name: str, value: object) -> bool:
 
 
 if __name__ == "__main__":
-    answer_check(check)
+    run_check(check)

@@ -48,10 +48,10 @@ class OmniGenerator:
         self.revision = revision_of(spec.source)
 
     async def render(
-        self, request: GenerationRequest, seed: int, inputs: Inputs, note: Callable[[Event], None]
+        self, request: GenerationRequest, seed: int, inputs: Inputs, on_event: Callable[[Event], None]
     ) -> Rendered:
         output = None
-        async with receiving(note) as event_file:
+        async with receiving(on_event) as event_file:
             prompt, sampling = _prompt(request, inputs), self._sampling(request, seed, inputs, event_file)
             try:
                 async for latest in self._engine.generate(
@@ -60,7 +60,7 @@ class OmniGenerator:
                     output = latest
             except Exception as error:
                 raise (_failure(error) if await self.is_alive() else EngineLost(str(error))) from error
-        return _typed(output.images, output.multimodal_output or {}) if output else _typed([], {})
+        return _as_rendered(output.images, output.multimodal_output or {}) if output else _as_rendered([], {})
 
     async def is_alive(self) -> bool:
         try:
@@ -116,7 +116,7 @@ def _prompt(request: GenerationRequest, inputs: Inputs) -> dict[str, Any]:
     return prompt
 
 
-def _typed(payloads: list[object], others: dict[str, Any]) -> Rendered:
+def _as_rendered(payloads: list[object], others: dict[str, Any]) -> Rendered:
     match payloads:
         case [Image.Image() as image]:
             return RenderedImage(image)

@@ -33,21 +33,21 @@ def get_cosmos3_pre_process_func(od_config: Any) -> Callable[[Any], Any]:
     # Not at the top, since it takes seconds and the ranks have no use for it.
     from vllm_omni.diffusion.models.cosmos3 import guardrails
 
-    guardrails.CosmosSafetyChecker = _guard
+    guardrails.CosmosSafetyChecker = _safety_checker
     pre_process = stock.get_cosmos3_pre_process_func(od_config)
 
     def guarded(request: Any) -> Any:
         sampling = request.sampling_params
         # A word list that has "dummy" would refuse the warm-up, and so stop the start.
-        if _event_file(sampling) and guardrails.is_guardrails_enabled(od_config, sampling):
+        if EVENT_FILE in (sampling.extra_args or {}) and guardrails.is_guardrails_enabled(od_config, sampling):
             texts = {"prompt": request.prompt["prompt"], "system_prompt": sampling.extra_args.get("system_prompt")}
             try:
                 with _as_client_error():
-                    _guard().check({name: text for name, text in texts.items() if text})
+                    _safety_checker().check({name: text for name, text in texts.items() if text})
             except NoVerdict as failure:
-                _tell(sampling, Event("unguarded", str(failure)))
+                _report(sampling, Event("unguarded", str(failure)))
             else:
-                _tell(sampling, Event("guarded", TEXT))
+                _report(sampling, Event("guarded", TEXT))
         return pre_process(request)
 
     return guarded
@@ -61,18 +61,18 @@ def get_cosmos3_post_process_func(od_config: Any) -> Callable[..., Any]:
     def guarded(output: Any, sampling_params: Any) -> Any:
         if not guardrails.is_guardrails_enabled(od_config, sampling_params):
             return post_process(output, sampling_params=sampling_params)
-        before = _guard().videos_checked
+        before = _safety_checker().videos_checked
         with _as_client_error():
             processed = post_process(output, sampling_params=sampling_params)
-        if _guard().videos_checked > before:
-            _tell(sampling_params, Event("guarded", FRAMES))
+        if _safety_checker().videos_checked > before:
+            _report(sampling_params, Event("guarded", FRAMES))
         return processed
 
     return guarded
 
 
 @cache
-def _guard() -> SafetyChecker:
+def _safety_checker() -> SafetyChecker:
     return SafetyChecker(import_module("cosmos_guardrail").CosmosSafetyChecker())
 
 
@@ -85,14 +85,9 @@ def _as_client_error() -> Iterator[None]:
         raise OmniClientError(str(error), error_type=error.code) from error
 
 
-def _event_file(sampling: Any) -> str | None:
-    """The warm-up has none."""
-    path: str | None = (sampling.extra_args or {}).get(EVENT_FILE)
-    return path
-
-
-def _tell(sampling: Any, event: Event) -> None:
-    if path := _event_file(sampling):
+def _report(sampling: Any, event: Event) -> None:
+    """The warm-up has no event file."""
+    if path := (sampling.extra_args or {}).get(EVENT_FILE):
         send(path, event)
 
 
@@ -100,11 +95,9 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
     supports_request_cancellation = True
 
     def forward(self, req: Any) -> Any:
-        self._event_file = _event_file(req.sampling_params)
+        self._request_sampling = sampling = req.sampling_params
         self._prompt_names = iter(("prompt", "negative_prompt"))
-        self.vae.use_tiling = self.od_config.vae_use_tiling or bool(
-            (req.sampling_params.extra_args or {}).get(MUST_TILE)
-        )
+        self.vae.use_tiling = self.od_config.vae_use_tiling or bool((sampling.extra_args or {}).get(MUST_TILE))
         check_request_cancellation()
         return super().forward(req)
 
@@ -142,5 +135,5 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
         self.scheduler.set_begin_index(0)
 
     def _send(self, event: Event) -> None:
-        if self._event_file and (not distributed.is_initialized() or distributed.get_rank() == 0):
-            send(self._event_file, event)
+        if not distributed.is_initialized() or distributed.get_rank() == 0:
+            _report(self._request_sampling, event)

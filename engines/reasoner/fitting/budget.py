@@ -8,10 +8,10 @@ from engines.base.errors import InvalidInput
 from engines.reasoner.fitting.fitter import Fitter, Plan
 
 # The answer keeps this share of what the text leaves, up to this many tokens, unless max_tokens says how many.
-PLAIN_ROOM = (0.25, 2048)
-THINKING_ROOM = (0.35, 8192)
+PLAIN_RESERVE = (0.25, 2048)
+THINKING_RESERVE = (0.35, 8192)
 # A max_tokens that would leave the media less than this share is taken to mean "as long as there is room for".
-LEAST_MEDIA_SHARE = 0.25
+MIN_MEDIA_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ def share_context(context: int, text_tokens: int, fitters: Sequence[Fitter], ans
     require_fit(context, text_tokens, fewest, answer.min_tokens)
     free = context - text_tokens
     ideals = [fitter.plan(math.inf) for fitter in fitters]
-    room = max(fewest, free - _answer_room(free, sum(plan.tokens for plan in ideals), answer))
+    budget = max(fewest, free - _answer_tokens(free, sum(plan.tokens for plan in ideals), answer))
 
     # Modest items go first, so that what they leave goes to those that can use it.
-    spare = room - fewest
+    spare = budget - fewest
     plans = list(ideals)
     order = sorted(range(len(fitters)), key=lambda index: ideals[index].tokens - fitters[index].fewest_tokens)
     for served, index in enumerate(order):
@@ -56,8 +56,8 @@ def require_fit(context: int, text_tokens: int, media_tokens: int, min_tokens: i
         raise InvalidInput("min_tokens", f"the context has room for {left} more tokens, not {min_tokens}. Lower it.")
 
 
-def _answer_room(free: int, wanted_by_media: int, answer: Answer) -> int:
-    if answer.max_tokens and free - answer.max_tokens >= min(wanted_by_media, LEAST_MEDIA_SHARE * free):
+def _answer_tokens(free: int, wanted_by_media: int, answer: Answer) -> int:
+    if answer.max_tokens and free - answer.max_tokens >= min(wanted_by_media, MIN_MEDIA_SHARE * free):
         return answer.max_tokens
-    share, most = THINKING_ROOM if answer.thinks else PLAIN_ROOM
+    share, most = THINKING_RESERVE if answer.thinks else PLAIN_RESERVE
     return max(1, answer.min_tokens, min(int(share * free), most))

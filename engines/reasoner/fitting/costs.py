@@ -31,11 +31,6 @@ def start_label(seconds: float) -> str:
     return f"This clip begins at {seconds:.2f}s of the video."
 
 
-def in_groups(timestamps: Sequence[float], family: Family) -> list[float]:
-    """A last group that is short repeats its last frame."""
-    return [*timestamps, *[timestamps[-1]] * (-len(timestamps) % family.group_frames)]
-
-
 class Costs:
     def __init__(self, family: Family, meter: Meter, kind: Kind) -> None:
         self._family = family
@@ -59,7 +54,7 @@ class Costs:
         return opening and opening + digits, stamp and stamp + digits
 
     def exact(self, timestamps: Sequence[float], size: Size) -> int:
-        padded, step = in_groups(timestamps, self._family), self._family.group_frames
+        padded, step = self._family.in_groups(timestamps), self._family.group_frames
         middles = [(padded[first] + padded[first + step - 1]) / 2 for first in range(0, len(padded), step)]
         return self._opening(timestamps[0]) + sum(self.per_group(size) + self._stamp(time) for time in middles)
 

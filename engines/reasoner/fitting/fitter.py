@@ -63,36 +63,36 @@ class Fitter:
         )
         shape = selection.size or item.size
         huge = HUGE_TOKENS * family.token_side**2
-        self._asked_size = enlarged(shape, min(self._least_pixels, huge), family.token_side)
-        every_size = ladder(shape, self._asked_size, family)
+        self._asked_size = _enlarged(shape, min(self._least_pixels, huge), family.token_side)
+        every_size = _rising_sizes(shape, self._asked_size, family)
         allowed = [size for size in every_size if not self._size_limit(size)] or every_size[:1]
-        self._sizes = allowed if family.takes_video else thinned(allowed)
+        self._sizes = allowed if family.takes_video else _coarser(allowed)
         self._size_cap = self._size_limit(every_size[len(allowed)]) if len(allowed) < len(every_size) else None
 
     @property
     def fewest_tokens(self) -> int:
         return self._tokens(1, self._sizes[0])
 
-    def plan(self, room: float) -> Plan:
-        """Within `room` tokens, if that is at least `fewest_tokens`."""
-        count, short_of_frames = self._count(room)
-        step = max(0, _how_many(len(self._sizes), lambda n: not self._limit(count, self._sizes[n - 1], room)) - 1)
+    def plan(self, budget: float) -> Plan:
+        """Within `budget` tokens, if that is at least `fewest_tokens`."""
+        count, frame_limit = self._count(budget)
+        step = max(0, _how_many(len(self._sizes), lambda n: not self._limit(count, self._sizes[n - 1], budget)) - 1)
         size = self._sizes[step]
         reduced: dict[str, Any] = {}
         if count < self._asked_count:
-            reduced["frames"] = {"from": self._asked_count, "to": count, "by": short_of_frames or "max_frames"}
+            reduced["frames"] = {"from": self._asked_count, "to": count, "by": frame_limit or "max_frames"}
         if size != self._asked_size:
-            limit = self._limit(count, self._sizes[step + 1], room) if size != self._sizes[-1] else self._size_cap
+            limit = self._limit(count, self._sizes[step + 1], budget) if size != self._sizes[-1] else self._size_cap
             original = self._asked_size if self.selection.size or self._least_pixels else self.item.size
             reduced["size"] = {"from": "{}x{}".format(*original), "to": "{}x{}".format(*size), "by": limit}
         return Plan(self.timeline.pick(count), size, self._tokens(count, size), reduced)
 
-    def _count(self, room: float) -> tuple[int, str | None]:
+    def _count(self, budget: float) -> tuple[int, str | None]:
         """How many frames to keep, and what stands in the way of one more."""
 
         def most_at(size: Size, ceiling: int) -> tuple[int, str | None]:
-            count = _how_many(ceiling, lambda n: not self._limit(n, size, room))
-            return count, self._limit(count + 1, size, room) if count < self._most_frames else None
+            count = _how_many(ceiling, lambda n: not self._limit(n, size, budget))
+            return count, self._limit(count + 1, size, budget) if count < self._most_frames else None
 
         if self.selection.size:
             floor = tiny = self._sizes[-1]
@@ -100,34 +100,34 @@ class Fitter:
             floor = tiny = self._smallest_of(self.selection.min_pixels)
         else:
             floor, tiny = (self._smallest_of(n * self.family.token_side**2) for n in (LEGIBLE_TOKENS, TINY_TOKENS))
-        insisted = min(self.selection.num_frames or self.selection.min_frames or 2, self._most_frames)
-        count, obstacle = most_at(floor, self._most_frames)
-        if count < insisted:
-            count, obstacle = most_at(tiny, insisted)
-            obstacle = obstacle or self._limit(count + 1, floor, room)
-        return max(count, min(self.family.group_frames, self._most_frames)), obstacle
+        min_count = min(self.selection.num_frames or self.selection.min_frames or 2, self._most_frames)
+        count, limit = most_at(floor, self._most_frames)
+        if count < min_count:
+            count, limit = most_at(tiny, min_count)
+            limit = limit or self._limit(count + 1, floor, budget)
+        return max(count, min(self.family.group_frames, self._most_frames)), limit
 
     def _smallest_of(self, pixels: int) -> Size:
-        return next((size for size in self._sizes if area(size) >= pixels), self._sizes[-1])
+        return next((size for size in self._sizes if math.prod(size) >= pixels), self._sizes[-1])
 
     def _tokens(self, count: int, size: Size) -> int:
         per_group = self.costs.per_group((size[0], size[1] + self.strip)) + self._time_per_group
         return self._time_once + self.costs.groups(count) * per_group
 
     def _size_limit(self, size: Size) -> str | None:
-        if area(size) > (self.selection.max_pixels or math.inf):
+        if math.prod(size) > (self.selection.max_pixels or math.inf):
             return "max_pixels"
         return "model" if max(size) > (self.family.tile_side or math.inf) else None
 
-    def _limit(self, count: int, size: Size, room: float) -> str | None:
+    def _limit(self, count: int, size: Size, budget: float) -> str | None:
         """The first limit that these frames would break."""
         cell = self.family.token_side**2
         pixels = self.costs.groups(count) * size[0] * (size[1] + self.strip)
-        if count * area(size) > (self.selection.max_summed_pixels or math.inf):
+        if count * math.prod(size) > (self.selection.max_summed_pixels or math.inf):
             return "size.longest_edge"
         if pixels > (self.selection.total_pixels or self.family.usual_tokens * cell):
             return "total_pixels"
-        if self._tokens(count, size) > room:
+        if self._tokens(count, size) > budget:
             return "context"
         if count > self._limits.frames:
             return "limit_mm_per_prompt"
@@ -139,34 +139,30 @@ def _how_many(most: int, fits: Callable[[int], bool]) -> int:
     return bisect_left(range(1, most + 1), True, key=lambda number: not fits(number))
 
 
-def area(size: Size) -> int:
-    return size[0] * size[1]
-
-
-def on_grid(size: tuple[float, float], side: int) -> Size:
+def _on_grid(size: tuple[float, float], side: int) -> Size:
     return max(1, round(size[0] / side)) * side, max(1, round(size[1] / side)) * side
 
 
-def enlarged(size: Size, pixels: int, side: int) -> Size:
+def _enlarged(size: Size, pixels: int, side: int) -> Size:
     """On the grid, and of at least this many pixels."""
-    if area(nearest := on_grid(size, side)) >= pixels:
+    if math.prod(nearest := _on_grid(size, side)) >= pixels:
         return nearest
-    scale = math.sqrt(pixels / area(size))
+    scale = math.sqrt(pixels / math.prod(size))
     return math.ceil(size[0] * scale / side) * side, math.ceil(size[1] * scale / side) * side
 
 
-def ladder(shape: Size, largest: Size, family: Family) -> list[Size]:
+def _rising_sizes(shape: Size, largest: Size, family: Family) -> list[Size]:
     """Rising sizes of about this shape, from one token to `largest`."""
     side = family.token_side
     # Half steps, so that width and height each get their turn to grow.
     scales = (half_steps * side / 2 / max(shape) for half_steps in range(1, 2 * max(largest) // side + 1))
-    sizes = (on_grid((shape[0] * scale, shape[1] * scale), side) for scale in scales)
-    return [*dict.fromkeys(size for size in sizes if area(size) < area(largest)), largest]
+    sizes = (_on_grid((shape[0] * scale, shape[1] * scale), side) for scale in scales)
+    return [*dict.fromkeys(size for size in sizes if math.prod(size) < math.prod(largest)), largest]
 
 
-def thinned(sizes: list[Size]) -> list[Size]:
+def _coarser(sizes: list[Size]) -> list[Size]:
     kept = sizes[-1:]
     for size in reversed(sizes):
-        if area(size) <= COARSE_STEP * area(kept[-1]):
+        if math.prod(size) <= COARSE_STEP * math.prod(kept[-1]):
             kept.append(size)
     return kept[::-1]

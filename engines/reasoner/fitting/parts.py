@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from engines.reasoner.fitting.costs import frame_label, start_label
 from engines.reasoner.fitting.fitter import Fitter, Plan
 from engines.reasoner.fitting.selection import DEFAULT_FPS
-from engines.reasoner.interface import Json, Media, TimedFrames
+from engines.reasoner.interface import Json, Media, TimedFrames, media_part, text_part
 
 SPARSE_SECONDS = 1.0
 FONT_PIXELS = 20
@@ -26,19 +26,11 @@ class Fitted:
     report: Json
 
 
-def text_part(text: str) -> Json:
-    return {"type": "text", "text": text}
-
-
-def media_part(kind: str, key: str) -> Json:
-    return {"type": f"{kind}_url", f"{kind}_url": {"url": key}, "uuid": key}
-
-
 def decode(fitter: Fitter, plan: Plan) -> Fitted:
     video = fitter.item.read(plan.pick.positions.tolist(), plan.size)
     # A frame that came on screen before the window counts from the window's start.
     timestamps = [round(max(seconds, fitter.timeline.start), 3) for seconds in video.timestamps]
-    frames = with_times(video.frames, timestamps, fitter.strip) if fitter.strip else video.frames
+    frames = _with_time_overlay(video.frames, timestamps, fitter.strip) if fitter.strip else video.frames
     _, height, width, _ = frames.shape
     report = {
         "type": fitter.item.kind,
@@ -96,7 +88,7 @@ def _key(pixels: NDArray[np.uint8], *timing: object) -> str:
     return digest.hexdigest()
 
 
-def with_times(frames: NDArray[np.uint8], timestamps: Sequence[float], strip_height: int) -> NDArray[np.uint8]:
+def _with_time_overlay(frames: NDArray[np.uint8], timestamps: Sequence[float], strip_height: int) -> NDArray[np.uint8]:
     count, height, width, _ = frames.shape
     font = ImageFont.load_default(FONT_PIXELS)
     stamped = np.empty((count, height + strip_height, width, 3), np.uint8)

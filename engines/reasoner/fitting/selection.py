@@ -14,7 +14,7 @@ DEFAULT_FPS = 4.0
 # What an operator sets here, a request can only lower.
 CEILINGS = ("max_frames", "max_pixels", "total_pixels", "max_summed_pixels")
 Positions = NDArray[np.intp]
-MOST_MOMENTS = 2**20
+MAX_MOMENTS = 2**20
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class FrameSelection:
 @dataclass(frozen=True, eq=False)
 class Pick:
     positions: Positions
-    """In the item's `times`."""
+    """In the media item's `times`."""
     interval: float
     """The seconds from one frame to the next: exact for an even timeline, else the mean."""
 
@@ -100,9 +100,9 @@ class Timeline:
     def _at_rate(self, fps: float) -> Pick:
         count = round((self.end - self.start) * fps)
         if self._even:
-            # Frames repeat while the image stands still, but never faster than the video runs when it moves.
+            # Frames repeat while the scene stands still, but never faster than the video runs when it moves.
             gaps = np.diff(self._times[self._in_window])
-            most = min(round((self.end - self.start) / np.median(gaps)), MOST_MOMENTS) if len(gaps) else 1
+            most = min(round((self.end - self.start) / np.median(gaps)), MAX_MOMENTS) if len(gaps) else 1
             if count > max(most, self.available):
                 return self._spread(most if most > 1.1 * self.available else self.available)
             return Pick(self._on_screen_at(self.start + np.arange(count) / fps), 1 / fps)

@@ -1,6 +1,7 @@
 """The reasoner on stock vLLM servers, over HTTP."""
 
 import asyncio
+import base64
 import re
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -11,19 +12,29 @@ from PIL import Image
 from prometheus_client import Metric
 
 from engines.base.errors import EngineLost, StartFailed
-from engines.reasoner.fitting.parts import media_part, text_part
-from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec
-from engines.reasoner.remote.media import with_media_inline
+from engines.media.encode import encode_image
+from engines.reasoner.family import Family
+from engines.reasoner.interface import (
+    Abilities,
+    Json,
+    Media,
+    Prompt,
+    ReasonerSpec,
+    TimedFrames,
+    image_tokens_by_trial,
+    text_part,
+)
 from engines.reasoner.remote.servers import CHECK_SECONDS, PROBE_SECONDS, Declined, Pool, Server, using
 from engines.reasoner.replies import chunks_of, translated
 from engines.reasoner.thinking import THINK
 
 # A server does not tell the size of its encoder cache. With vLLM's defaults, it holds this much for every Cosmos model.
 ENCODER_TOKENS = 8192
-MOST_ITEMS = 999
+MAX_ITEMS = 999
 PLACEHOLDER_TOKENS = 3
 STAMP_CHARACTERS = 80
 TOKENIZED_FIELDS = ("messages", "tools", "add_generation_prompt", "continue_final_message", "chat_template_kwargs")
+JPEG_QUALITY = 95
 
 
 class RemoteReasoner:
@@ -51,7 +62,7 @@ class RemoteReasoner:
     def abilities(self) -> Abilities:
         limits = [model["max_model_len"] for server in self._pool.servers if (model := server.model)]
         limits += [given] if isinstance(given := self._spec.arguments.get("max_model_len"), int) else []
-        items = dict.fromkeys(("image", "video"), MOST_ITEMS)
+        items = dict.fromkeys(("image", "video"), MAX_ITEMS)
         return Abilities(min(limits, default=ENCODER_TOKENS), ENCODER_TOKENS, items, timed_videos=1, takes_lark=False)
 
     @property
@@ -65,18 +76,11 @@ class RemoteReasoner:
         return self._stamp_tokens(re.sub(r"\d", "0", text), False)
 
     async def image_tokens(self, size: tuple[int, int]) -> int:
-        async def length(parts: list[Json], media: Media) -> int:
-            request = {"messages": [{"role": "user", "content": [text_part("."), *parts, text_part(".")]}]}
-            request = await asyncio.to_thread(with_media_inline, request, media, self._spec.family)
-            return int((await self._post("/tokenize", request))["count"])
-
         family = self._spec.family
         if family.takes_video:
             return size[0] * size[1] // family.token_side**2 + PLACEHOLDER_TOKENS
         if size not in self._image_tokens:
-            image = media_part("image", "trial") | {"uuid": None}
-            with_it = await length([image], {"trial": Image.new("RGB", size)})
-            self._image_tokens[size] = with_it - await length([], {})
+            self._image_tokens[size] = await image_tokens_by_trial(size, self._prompt_tokens)
         return self._image_tokens[size]
 
     async def measure(self, request: Json) -> Prompt:
@@ -93,15 +97,17 @@ class RemoteReasoner:
         return Prompt(counted["count"] + PLACEHOLDER_TOKENS * placeholders, ending.endswith(THINK))
 
     async def complete(self, request: Json, media: Media) -> Json:
-        request = await asyncio.to_thread(with_media_inline, request, media, self._spec.family)
+        request = await asyncio.to_thread(_with_media_inline, request, media, self._spec.family)
         return await self._post(_route(request), request, next(iter(media), None)) | {"model": self._spec.name}
 
     async def stream(self, request: Json, media: Media) -> AsyncGenerator[Json]:
-        request, has_begun = await asyncio.to_thread(with_media_inline, request, media, self._spec.family), False
-        for server in self._pool.in_turn(video=next(iter(media), None)):
+        request, has_begun = await asyncio.to_thread(_with_media_inline, request, media, self._spec.family), False
+        for server in self._pool.candidates(video=next(iter(media), None)):
             with using(server):
-                async with server.requests.stream("POST", _route(request), json=_for(server, request)) as response:
-                    await _check(response, request)
+                async with server.requests.stream(
+                    "POST", _route(request), json=_with_model(server, request)
+                ) as response:
+                    await _raise_for_status(response, request)
                     async for chunk in chunks_of(response.aiter_lines(), request, translated):
                         has_begun = True
                         yield chunk | {"model": self._spec.name}
@@ -119,15 +125,19 @@ class RemoteReasoner:
     def shutdown(self) -> None:
         self._pool.close()
 
+    async def _prompt_tokens(self, request: Json, media: Media) -> int:
+        request = await asyncio.to_thread(_with_media_inline, request, media, self._spec.family)
+        return int((await self._post("/tokenize", request))["count"])
+
     def _count(self, text: str, as_prompt: bool) -> int:
         counting = self._post("/tokenize", {"prompt": text, "add_special_tokens": as_prompt})
         return int(asyncio.run_coroutine_threadsafe(counting, self._loop).result(6 * PROBE_SECONDS)["count"])
 
     async def _post(self, route: str, request: Json, video: str | None = None) -> Json:
-        for server in self._pool.in_turn(advance=route != "/tokenize", video=video):
+        for server in self._pool.candidates(advance=route != "/tokenize", video=video):
             with using(server):
-                response = await server.requests.post(route, json=_for(server, request))
-                await _check(response, request)
+                response = await server.requests.post(route, json=_with_model(server, request))
+                await _raise_for_status(response, request)
                 return dict(response.json())
         raise AssertionError
 
@@ -136,11 +146,11 @@ def _route(request: Json) -> str:
     return "/v1/chat/completions" if "messages" in request else "/v1/completions"
 
 
-def _for(server: Server, request: Json) -> Json:
+def _with_model(server: Server, request: Json) -> Json:
     return request | {"model": (server.model or {}).get("id")}
 
 
-async def _check(response: httpx.Response, request: Json) -> None:
+async def _raise_for_status(response: httpx.Response, request: Json) -> None:
     if response.is_success:
         return
     await response.aread()
@@ -148,3 +158,37 @@ async def _check(response: httpx.Response, request: Json) -> None:
         if response.status_code in (400, 422):
             raise translated(response.json()["error"] | {"code": 400}, request)
     raise Declined
+
+
+def _with_media_inline(request: Json, media: Media, family: Family) -> Json:
+    """Blocks. For at most one video, since vLLM takes one set of times for a request."""
+    if not media:
+        return request
+    options: Json = {"mm_processor_kwargs": {"do_resize": False}} if family.takes_video else {}
+    urls = {}
+    for key, item in media.items():
+        if isinstance(item, TimedFrames):
+            video = item.padded(family)
+            urls[key] = "data:video/jpeg;base64," + ",".join(_jpeg(Image.fromarray(frame)) for frame in video.frames)
+            timing, count = video.metadata(), len(video.frames)
+            if family.tells_time_by == "positions":
+                timing = {"fps": 1 / video.interval, "frames_indices": list(range(count)), "total_num_frames": count}
+                options["mm_processor_kwargs"]["video_metadata"] = [timing]
+            options["media_io_kwargs"] = {"video": timing | {"num_frames": -1}}
+        else:
+            urls[key] = f"data:image/jpeg;base64,{_jpeg(item)}"
+
+    def inline(part: Json) -> Json:
+        return part | {part["type"]: {"url": urls[part[part["type"]]["url"]]}} if "uuid" in part else part
+
+    messages = [
+        message | {"content": list(map(inline, message["content"]))}
+        if isinstance(message["content"], list)
+        else message
+        for message in request["messages"]
+    ]
+    return request | options | {"messages": messages}
+
+
+def _jpeg(image: Image.Image) -> str:
+    return base64.b64encode(encode_image(image, "jpeg", JPEG_QUALITY)).decode()

@@ -33,27 +33,22 @@ class Server:
         self.headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self.model: Json | None = None
         """What it serves, while it is up. Only the checks decide that: a connection can break for many reasons."""
-        self.in_doubt = False
+        self.is_suspect = False
         """A request or a check has failed since it last passed one."""
         self.missed_checks = 0
         self.broken_requests = 0
         self.running = 0
-        self._requests: httpx.AsyncClient | None = None
+        self.requests = self._new_client()
         self.http = httpx.Client(base_url=self.url, headers=self.headers, timeout=PROBE_SECONDS)
 
-    @property
-    def requests(self) -> httpx.AsyncClient:
-        if self._requests is None:
-            timeout = httpx.Timeout(None, connect=PROBE_SECONDS)
-            limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
-            self._requests = httpx.AsyncClient(base_url=self.url, headers=self.headers, timeout=timeout, limits=limits)
-        return self._requests
+    def _new_client(self) -> httpx.AsyncClient:
+        timeout, limits = httpx.Timeout(None, connect=PROBE_SECONDS), httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
+        return httpx.AsyncClient(base_url=self.url, headers=self.headers, timeout=timeout, limits=limits)
 
-    async def hang_up(self) -> None:
+    async def drop_connections(self) -> None:
         """Open requests end with a transport error."""
-        client, self._requests = self._requests, None
-        if client:
-            await client.aclose()
+        old, self.requests = self.requests, self._new_client()
+        await old.aclose()
 
     def served(self) -> Json:
         """Blocks."""
@@ -69,9 +64,9 @@ class Server:
 
     def check(self) -> None:
         try:
-            self.model, self.in_doubt, self.missed_checks = self.served(), False, 0
+            self.model, self.is_suspect, self.missed_checks = self.served(), False, 0
         except (EngineLost, StartFailed) as error:
-            self.in_doubt, self.missed_checks = True, self.missed_checks + 1
+            self.is_suspect, self.missed_checks = True, self.missed_checks + 1
             if self.missed_checks >= LOST_AFTER_CHECKS:
                 self.model = None
             if isinstance(error, StartFailed):
@@ -83,7 +78,7 @@ class Pool:
         self.servers = servers
         self._closed = threading.Event()
         self._turn = 0
-        self._saw: LRUCache[str, Server] = LRUCache(REMEMBERED_VIDEOS)
+        self._server_of_video: LRUCache[str, Server] = LRUCache(REMEMBERED_VIDEOS)
 
     @property
     def up(self) -> list[Server]:
@@ -97,10 +92,10 @@ class Pool:
                 with suppress(StartFailed):
                     server.check()
                 if server.missed_checks == LOST_AFTER_CHECKS:
-                    asyncio.run_coroutine_threadsafe(server.hang_up(), loop)
+                    asyncio.run_coroutine_threadsafe(server.drop_connections(), loop)
             server.http.close()
             with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(lambda: loop.create_task(server.hang_up()))
+                loop.call_soon_threadsafe(lambda: loop.create_task(server.requests.aclose()))
 
         for server in self.servers:
             threading.Thread(target=keep_checking, args=(server,), name="remote-health", daemon=True).start()
@@ -108,12 +103,12 @@ class Pool:
     def close(self) -> None:
         self._closed.set()
 
-    def in_turn(self, *, advance: bool = True, video: str | None = None) -> Iterator[Server]:
+    def candidates(self, *, advance: bool = True, video: str | None = None) -> Iterator[Server]:
         """Each that is up, and then once more those whose connection broke. Raises EngineLost after the last."""
         again = []
         for server in self._by_preference(advance, video):
             if video:
-                self._saw[video] = server
+                self._server_of_video[video] = server
             broken = server.broken_requests
             yield server
             if server.broken_requests > broken:
@@ -122,17 +117,17 @@ class Pool:
         raise EngineLost("No remote reasoner answers.")
 
     def _by_preference(self, advance: bool, video: str | None) -> list[Server]:
-        """The one whose caches hold the video first, then the least busy, and last those in doubt."""
+        """The one whose caches hold the video first, then the least busy, and last the suspect."""
         self._turn, up = self._turn + advance, self.up
         first = self._turn % max(1, len(up))
         order = sorted(up[first:] + up[:first], key=lambda server: server.running)
         if video and order:
-            seen = [server for server in order if server is self._saw.get(video)]
+            seen = [server for server in order if server is self._server_of_video.get(video)]
             # By a hash, so that other gateways choose the same one.
             home = max(seen or order, key=lambda server: hashlib.sha256(f"{video} {server.url}".encode()).digest())
             if home.running <= order[0].running + (LEAD_FOR_SEEN if seen else LEAD_FOR_NEW):
                 order.sort(key=lambda server: server is not home)
-        return sorted(order, key=lambda server: server.in_doubt)
+        return sorted(order, key=lambda server: server.is_suspect)
 
 
 @contextmanager
@@ -142,7 +137,7 @@ def using(server: Server) -> Iterator[None]:
     try:
         yield
     except httpx.TransportError:
-        server.in_doubt, server.broken_requests = True, server.broken_requests + 1
+        server.is_suspect, server.broken_requests = True, server.broken_requests + 1
     except Declined:
         pass
     finally:

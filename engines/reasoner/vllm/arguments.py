@@ -10,7 +10,7 @@ from vllm import AsyncEngineArgs
 from vllm.entrypoints.launchers.cli_args import make_arg_parser
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-from engines.base.arguments import Arguments, UnknownArgument, answer_check, merged, options_of, parse, spell
+from engines.base.arguments import Arguments, UnknownArgument, merged, options_of, parse, run_check, spell
 from engines.base.errors import BadArgument
 from engines.reasoner.interface import ReasonerSpec
 
@@ -34,7 +34,7 @@ CHAT_LAYER = {
     "return_tokens_as_token_ids",
     "tool_call_parser",
 }
-OURS = {
+SET_BY_GATEWAY = {
     "model": "Use --reasoner.",
     "served_model_name": "Use --alias, or `name` in a [[reasoners]] table.",
     "device_ids": "Use --reasoner-devices.",
@@ -52,12 +52,12 @@ def check(arguments: Arguments) -> None:
     everything = options_of(parser)
     usable = {*options_of(AsyncEngineArgs.add_cli_args(FlexibleArgumentParser())), *CHAT_LAYER} - {"help"}
     for name in arguments:
-        if name in OURS:
-            raise BadArgument(f"{spell(name)} is set by the gateway. {OURS[name]}")
+        if name in SET_BY_GATEWAY:
+            raise BadArgument(f"{spell(name)} is set by the gateway. {SET_BY_GATEWAY[name]}")
         if name in everything and name not in usable:
             raise BadArgument(f"{spell(name)} belongs to vLLM's own HTTP server, which does not run here. Remove it.")
         if name not in usable:
-            raise UnknownArgument(name, usable - OURS.keys())
+            raise UnknownArgument(name, usable - SET_BY_GATEWAY.keys())
     parse(parser, arguments)
     if template := arguments.get("chat_template"):
         try:
@@ -110,4 +110,4 @@ def _largest_size(spec: ReasonerSpec) -> dict[str, int] | None:
 
 
 if __name__ == "__main__":
-    answer_check(check)
+    run_check(check)

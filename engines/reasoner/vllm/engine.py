@@ -5,10 +5,14 @@ import copy
 import os
 import re
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any
 
+import numpy as np
+from cachetools import LRUCache
+from PIL import Image
 from prometheus_client import REGISTRY, Metric
 from starlette.datastructures import State
 from vllm import AsyncEngineArgs, AsyncLLMEngine
@@ -25,11 +29,15 @@ from engines.base.errors import EngineLost, InvalidInput
 from engines.base.processes import explained_start
 from engines.base.validation import validate
 from engines.reasoner.grammar import CALL, TAGS
-from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec
+from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec, TimedFrames, image_tokens_by_trial
 from engines.reasoner.replies import chunks_of, translated
+from engines.reasoner.thinking import THINK
 from engines.reasoner.vllm import arguments as vllm_arguments
 from engines.reasoner.vllm.hooks import CONNECTOR, register_qwen2_5_processor, request_media
-from engines.reasoner.vllm.prompts import PromptMeter
+
+# Text past this is not counted, where it cannot fit in any case.
+COUNTED_CHARACTERS = 2_000_000
+REMEMBERED_SIZES = 4096
 
 
 class VllmReasoner:
@@ -59,7 +67,7 @@ class VllmReasoner:
         except BaseException:
             self.shutdown()
             raise
-        self._meter = PromptMeter(self._serving.online_renderer, spec.family)
+        self._image_tokens: LRUCache[tuple[int, int], int] = LRUCache(REMEMBERED_SIZES)
         # The tool parser looks at every token, even of a request that has no tools.
         self._chat_without_tools = copy.copy(self._serving.openai_serving_chat)
         if not self.abilities.splits_thinking:
@@ -70,15 +78,31 @@ class VllmReasoner:
         return int(self._engine.output_processor.get_num_unfinished_requests())
 
     def text_tokens(self, text: str, *, as_prompt: bool = False) -> int:
-        return self._meter.text_tokens(text, as_prompt=as_prompt)
+        tokenizer = self._engine.renderer.tokenizer
+        longest = max(COUNTED_CHARACTERS, (self.abilities.max_model_len + 1) * tokenizer.max_chars_per_token)
+        return len(tokenizer.encode(text[:longest], add_special_tokens=as_prompt))
 
     async def image_tokens(self, size: tuple[int, int]) -> int:
-        with self._translating({}):
-            return await self._meter.image_tokens(size)
+        if size not in self._image_tokens:
+            with self._translating({}):
+                self._image_tokens[size] = await image_tokens_by_trial(size, self._prompt_tokens)
+        return self._image_tokens[size]
 
     async def measure(self, request: Json) -> Prompt:
+        """With vLLM's own template, and without troubling the engine core."""
+        chat = self._serving.online_renderer
         with self._translating(request):
-            return await self._meter.measure(request)
+            parsed = validate(ChatCompletionRequest, request)
+            leaves_tools_out = parsed.tool_choice == "none" and chat.exclude_tools_when_tool_choice_none
+            tools = [tool.model_dump() for tool in parsed.tools] if parsed.tools and not leaves_tools_out else None
+            options = parsed.build_chat_params(chat.chat_template, chat.chat_template_content_format)
+            options = options.with_defaults(chat.default_chat_template_kwargs | {"tools": tools, "tokenize": False})
+            request_media.set((_placeholder_media(request["messages"]), self._spec.family))
+            _, prompt = await chat.renderer.render_messages_async(parsed.messages, options)
+            if "prompt_token_ids" in prompt:
+                return Prompt(len(prompt["prompt_token_ids"]), opens_thought=False)
+            text = prompt["prompt"]
+            return Prompt(await asyncio.to_thread(self.text_tokens, text), text[-100:].rstrip().endswith(THINK))
 
     async def complete(self, request: Json, media: Media) -> Json:
         return dict((await self._submit(request, media)).model_dump(mode="json"))
@@ -104,7 +128,8 @@ class VllmReasoner:
         lists_tools = re.search(r"\btools\b", template or "") is not None
         parser = arguments.tool_call_parser or _tool_parser(template if lists_tools else CALL)
         constraints = config.structured_outputs_config
-        limits = self._engine.renderer.get_mm_processor().info.allowed_mm_limits if self._takes_media() else {}
+        takes_media = self._engine.input_processor.supports_mm_inputs
+        limits = self._engine.renderer.get_mm_processor().info.allowed_mm_limits if takes_media else {}
         vocabulary = tokenizer.get_vocab()
         return Abilities(
             max_model_len=model.max_model_len,
@@ -121,8 +146,13 @@ class VllmReasoner:
             operator_sampling=frozenset(model.override_generation_config),
         )
 
-    def _takes_media(self) -> bool:
-        return bool(self._engine.input_processor.supports_mm_inputs)
+    async def _prompt_tokens(self, request: Json, media: Media) -> int:
+        request_media.set((media, self._spec.family))
+        # The cache mirrors the engine's, so it must hold only what the engine has been sent.
+        _, (prompt,) = await self._serving.online_renderer.render_chat(
+            ChatCompletionRequest(**request), skip_mm_cache=True
+        )
+        return len(prompt["prompt_token_ids"])
 
     async def _submit(self, request: Json, media: Media) -> Any:
         ours: Json = {"model": self._spec.name}
@@ -158,3 +188,13 @@ def _tool_parser(template: str) -> str | None:
     if "<function=" in template:
         return "qwen3_coder"
     return "hermes" if CALL in template else None
+
+
+def _placeholder_media(messages: list[Json]) -> Media:
+    """Rendering a template never looks at the media."""
+    media: Media = defaultdict(lambda: Image.new("RGB", (1, 1)))
+    for message in messages:
+        for part in message["content"] if isinstance(message.get("content"), list) else ():
+            if part["type"] == "video_url":
+                media[part["video_url"]["url"]] = TimedFrames(np.zeros((1, 1, 1, 3), np.uint8), [0], 1)
+    return media

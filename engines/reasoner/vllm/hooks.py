@@ -10,7 +10,6 @@ from vllm.multimodal import MULTIMODAL_REGISTRY
 from vllm.multimodal.media import MEDIA_CONNECTOR_REGISTRY, MediaConnector
 
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.costs import in_groups
 from engines.reasoner.interface import Media, TimedFrames
 
 CONNECTOR = "cosmos-gateway"
@@ -36,22 +35,12 @@ class FittedMediaConnector(MediaConnector):
         media, family = request_media.get()
         video = media[video_url]
         assert isinstance(video, TimedFrames)
-        timestamps = in_groups(video.timestamps, family)
+        video = video.padded(family)
         frames = video.frames
-        if len(frames) < len(timestamps):
-            frames = np.concatenate([frames, frames[-1:]])
         if family.tells_time_by == "positions":
             frames = even = frames.view(_EvenFrames)
             even.seconds_per_group = video.interval * family.group_frames
-        # Qwen3-VL's time markers are index / fps, so indices in milliseconds carry any true time.
-        milliseconds = [round(seconds * 1000) for seconds in timestamps]
-        return frames, {
-            "fps": 1000.0,
-            "frames_indices": milliseconds,
-            "total_num_frames": milliseconds[-1] + 1,
-            "duration": timestamps[-1],
-            "do_sample_frames": False,
-        }
+        return frames, video.metadata() | {"duration": video.timestamps[-1], "do_sample_frames": False}
 
 
 def register_qwen2_5_processor() -> None:

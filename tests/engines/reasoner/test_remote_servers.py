@@ -150,12 +150,12 @@ def test_a_server_in_doubt_goes_last_even_for_its_own_video():
         pool = remote_servers.Pool([remote_servers.Server(web.url, None) for web in (one, other)])
         for server in pool.servers:
             server.check()
-        home = next(pool.in_turn(video="a"))
+        home = next(pool.candidates(video="a"))
         with remote_servers.using(home):
             raise httpx.ReadError("reset")
-        assert [next(pool.in_turn(video=video)) is home for video in ("a", None, None)] == [False] * 3
+        assert [next(pool.candidates(video=video)) is home for video in ("a", None, None)] == [False] * 3
         home.check()
-        assert home in [next(pool.in_turn()) for _ in range(2)]
+        assert home in [next(pool.candidates()) for _ in range(2)]
 
 
 def test_a_follow_up_goes_to_the_server_that_saw_the_video_unless_it_is_swamped_or_gone():
@@ -166,14 +166,14 @@ def test_a_follow_up_goes_to_the_server_that_saw_the_video_unless_it_is_swamped_
         return remote_servers.Pool(servers)
 
     one, other = pool(), pool()
-    homes = {video: next(one.in_turn(video=video)) for video in "abcdefgh"}
+    homes = {video: next(one.candidates(video=video)) for video in "abcdefgh"}
     assert len(set(homes.values())) == 2
-    assert [next(other.in_turn(video=video)).url for video in homes] == [server.url for server in homes.values()]
+    assert [next(other.candidates(video=video)).url for video in homes] == [server.url for server in homes.values()]
     home = homes["a"]
     home.running = 5
-    assert next(one.in_turn(video="a")) is home
-    assert all(next(one.in_turn(video=video)) is not home for video in "stuvwxyz")
+    assert next(one.candidates(video="a")) is home
+    assert all(next(one.candidates(video=video)) is not home for video in "stuvwxyz")
     home.running = 50
-    assert next(one.in_turn(video="a")) is not home
+    assert next(one.candidates(video="a")) is not home
     home.running = 0
-    assert next(one.in_turn(video="a")) is not home
+    assert next(one.candidates(video="a")) is not home
