@@ -45,7 +45,7 @@ serve: $(PRODUCT)
 test: test-quick test-lifecycle test-browser test-cluster test-real
 
 test-quick: .venv-quick/.installed
-	.venv-quick/bin/pytest -n 2 --dist worksteal tests/app tests/engines tests/storage tests/benchmarks $(ARGS)
+	.venv-quick/bin/pytest -n 2 --dist worksteal tests/app tests/engines tests/storage tests/benchmarks tests/docs $(ARGS)
 
 test-lifecycle: .venv-quick/.installed
 	.venv-quick/bin/pytest -n 2 --dist worksteal tests/lifecycle $(ARGS)

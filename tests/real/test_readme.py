@@ -28,3 +28,14 @@ def test_the_shell_examples_save_videos_ask_about_one_and_print_a_plan(demo, tmp
 def test_the_python_example_renders_a_video_and_asks_about_it(demo):
     output = subprocess.check_output([sys.executable, "-c", example(demo, r"```python\n(.*?)```")], text=True)
     assert re.match(r"http://\S+/content +\S", output)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_tutorials_commands_save_videos_and_get_an_answer(demo, tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    commands = "".join(block for block in blocks if "make " not in block).replace("http://127.0.0.1:8000", demo.url)
+    commands = commands.replace(".venv/bin/cosmos-gateway", COMMAND[0])
+    output = subprocess.check_output(["sh", "-ec", commands], cwd=tmp_path, text=True)
+    assert re.search(r'(?s)"status": ?"completed".*"chat.completion".*best.mp4\nThe memory plan.*draft.mp4', output)
+    for name in ("video", "drone", "best", "draft"):
+        assert_plays_everywhere((tmp_path / f"{name}.mp4").read_bytes())
