@@ -56,7 +56,7 @@ def doctor(
     **_: Any,
 ) -> None:
     """List all that would stop `serve`, and how to fix it. Takes the same flags, and downloads no weights."""
-    from app.planning.doctor.printout import diagnose
+    from app.planning.doctor.preflight import diagnose
 
     lines, is_blocked = diagnose(settings_of(context), adapters_of(context), installing)
     typer.echo("\n".join(lines))
@@ -73,7 +73,7 @@ def plan(
     **_: Any,
 ) -> None:
     """Print the memory plan that `serve` would follow. Takes the same flags, needs no GPU, and downloads no weights."""
-    from app.planning.preview import preview
+    from app.planning.report import preview
 
     for line in preview(settings_of(context), gpu or [], adapters_of(context)):
         typer.echo(line)

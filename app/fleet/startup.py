@@ -7,8 +7,8 @@ from pathlib import Path
 from app.config.settings import Settings
 from app.fleet.fleet import Adapters
 from app.planning.deployment import Deployment
-from app.planning.doctor.examination import examine
 from app.planning.doctor.findings import Finding, raise_for_blockers
+from app.planning.doctor.preflight import Preflight
 from app.planning.report import describe
 from engines.base.processes import allow_expandable_segments, prepare_environment
 from storage.stores import Locations, Stores
@@ -20,8 +20,8 @@ def prepare(settings: Settings, adapters: Adapters, scratch: Path, earlier: Sequ
     """Raises with all that blocks the start, which includes `earlier` findings."""
     hardware = adapters.detect_hardware()
     prepare_environment(on_gpu=hardware.on_gpu, scratch=scratch)
-    examination = examine(settings, hardware, adapters.check_arguments)
-    findings, deployment = [*examination.findings, *earlier], examination.deployment
+    findings, deployment = Preflight(settings, hardware).run(adapters.check_arguments)
+    findings += earlier
     raise_for_blockers(findings)
     assert deployment is not None
     if deployment.is_tight:

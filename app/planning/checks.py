@@ -25,11 +25,10 @@ class Probes:
 def check_arguments(deployment: Deployment, check: ArgumentCheck) -> None:
     """Each engine is asked in a process of its own, and only if the operator has given it arguments."""
     reasoners = [plan.model for plan in deployment.reasoners]
+    generators = [plan.model.entry for plan in deployment.generators if plan.fit.workers]
     given: dict[str, list[Arguments]] = {
         "reasoner": [model.arguments for model in reasoners if model.entry.args or model.entry.chat_template],
-        "generator": [
-            plan.model.entry.args for plan in deployment.generators if plan.model.entry.args and plan.fit.workers
-        ],
+        "generator": [entry.args for entry in generators if entry.args],
     }
     with ThreadPoolExecutor() as pool:
         checks = {

@@ -1,29 +1,25 @@
 """Works out what to load and where, and refuses what cannot work before any weights are fetched."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
-from app.config.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry, Settings
-from app.planning.accelerators import check_accelerators
+from app.config.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry, Settings, SettingsError
 from app.planning.catalog import Catalog, ServedGenerator, ServedModel
-from app.planning.choice import Choice, Chooser, Lineup
-from app.planning.models import GeneratorModel, ReasonerModel, stored_checkpoint
-from app.planning.remote import open_reasoner
+from app.planning.models import GeneratorModel, ReasonerModel, open_reasoner, stored_checkpoint
+from app.planning.selection import Candidate, Selection, Selector
 from engines.base.arguments import as_flags, merged
 from engines.base.checkpoints import Checkpoint
 from engines.base.downloads import Download
 from engines.base.errors import OutOfMemory
 from engines.base.gpus import Gpu
 from engines.generator.interface import GeneratorSpec
-from engines.memory.fallback import smaller_generator, smaller_reasoner
-from engines.memory.generator import GeneratorFit
+from engines.memory.compatibility import cautions, conflicts
+from engines.memory.generator import NO_SAVING, GeneratorFit
 from engines.memory.host import HostNeed
 from engines.memory.plan import Machine, MemoryPlan
 from engines.memory.reasoner import ReasonerFit
-from engines.memory.savings import NO_SAVING
 from engines.reasoner.interface import ReasonerSpec
 from storage.data_dir import DataDir
 
@@ -50,13 +46,9 @@ class ReasonerPlan:
     def fallback(self, error: OutOfMemory) -> tuple[ReasonerSpec, str]:
         """With the flags that give it."""
         gpu = self.gpus[self.fit.devices[0]] if self.gpus else None
-        smaller = smaller_reasoner(
-            self.fit,
-            self.model.arguments,
-            context=self.model.context,
-            vision_is_given=self.model.vision_tokens is not None or not self.model.family.takes_video,
-            least_share=partial(self.model.ask.least_share, gpu) if gpu and not error.for_cache else None,
-        )
+        keeps_vision = self.model.vision_tokens is not None or not self.model.family.takes_video
+        min_share = partial(self.model.demand.min_share, gpu) if gpu and not error.for_cache else None
+        smaller = self.fit.smaller(self.model.arguments, self.model.context, min_share, keeps_vision=keeps_vision)
         return self._spec(smaller), self.flags(smaller)
 
     def flags(self, fit: ReasonerFit) -> str:
@@ -90,7 +82,7 @@ class GeneratorPlan(ServedGenerator):
 
     def fallback(self, _error: OutOfMemory) -> tuple[GeneratorSpec, str]:
         given = self.model.entry.args
-        smaller = smaller_generator(self.fit.arguments, given, on_gpu=self.spec.on_gpu)
+        smaller = self.fit.smaller(given, on_gpu=self.spec.on_gpu)
         return replace(self.spec, arguments=merged(smaller, given)), as_flags(smaller, "generator-")
 
 
@@ -101,14 +93,11 @@ class Deployment:
     catalog: Catalog
     reasoners: list[ReasonerPlan]
     generators: list[GeneratorPlan]
+    host: HostNeed
     notices: list[str]
     generator_is_default: bool = False
     """Then the server goes on without it if it cannot be had."""
     downloads: Mapping[ServedModel, Sequence[Download]] = field(default_factory=dict)
-
-    @property
-    def host(self) -> HostNeed:
-        return MemoryPlan([plan.fit for plan in self.reasoners], [plan.fit for plan in self.generators]).host
 
     @property
     def is_tight(self) -> bool:
@@ -132,62 +121,60 @@ def plan_deployment(
     generators = None if named_generators is None else [GeneratorModel(e, open_checkpoint(e)) for e in named_generators]
     if only is not None:
         reasoners, generators = only, []
-    cautions = _checked(generators, gpus)
+    notices = list(_check_accelerators(generators, on_gpu=bool(gpus)))
     if gpus:
-        choice = Chooser(settings, Machine(gpus, host_bytes), _local(reasoners), _local(generators)).choose()
+        selected = Selector(settings, Machine(gpus, host_bytes), _local(reasoners), _local(generators)).select()
     else:
-        choice = _on_the_cpu(_local(reasoners) or [], _local(generators) or [])
+        selected = _on_the_cpu(_local(reasoners) or [], _local(generators) or [])
     # The published shapes chose the default models. Their own configs say how they are served.
     if reasoners is None:
-        reasoners = [ReasonerModel(model.entry, open_checkpoint(model.entry)) for model in choice.lineup.reasoners]
+        reasoners = [ReasonerModel(model.entry, open_checkpoint(model.entry)) for model in selected.models.reasoners]
     if generators is None:
-        generators = [GeneratorModel(model.entry, open_checkpoint(model.entry)) for model in choice.lineup.generators]
-        cautions = _checked(generators, gpus)
+        generators = [GeneratorModel(model.entry, open_checkpoint(model.entry)) for model in selected.models.generators]
+        notices = list(_check_accelerators(generators, on_gpu=bool(gpus)))
 
-    served = [ServedModel(model.entry.served_name, "reasoner") for model in reasoners]
-    served += [ServedModel(model.entry.served_name, "generator") for model in generators]
-    defaulted = {
-        role for role, named in (("reasoner", named_reasoners), ("generator", named_generators)) if named is None
-    }
-    reasoner_fits, generator_fits = iter(choice.memory.reasoners), iter(choice.memory.generators)
+    reasoner_fits, generator_fits = iter(selected.memory.reasoners), iter(selected.memory.generators)
     return Deployment(
         settings,
         gpus,
-        Catalog(served, _aliases(settings, served, defaulted)),
+        _catalog(settings, reasoners, generators),
         [
             ReasonerPlan(model, ReasonerFit(), (), settings.reasoner_api_key)
             if model.entry.is_remote
             else ReasonerPlan(model, next(reasoner_fits), gpus)
             for model in reasoners
         ],
-        [
-            _plan_generator(
-                model, GeneratorFit([]) if model.entry.is_remote else next(generator_fits), settings, bool(gpus)
-            )
-            for model in generators
-        ],
-        [*choice.notices, *cautions],
+        [_plan_generator(model, generator_fits, settings, bool(gpus)) for model in generators],
+        selected.memory.host,
+        [*selected.notices, *notices],
         generator_is_default=named_generators is None,
     )
 
 
-def _checked(generators: list[GeneratorModel] | None, gpus: Sequence[Gpu]) -> list[str]:
-    return [notice for model in _local(generators) or () for notice in check_accelerators(model, on_gpu=bool(gpus))]
+def _check_accelerators(generators: list[GeneratorModel] | None, *, on_gpu: bool) -> Iterator[str]:
+    """Raises SettingsError for one that cannot work, and yields a notice for each that falls short."""
+    for demand in (model.demand for model in _local(generators) or ()):
+        if conflict := next(conflicts(demand.args, demand.footprint), None):
+            raise SettingsError(f"Bad argument for {demand.name}: {conflict}")
+        yield from (f"For {demand.name}, {text}" for text in cautions(demand.args, demand.footprint, on_gpu=on_gpu))
 
 
 def _local(models: list[Model] | None) -> list[Model] | None:
     return None if models is None else [model for model in models if not model.entry.is_remote]
 
 
-def _aliases(settings: Settings, served: list[ServedModel], defaulted: set[str]) -> dict[str, str]:
-    """Which model is the default, if any, depends on the GPUs. Names that stand for it must not."""
-    names, roles = {model.name for model in served}, {model.role for model in served}
+def _catalog(settings: Settings, reasoners: list[ReasonerModel], generators: list[GeneratorModel]) -> Catalog:
+    served = [ServedModel(model.entry.served_name, "reasoner") for model in reasoners]
+    served += [ServedModel(model.entry.served_name, "generator") for model in generators]
+    # Which model is the default, if any, depends on the GPUs. Names that stand for it must not.
+    names, defaulted = {model.name for model in served}, set(settings.defaulted_roles())
     usual = {name: role for role, name in USUAL_DEFAULTS.items() if role in defaulted and name not in names}
     aliases = usual | {alias: usual.get(target, target) for alias, target in settings.aliases.items()}
-    return {alias: target for alias, target in aliases.items() if target not in defaulted - roles}
+    left_out = defaulted - {model.role for model in served}
+    return Catalog(served, {alias: target for alias, target in aliases.items() if target not in left_out})
 
 
-def _on_the_cpu(reasoners: list[ReasonerModel], generators: list[GeneratorModel]) -> Choice:
+def _on_the_cpu(reasoners: list[ReasonerModel], generators: list[GeneratorModel]) -> Selection:
     notices = []
     if any(model.entry.gpu_memory_utilization for model in reasoners):
         notices.append("gpu_memory_utilization has no effect on a CPU. VLLM_CPU_KVCACHE_SPACE sizes the cache.")
@@ -197,13 +184,14 @@ def _on_the_cpu(reasoners: list[ReasonerModel], generators: list[GeneratorModel]
         [ReasonerFit(vision_tokens=model.vision_tokens) for model in reasoners],
         [GeneratorFit([()] * (model.entry.replicas or 1)) for model in generators],
     )
-    return Choice(Lineup(reasoners, generators), memory, notices)
+    return Selection(Candidate(reasoners, generators), memory, notices)
 
 
-def _plan_generator(model: GeneratorModel, fit: GeneratorFit, settings: Settings, on_gpu: bool) -> GeneratorPlan:
-    source: Path | str = (
-        DataDir(settings.data_dir).models / DEMO_GENERATOR if model.is_demo else model.checkpoint.source
-    )
+def _plan_generator(
+    model: GeneratorModel, local_fits: Iterator[GeneratorFit], settings: Settings, on_gpu: bool
+) -> GeneratorPlan:
+    fit = GeneratorFit([]) if model.entry.is_remote else next(local_fits)
+    source = DataDir(settings.data_dir).models / DEMO_GENERATOR if model.is_demo else model.checkpoint.source
     spec = GeneratorSpec(
         str(source),
         on_gpu=on_gpu,
@@ -212,7 +200,7 @@ def _plan_generator(model: GeneratorModel, fit: GeneratorFit, settings: Settings
         arguments=merged(fit.arguments, model.entry.args),
         loras=model.entry.loras if model.entry.is_remote else model.loras,
         untiled_budget=fit.untiled_budget,
-        stored_format=None if model.entry.is_remote else model.ask.footprint.stored_format,
+        stored_format=None if model.entry.is_remote else model.demand.footprint.stored_format,
     )
     limits_renders = settings.memory_check == "on" and model.entry.max_render_pixels is None
     return GeneratorPlan(

@@ -1,25 +1,33 @@
 """What a model's entry in the settings and its checkpoint's config say about it."""
 
-from dataclasses import dataclass, replace
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from app.config.documents import read_text
 from app.config.loading import NAMED_ARGUMENTS
-from app.config.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, SettingsError
+from app.config.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
 from app.config.vision import operator_sampling, take_over_selection
+from engines.base.arguments import spell
 from engines.base.checkpoints import Checkpoint, Config, StoredCheckpoint
-from engines.base.errors import InvalidInput, StartFailed
+from engines.base.errors import EngineLost, InvalidInput, StartFailed
 from engines.generator.budget import RenderSize
 from engines.generator.engine_args import GeneratorArgs
 from engines.generator.grid import FRAME_STEP
 from engines.generator.profile import STANDARD, Defaults, Profile, read_profile
 from engines.memory.footprints import GeneratorFootprint, generator_footprint, reasoner_footprint
-from engines.memory.generator import GeneratorAsk
-from engines.memory.reasoner import ReasonerAsk
+from engines.memory.generator import GeneratorDemand
+from engines.memory.published import PUBLISHED, PublishedCheckpoint
+from engines.memory.reasoner import ReasonerDemand
 from engines.reasoner.engine_args import ReasonerArgs
 from engines.reasoner.family import family_of, text_config
+from engines.reasoner.remote.servers import Server
+
+logger = logging.getLogger(__name__)
 
 # The demo's generator does not exist until its worker has built it.
 DEMO_FOOTPRINT = GeneratorFootprint(transformer=2**26, other_weights=2**26, hidden=64, intermediate=128, kv_heads=2)
@@ -62,13 +70,10 @@ class ReasonerModel:
             )
         self._config: Config = config
         self.family = family_of(config)
+        self.context: int | None = text_config(config).get("max_position_embeddings")
         from_engine, self.arguments = take_over_selection(reasoner_arguments(entry), self.family)
         self.sampling = operator_sampling(entry, from_engine)
-        _check_knobs(ReasonerArgs, self.arguments, entry)
-
-    @property
-    def context(self) -> int | None:
-        return text_config(self._config).get("max_position_embeddings")
+        _check_args(ReasonerArgs, self.arguments, entry)
 
     @property
     def vision_tokens(self) -> int | None:
@@ -79,31 +84,25 @@ class ReasonerModel:
         return max(1, min(self.sampling.total_pixels // self.family.token_side**2, context or 2**31))
 
     @cached_property
-    def ask(self) -> ReasonerAsk:
+    def demand(self) -> ReasonerDemand:
         footprint = reasoner_footprint(self.checkpoint, self._config)
-        return ReasonerAsk(self.entry.served_name, footprint, self.arguments, self.vision_tokens, self.entry.devices)
+        return ReasonerDemand(self.entry.served_name, footprint, self.arguments, self.vision_tokens, self.entry.devices)
 
 
-@dataclass(frozen=True)
 class GeneratorModel:
-    entry: GeneratorEntry
-    checkpoint: Checkpoint
-
-    def __post_init__(self) -> None:
-        _check_knobs(GeneratorArgs, self.entry.args, self.entry)
-
-    @property
-    def is_demo(self) -> bool:
-        return self.entry.model == DEMO_GENERATOR
+    def __init__(self, entry: GeneratorEntry, checkpoint: Checkpoint) -> None:
+        self.entry = entry
+        self.checkpoint = checkpoint
+        self.is_demo = entry.model == DEMO_GENERATOR
+        _check_args(GeneratorArgs, entry.args, entry)
 
     @cached_property
     def loras(self) -> dict[str, str]:
         adapters = {name: StoredCheckpoint(located(source)) for name, source in self.entry.loras.items()}
         for name, adapter in adapters.items():
             if adapter.config("adapter_config.json") is None:
-                raise StartFailed(
-                    f"The LoRA {name} has no adapter_config.json. Name a PEFT adapter's folder or hub id."
-                )
+                remedy = "Name a PEFT adapter's folder or hub id."
+                raise StartFailed(f"The LoRA {name} has no adapter_config.json. {remedy}")
         return {name: adapter.source for name, adapter in adapters.items()}
 
     @cached_property
@@ -127,27 +126,57 @@ class GeneratorModel:
         )
 
     @cached_property
-    def ask(self) -> GeneratorAsk:
-        entry, (width, height) = self.entry, self.profile.video.size
-        # One step more than the default length takes in NVIDIA's usual 193 frames.
-        frames = (
-            entry.max_render_pixels // (width * height)
-            if entry.max_render_pixels
-            else self.profile.num_frames + FRAME_STEP
-        )
-        return GeneratorAsk(
-            entry.served_name,
-            DEMO_FOOTPRINT if self.is_demo else generator_footprint(self.checkpoint),
-            renders=(RenderSize(width, height, max(1, frames)), RenderSize(*self.profile.image.size, 1)),
-            guardrails=entry.guardrails != "off",
-            arguments=entry.args,
-            devices=entry.devices,
-            replicas=entry.replicas,
+    def demand(self) -> GeneratorDemand:
+        entry = self.entry
+        footprint = DEMO_FOOTPRINT if self.is_demo else generator_footprint(self.checkpoint)
+        renders, guarded = planned_renders(self.profile, entry.max_render_pixels), entry.guardrails != "off"
+        return GeneratorDemand(
+            entry.served_name, footprint, renders, guarded, entry.args, entry.devices, entry.replicas
         )
 
 
-def _check_knobs(knobs: type[ReasonerArgs | GeneratorArgs], arguments: dict[str, Any], entry: Entry) -> None:
+def planned_renders(profile: Profile, max_pixels: int | None = None) -> tuple[RenderSize, ...]:
+    """The video and the image that must fit."""
+    width, height = profile.video.size
+    # One step more than the default length takes in NVIDIA's usual 193 frames.
+    frames = max(1, max_pixels // (width * height)) if max_pixels else profile.num_frames + FRAME_STEP
+    return RenderSize(width, height, frames), RenderSize(*profile.image.size, 1)
+
+
+def _check_args(args: type[ReasonerArgs | GeneratorArgs], arguments: dict[str, Any], entry: Entry) -> None:
     try:
-        knobs.of(arguments)
+        args.of(arguments)
     except InvalidInput as error:
         raise SettingsError(f"Bad argument for {entry.served_name}: {error}") from error
+
+
+def with_remote_model(settings: Settings) -> Settings:
+    """Asks the servers behind --reasoner-url what they serve, unless a model is named."""
+    if settings.reasoner_urls and settings.reasoner == "none":
+        raise SettingsError("--reasoner-url has no effect with --reasoner none. Remove one.")
+    if not settings.reasoner_urls or settings.named_reasoners() is not None:
+        return settings
+    for url in settings.reasoner_urls:
+        with suppress(EngineLost):
+            served = Server(url, settings.reasoner_api_key).served()
+            entry = ReasonerEntry(model=served.get("root") or served["id"], name=served["id"])
+            return settings.model_copy(update={"reasoners": [entry]})
+    raise StartFailed("No --reasoner-url answers as vLLM does. Start one first, or name its model with --reasoner.")
+
+
+def open_reasoner(entry: ReasonerEntry, open_checkpoint: Callable[[Entry], Checkpoint]) -> ReasonerModel:
+    """A remote model's files need not be here."""
+    if not entry.is_remote:
+        return ReasonerModel(entry, open_checkpoint(entry))
+    unusable = [*(reasoner_arguments(entry).keys() - {"max_model_len"}), *["reasoner_devices"] * bool(entry.devices)]
+    if unusable:
+        raise SettingsError(f"{spell(unusable[0])} has no effect with --reasoner-url. Pass it to vLLM instead.")
+    try:
+        return ReasonerModel(entry, open_checkpoint(entry))
+    except StartFailed as error:
+        if entry.model not in PUBLISHED:
+            logger.warning(
+                "Videos will go as images. To avoid it, pass --reasoner a folder with its config.json. %s", error
+            )
+        unknown = PublishedCheckpoint(entry.model, {"config.json": {}})
+        return ReasonerModel(entry, PUBLISHED.get(entry.model, unknown))

@@ -7,40 +7,40 @@ from engines.memory.footprints import GeneratorFootprint
 
 CACHE_BACKENDS = ("cache_dit", "sea_cache")
 # With the prompt, with the negative prompt, and in transfer without the control.
-MOST_PASSES = 3
+MAX_PASSES = 3
 
 
-def conflicts(knobs: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
+def conflicts(args: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
     """The engine finds most of these only after it has loaded the weights."""
-    if knobs.caches_steps and knobs.cache_backend not in CACHE_BACKENDS:
-        yield f"cache-backend {knobs.cache_backend} does not support Cosmos3. Use {' or '.join(CACHE_BACKENDS)}."
-    if knobs.pipeline_parallel_size > 1:
+    if args.caches_steps and args.cache_backend not in CACHE_BACKENDS:
+        yield f"cache-backend {args.cache_backend} does not support Cosmos3. Use {' or '.join(CACHE_BACKENDS)}."
+    if args.pipeline_parallel_size > 1:
         yield "pipeline-parallel-size does not split Cosmos3. Use tensor-parallel-size."
-    if knobs.diffusion_offload_config.get("mode") == "module":
+    if args.diffusion_offload_config.get("mode") == "module":
         yield "diffusion-offload-config cannot offload Cosmos3 by module. Use enable-cpu-offload."
-    if knobs.diffusion_kv_cache_dtype not in (None, "auto", "float"):
+    if args.diffusion_kv_cache_dtype not in (None, "auto", "float"):
         yield "diffusion-kv-cache-dtype works only on Ascend NPUs. Remove it."
-    if knobs.cfg_parallel_size > 1 and model.is_distilled:
+    if args.cfg_parallel_size > 1 and model.is_distilled:
         yield "cfg-parallel-size has nothing to split: a distilled checkpoint has no guidance. Use ulysses-degree."
-    yield from _uneven_heads(knobs, model)
+    yield from _uneven_heads(args, model)
     if model.is_quantised:
         return
-    for name in stray_components(knobs.quantization):
+    for name in stray_components(args.quantization):
         yield f"quantization names {name}, which is not a method's table or one of {', '.join(TOWERS)}."
-    for method in methods_in(knobs.quantization):
+    for method in methods_in(args.quantization):
         if method not in WHILE_LOADING:
             yield f"quantization {method} cannot be made of this checkpoint while it loads. Use fp8 or int8."
 
 
-def _uneven_heads(knobs: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
+def _uneven_heads(args: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
     """Tensor parallelism deals out the heads, and Ulysses then deals out each GPU's."""
-    tensor, heads = knobs.tensor_parallel_size, model.kv_heads
+    tensor, heads = args.tensor_parallel_size, model.kv_heads
     if heads % tensor:
         yield f"tensor-parallel-size {tensor} does not divide its {heads} key-value heads. Use {_divisors(heads)}."
-    elif knobs.ulysses_mode == "strict" and heads // tensor % knobs.ulysses_degree:
+    elif args.ulysses_mode == "strict" and heads // tensor % args.ulysses_degree:
         left = f" that tensor-parallel-size {tensor} leaves on a GPU" * (tensor > 1)
         yield (
-            f"ulysses-degree {knobs.ulysses_degree} does not divide the {heads // tensor} key-value heads{left}. "
+            f"ulysses-degree {args.ulysses_degree} does not divide the {heads // tensor} key-value heads{left}. "
             f"Use {_divisors(heads // tensor)}, or ulysses-mode advanced_uaa."
         )
 
@@ -49,24 +49,24 @@ def _divisors(number: int) -> str:
     return " or ".join(str(divisor) for divisor in range(1, number + 1) if number % divisor == 0)
 
 
-def cautions(knobs: GeneratorArgs, model: GeneratorFootprint, *, on_gpu: bool) -> Iterator[str]:
+def cautions(args: GeneratorArgs, model: GeneratorFootprint, *, on_gpu: bool) -> Iterator[str]:
     """The engine starts with these, and does less than they ask for."""
-    if knobs.cache_config and not knobs.caches_steps:
+    if args.cache_config and not args.caches_steps:
         yield "cache-config has no effect without a cache-backend."
-    if model.is_quantised and methods_in(knobs.quantization):
+    if model.is_quantised and methods_in(args.quantization):
         yield "quantization saves nothing: the checkpoint is quantised already."
-    if knobs.offload and not on_gpu:
+    if args.offload and not on_gpu:
         yield "offload frees no memory on a CPU."
-    elif knobs.offload == "layers" and knobs.enable_cpu_offload:
+    elif args.offload == "layers" and args.enable_cpu_offload:
         yield "enable-cpu-offload has no effect beside layerwise offload."
-    if knobs.cfg_parallel_size > 2:
-        idle = f"a step has two passes, and {MOST_PASSES} in transfer"
-        yield f"cfg-parallel-size {knobs.cfg_parallel_size} leaves GPUs without work: {idle}."
-    if knobs.gpu_count > knobs.gpus_at_work and not knobs.use_hsdp and not knobs.enable_distributed_layerwise_offload:
-        yield f"a render uses only {knobs.gpus_at_work} of its {knobs.gpu_count} GPUs. Use --generator-replicas."
-    if knobs.vae_patch_parallel_size > knobs.gpu_count:
-        yield f"vae-patch-parallel-size adds no GPUs, so it acts as {knobs.gpu_count}."
-    if knobs.vae_patch_parallel_size > 1 and knobs.vae_use_tiling is False:
+    if args.cfg_parallel_size > 2:
+        idle = f"a step has two passes, and {MAX_PASSES} in transfer"
+        yield f"cfg-parallel-size {args.cfg_parallel_size} leaves GPUs without work: {idle}."
+    if args.gpu_count > args.gpus_at_work and not args.use_hsdp and not args.enable_distributed_layerwise_offload:
+        yield f"a render uses only {args.gpus_at_work} of its {args.gpu_count} GPUs. Use --generator-replicas."
+    if args.vae_patch_parallel_size > args.gpu_count:
+        yield f"vae-patch-parallel-size adds no GPUs, so it acts as {args.gpu_count}."
+    if args.vae_patch_parallel_size > 1 and args.vae_use_tiling is False:
         yield "vae-patch-parallel-size turns VAE tiling on."
-    if knobs.ring_degree > 1:
-        yield f"with ring-degree, a render fails unless {knobs.sequence_degree} divides its tokens. Ulysses pads them."
+    if args.ring_degree > 1:
+        yield f"with ring-degree, a render fails unless {args.sequence_degree} divides its tokens. Ulysses pads them."

@@ -16,8 +16,6 @@ DIFFUSERS_WEIGHTS = "diffusion_pytorch_model.safetensors"
 VAE_BYTES = int(1.31 * GIB)
 # For a checkpoint whose weights have not been listed.
 USUAL_VISION_BYTES = int(1.1 * GIB)
-# A latent token stands for 32 x 32 pixels of 4 frames.
-PIXELS_PER_LATENT_TOKEN = 4096
 
 
 def gib(size: float) -> str:
@@ -57,62 +55,45 @@ class GeneratorFootprint:
         return self.stored_format is not None
 
 
-@dataclass(frozen=True)
 class _Tower:
-    hidden: int
-    intermediate: int
-    layers: int
-    heads: int
-    kv_heads: int
-    head_size: int
-    vocabulary: int
-    is_gated: bool
+    """A stack of transformer layers. Values that a config leaves out are Transformers' defaults for such models."""
 
-    @classmethod
-    def of(cls, config: Config) -> "_Tower":
-        """Values that a config leaves out are Transformers' defaults for such models."""
-        hidden, heads = config.get("hidden_size") or 4096, config.get("num_attention_heads") or 32
+    def __init__(self, config: Config) -> None:
+        self.hidden: int = config.get("hidden_size") or 4096
+        self.intermediate: int = config.get("intermediate_size") or 3 * self.hidden
+        self.vocabulary: int = config.get("vocab_size") or 151936
+        layers, heads = config.get("num_hidden_layers") or 32, config.get("num_attention_heads") or 32
+        self.kv_heads: int = config.get("num_key_value_heads") or heads
+        head_size = config.get("head_dim") or self.hidden // heads
+        # Edge's MLP has no gate.
         is_edge = config.get("backbone_type") == EDGE_BACKBONE or config.get("hidden_act") == "relu2"
-        return cls(
-            hidden=hidden,
-            intermediate=config.get("intermediate_size") or 3 * hidden,
-            layers=config.get("num_hidden_layers") or 32,
-            heads=heads,
-            kv_heads=config.get("num_key_value_heads") or heads,
-            head_size=config.get("head_dim") or hidden // heads,
-            vocabulary=config.get("vocab_size") or 151936,
-            is_gated=not is_edge,
-        )
-
-    @property
-    def layer_bytes(self) -> int:
-        attention = 2 * (self.heads + self.kv_heads) * self.head_size
-        return BF16 * self.layers * self.hidden * (attention + (3 if self.is_gated else 2) * self.intermediate)
-
-    @property
-    def embedding_bytes(self) -> int:
-        return BF16 * self.vocabulary * self.hidden
+        attention, mlp = 2 * (heads + self.kv_heads) * head_size, (2 if is_edge else 3) * self.intermediate
+        self.layer_bytes: int = BF16 * layers * self.hidden * (attention + mlp)
+        self.embedding_bytes = BF16 * self.vocabulary * self.hidden
+        self.kv_bytes_per_token: int = 2 * BF16 * layers * self.kv_heads * head_size
 
 
 def reasoner_footprint(checkpoint: Checkpoint, config: Config) -> ReasonerFootprint:
     text, vision = text_config(config), config.get("vision_config") or {}
-    tower = _Tower.of(text)
+    tower = _Tower(text)
     context = text.get("max_position_embeddings") or 32768
     computed = tower.layer_bytes + tower.embedding_bytes * (1 if text.get("tie_word_embeddings") else 2)
     # A Cosmos3 checkpoint's files hold the generator too, which vLLM skips.
     is_shared = str(config.get("model_type")).startswith("cosmos3")
     stored = None if is_shared else checkpoint.weight_bytes("model.safetensors")
+    if stored and "float32" in (text.get("dtype"), text.get("torch_dtype")) and "quantization_config" not in text:
+        stored //= 2  # vLLM loads them as 16-bit numbers.
     vision_width = 6 * (vision.get("hidden_size") or 1152) + 2 * (vision.get("intermediate_size") or 4304)
     return ReasonerFootprint(
-        weights=_as_loaded(stored, text) or computed + USUAL_VISION_BYTES,
+        weights=stored or computed + USUAL_VISION_BYTES,
         is_quantised="quantization_config" in text,
         context=context,
         kv_heads=tower.kv_heads,
-        kv_per_token=2 * BF16 * tower.layers * tower.kv_heads * tower.head_size,
+        kv_per_token=tower.kv_bytes_per_token,
         per_batch_token=BF16 * (4 * tower.hidden + 3 * tower.intermediate),
         # Four patches make a token.
         per_vision_token=4 * BF16 * vision_width,
-        # FrameSelection sorts several float32 copies of the logits.
+        # Sampling sorts several float32 copies of the logits.
         per_sequence=8 * 4 * tower.vocabulary,
         unbounded_vision_tokens=min(context, 16384 * (7 if family_of(config).tells_time_by == "positions" else 1)),
     )
@@ -121,7 +102,7 @@ def reasoner_footprint(checkpoint: Checkpoint, config: Config) -> ReasonerFootpr
 def generator_footprint(checkpoint: Checkpoint) -> GeneratorFootprint:
     config = checkpoint.config("transformer/config.json") or {}
     # Cosmos3's transformer has a default of its own.
-    tower, quantised = _Tower.of({"num_key_value_heads": 8} | config), config.get("quantization_config")
+    tower, quantised = _Tower({"num_key_value_heads": 8} | config), config.get("quantization_config")
     # The files of a 16-bit checkpoint hold more than is loaded, and its config tells its size alike wherever it lies.
     stored = checkpoint.weight_bytes(f"transformer/{DIFFUSERS_WEIGHTS}") if quantised else None
     return GeneratorFootprint(
@@ -135,9 +116,3 @@ def generator_footprint(checkpoint: Checkpoint) -> GeneratorFootprint:
         stored_format=(method_of(quantised) or "quantization") if quantised else None,
         is_distilled=read_profile(checkpoint).distilled_steps is not None,
     )
-
-
-def _as_loaded(stored: int | None, config: Config) -> int | None:
-    """Both engines load float32 weights as 16-bit ones."""
-    is_float32 = "float32" in (config.get("dtype"), config.get("torch_dtype")) and "quantization_config" not in config
-    return stored and stored // (2 if is_float32 else 1)

@@ -42,21 +42,21 @@ class HostNeed:
         return f"{self.total / GIB:.1f} GiB" + f" ({', '.join(parts)})" * (len(parts) > 1)
 
 
-def reasoner_need(knobs: ReasonerArgs) -> HostNeed:
+def reasoner_need(args: ReasonerArgs) -> HostNeed:
     """Its front end, its core, and a process for each GPU if it has several."""
-    ranks = _ranks(knobs.gpu_count)
+    ranks = _ranks(args.gpu_count)
     return HostNeed(
         engines=(2 + ranks) * PROCESS_BYTES,
-        offloaded=knobs.cpu_offload_gb * GIB * knobs.gpu_count,
+        offloaded=args.cpu_offload_gb * GIB * args.gpu_count,
         shared=ranks and (2 + ranks) * QUEUE_BYTES,
     )
 
 
-def worker_need(knobs: GeneratorArgs, video: RenderSize, offloaded: float, *, guardrails: bool) -> HostNeed:
+def worker_need(args: GeneratorArgs, video: RenderSize, offloaded: float, *, guardrails: bool) -> HostNeed:
     """It holds one video that is being encoded, and the next. Ranks hand theirs over in shared memory."""
-    ranks, pixels = _ranks(knobs.gpu_count), FLOAT_BYTES_PER_PIXEL * math.prod(video)
-    is_sharded = knobs.use_hsdp or knobs.enable_distributed_layerwise_offload
-    copies = 1 if is_sharded else knobs.gpu_count // knobs.tensor_parallel_size
+    ranks, pixels = _ranks(args.gpu_count), FLOAT_BYTES_PER_PIXEL * math.prod(video)
+    is_sharded = args.use_hsdp or args.enable_distributed_layerwise_offload
+    copies = 1 if is_sharded else args.gpu_count // args.tensor_parallel_size
     return HostNeed(
         engines=(1 + ranks) * PROCESS_BYTES + 2 * pixels,
         guardrails=max(GUARDRAIL_BYTES, GUARDRAIL_VIDEOS * pixels) * guardrails,

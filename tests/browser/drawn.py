@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from app.cli.main import cli
 from app.fleet.fleet import Adapters
-from app.planning.preview import parse_gpus
+from app.planning.report import parse_gpus
 from app.worker.main import main
 from engines.base.hardware import Hardware
 from engines.generator.events import Event

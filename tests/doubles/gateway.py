@@ -5,7 +5,7 @@ import sys
 
 from app.cli.main import cli
 from app.fleet.fleet import Adapters
-from app.planning.preview import parse_gpus
+from app.planning.report import parse_gpus
 from engines.base.hardware import Hardware
 from engines.media.outbound import Outbound, Refused
 from tests.doubles.reasoner import start_reasoner

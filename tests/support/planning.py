@@ -1,7 +1,7 @@
 """Plans NVIDIA's published checkpoints on GPUs that are not there."""
 
 from app.config.loading import load_settings
-from app.planning import preview
+from app.planning import report
 from app.planning.deployment import plan_deployment
 from app.planning.models import stored_checkpoint
 from engines.memory.published import PUBLISHED
@@ -15,5 +15,5 @@ def published(entry):
 
 def plan(gpus, **flags):
     return plan_deployment(
-        load_settings(flags, {}), preview.parse_gpus([gpus]) if isinstance(gpus, str) else gpus, published
+        load_settings(flags, {}), report.parse_gpus([gpus]) if isinstance(gpus, str) else gpus, published
     )

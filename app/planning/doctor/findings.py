@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from app.config.settings import SettingsError
@@ -15,20 +16,13 @@ class Finding:
     verdict: Literal["ok", "warning", "blocker"]
     topic: str
     text: str
-    """Unless it is ok, with what mends it."""
+    """Unless it is ok, with how to fix it."""
     is_bad_setting: bool = False
 
 
-def ok(topic: str, text: str) -> Finding:
-    return Finding("ok", topic, text)
-
-
-def warning(topic: str, text: str) -> Finding:
-    return Finding("warning", topic, text)
-
-
-def blocker(topic: str, text: str) -> Finding:
-    return Finding("blocker", topic, text)
+ok = partial(Finding, "ok")
+warning = partial(Finding, "warning")
+blocker = partial(Finding, "blocker")
 
 
 def blockers(findings: Iterable[Finding]) -> list[Finding]:
@@ -36,13 +30,13 @@ def blockers(findings: Iterable[Finding]) -> list[Finding]:
 
 
 @contextmanager
-def noting(findings: list[Finding], topic: str) -> Iterator[None]:
+def recording(findings: list[Finding], topic: str) -> Iterator[None]:
     """What would have stopped a start is added to the findings, so that the other checks still run."""
     try:
         yield
     except (SettingsError, StartFailed, StorageUnusable) as error:
         if all(finding.text != str(error) for finding in findings):
-            findings.append(Finding("blocker", topic, str(error), isinstance(error, SettingsError)))
+            findings.append(blocker(topic, str(error), isinstance(error, SettingsError)))
 
 
 def raise_for_blockers(findings: Iterable[Finding]) -> None:

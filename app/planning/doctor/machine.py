@@ -1,26 +1,22 @@
-"""Whether this machine can run the engines at all: its GPUs, driver, build and tools."""
+"""Whether this machine can run the engines: its GPUs, driver, build, tools and memory."""
 
+import math
 import sys
 from collections.abc import Iterator
 
 from app.config.settings import Settings
+from app.planning.deployment import Deployment
 from app.planning.doctor.findings import Finding, blocker, ok, warning
 from engines.base.gpus import BFLOAT16_CAPABILITY, OLDEST_CAPABILITY
-from engines.base.hardware import Hardware
-from engines.memory.footprints import gib
+from engines.base.hardware import Hardware, HostMemory
+from engines.memory.footprints import GIB, gib
 
 OLDEST_DRIVER = 580
 
 
 def check_machine(settings: Settings, hardware: Hardware) -> Iterator[Finding]:
-    named = {"generator": settings.named_generators(), "reasoner": settings.named_reasoners()}
-    defaulted = [role for role, entries in named.items() if entries is None]
-    local = [
-        entry
-        for entry in (*(settings.named_generators() or ()), *(settings.named_reasoners() or ()))
-        if not entry.is_remote
-    ]
-    if not defaulted and not local:
+    defaulted = settings.defaulted_roles()
+    if not defaulted and all(entry.is_remote for entry in settings.named_models()):
         yield ok("Engines", "None runs on this machine.")
         return
     yield from _gpus(hardware, defaulted)
@@ -62,10 +58,8 @@ def _build(hardware: Hardware, defaulted: list[str]) -> Iterator[Finding]:
     if hardware.build is None:
         yield blocker("Engines", f"vLLM is not installed. {remedy}")
     elif hardware.build == "cuda" and not hardware.gpus:
-        mend = "Mend nvidia-smi first. To give up the GPU instead:" if hardware.gpu_fault else ""
-        yield blocker(
-            "Engines", " ".join(filter(None, ["The installed vLLM needs a GPU, and none was found.", mend, remedy]))
-        )
+        first = "Mend nvidia-smi first. To give up the GPU instead: " if hardware.gpu_fault else ""
+        yield blocker("Engines", f"The installed vLLM needs a GPU, and none was found. {first}{remedy}")
     elif hardware.build == "cpu" and hardware.gpus:
         mismatch = f"This machine has a GPU, but the CPU build of vLLM is installed. {remedy}"
         yield (blocker if defaulted else warning)("Engines", mismatch)
@@ -95,3 +89,29 @@ def _compiler(hardware: Hardware) -> Iterator[Finding]:
         yield blocker("Compiler", f"Triton needs Python.h, which is missing. Run `sudo apt-get install {package}`.")
     if not hardware.lacks & {"compiler", "python_headers"}:
         yield ok("Compiler", "A C compiler and Python.h are there.")
+
+
+def check_memory(deployment: Deployment, memory: HostMemory) -> Iterator[Finding]:
+    need = deployment.host
+    if not need.total:
+        return
+    text = f"The host has {gib(memory.total_bytes)} of memory, with {gib(memory.available_bytes)} available."
+    flags = ["`--guardrails off`"] * bool(need.guardrails) + ["`--generator none`"] * bool(deployment.generators)
+    remedy = "Give it more (`docker run --memory`)" + f", or pass {' or '.join(flags)}" * bool(flags)
+    if need.total > memory.total_bytes and deployment.settings.memory_check == "on":
+        yield blocker("Host memory", f"{text} It needs about {need}. {remedy}. `--memory-check off` tries it as it is.")
+    elif need.total > memory.available_bytes:
+        yield warning("Host memory", f"{text} It may need {need}. Stop what else holds memory: `ps aux --sort=-rss`.")
+    else:
+        yield ok("Host memory", f"{text} It needs about {need}.")
+
+    text = f"/dev/shm has {gib(memory.shared_bytes)} free"
+    if need.shared > memory.shared_bytes:
+        size = f"{2 * math.ceil(need.shared / GIB)}g"
+        yield blocker(
+            "Shared memory",
+            f"{text}, and engines that span GPUs need {gib(need.shared)}. Start the container with "
+            f"`docker run --shm-size={size}`, or run `sudo mount -o remount,size={size} /dev/shm`.",
+        )
+    else:
+        yield ok("Shared memory", f"{text}, and {gib(need.shared) if need.shared else 'next to none'} is needed.")

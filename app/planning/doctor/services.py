@@ -4,7 +4,7 @@ import socket
 
 from app.config.keys import listed_keys
 from app.config.settings import Settings
-from app.planning.doctor.findings import Finding, noting, ok, warning
+from app.planning.doctor.findings import Finding, ok, recording, warning
 from engines.base.errors import StartFailed
 from storage.data_dir import DataDir
 from storage.probes import CannotDelete, probe_bucket, probe_data_dir, probe_database
@@ -21,20 +21,20 @@ def listen(host: str, port: int) -> socket.socket:
 def check_services(settings: Settings, *, listens: bool) -> list[Finding]:
     findings: list[Finding] = []
     if listens:
-        with noting(findings, "Keys"):
+        with recording(findings, "Keys"):
             listed_keys(settings)
-        with noting(findings, "Port"), listen(settings.host, settings.port):
+        with recording(findings, "Port"), listen(settings.host, settings.port):
             findings.append(ok("Port", f"{settings.port} on {settings.host} is free."))
-    with noting(findings, "Data folder"):
+    with recording(findings, "Data folder"):
         probe_data_dir(settings.data_dir, alone=listens and settings.database_url is None)
         findings.append(ok("Data folder", f"{settings.data_dir} can be written."))
-    with noting(findings, "Database"):
+    with recording(findings, "Database"):
         probe_database(settings.database_url or DataDir(settings.data_dir).database)
         findings.append(
             ok("Database", "PostgreSQL answers." if settings.database_url else "SQLite, in the data folder.")
         )
     if settings.storage_url:
-        with noting(findings, "Bucket"):
+        with recording(findings, "Bucket"):
             findings.append(_bucket(settings.storage_url))
     return findings
 

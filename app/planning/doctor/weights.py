@@ -1,6 +1,8 @@
-"""Whether each model's weights can be had, and how much of them is still to be downloaded."""
+"""Whether each model's weights can be had, and whether the disk holds what is still to be downloaded."""
 
-from collections import Counter
+import shutil
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,18 +10,14 @@ from pathlib import Path
 from app.config.settings import DEMO_GENERATOR, GeneratorEntry, ReasonerEntry
 from app.planning.doctor.findings import Finding, blocker, ok
 from app.planning.models import located, stored_checkpoint
+from engines.base import downloads
 from engines.base.checkpoints import StoredCheckpoint
-from engines.base.downloads import (
-    GUARDRAIL_FILES,
-    Download,
-    Files,
-    generator_patterns,
-    gigabytes,
-    look_up,
-    reasoner_patterns,
-)
+from engines.base.downloads import GUARDRAIL_FILES, Download, Files, gigabytes, look_up, nearest_existing
 from engines.base.errors import StartFailed
-from engines.memory.published import DOWNLOAD_BYTES
+from engines.memory.published import PUBLISHED
+
+# Either extra, unpacked and with its bytecode.
+ENGINE_BYTES = 10 * 10**9
 
 
 @dataclass
@@ -47,16 +45,28 @@ def check_weights(entry: ReasonerEntry | GeneratorEntry) -> Weights:
     return weights
 
 
-def bytes_by_cache(models: list[Weights]) -> dict[Path, int]:
-    """A repository that several models use is stored once."""
+def check_disk(models: list[Weights], *, installs_engines: bool) -> Iterator[Finding]:
+    """A repository that several models use is stored once, and folders on one file system add up."""
     largest: dict[tuple[Path, str], int] = {}
     for files, size in (item for model in models for item in model.to_store.items()):
         place = (files.cache, files.repository)
         largest[place] = max(size, largest.get(place, 0))
-    totals: Counter[Path] = Counter()
-    for (cache, _), size in largest.items():
-        totals[cache] += size
-    return totals
+    if installs_engines:
+        largest[Path(sys.prefix), "engines"] = ENGINE_BYTES
+    by_device: dict[int, Counter[Path]] = defaultdict(Counter)
+    for (folder, _), size in largest.items():
+        by_device[nearest_existing(folder).stat().st_dev][folder] += size
+    for sizes in by_device.values():
+        needed, free = sum(sizes.values()), shutil.disk_usage(nearest_existing(next(iter(sizes)))).free
+        places = " and ".join(f"{gigabytes(size)} in {folder}" for folder, size in sizes.items() if size)
+        if needed > free:
+            remedy = "Free some, as `hf cache prune` does, or move the cache: `export HF_HOME=/a/larger/disk`."
+            text = f"It has yet to download {places}, and that disk has {gigabytes(free)} free."
+            yield blocker("Disk", f"{text} {remedy}")
+        elif needed:
+            yield ok("Disk", f"It has yet to download {places}. That disk has {gigabytes(free)} free.")
+        else:
+            yield ok("Disk", "Nothing is left to download.")
 
 
 def _sources(entry: ReasonerEntry | GeneratorEntry) -> Iterator[tuple[str, Files, str]]:
@@ -80,9 +90,9 @@ def _sources(entry: ReasonerEntry | GeneratorEntry) -> Iterator[tuple[str, Files
 def _own_files(entry: ReasonerEntry | GeneratorEntry, checkpoint: StoredCheckpoint) -> Files:
     is_reasoner = isinstance(entry, ReasonerEntry)
     try:
-        patterns, essential = (reasoner_patterns if is_reasoner else generator_patterns)(checkpoint)
+        patterns, essential = (downloads.reasoner_patterns if is_reasoner else downloads.generator_patterns)(checkpoint)
     except StartFailed:
         patterns = essential = ("*.safetensors",)  # The look-up then says why.
     cache_dir = entry.args.get("download_dir") if is_reasoner else None
-    usual_bytes = DOWNLOAD_BYTES.get(checkpoint.source, 0)
+    usual_bytes = PUBLISHED[checkpoint.source].download_bytes if checkpoint.source in PUBLISHED else 0
     return Files(checkpoint.source, patterns, essential, checkpoint.revision, checkpoint.token, cache_dir, usual_bytes)

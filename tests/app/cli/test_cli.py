@@ -11,7 +11,7 @@ from tests.support.gateway import COMMAND, Gateway, error_of
 
 
 def test_the_gateway_imports_no_engine():
-    modules = "sys, app.cli.main, app.planning.doctor.printout, app.api.server, app.worker.main"
+    modules = "sys, app.cli.main, app.planning.doctor.preflight, app.api.server, app.worker.main"
     check = f"import {modules}; print({{'torch', 'vllm'}} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
 

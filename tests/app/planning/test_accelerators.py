@@ -33,7 +33,7 @@ def freed(**arguments):
     before, after = (
         plan("8x80GiB", generator_args=given, **unguarded).generators[0].budget for given in ({}, arguments)
     )
-    render = generator().model.ask.renders[0]
+    render = generator().model.demand.renders[0]
     return round((after.size - before.size) / GIB, 1), round((before.need(render) - after.need(render)) / GIB, 1)
 
 

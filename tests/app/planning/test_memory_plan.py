@@ -8,7 +8,7 @@ import pytest
 from app.config.loading import load_settings
 from app.generation.resolve import Materials, resolve_video
 from app.planning.deployment import plan_deployment
-from app.planning.preview import parse_gpus
+from app.planning.report import parse_gpus
 from app.schemas.generation import VideoBody
 from engines.base.errors import InvalidInput, OutOfMemory, StartFailed
 from engines.base.gpus import Gpu
@@ -107,9 +107,9 @@ def test_engines_on_one_gpu_never_take_more_than_is_free():
         deployment = plan([gpu], guardrails=draw.choice(["on", "off"]))
         taken = deployment.reasoners[0].spec.arguments.get("gpu_memory_utilization", 0.92) * total
         for generator in deployment.generators:
-            assert generator.budget.need(generator.model.ask.renders[0]) <= generator.budget.size
+            assert generator.budget.need(generator.model.demand.renders[0]) <= generator.budget.size
             resident = GeneratorArgs.of(generator.spec.arguments).resident_share
-            taken += resident * generator.model.ask.footprint.transformer + generator.budget.size
+            taken += resident * generator.model.demand.footprint.transformer + generator.budget.size
         assert taken < gpu.free_bytes
 
 
@@ -188,7 +188,7 @@ def test_the_second_try_still_holds_the_weights():
 
 def test_the_context_fits_a_cache_of_the_operator_s_size():
     (reasoner,) = plan("24GiB", reasoner_args={"kv-cache-memory-bytes": "1G"}).reasoners
-    assert 0.9 * GIB < reasoner.spec.arguments["max_model_len"] * reasoner.model.ask.footprint.kv_per_token < GIB
+    assert 0.9 * GIB < reasoner.spec.arguments["max_model_len"] * reasoner.model.demand.footprint.kv_per_token < GIB
 
 
 def test_a_reasoner_on_two_gpus_gets_no_expandable_segments():
@@ -212,7 +212,7 @@ def test_a_checkpoint_s_own_files_give_it_the_footprint_of_its_published_shape(t
     (tmp_path / "transformer/diffusion_pytorch_model.safetensors.index.json").write_text(
         '{"metadata": {"total_size": 3e10}}'
     )
-    assert plan("80GiB", generator=folder).generators[0].model.ask.footprint == expected.ask.footprint
+    assert plan("80GiB", generator=folder).generators[0].model.demand.footprint == expected.demand.footprint
 
 
 def test_on_24_gib_the_reasoner_gives_up_nothing_and_the_default_video_is_lossless():
@@ -329,5 +329,5 @@ def test_attention_needs_no_nvcc_unless_the_operator_chooses_it(capability, give
 )
 def test_the_estimate_is_a_little_above_each_published_peak(arguments, render, published_gib, planned_gib):
     deployment = plan("80GiB", reasoner="none", generator=NANO, guardrails="off", generator_args=arguments)
-    ask = replace(deployment.generators[0].model.ask, renders=(RenderSize(*render),))
-    assert published_gib < round(ask.least(deployment.gpus[0]) / GIB, 1) == planned_gib
+    demand = replace(deployment.generators[0].model.demand, renders=(RenderSize(*render),))
+    assert published_gib < round(demand.minimum(deployment.gpus[0]) / GIB, 1) == planned_gib

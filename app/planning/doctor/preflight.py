@@ -1,74 +1,65 @@
 """Checks the machine and the models before anything is downloaded. `doctor` prints this, and a start acts on it."""
 
+import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 
 from app.config.settings import Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
 from app.planning.catalog import Role, ServedModel
-from app.planning.checks import ArgumentCheck, check_arguments
+from app.planning.checks import ArgumentCheck, Probes, check_arguments
 from app.planning.deployment import Deployment, plan_deployment
-from app.planning.doctor.findings import Finding, blockers, noting, warning
-from app.planning.doctor.machine import check_machine
-from app.planning.doctor.room import check_disk, check_memory
-from app.planning.doctor.weights import Weights, bytes_by_cache, check_weights
-from app.planning.models import stored_checkpoint
-from app.planning.remote import with_remote_model
+from app.planning.doctor.findings import Finding, blockers, recording, warning
+from app.planning.doctor.machine import check_machine, check_memory
+from app.planning.doctor.services import check_services
+from app.planning.doctor.weights import Weights, check_disk, check_weights
+from app.planning.models import stored_checkpoint, with_remote_model
+from app.planning.report import describe
 from engines.base.checkpoints import Checkpoint, Unreachable
 from engines.base.errors import StartFailed
-from engines.base.hardware import Hardware
+from engines.base.hardware import Build, Hardware
+from engines.base.processes import prepare_environment
 from engines.generator.profile import read_profile
 from engines.memory.published import DEFAULT_REASONERS, PUBLISHED
 
-
-@dataclass(frozen=True)
-class Examination:
-    findings: list[Finding]
-    deployment: Deployment | None
-    """There is one unless a finding blocks the start."""
+LABELS = {"ok": "ok", "warning": "WARNING", "blocker": "BLOCKS"}
 
 
-def examine(
-    settings: Settings, hardware: Hardware, check: ArgumentCheck | None, *, installs_engines: bool = False
-) -> Examination:
-    """There is no `check` while the engines are about to be installed or upgraded."""
-    return _Examiner(settings, hardware, installs_engines=installs_engines).run(check)
-
-
-class _Examiner:
-    def __init__(self, settings: Settings, hardware: Hardware, *, installs_engines: bool) -> None:
+class Preflight:
+    def __init__(self, settings: Settings, hardware: Hardware, *, installs_engines: bool = False) -> None:
         self._settings = settings
         self._hardware = hardware
         self._installs_engines = installs_engines
         self._findings: list[Finding] = []
         self._weights: dict[ServedModel, Weights] = {}
 
-    def run(self, check: ArgumentCheck | None) -> Examination:
-        with noting(self._findings, "Reasoner"):
+    def run(self, check: ArgumentCheck | None) -> tuple[list[Finding], Deployment | None]:
+        """There is a deployment unless a finding blocks the start, and no `check` before the engines are there."""
+        with recording(self._findings, "Reasoner"):
             self._settings = with_remote_model(self._settings)
         self._findings += check_machine(self._settings, self._hardware)
         deployment = self._plan()
-        needs = self._needs(deployment)
+        needs = self._check_resources(deployment)
         if deployment and deployment.generator_is_default and deployment.reasoners and deployment.generators:
-            deployment, needs = self._unless_generator_blocks(deployment, needs)
+            deployment, needs = self._drop_blocked_generator(deployment, needs)
         # The plan stops at the first model that it cannot read, and that model's own check says the same.
         self._findings = [found for found in self._findings if found.text not in {need.text for need in needs}] + needs
         if deployment and check and not any(finding.topic == "Engines" for finding in blockers(self._findings)):
-            with noting(self._findings, "Arguments"):
+            with recording(self._findings, "Arguments"):
                 check_arguments(deployment, check)
         if deployment:
             self._findings += [warning("Plan", notice) for notice in deployment.notices]
             downloads = {model: weights.downloads for model, weights in self._weights.items()}
             deployment = replace(deployment, downloads=downloads)
-        return Examination(list(dict.fromkeys(self._findings)), deployment)
+        return list(dict.fromkeys(self._findings)), deployment
 
     def _plan(self, without_generator: Deployment | None = None) -> Deployment | None:
         settings, hardware = self._settings, self._hardware
-        with noting(self._findings, "Plan"):
+        with recording(self._findings, "Plan"):
             if settings.named_generators() is None and settings.generator_replicas == 0:
-                raise SettingsError(
-                    "With --generator-replicas 0, name the model that the workers render with in --generator."
-                )
-            is_defaulted = None in (settings.named_reasoners(), settings.named_generators())
+                remedy = "name the model that the workers render with in --generator."
+                raise SettingsError(f"With --generator-replicas 0, {remedy}")
+            is_defaulted = bool(settings.defaulted_roles())
             if hardware.gpus or not is_defaulted:
                 return plan_deployment(
                     settings,
@@ -94,7 +85,7 @@ class _Examiner:
                 raise
         return stored
 
-    def _needs(self, deployment: Deployment | None) -> list[Finding]:
+    def _check_resources(self, deployment: Deployment | None) -> list[Finding]:
         models = []
         for entry in self._entries(deployment):
             role: Role = "reasoner" if isinstance(entry, ReasonerEntry) else "generator"
@@ -102,32 +93,29 @@ class _Examiner:
                 self._weights[model] = check_weights(entry)
             models.append(self._weights[model])
         findings = [finding for weights in models for finding in weights.findings]
-        findings += check_disk(bytes_by_cache(models), installs_engines=self._installs_engines)
+        findings += check_disk(models, installs_engines=self._installs_engines)
         if deployment and self._hardware.memory:
             findings += check_memory(deployment, self._hardware.memory)
         return findings
 
     def _entries(self, deployment: Deployment | None) -> Sequence[ReasonerEntry | GeneratorEntry]:
         if deployment:
-            return [
-                *(plan.model.entry for plan in deployment.reasoners),
-                *(plan.model.entry for plan in deployment.generators),
-            ]
-        settings = self._settings
-        reasoners = settings.named_reasoners()
-        if reasoners is None and (self._hardware.gpus or (self._hardware.gpu_fault and not self._hardware.driver)):
+            reasoners = [plan.model.entry for plan in deployment.reasoners]
+            return [*reasoners, *(plan.model.entry for plan in deployment.generators)]
+        settings, hardware = self._settings, self._hardware
+        if settings.named_reasoners() is None and (hardware.gpus or (hardware.gpu_fault and not hardware.driver)):
             # Once the GPU works, it is at least this one.
-            reasoners = [settings.completed(ReasonerEntry(model=DEFAULT_REASONERS[-1]))]
-        return [*(reasoners or ()), *(settings.named_generators() or ())]
+            return [settings.completed(ReasonerEntry(model=DEFAULT_REASONERS[-1])), *settings.named_models()]
+        return settings.named_models()
 
-    def _unless_generator_blocks(
+    def _drop_blocked_generator(
         self, deployment: Deployment, needs: list[Finding]
     ) -> tuple[Deployment | None, list[Finding]]:
         """Nobody asked for a default generator, so what stands only in its way does not stop the start."""
         if not blockers(needs):
             return deployment, needs
         smaller = self._plan(without_generator=deployment)
-        remaining = self._needs(smaller)
+        remaining = self._check_resources(smaller)
         causes = [finding for finding in blockers(needs) if finding not in remaining]
         if not causes:
             return deployment, needs
@@ -135,3 +123,23 @@ class _Examiner:
         notice = warning("Generator", "\n- ".join([left_out, *(cause.text for cause in causes)]))
         # Where nothing can start yet, the whole plan says more.
         return deployment if blockers(remaining) else smaller, [*remaining, notice]
+
+
+def diagnose(settings: Settings, probes: Probes, installing: Build | None) -> tuple[list[str], bool]:
+    """The lines that `doctor` prints, and whether a start is blocked."""
+    hardware = probes.detect_hardware()
+    installs_engines = installing not in (None, hardware.build)
+    hardware = replace(hardware, build=installing or hardware.build)
+    with tempfile.TemporaryDirectory() as scratch:
+        prepare_environment(on_gpu=hardware.on_gpu, scratch=Path(scratch))
+        check = None if installing else probes.check_arguments
+        findings, deployment = Preflight(settings, hardware, installs_engines=installs_engines).run(check)
+    findings += check_services(settings, listens=True)
+    lines = []
+    if deployment and deployment.gpus:
+        lines += ["The memory plan, which is an estimate:", *describe(deployment), ""]
+    for finding in findings:
+        lines.append(f"{LABELS[finding.verdict]:8} {finding.topic:14} " + finding.text.replace("\n", "\n" + " " * 24))
+    count = len(blockers(findings))
+    verdict = {0: "Nothing blocks", 1: "1 thing blocks"}.get(count, f"{count} things block")
+    return [*lines, "", f"{verdict} a start."], bool(count)

@@ -1,0 +1,172 @@
+"""Chooses the default models, and what each engine gives up so that all of them fit."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+
+from app.config.settings import GeneratorEntry, ReasonerEntry, Settings
+from app.planning.models import GeneratorModel, ReasonerModel
+from app.planning.suggestions import suggest_flags, suggest_for_default_generator
+from engines.base.errors import StartFailed
+from engines.memory.generator import LAST_SAVINGS, LOSSLESS_SAVINGS, NO_SAVING, SAVINGS, Saving
+from engines.memory.plan import Demand, DoesNotFit, Machine, MemoryPlan, plan_memory
+from engines.memory.published import DEFAULT_GENERATORS, DEFAULT_REASONERS, PUBLISHED
+from engines.memory.reasoner import TIERS, Tier
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Models to serve together, and what they may give up for it."""
+
+    reasoners: list[ReasonerModel]
+    generators: list[GeneratorModel]
+    saving: Saving = NO_SAVING
+    keeps_context: bool = True
+    """Whether each reasoner must have the context that it would have alone."""
+    min_tier: Tier = TIERS[-1]
+    """What each must have otherwise."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    models: Candidate
+    memory: MemoryPlan
+    notices: list[str]
+
+
+class Selector:
+    def __init__(
+        self,
+        settings: Settings,
+        machine: Machine,
+        reasoners: list[ReasonerModel] | None,
+        generators: list[GeneratorModel] | None,
+    ) -> None:
+        """None stands for a role with no model named."""
+        self._checks_memory = settings.memory_check == "on"
+        self._machine = machine
+        self._reasoner_is_named, self._generator_is_named = reasoners is not None, generators is not None
+        self._reasoners = _default_reasoners(settings) if reasoners is None else [reasoners]
+        self._generators = _default_generators(settings) if generators is None else [generators]
+
+    def select(self) -> Selection:
+        """Raises StartFailed with the options that would fit."""
+        candidates = list(self._candidates())
+        for candidate, memory in self._fitting(candidates):
+            if memory.idles_a_gpu:
+                spread = (fit for fit in self._fitting(self._variants(candidate)) if not fit[1].idles_a_gpu)
+                candidate, memory = next(spread, (candidate, memory))
+            return Selection(candidate, memory, self._notices(candidate))
+        smallest = replace(candidates[-1], saving=LAST_SAVINGS[0])
+        try:
+            forced = self._plan(smallest, check=False)
+        except DoesNotFit as error:
+            raise StartFailed(str(error)) from error
+        obstacle = self._obstacle(smallest)
+        if self._checks_memory:
+            options = suggest_flags(self._machine, self._demands(smallest))
+            raise StartFailed(f"{obstacle}\n{options}\nTo try it as it is, pass --memory-check off.")
+        notice = f"{obstacle} Going on, since the memory check is off."
+        return Selection(smallest, forced, [*self._notices(smallest), notice])
+
+    def _candidates(self) -> Iterator[Candidate]:
+        """Best first. A larger generator counts for more than a larger reasoner, and a default one costs no context."""
+        *larger, smallest = self._generators
+        for generators, reasoners in product(larger, self._reasoners):
+            yield Candidate(reasoners, generators)
+        for saving, reasoners in product(SAVINGS, self._reasoners):
+            # On tiles alone a generator has little memory for longer videos, so a named one gets its part of the spare.
+            is_tiled = saving.tiles or any(model.demand.args.tiles for model in smallest)
+            shares_spare = self._generator_is_named and is_tiled and not saving.offload
+            yield Candidate(reasoners, smallest, saving, keeps_context=not shares_spare)
+        squeezed = Candidate(self._reasoners[-1], smallest, keeps_context=False)
+        if squeezed.reasoners and not self._generator_is_named:
+            yield from (Candidate(reasoners, []) for reasoners in self._reasoners)
+            # The reasoners are squeezed even alone, which is no reason to leave another GPU idle.
+            yield squeezed
+            yield replace(squeezed, generators=[])
+        elif self._reasoner_is_named or not smallest:
+            yield from (replace(squeezed, saving=saving) for saving in LAST_SAVINGS)
+        else:
+            yield from (Candidate([], smallest, saving) for saving in SAVINGS)
+
+    def _variants(self, candidate: Candidate) -> Iterator[Candidate]:
+        """Those that may move an engine to a smaller GPU, best first."""
+        for reasoners, saving in product(self._reasoners, LOSSLESS_SAVINGS):
+            yield replace(candidate, reasoners=reasoners, saving=saving)
+        for saving in LOSSLESS_SAVINGS:
+            yield replace(candidate, saving=saving, keeps_context=False, min_tier=TIERS[1])
+
+    def _fitting(self, candidates: Iterable[Candidate]) -> Iterator[tuple[Candidate, MemoryPlan]]:
+        for candidate in candidates:
+            with suppress(DoesNotFit):
+                yield candidate, self._plan(candidate)
+
+    def _plan(self, candidate: Candidate, *, check: bool = True) -> MemoryPlan:
+        demands, saving, keeps_context = self._demands(candidate), candidate.saving, candidate.keeps_context
+        plan = plan_memory(self._machine, demands, saving, keeps_context=keeps_context, check=check)
+        if saving != NO_SAVING and candidate.generators and not self._generator_is_named:
+            self._require_whole_context(candidate, plan)
+        is_tight = saving != NO_SAVING or not keeps_context
+        # Offload may win a default reasoner its context, but not its place on a named generator's GPU.
+        intrudes = is_tight and plan.mixes_roles and self._generator_is_named and not self._reasoner_is_named
+        if intrudes and not self._fits_with(candidate, TIERS[2], Saving(tiles=True)):
+            raise DoesNotFit(f"It would take room that {candidate.generators[0].demand.name} needs.")
+        if candidate.generators in self._generators[:-1] and plan.host.offloaded and not self._machine.holds(plan.host):
+            raise DoesNotFit(f"The host would need about {plan.host}.")
+        return plan
+
+    def _fits_with(self, candidate: Candidate, tier: Tier, saving: Saving) -> bool:
+        with suppress(DoesNotFit):
+            plan_memory(self._machine, self._demands(replace(candidate, min_tier=tier)), saving, keeps_context=False)
+            return True
+        return False
+
+    def _require_whole_context(self, candidate: Candidate, plan: MemoryPlan) -> None:
+        """Alone on a large GPU, a reasoner has more context than any that the plan sets.
+
+        A default generator may cut that only on a GPU that would nearly hold both as they are.
+        """
+        if self._fits_with(candidate, TIERS[1], NO_SAVING):
+            return
+        reasoners, generator = self._demands(replace(candidate, generators=[])), candidate.generators[0].demand
+        alone = plan_memory(self._machine, reasoners, NO_SAVING, keeps_context=True)
+        for reasoner, before, after in zip(reasoners, alone.reasoners, plan.reasoners, strict=True):
+            if after.arguments.get("max_model_len") != before.arguments.get("max_model_len"):
+                remedy = f"To have it, pass --generator {generator.name}."
+                raise DoesNotFit(f"It would cut the context of {reasoner.name}. {remedy}")
+
+    def _obstacle(self, candidate: Candidate) -> str:
+        try:
+            self._plan(candidate)
+        except DoesNotFit as error:
+            return str(error)
+        raise AssertionError("It was tried before, and did not fit.")
+
+    def _demands(self, candidate: Candidate) -> list[Demand]:
+        has_smaller, tier = candidate.reasoners in self._reasoners[:-1], candidate.min_tier
+        reasoners = [replace(model.demand, needs_margin=has_smaller, min_tier=tier) for model in candidate.reasoners]
+        return [*reasoners, *(model.demand for model in candidate.generators)]
+
+    def _notices(self, candidate: Candidate) -> list[str]:
+        both = Candidate(self._reasoners[-1], self._generators[-1], LAST_SAVINGS[0])
+        if not self._reasoner_is_named and not candidate.reasoners:
+            return [
+                f"No default reasoner fits, so chat is off. {self._obstacle(both)} "
+                f"`cosmos-gateway plan --reasoner {DEFAULT_REASONERS[-1]}` shows whether it fits with less."
+            ]
+        if not self._generator_is_named and not candidate.generators:
+            hint = suggest_for_default_generator(self._machine, self._demands(both))
+            return [f"No default generator fits, so videos and images are off. {self._obstacle(both)} {hint}".strip()]
+        return []
+
+
+def _default_reasoners(settings: Settings) -> list[list[ReasonerModel]]:
+    entries = [settings.completed(ReasonerEntry(model=name)) for name in DEFAULT_REASONERS]
+    return [[ReasonerModel(entry, PUBLISHED[entry.model])] for entry in entries]
+
+
+def _default_generators(settings: Settings) -> list[list[GeneratorModel]]:
+    entries = [settings.completed(GeneratorEntry(model=name)) for name in DEFAULT_GENERATORS]
+    return [[GeneratorModel(entry, PUBLISHED[entry.model])] for entry in entries]
