@@ -44,6 +44,10 @@ class DataDir:
         return self.root / "webhook-secret"
 
     @property
+    def link(self) -> Path:
+        return self.root / "link.sock"
+
+    @property
     def lock(self) -> Path:
         return self.root / "gateway.lock"
 

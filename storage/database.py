@@ -18,7 +18,7 @@ from storage.faults import StorageUnusable
 
 MIGRATION_LOCK = 0xC05305
 # So that a server that has gone silent is noticed in seconds, and not after the system's two hours.
-POSTGRES_PATIENCE = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+POSTGRES_TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
 
 
 def connect(location: Path | str) -> sa.Engine:
@@ -47,7 +47,7 @@ def connect(location: Path | str) -> sa.Engine:
 
 def _postgres_url(text: str) -> sa.URL:
     """libpq takes several hosts where one would stand, and SQLAlchemy only in the query."""
-    defaults = dict(POSTGRES_PATIENCE)
+    defaults = dict(POSTGRES_TIMEOUTS)
     if several := re.fullmatch(r"([^/]*//(?:[^@/]*@)?)([^@/?]*,[^@/?]*)([/?].*)?", text):
         hosts = [sa.make_url(f"postgresql://{host}") for host in several[2].split(",")]
         defaults["host"] = ",".join(host.host or "" for host in hosts)
@@ -80,13 +80,13 @@ def migrate(engine: sa.Engine) -> None:
     config, is_sqlite, name = migrations(), engine.name == "sqlite", name_of(engine)
     try:
         with FileLock(f"{name}.migration-lock") if is_sqlite else _advisory_lock(engine):
+            queue.migrate(engine)  # First, since our migrations may enqueue work.
             with engine.begin() as connection:
                 if is_sqlite:
                     # Python's sqlite3 would run DDL outside a transaction, and a crash would leave half a schema.
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 config.attributes["connection"] = connection
                 command.upgrade(config, "head")
-            queue.migrate(engine)
     except CommandError as error:
         raise too_new(engine, str(error)) from error
     except sa.exc.DatabaseError as error:

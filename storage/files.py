@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
-from storage.paging import existing, new_id, paged
+from storage.paging import paged
+from storage.records import new_id
 from storage.tables import files
 
 ID_PREFIX = "file-"
@@ -43,9 +44,6 @@ class FileStore:
 
     def get(self, file_id: str) -> StoredFile | None:
         return next(iter(self._select(files.select().where(files.c.id == file_id))), None)
-
-    def known(self, ids: list[str]) -> set[str]:
-        return existing(self._engine, files, ids)
 
     def page(
         self, owners: Collection[str] | None, *, purpose: str | None, after: str | None, limit: int, newest_first: bool

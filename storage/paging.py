@@ -1,22 +1,11 @@
-"""Ids that sort by age, so that one still marks a place in a list after its record is deleted."""
+"""Reads of many records at a time."""
 
-import re
-import secrets
-import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import sqlalchemy as sa
 
-
-def new_id(prefix: str) -> str:
-    return f"{prefix}{time.time_ns():016x}{secrets.token_hex(12)}"
-
-
-def age_of(record_id: str) -> float | None:
-    """In seconds, or None for what is no id."""
-    found = re.fullmatch(r"(?:video_|image_|file-)([0-9a-f]{16})[0-9a-f]{24}", record_id)
-    return time.time() - int(found[1], 16) / 1e9 if found else None
+BATCH = 5000
 
 
 def paged(
@@ -35,11 +24,10 @@ def paged(
     return query if after is None else query.where(ids < after if newest_first else ids > after)
 
 
-def existing(engine: sa.Engine, table: sa.Table, ids: list[str]) -> set[str]:
-    with engine.connect() as connection:
-        batches = (ids[start : start + 500] for start in range(0, len(ids), 500))
-        return {
-            found
-            for batch in batches
-            for found in connection.scalars(sa.select(table.c.id).where(table.c.id.in_(batch)))
-        }
+def rows_in(engine: sa.Engine, query: sa.Select[Any], column: sa.Column[str], ids: Collection[str]) -> Iterator[Any]:
+    """In batches, since a statement can have only so many parameters."""
+    listed = list(ids)
+    for start in range(0, len(listed), BATCH):
+        with engine.connect() as connection:
+            rows = connection.execute(query.where(column.in_(listed[start : start + BATCH]))).all()
+        yield from rows

@@ -1,29 +1,46 @@
-"""The durable queue: one per model, carrying job ids. The only module that knows DBOS."""
+"""Durable workflows and their queues. The only module that knows DBOS.
 
-import threading
-import time
-from collections.abc import Callable
+A workflow carries only a job's id. It has no DBOS steps: it records its work in the job, and goes on from there.
+DBOS's row for it is the one place that says who holds the job.
+"""
+
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import NoReturn
+from functools import cache
+from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat, _workflow_commands
 from dbos._migration import ensure_dbos_schema, run_dbos_migrations
 
-# These are stored with every queued job. Changing one strands the jobs of earlier releases.
+from storage.tables import NOW, heartbeats
+
+# These are stored with every workflow. Changing one strands the jobs of earlier releases.
 APPLICATION = "cosmos-gateway"
 APPLICATION_VERSION = "1"
-WORKFLOW = "render"
 SCHEMA = "dbos"
+Workflow = Literal["render", "refine", "webhook"]
+RENDER_QUEUE, REFINE_QUEUE = "render:", "refine:"
+"""Each is followed by a model's name."""
+GATEWAY_QUEUE = "gateway"
+"""For work that any gateway can do."""
 
-# A poll by DBOS takes milliseconds from the model, so it is rare, and we call for one when there is work.
-POLL_SECONDS = 0.5
-GLANCE_SECONDS = 0.02
-FIRST_GLANCE_SECONDS = 0.003
+# A queue is read when `wake` is called, so DBOS's own timers can be slow.
+POLL_SECONDS = 3600
+PORTABLE = WorkflowSerializationFormat.PORTABLE
+# In SQL, since a partial index is used only for a literal.
+IS_PENDING, IS_IN_FLIGHT = sa.text("status = 'PENDING'"), sa.text("status IN ('ENQUEUED', 'PENDING')")
 
 
-def _queue_name(model: str) -> str:
-    return f"render:{model}"
+@dataclass(frozen=True)
+class Claim:
+    """One executor's hold on a job's workflow."""
+
+    job_id: str
+    number: int
+    """1 for the first executor that took the workflow, and so on."""
+    is_held: sa.ColumnElement[bool]
 
 
 def migrate(engine: sa.Engine) -> None:
@@ -35,111 +52,151 @@ def migrate(engine: sa.Engine) -> None:
     run_dbos_migrations(engine, SCHEMA, use_listen_notify=True)
 
 
-def _client(engine: sa.Engine) -> DBOSClient:
-    return DBOSClient(
-        system_database_engine=engine,
-        application_name=APPLICATION,
-        serializer=DBOSPortableJSONSerializer(),
-        retry_connection_errors=False,
-    )
+def _workflow_id(workflow: Workflow, job_id: str) -> str:
+    return f"webhook:{job_id}" if workflow == "webhook" else job_id
 
 
-class Producer:
+class Queues:
+    """Every call blocks."""
+
     def __init__(self, engine: sa.Engine) -> None:
-        self._client = _client(engine)
+        self._engine = engine
+        self._client = DBOSClient(
+            system_database_engine=engine,
+            application_name=APPLICATION,
+            serializer=DBOSPortableJSONSerializer(),
+            retry_connection_errors=False,
+            lazy=True,
+        )
+        columns = ("workflow_uuid", "status", "queue_name", "executor_id", "owner_xid", "recovery_attempts")
+        schema = None if engine.name == "sqlite" else SCHEMA
+        self.workflows = sa.table("workflow_status", *map(sa.column, columns), schema=schema)
 
-    def enqueue(self, transaction: sa.Connection, model: str, job_id: str, priority: int) -> None:
-        """Lower priorities run first."""
+    def enqueue(
+        self, transaction: sa.Connection, workflow: Workflow, job_id: str, queue: str, priority: int = 1
+    ) -> None:
+        """Lower priorities run first. A workflow that exists is left as it is."""
         self._client.enqueue_in_transaction(
             transaction,
             {
-                "workflow_name": WORKFLOW,
-                "queue_name": _queue_name(model),
-                "workflow_id": job_id,
-                "app_version": APPLICATION_VERSION,
+                "workflow_name": workflow,
+                "workflow_id": _workflow_id(workflow, job_id),
+                "queue_name": queue,
                 "priority": priority,
-                "serialization_type": WorkflowSerializationFormat.PORTABLE,
+                "app_version": APPLICATION_VERSION,
+                "serialization_type": PORTABLE,
             },
             job_id,
         )
 
-    def still_holds(self, job_ids: list[str]) -> set[str]:
-        found = self._client.list_workflows(workflow_ids=job_ids, status=["ENQUEUED", "PENDING"], load_input=False)
-        return {workflow.workflow_id for workflow in found}
+    def claim_of(self, executor_id: str, workflow: Workflow, job_id: str) -> Claim | None:
+        """None unless the executor holds this workflow now."""
+        row = self.workflows.c
+        is_it = row.workflow_uuid == _workflow_id(workflow, job_id)
+        query = sa.select(row.recovery_attempts, row.owner_xid).where(is_it, IS_PENDING, row.executor_id == executor_id)
+        for number, token in self._read(query):
+            # DBOS draws the token for each claim, and clears it when the workflow ends or is taken back.
+            return Claim(job_id, number, sa.exists().where(is_it, row.owner_xid == token))
+        return None
 
-    def forget(self, job_ids: list[str]) -> None:
-        self._client.delete_workflows(job_ids)
+    def dead_holders(self, queues: Collection[str], timeout: float) -> set[str]:
+        """The executors that hold workflows of these queues, and have left or sent no heartbeat for this long."""
+        row = self.workflows.c
+        alive = sa.select(heartbeats.c.executor).where(heartbeats.c.seen_at > NOW - timeout, ~heartbeats.c.has_left)
+        holders = sa.select(row.executor_id).where(IS_IN_FLIGHT, IS_PENDING, row.queue_name.in_(queues))
+        return {executor_id for (executor_id,) in self._read(holders.where(row.executor_id.not_in(alive)).distinct())}
+
+    def move_orphans(self, own_queues: Collection[str], seconds: float) -> bool:
+        """Gives any gateway the refinements whose reasoner none has served for this long. Says if there were any."""
+        row = self.workflows.c
+        served = sa.select(heartbeats.c.queue).where(heartbeats.c.seen_at > NOW - seconds)
+        others = (row.queue_name.startswith(REFINE_QUEUE), row.queue_name.not_in(own_queues))
+        orphans = self._read(sa.select(row.workflow_uuid).where(IS_IN_FLIGHT, *others, row.queue_name.not_in(served)))
+        for (workflow_id,) in orphans:
+            self._client.resume_workflows([workflow_id], queue_name=GATEWAY_QUEUE)
+        return bool(orphans)
 
     def forget_done(self, seconds: float) -> None:
-        """Those that were submitted more than `seconds` ago."""
+        """Those that were enqueued more than `seconds` ago."""
         before = (datetime.now(UTC) - timedelta(seconds=seconds)).isoformat()
-        while done := self._client.list_workflows(
-            status="SUCCESS", name=WORKFLOW, end_time=before, limit=500, load_input=False
-        ):
-            self.forget([workflow.workflow_id for workflow in done])
+        while done := self._client.list_workflows(status="SUCCESS", end_time=before, limit=500, load_input=False):
+            self._client.delete_workflows([workflow.workflow_id for workflow in done])
+
+    def listen(
+        self,
+        executor_id: str,
+        queues: Collection[str],
+        run: Callable[[Workflow, str, Callable[[], None]], Awaitable[None]],
+    ) -> None:
+        """Makes this process an executor, for the rest of its life. Call it outside any event loop.
+
+        `run` is awaited on DBOS's own loop, with a workflow's name, its job's id and a function that frees its slot.
+        A render queue has one slot. Once `run` returns the workflow is done; until then `recover` can take it back.
+        """
+        instance = DBOS(
+            config={
+                "name": APPLICATION,
+                "application_version": APPLICATION_VERSION,
+                "executor_id": executor_id,
+                "system_database_url": self._engine.url.render_as_string(hide_password=False),
+                "system_database_engine": self._engine,
+                "serializer": DBOSPortableJSONSerializer(),
+                "run_migrations": False,
+                "max_executor_threads": 8,
+                # Only DBOS's messages need it, which we do not use, and it does not pass through a pooler.
+                "use_listen_notify": False,
+                "enable_otlp": False,
+                "log_level": "WARNING",
+            }
+        )
+        slots = _track_slots(instance)
+
+        def register(workflow: Workflow) -> None:
+            # The job counts its crashes, since DBOS cannot tell one from an orderly stop.
+            @DBOS.workflow(name=workflow, max_recovery_attempts=None, serialization_type=PORTABLE)
+            async def hand_over(job_id: str) -> None:
+                await run(workflow, job_id, slots.pop(_workflow_id(workflow, job_id)).release)
+
+        for workflow in get_args(Workflow):
+            register(workflow)
+        for queue in queues:
+            at_once = 1 if queue.startswith(RENDER_QUEUE) else None
+            self._client.register_queue(queue, worker_concurrency=at_once, polling_interval_sec=POLL_SECONDS)
+        DBOS.listen_queues(list(queues))
+        _launch_without_polls(instance)
+
+    def wake(self, queue: str) -> None:
+        """Has this executor take what it can from the queue. Returns at once."""
+        DBOS.wake_queue(queue)
+
+    def recover(self, executor_ids: Collection[str]) -> None:
+        """Puts the workflows that they hold back in their queues."""
+        DBOS.recover_workflows(sorted(executor_ids))
+
+    def _read(self, query: sa.Executable) -> list[Any]:
+        with self._engine.connect() as connection:
+            return list(connection.execute(query))
 
 
-def consume(
-    engine: sa.Engine, model: str, handle: Callable[[str], None], worker_id: str, has_work: Callable[[], bool]
-) -> None:
-    """Call `handle` with one job id at a time, from a background thread, for the life of the process.
+# DBOS 3.9 has no public switch for either of these. The pin is exact, and tests fail if one stops working.
 
-    A call that never returns is made again by the next process with this worker's id, or after `recover`.
-    `has_work` is a cheap hint, asked between calls.
-    """
-    idle = threading.Event()
-    idle.set()
-    DBOS(
-        config={
-            "name": APPLICATION,
-            "application_version": APPLICATION_VERSION,
-            # DBOS recovers its own id's work at launch.
-            "executor_id": worker_id,
-            "system_database_url": engine.url.render_as_string(hide_password=False),
-            "system_database_engine": engine,
-            "serializer": DBOSPortableJSONSerializer(),
-            # Only DBOS's messages need it, which we do not use, and it does not pass through a pooler.
-            "use_listen_notify": False,
-            "enable_otlp": False,
-            "log_level": "WARNING",
-        }
-    )
 
-    # The job record counts crashes, since DBOS cannot tell one from an orderly stop.
-    @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None, serialization_type=WorkflowSerializationFormat.PORTABLE)
-    def render(job_id: str) -> None:
-        idle.clear()
-        handle(job_id)
-        idle.set()
+def _track_slots(instance: Any) -> dict[str, Any]:
+    """DBOS frees a slot only when its workflow ends, which would idle the GPU while a video is encoded."""
+    slots: dict[str, Any] = {}
+    occupy = instance._active_workflows_set.add
 
-    DBOS.listen_queues([_queue_name(model)])
-    # Registered before launch, so that the first poll already sees it.
-    _client(engine).register_queue(_queue_name(model), worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
+    def occupy_and_track(workflow_id: str, *place: object) -> object:
+        slots[workflow_id] = occupy(workflow_id, *place)
+        return slots[workflow_id]
+
+    instance._active_workflows_set.add = occupy_and_track
+    return slots
+
+
+def _launch_without_polls(instance: Any) -> None:
+    """Each second DBOS looks for new queues, delays, deadlines and its own internal work. We have none of them."""
+    _workflow_commands._BACKGROUND_JOBS_INTERVAL_SEC = POLL_SECONDS
+    instance._registry.get_internal_queue()._polling_interval_sec = POLL_SECONDS
     DBOS.launch()
-    threading.Thread(target=_watch, args=(model, idle, has_work), name="queue-watch", daemon=True).start()
-
-
-def _watch(model: str, idle: threading.Event, has_work: Callable[[], bool]) -> NoReturn:
-    pause = GLANCE_SECONDS
-    while True:
-        if not idle.is_set():
-            idle.wait()
-            # DBOS takes no job until it has recorded the last one's end, and does not say when that is.
-            time.sleep(pause := FIRST_GLANCE_SECONDS)
-        try:
-            if has_work():
-                DBOS.wake_queue(_queue_name(model))
-        except sa.exc.SQLAlchemyError:
-            time.sleep(POLL_SECONDS)  # DBOS's own poll reports it.
-        time.sleep(pause)
-        pause = min(2 * pause, GLANCE_SECONDS)
-
-
-def holders(model: str) -> set[str]:
-    """The workers that have taken a job from this queue and not returned. For a process that consumes."""
-    running = DBOS.list_workflows(status="PENDING", queue_name=_queue_name(model), load_input=False)
-    return {workflow.executor_id for workflow in running if workflow.executor_id}
-
-
-def recover(worker_ids: set[str]) -> None:
-    DBOS.recover_workflows(sorted(worker_ids))
+    instance._sys_db.list_queues = cache(instance._sys_db.list_queues)

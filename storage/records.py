@@ -1,11 +1,13 @@
-"""What is recorded of a job."""
+"""What is recorded of a job. Ids sort by age, so that one still marks a place in a list after its record is deleted."""
 
+import re
+import secrets
+import time
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 import sqlalchemy as sa
-
-from storage.paging import new_id
+from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["video", "image"]
 Status = Literal["queued", "in_progress", "completed", "failed"]
@@ -16,6 +18,27 @@ class Output:
     key: str
     media_type: str
     size: int
+
+
+class Refinement(BaseModel):
+    """What a reasoner does around a job's renders, or takes. A stored format: add fields with defaults."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    reasoner: str
+    enhance_prompt: bool = False
+    best_of: int | None = None
+    min_score: float | None = None
+    criteria: str | None = None
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """How far a job's webhook has got."""
+
+    status: Literal["pending", "delivered", "abandoned"] = "pending"
+    attempts: int = 0
+    error: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,14 +59,13 @@ class NewJob:
     keep_seconds: float | None = None
     """From its end."""
     owner: str = ""
-    loop: dict[str, Any] | None = None
-    """What a gateway does around its renders, which are then takes."""
+    refinement: Refinement | None = None
     parent_id: str | None = None
-    """Of a take's loop."""
+    """Of a take's refinement."""
 
     @property
     def inputs_id(self) -> str:
-        """Takes share their loop's files."""
+        """Takes share their refinement's files."""
         return self.parent_id or self.id
 
 
@@ -61,17 +83,12 @@ class Job(NewJob):
     error_code: str | None
     error_message: str | None
     attempts: int
-    """The starts that did not end in an orderly stop."""
-    starts: int
-    """Tells the worker that holds the job from those that held it before."""
-    worker: str | None
+    """How often its process has died on it, with one more while it is being worked on."""
     expires_at: float | None
     created_at: float
     finished_at: float | None
-    callback: dict[str, Any]
+    callback: Delivery
     verdict: dict[str, Any] | None
-    wakes: int
-    """How often a loop was given something to do since it last rested."""
 
     @property
     def progress(self) -> int:
@@ -91,47 +108,9 @@ class Job(NewJob):
     def of(cls, row: sa.Row[Any]) -> "Job":
         values: dict[str, Any] = {field.name: getattr(row, field.name) for field in fields(cls)}
         values["outputs"] = [Output(**output) for output in row.outputs]
+        values["refinement"] = row.refinement and Refinement(**row.refinement)
+        values["callback"] = Delivery(**row.callback)
         return cls(**values)
-
-
-@dataclass(frozen=True)
-class Progress:
-    stage: str | None
-    steps_done: int
-    timings: dict[str, float]
-    warnings: list[str]
-    result: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Waiting:
-    """An unfinished job, as far as it holds others up."""
-
-    id: str
-    status: Status
-    steps_left: int
-    step_work: int
-    stage: str | None = None
-    priority: int = 0
-    sequence: int = 0
-
-    @classmethod
-    def of(cls, job: Job) -> "Waiting":
-        return cls(job.id, job.status, job.steps - job.steps_done, job.step_work, job.stage, job.priority, job.sequence)
-
-    @property
-    def place(self) -> tuple[int, int]:
-        """Lower ones run first."""
-        return self.priority, self.sequence
-
-
-@dataclass(frozen=True)
-class Load:
-    """Queued jobs of one size, summed up."""
-
-    step_work: int
-    jobs: int
-    steps: int
 
 
 def stored_key(owner: str, idempotency_key: str) -> str:
@@ -139,5 +118,15 @@ def stored_key(owner: str, idempotency_key: str) -> str:
     return f"{owner} {idempotency_key}" if owner else idempotency_key
 
 
+def new_id(prefix: str) -> str:
+    return f"{prefix}{time.time_ns():016x}{secrets.token_hex(12)}"
+
+
 def new_job_id(kind: Kind) -> str:
     return new_id(f"{kind}_")
+
+
+def age_of(record_id: str) -> float | None:
+    """In seconds, or None for what is no id."""
+    found = re.fullmatch(r"(?:video_|image_|file-)([0-9a-f]{16})[0-9a-f]{24}", record_id)
+    return time.time() - int(found[1], 16) / 1e9 if found else None

@@ -11,18 +11,16 @@ import sqlalchemy as sa
 from storage import database
 from storage.blobs import BlobStore, BucketStore, FolderStore
 from storage.buckets import cause_of
-from storage.callbacks import CallbackStore
 from storage.data_dir import DataDir
 from storage.facts import Facts
 from storage.faults import SUSPECTS, StorageUnusable
 from storage.files import FileStore
+from storage.heartbeats import Heartbeats
 from storage.jobs import JobStore
-from storage.loops import LoopStore
-from storage.paces import PaceStore
-from storage.recall import Recall
+from storage.paging import rows_in
 from storage.records import stored_key
+from storage.schedule import Schedule
 from storage.tables import files, jobs
-from storage.workers import WorkerStore
 
 MARK = "deployment"
 
@@ -40,13 +38,11 @@ class Stores:
         self.locations = locations
         data_dir, url = DataDir(locations.data_dir), locations.storage_url
         self.engine = database.connect(locations.database_url or data_dir.database)
-        self.recall = Recall(self.engine)
         self.jobs = JobStore(self.engine)
-        self.loops = LoopStore(self.engine, self.jobs)
+        self.queues = self.jobs.queues
         self.files = FileStore(self.engine)
-        self.paces = PaceStore(self.engine)
-        self.callbacks = CallbackStore(self.engine)
-        self.workers = WorkerStore(self.engine)
+        self.schedule = Schedule(self.engine)
+        self.heartbeats = Heartbeats(self.engine)
         self.facts = Facts(self.engine)
         self.blobs: BlobStore = BucketStore(url, locations.scratch) if url else FolderStore(data_dir.blobs)
 
@@ -78,7 +74,9 @@ class Stores:
 
     def known(self, ids: list[str]) -> set[str]:
         """Those that have a record. Blocks."""
-        return self.jobs.known(ids) | self.files.known(ids)
+        return {
+            row.id for table in (jobs, files) for row in rows_in(self.engine, sa.select(table.c.id), table.c.id, ids)
+        }
 
     def _has_records(self) -> bool:
         with self.engine.connect() as connection:

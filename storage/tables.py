@@ -1,6 +1,26 @@
-"""The tables as the migrations leave them."""
+"""The tables as the migrations leave them, and the clock for the times in them."""
 
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+
+
+class _Now(sa.FunctionElement[float]):
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(_Now)
+def _in_postgres(*_: object, **__: object) -> str:
+    return "CAST(EXTRACT(epoch FROM statement_timestamp()) AS DOUBLE PRECISION)"
+
+
+@compiles(_Now, "sqlite")
+def _in_sqlite(*_: object, **__: object) -> str:
+    return "((julianday('now') - julianday('1970-01-01')) * 86400)"
+
+
+NOW = _Now()
+"""In Unix seconds. Hosts' clocks differ, so every time that one writes and another compares is the database's."""
 
 
 class Text(sa.TypeDecorator[str]):
@@ -22,12 +42,14 @@ schema = sa.MetaData()
 _IS_TAKE = sa.text("parent_id IS NOT NULL")
 
 # These pick the rows of the queue's indexes. A query gets such an index by having the same condition.
-IS_IN_LINE = sa.text("status = 'queued' AND loop IS NULL")
+IS_IN_LINE = sa.text("status = 'queued' AND refinement IS NULL")
 # Not by status, or PostgreSQL would look through all of this index for the few jobs that run.
-HAS_A_PLACE = sa.text("finished_at IS NULL AND loop IS NULL")
+HAS_A_PLACE = sa.text("finished_at IS NULL AND refinement IS NULL")
 CAN_BE_OVERTAKEN = sa.text("status = 'queued' AND overtakes_left > 0")
-# A loop counts as one for as long as it may add takes.
-COUNTS_AS_QUEUED = sa.text("parent_id IS NULL AND (status = 'queued' OR status = 'in_progress' AND loop IS NOT NULL)")
+# A refinement counts as one for as long as it may add takes.
+COUNTS_AS_QUEUED = sa.text(
+    "parent_id IS NULL AND (status = 'queued' OR status = 'in_progress' AND refinement IS NOT NULL)"
+)
 
 
 def _partial_index(name: str, condition: sa.TextClause, *columns: str) -> sa.Index:
@@ -54,34 +76,26 @@ jobs = sa.Table(
     sa.Column("step_work", sa.BigInteger, nullable=False),
     *(sa.Column(name, sa.JSON, nullable=False) for name in ("timings", "result", "metadata", "callback")),
     *(sa.Column(name, Text) for name in ("stage", "source_id", "idempotency_key", "fingerprint", "callback_url")),
-    sa.Column("callback_due_at", sa.Double),
     sa.Column("expires_at", sa.Double),
     sa.Column("owner", Text, nullable=False),
-    sa.Column("starts", sa.Integer, nullable=False),
-    sa.Column("worker", Text),
     sa.Column("keep_seconds", sa.Double),
-    *(sa.Column(name, sa.JSON(none_as_null=True)) for name in ("loop", "verdict")),
-    sa.Column("reasoner", Text),
+    *(sa.Column(name, sa.JSON(none_as_null=True)) for name in ("refinement", "verdict")),
     sa.Column("parent_id", Text),
-    sa.Column("wakes", sa.Integer, nullable=False),
-    sa.Column("leased_until", sa.Double, nullable=False),
     _partial_index("jobs_by_parent", _IS_TAKE, "parent_id"),
     _partial_index("jobs_in_line", IS_IN_LINE, "model", "priority", "sequence", "step_work", "steps"),
     _partial_index("jobs_by_owner_and_place", HAS_A_PLACE, "model", "owner", "priority"),
     _partial_index("jobs_to_overtake", CAN_BE_OVERTAKEN, "model", "priority", "sequence"),
     _partial_index("jobs_queued_by_owner", COUNTS_AS_QUEUED, "owner"),
-    sa.Index("jobs_by_wakes", "wakes"),
     sa.Index("jobs_by_owner", "owner", "kind", "id"),
     sa.Index("jobs_by_kind", "kind", "id"),
     sa.Index("jobs_by_status", "status", "kind", "id"),
     sa.Index("jobs_by_owner_and_status", "owner", "status", "kind", "id"),
     sa.Index("jobs_by_key", "idempotency_key", unique=True),
-    sa.Index("jobs_by_callback", "callback_due_at"),
     sa.Index("jobs_by_expiry", "expires_at"),
 )
 
-# A loop renders nothing itself, and has no place in the queue.
-IS_RENDER = jobs.c.loop.is_(None)
+# A refinement renders nothing itself, and has no place in the queue.
+IS_RENDER = jobs.c.refinement.is_(None)
 
 # A job's metadata again, in a form that an index can search.
 job_labels = sa.Table(
@@ -117,12 +131,13 @@ files = sa.Table(
     sa.Column("owner", Text, nullable=False),
 )
 
-workers = sa.Table(
-    "workers",
+heartbeats = sa.Table(
+    "heartbeats",
     schema,
-    sa.Column("id", Text, primary_key=True),
-    sa.Column("model", Text, nullable=False),
+    sa.Column("executor", Text, primary_key=True),
+    sa.Column("queue", Text, primary_key=True),
     sa.Column("seen_at", sa.Double, nullable=False),
+    sa.Column("has_left", sa.Boolean, nullable=False),
 )
 
 facts = sa.Table("facts", schema, sa.Column("name", Text, primary_key=True), sa.Column("value", Text, nullable=False))

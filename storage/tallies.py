@@ -1,13 +1,12 @@
 """Running totals over all workers, which outlive the jobs that they count. Every call blocks."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from storage.clock import NOW
-from storage.tables import IS_RENDER, jobs, tallies
+from storage.records import Job
+from storage.tables import IS_RENDER, NOW, jobs, tallies
 
 
 class Tally(NamedTuple):
@@ -17,12 +16,18 @@ class Tally(NamedTuple):
     seconds: float
 
 
-def add(transaction: sa.Connection, model: str, seconds_by_name: Mapping[str, float]) -> None:
+def add(transaction: sa.Connection, job: Job) -> None:
+    """Counts a job that has ended. A refinement's takes have counted their own stages."""
+    seconds_by_name: dict[str, float]
+    if job.refinement:
+        seconds_by_name = {name: job.timings[name] for name in ("enhancing", "judging") if name in job.timings}
+    else:
+        seconds_by_name = job.timings | {job.status: (job.finished_at or 0) - job.created_at}
     insert = sqlite.insert if transaction.dialect.name == "sqlite" else postgresql.insert
     # In one order, so that two workers cannot lock each other out.
     for name, seconds in sorted(seconds_by_name.items()):
         more = {"count": tallies.c["count"] + 1, "seconds": tallies.c.seconds + seconds}
-        first = insert(tallies).values(model=model, name=name, count=1, seconds=seconds)
+        first = insert(tallies).values(model=job.model, name=name, count=1, seconds=seconds)
         transaction.execute(first.on_conflict_do_update(index_elements=["model", "name"], set_=more))
 
 

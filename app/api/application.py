@@ -7,7 +7,7 @@ from starlette.types import ASGIApp
 from app.access.gate import Gate
 from app.api.http.errors import install_error_handlers
 from app.api.http.tracing import Tracing
-from app.api.routes import chat, files, health, images, metrics, models, playground, videos
+from app.api.routes import chat, files, health, images, models, playground, videos
 from app.api.services import Services
 from app.core.errors import ErrorBody
 
@@ -36,7 +36,7 @@ def create_app(services: Services) -> ASGIApp:
     )
     api.state.services = services
     install_error_handlers(api)
-    for routes in (chat, videos, images, files, models, health, metrics, playground):
+    for routes in (chat, videos, images, files, models, health, playground):
         api.include_router(routes.router)
     app: ASGIApp = Gate(api, settings, services.keyring, services.links, playground.ASSETS.keys())
     app = playground.with_final_slash(app, settings.prefix)

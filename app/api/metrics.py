@@ -1,6 +1,5 @@
 """What Prometheus reads. Figures about jobs come from the database, so every gateway gives the same ones."""
 
-from collections import Counter as Tallies
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -73,7 +72,7 @@ class Metrics(Collector):
         wait = GaugeMetricFamily(f"{PREFIX}_queue_wait_seconds", "The age of the oldest queued job", labels=["model"])
         workers = GaugeMetricFamily(f"{PREFIX}_workers", "Workers with a heartbeat, on any host", labels=["model"])
         found = {(row.model, row.name): row for row in tallies.backlog(self._stores.engine)}
-        alive = Tallies(self._stores.workers.alive(self._worker_timeout).values())
+        alive = self._stores.heartbeats.workers(self._worker_timeout)
         for model in sorted({*self._models, *alive, *(model for model, _ in found)}):
             queued, running = found.get((model, "queued")), found.get((model, "in_progress"))
             depth.add_metric([model, "queued"], queued.number if queued else 0)

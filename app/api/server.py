@@ -17,15 +17,14 @@ from app.api.application import create_app
 from app.api.services import Services
 from app.config.settings import DEMO_GENERATOR, Settings
 from app.core.logs import engine_output
+from app.core.tasks import in_background
 from app.fleet.fleet import Adapters
 from app.fleet.lifetime import Lifetime
 from app.fleet.startup import open_stores, prepare
-from app.jobs.retention import Sweeper
 from app.planning.deployment import Deployment
 from app.planning.doctor.services import check_services, listen
 from storage.data_dir import DataDir
 from storage.jobs import JobStore
-from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ def serve(settings: Settings, adapters: Adapters) -> None:
         with engine_output(data_dir.logs, verbose=settings.verbose):
             services = Services(deployment, adapters, stores, keyring, Lifetime())
             _announce(deployment, url, stores.jobs)
-            uvloop.run(_run(services, stores, listener, url, deployment))
+            uvloop.run(_run(services, listener, url, deployment))
 
 
 def _announce(deployment: Deployment, url: str, jobs: JobStore) -> None:
@@ -74,30 +73,15 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def _run(services: Services, stores: Stores, listener: socket.socket, url: str, deployment: Deployment) -> None:
-    settings = services.settings
-    if settings.database_url is None:
-        await services.jobs.drop_abandoned()
+async def _run(services: Services, listener: socket.socket, url: str, deployment: Deployment) -> None:
     options: dict[str, Any] = {"lifespan": "off", "ws": "none", "access_log": False, "log_config": None}
     server = _Server(uvicorn.Config(create_app(services), timeout_graceful_shutdown=GRACE_SECONDS, **options))
-    http = asyncio.create_task(server.serve([listener]))
-    http.add_done_callback(lambda _: services.lifetime.draining.set())
-    chores = (
-        _say_when_ready(services, url, deployment),
-        services.webhooks.run(),
-        services.loops.run(),
-        Sweeper(stores).run(),
-    )
-    background = [asyncio.create_task(chore) for chore in chores]
-    async with services.lifetime.of(services.fleet, settings.drain_seconds):
-        server.should_exit = True
-        try:
+    async with services.running(), in_background(_say_when_ready(services, url, deployment)):
+        http = asyncio.create_task(server.serve([listener]))
+        http.add_done_callback(lambda _: services.lifetime.draining.set())
+        async with services.lifetime.of(services.fleet, services.settings.drain_seconds):
+            server.should_exit = True
             await http
-        finally:
-            for task in background:
-                task.cancel()
-            await asyncio.wait(background, timeout=GRACE_SECONDS)
-            services.media.close()
 
 
 async def _say_when_ready(services: Services, url: str, deployment: Deployment) -> None:

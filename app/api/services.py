@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import shutil
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -19,23 +20,26 @@ from app.api.http.spooling import Spool
 from app.api.metrics import Metrics
 from app.chat.frame_cache import FrameCache
 from app.chat.service import ChatService
+from app.core.tasks import in_background
 from app.fleet.fleet import Adapters, Fleet
 from app.fleet.lifetime import Lifetime
 from app.generation.submission import Submitter
-from app.jobs.refinement import Loop
+from app.jobs.executor import Executor
+from app.jobs.retention import Sweeper
 from app.jobs.service import JobService
 from app.jobs.webhooks import Webhooks, signer
+from app.link.hints import link_to
 from app.media.files import FileService
 from app.media.previews import variant_of
 from app.media.reader import MediaReader
 from app.media.stored import StoredMedia
 from app.planning.deployment import Deployment
 from app.refine.asking import BLOB, Asker
-from app.refine.driver import LoopDriver
+from app.refine.workflow import Refiner
 from engines.media.outbound import Outbound
 from engines.reasoner.interface import Reasoner
 from storage.data_dir import DataDir
-from storage.records import Job
+from storage.queue import GATEWAY_QUEUE, REFINE_QUEUE
 from storage.stores import Stores
 
 
@@ -53,34 +57,60 @@ class Services:
         self.chats = ChatQuota(settings.max_concurrent_chats)
         self._frames = FrameCache(settings.frame_cache_bytes)
         self.blobs = stores.blobs
-        self.workers = stores.workers
-        self.jobs = JobService(stores, lifetime.stopping, deployment)
+        self.heartbeats = stores.heartbeats
+        self._sweeper = Sweeper(stores)
+        self._link = link = link_to(stores, is_gateway=True)
+        self.jobs = JobService(stores, link, lifetime.stopping, deployment)
         self.files = FileService(stores.files, stores.blobs)
         reader = MediaReader(settings, self.scratch)
         self.variant_of = partial(variant_of, jobs=self.jobs, blobs=self.blobs, reader=reader)
         self.media = reader.finding(StoredMedia(self.jobs, self.files, self.blobs, self.links, self.variant_of).find)
         signing = signer(settings.webhook_secret, stores.facts, DataDir(settings.data_dir).webhook_secret)
-        self.webhooks = Webhooks(stores, Outbound(settings.allowed_media_hosts), signing)
+        self.webhooks = Webhooks(stores.jobs, Outbound(settings.allowed_media_hosts), signing)
         self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)
-        # Alone on its folder, a server keeps its workers' ids, and so takes their jobs up again at once.
-        self.fleet = Fleet(
-            deployment, adapters, stores.locations, self.scratch.name if settings.database_url else "local"
-        )
+        # Alone on its folder, a server keeps its name and its workers', and so takes their jobs up again at once.
+        node = self.scratch.name if settings.database_url else "local"
+        self.fleet = Fleet(deployment, adapters, stores.locations, node)
         self.metrics = Metrics(deployment, self.fleet, stores)
         self.generators = {plan.name: plan for plan in deployment.generators}
         self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}
-        self.loops = LoopDriver(stores, self._asker_for, list(self._reasoners), settings)
+        self._refiner = Refiner(stores, link, self.jobs.watcher, self._asker_for, settings)
+        self._queues = [GATEWAY_QUEUE, *(REFINE_QUEUE + name for name in self._reasoners)]
+        self._executor = Executor(
+            f"gateway@{node}",
+            self._queues,
+            {"refine": self._refiner.refine, "webhook": self.webhooks.deliver},
+            stores,
+            link,
+            settings.worker_timeout_seconds,
+        )
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Does the gateway's work that is no request's."""
+        if self.settings.database_url is None:
+            await self.jobs.drop_abandoned()
+        async with in_background(self._link.run(), self.jobs.watcher.run(), self._sweeper.run(), self._run_workflows()):
+            yield
+        self.media.close()
+
+    async def _run_workflows(self) -> None:
+        try:
+            await self._executor.start()
+            await self._refiner.adopt_orphans(self._queues)
+            await asyncio.Future()
+        finally:
+            await self._executor.stop()
 
     def chat_for(self, model: str | None, spool: Spool | None = None) -> ChatService:
         name = self.catalog.resolve(model, "reasoner")
         reader = self.media.finding(spool.find) if spool else self.media
         return self._chat(name, reader, caller.get().owner, self.fleet.reasoners[name].require())
 
-    def _asker_for(self, job: Job) -> Asker:
+    def _asker_for(self, name: str, owner: str) -> Asker:
         """Its reader takes any blob's key, so no client's location may reach it."""
-        name = Loop.model_validate(job.loop).reasoner
         reader = self.media.finding(lambda location: self.blobs.path(location.removeprefix(BLOB)))
-        chat_with = partial(self._chat, name, reader, job.owner)
+        chat_with = partial(self._chat, name, reader, owner)
         return Asker(self.fleet.reasoners.get(name), chat_with, self.settings.render_timeout_seconds)
 
     def _chat(self, name: str, reader: MediaReader, owner: str, engine: Reasoner) -> ChatService:

@@ -15,6 +15,10 @@ logger = logging.getLogger(__name__)
 
 # The OpenAI SDKs repeat a request after a 409 or a 5xx unless told not to.
 DO_NOT_RETRY = {"x-should-retry": "false"}
+INTERNAL_FAILURE = {
+    "error_code": "internal_error",
+    "error_message": "The job failed on the server. Its log has the cause.",
+}
 OUTAGES = {
     "disk_full": (507, "The server's disk is full."),
     "database_unavailable": (503, "The database does not answer."),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from app.core.logs import ERASE_LINE, terminal
-from app.fleet.threads import in_daemon_thread
+from app.core.tasks import in_daemon_thread
 from engines.base.downloads import Download, fetch, gigabytes
 
 logger = logging.getLogger(__name__)

@@ -14,10 +14,10 @@ from app.fleet.fallback import StartWithFallback
 from app.fleet.reasoner import start_vllm
 from app.fleet.supervisor import Supervisor
 from app.fleet.worker_process import WorkerProcess
+from app.link.messages import Load
 from app.planning.catalog import ServedModel
 from app.planning.checks import Probes
 from app.planning.deployment import Deployment, GeneratorPlan
-from app.schemas.link import WorkerSpec
 from engines.base.errors import StartFailed
 from engines.generator.interface import GeneratorSpec
 from engines.reasoner.interface import Reasoner, ReasonerSpec
@@ -108,10 +108,10 @@ class Fleet:
         await self._download(ServedModel(plan.name, "generator"))
         for supervisor in earlier:
             await supervisor.loaded_once.wait()
-        spec = WorkerSpec(
+        spec = Load(
             model=plan.name,
             generator=generator,
-            worker_id=f"{self._node}{f'-{replica}' if replica else ''}:{plan.name}",
+            worker_name=f"{self._node}{f'-{replica}' if replica else ''}:{plan.name}",
             locations=self._locations,
             worker_timeout=self._deployment.settings.worker_timeout_seconds,
             render_timeout=self._deployment.settings.render_timeout_seconds,

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from app.fleet.threads import in_daemon_thread
+from app.core.tasks import in_daemon_thread
 from engines.base.processes import freeze_heap
 from engines.reasoner.interface import Reasoner, ReasonerSpec
 from engines.reasoner.remote.engine import RemoteReasoner

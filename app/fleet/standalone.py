@@ -5,6 +5,7 @@ import logging
 
 from app.config.settings import Settings, SettingsError
 from app.core.logs import engine_output
+from app.core.tasks import in_background
 from app.fleet.fleet import Adapters, Fleet
 from app.fleet.lifetime import Lifetime
 from app.fleet.startup import open_stores, prepare
@@ -38,6 +39,5 @@ async def _run(fleet: Fleet, stores: Stores, settings: Settings) -> None:
             await asyncio.sleep(TIDY_SECONDS)
             await asyncio.to_thread(stores.blobs.tidy)
 
-    chore = asyncio.create_task(announce_and_tidy())
-    async with Lifetime().of(fleet, settings.drain_seconds):
-        chore.cancel()
+    async with in_background(announce_and_tidy()), Lifetime().of(fleet, settings.drain_seconds):
+        pass

@@ -1,8 +1,7 @@
 """Runs a worker as a child process.
 
-The two talk over a socket pair. The gateway sends a WorkerSpec and the worker answers with a WorkerReport,
-one JSON line each, and then with a pulse of bytes. SIGTERM tells the worker to stop after its job. The socket closing
-tells it to stop at once, so it also stops when the gateway is killed.
+The two talk over a socket pair: the gateway asks the worker to load, and then pings it. SIGTERM tells the worker to
+stop after its job. The socket closing tells it to stop at once, so it also stops when the gateway is killed.
 """
 
 import asyncio
@@ -15,16 +14,21 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from app.core.logs import terminal_descriptors
-from app.schemas.link import STOP_SECONDS, WorkerReport, WorkerSpec
+from app.core.tasks import run_guarded
+from app.link.connection import Connection
+from app.link.messages import STOP_SECONDS, Load, Ping
 from engines.base.errors import DiedLoading, OutOfMemory, StartFailed
 
 logger = logging.getLogger(__name__)
 
+PINGS_IN_A_TIMEOUT = 8
+
 
 class WorkerProcess:
-    def __init__(self, module: str, spec: WorkerSpec, environment: Mapping[str, str]) -> None:
+    def __init__(self, module: str, spec: Load, environment: Mapping[str, str]) -> None:
         self._spec = spec
         self._heard_at = time.monotonic()
         self._socket, theirs = socket.socketpair()
@@ -39,10 +43,10 @@ class WorkerProcess:
             )
 
     @classmethod
-    async def start(cls, module: str, spec: WorkerSpec, environment: Mapping[str, str]) -> "WorkerProcess":
+    async def start(cls, module: str, spec: Load, environment: Mapping[str, str]) -> "WorkerProcess":
         worker = cls(module, spec, environment)
         try:
-            await worker._handshake(spec)
+            await worker._load()
         except BaseException:
             await asyncio.to_thread(worker.shutdown)
             raise
@@ -62,37 +66,42 @@ class WorkerProcess:
         return self._process.poll() is None
 
     def _silent_seconds(self) -> float:
-        with suppress(OSError):
-            if self._socket.recv(65536):
-                self._heard_at = time.monotonic()
         return time.monotonic() - self._heard_at
 
     def drain(self) -> None:
         self._process.terminate()
 
     def shutdown(self) -> None:
-        self._socket.close()
+        with suppress(OSError), self._socket:
+            self._socket.shutdown(socket.SHUT_RDWR)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(STOP_SECONDS)
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
 
-    async def _handshake(self, spec: WorkerSpec) -> None:
-        loop = asyncio.get_running_loop()
-        self._socket.setblocking(False)
-        line = b""
-        with suppress(ConnectionError):
-            await loop.sock_sendall(self._socket, spec.model_dump_json().encode() + b"\n")
-            while b"\n" not in line and (received := await loop.sock_recv(self._socket, 4096)):
-                line += received
-        self._heard_at = time.monotonic()
-        if b"\n" not in line:
+    async def _load(self) -> None:
+        connection = Connection(*await asyncio.open_unix_connection(sock=self._socket.dup()))
+        loaded: asyncio.Future[Any] = asyncio.Future()
+
+        async def talk() -> None:
+            loaded.set_result(await connection.request(self._spec))
+            while True:
+                self._heard_at = time.monotonic()
+                await asyncio.sleep(self._spec.worker_timeout / PINGS_IN_A_TIMEOUT)
+                await connection.request(Ping())
+
+        async def hang_up() -> None:
+            async for _ in connection.messages():
+                pass
+
+        self._talking = asyncio.create_task(run_guarded(hang_up(), talk()))
+        await asyncio.wait([loaded, self._talking], return_when=asyncio.FIRST_COMPLETED)
+        if not loaded.done():
             await asyncio.to_thread(self.shutdown)
             status = self._process.returncode
             how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
             hint = " The system does that when the host's memory runs out." * (status == -signal.SIGKILL)
             raise DiedLoading(f"its process {how} while loading.{hint}")
-        report = WorkerReport.model_validate_json(line.partition(b"\n")[0])
-        if report.error:
-            raise (OutOfMemory if report.is_out_of_memory else StartFailed)(report.error)
+        if (reply := loaded.result()).error:
+            raise (OutOfMemory if reply.is_out_of_memory else StartFailed)(reply.error)

@@ -4,16 +4,16 @@ from typing import Any
 
 from app.core.errors import ApiError
 from app.generation.options import parse_prompt
-from app.jobs.refinement import Loop
 from app.planning.catalog import Catalog
 from app.schemas.generation import LoopFields
 from engines.base.errors import InvalidInput
 from engines.generator.request import GenerationRequest
+from storage.records import Refinement
 
 Json = dict[str, Any]
 
 
-def choose_loop(body: LoopFields, catalog: Catalog, inherited: Json | None = None) -> Loop | None:
+def choose_loop(body: LoopFields, catalog: Catalog, inherited: Json | None = None) -> Refinement | None:
     """Needs no media, so that a refusal is quick."""
     given = body.model_dump(include=set(LoopFields.model_fields), exclude_none=True)
     asked = (inherited or {}) | given
@@ -35,10 +35,10 @@ def choose_loop(body: LoopFields, catalog: Catalog, inherited: Json | None = Non
         )
     except ApiError as error:
         raise InvalidInput("reasoner", f"use one of: {', '.join(served)}.", "model_not_found") from error
-    return Loop.model_validate(asked | {"reasoner": name})
+    return Refinement.model_validate(asked | {"reasoner": name})
 
 
-def fit_loop(loop: Loop | None, request: GenerationRequest, warnings: list[str]) -> Loop | None:
+def fit_loop(loop: Refinement | None, request: GenerationRequest, warnings: list[str]) -> Refinement | None:
     """Holds it against the resolved request."""
     if loop is None:
         return None

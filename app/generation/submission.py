@@ -22,9 +22,7 @@ from app.generation.quality import at_quality
 from app.generation.refinement import choose_loop, fit_loop
 from app.generation.resolve import Purpose, resolve_image, resolve_video
 from app.jobs.inputs import files_of
-from app.jobs.refinement import Loop
 from app.jobs.service import JobService, output_of
-from app.jobs.takes import first_takes
 from app.jobs.webhooks import Webhooks
 from app.media.reader import MediaReader
 from app.planning.catalog import ServedGenerator
@@ -35,7 +33,7 @@ from engines.generator.request import GenerationRequest
 from engines.media.source import Source
 from storage.blobs import BlobStore
 from storage.jobs import KeyTaken
-from storage.records import Job, NewJob, new_job_id, stored_key
+from storage.records import Job, NewJob, Refinement, new_job_id, stored_key
 
 MAX_KEY_LENGTH = 255
 # Images that are sent inline are kept only so that a retry with their key finds them.
@@ -107,7 +105,7 @@ class Submitter:
     async def _remix(self, source_id: str, body: RemixBody, submit: Submit) -> Job:
         source = await self._jobs.get("video", source_id)
         generator, warnings = self._generator(source.model)
-        loop = choose_loop(body, self._catalog, source.loop)
+        loop = choose_loop(body, self._catalog, dict(source.refinement or {}))
         takes = loop.best_of if loop else None
         seed = _seed_to_repeat(source, takes or 1, warnings) if body.seed is None else body.seed
         request = as_precedent(source.request | {"prompt": body.prompt, "seed": seed}, generator, warnings)
@@ -169,7 +167,7 @@ class Submitter:
             request: GenerationRequest,
             warnings: list[str],
             files: Mapping[str, Source],
-            loop: Loop | None,
+            loop: Refinement | None,
             **others: Any,
         ) -> Job:
             loop = fit_loop(loop, request, warnings)
@@ -180,11 +178,11 @@ class Submitter:
                 request=request.model_dump(mode="json"),
                 warnings=[*envelope.warnings, *warnings],
                 steps=request.total_steps // request.n * ((loop and loop.best_of) or request.n),
-                loop=loop.model_dump() if loop else None,
+                refinement=loop,
                 step_work=request.step_work,
                 **known | tracking | others,
             )
-            return await self._jobs.submit(new, files, first_takes(new))
+            return await self._jobs.submit(new, files)
 
         try:
             return await make(submit)
@@ -202,7 +200,7 @@ class Submitter:
 def _seed_to_repeat(source: Job, takes: int, warnings: list[str]) -> int:
     """Where a remix's takes begin, so that the seed of the source's content is among them."""
     first: int = source.request["seed"]
-    if source.status != "completed" and takes < ((source.loop or {}).get("best_of") or 1):
+    if source.status != "completed" and takes < ((source.refinement and source.refinement.best_of) or 1):
         warnings.append(f"The source has no winner, so this starts from its first take's seed, {first}.")
     return first if source.seeds[0] < first + takes else source.seeds[0]
 

@@ -1,42 +1,117 @@
-"""When each unfinished job will be done, by the paces that were measured."""
+"""Where each job stands: its place in the queue, and when it will be done by the paces that were measured."""
 
 import heapq
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import NamedTuple
 
-from storage.paces import Pace, work_class
-from storage.records import Load, Waiting
+from app.planning.deployment import Deployment
+from storage.records import Job
+from storage.schedule import Load, Pace, Schedule, Waiting, work_class
 from storage.stores import Stores
 
-# So many queued jobs are played through one by one. The database sums up those behind them.
+# So many queued jobs are played through one by one. Behind them, the workers are taken to share the work evenly.
 FRONT_JOBS = 16
 
 
-@dataclass(frozen=True)
-class Outlook:
+class Outlook(NamedTuple):
     queue_position: int | None = None
     eta_seconds: float | None = None
-    warning: str | None = None
 
 
-def read_forecast(stores: Stores, model: str, asked: Sequence[Waiting]) -> dict[str, Outlook]:
-    """Of the front of the queue, and of the jobs that are `asked` about. Blocks."""
-    front = stores.jobs.queue_of(model, FRONT_JOBS)
-    queued, behind = [job for job in front if job.status == "queued"], []
-    if len(queued) == FRONT_JOBS:
-        later = sorted((job for job in asked if job.place > queued[-1].place), key=lambda job: job.place)
-        behind = [(stores.jobs.loads_between(model, *pair), pair[1]) for pair in pairwise([queued[-1], *later])]
-    return forecast(front, stores.paces.of(model), behind)
+@dataclass(frozen=True)
+class Snapshot:
+    """A job as a client sees it now."""
+
+    job: Job
+    takes: Sequence[Job]
+    outlook: Outlook
+
+
+class Forecaster:
+    """Every call blocks."""
+
+    def __init__(self, stores: Stores, deployment: Deployment) -> None:
+        self._stores = stores
+        self._catalog = deployment.catalog
+        self._worker_timeout = deployment.settings.worker_timeout_seconds
+        self._rendered_here = {plan.name for plan in deployment.generators if plan.fit.workers}
+
+    def snapshots(self, jobs: Sequence[Job]) -> list[Snapshot]:
+        all_takes = self._stores.jobs.takes_of([job.id for job in jobs if job.refinement])
+        takes: dict[str | None, list[Job]] = {job.id: [] for job in jobs}
+        for take in all_takes:
+            takes[take.parent_id].append(take)
+        outlooks: dict[str, Outlook] = {}
+        stalls = {model: self.stall(model) for model in {job.model for job in jobs if not job.finished}}
+        for model in stalls:
+            renders = [
+                job for job in (*jobs, *all_takes) if job.model == model and not (job.finished or job.refinement)
+            ]
+            outlooks |= read_forecast(self._stores.schedule, model, renders)
+        return [_snapshot(job, takes[job.id], outlooks, stalls.get(job.model)) for job in jobs]
+
+    def is_served(self, model: str) -> bool:
+        return model in self._catalog.names_of("generator")
+
+    def stall(self, model: str) -> str | None:
+        """Why this model's jobs do not move, if nothing is there to render them."""
+        if self.is_served(model) and model in self._rendered_here:
+            return None
+        if self._stores.heartbeats.workers(self._worker_timeout)[model]:
+            return None
+        if self.is_served(model):
+            return f"No worker is running for {model}. This job waits until `cosmos-gateway worker` has started one."
+        return (
+            f"This server no longer has {model}, so this job waits until a generator has that name again. "
+            "Or delete it, and submit it to a model in /v1/models."
+        )
+
+
+def _snapshot(job: Job, takes: Sequence[Job], outlooks: Mapping[str, Outlook], stall: str | None) -> Snapshot:
+    if job.finished:
+        return Snapshot(job, takes, Outlook())
+    job, outlook = _summed_up(job, takes, outlooks) if job.refinement else (job, outlooks[job.id])
+    if stall:
+        job, outlook = replace(job, warnings=[*job.warnings, stall]), Outlook(outlook.queue_position)
+    return Snapshot(job, takes, outlook)
+
+
+def _summed_up(job: Job, takes: Sequence[Job], outlooks: Mapping[str, Outlook]) -> tuple[Job, Outlook]:
+    """A refinement's status, stage and outlook follow from those of its takes."""
+    running = [take for take in takes if take.status == "in_progress"]
+    has_begun = job.status == "in_progress" or any(take.status != "queued" for take in takes)
+    stage = (running[0].stage or "preparing") if running else job.stage or "waiting"
+    steps_done = sum(take.steps if take.finished else take.steps_done for take in takes)
+    ahead = [outlooks[take.id] for take in takes if not take.finished]
+    position = min((outlook.queue_position for outlook in ahead if outlook.queue_position), default=None)
+    eta = max((outlook.eta_seconds for outlook in ahead if outlook.eta_seconds is not None), default=None)
+    shown = replace(job, status="in_progress" if has_begun else "queued", stage=stage, steps_done=steps_done)
+    return shown, Outlook(None if running else position, eta)
+
+
+def read_forecast(schedule: Schedule, model: str, asked: Sequence[Job]) -> dict[str, Outlook]:
+    """For unfinished renders. It takes at most four queries, however many they are."""
+    front, skipped, further = schedule.front(model, FRONT_JOBS), [], []
+    if len(queued := [job.place for job in front if job.status == "queued"]) == FRONT_JOBS:
+        places = [(job.priority, job.sequence) for job in asked if job.status == "queued"]
+        if later := [place for place in places if place > queued[-1]]:
+            skipped = schedule.loads_between(model, queued[-1], min(later))
+            further = schedule.stretch(model, min(later), max(later))
+    found, outlooks = forecast(front, schedule.paces(model), skipped, further), {}
+    for job in asked:
+        position, eta = found.get(job.id, Outlook(None, 0))  # It may have moved on since it was read.
+        outlooks[job.id] = Outlook((position or 1) if job.status == "queued" else None, eta)
+    return outlooks
 
 
 def forecast(
-    front: Sequence[Waiting], paces: Sequence[Pace], behind: Sequence[tuple[Sequence[Load], Waiting]] = ()
+    front: Sequence[Waiting], paces: Sequence[Pace], skipped: Sequence[Load] = (), further: Sequence[Waiting] = ()
 ) -> dict[str, Outlook]:
     """While jobs wait, every worker is busy, so there are as many workers as jobs that have an engine.
 
-    `behind` has jobs from further back, in order, each with what stands between it and the one before.
+    `further` is a stretch of the queue from further back, and `skipped` sums up what is between the front and that.
     """
     running = {job.id: _seconds_left(job, paces) for job in front if job.status == "in_progress"}
     outlooks = {job_id: Outlook(None, _shown(seconds, paces)) for job_id, seconds in running.items()}
@@ -47,11 +122,8 @@ def forecast(
         done_at = free_at[0] + _seconds_left(job, paces)
         heapq.heapreplace(free_at, done_at)
         outlooks[job.id] = Outlook(position, _shown(done_at, paces))
-    # From here on, the workers are taken to share the work evenly.
-    position, starts_at = len(queued), fmean(free_at)
-    for loads, job in behind:
-        position += sum(load.jobs for load in loads) + 1
-        starts_at += sum(_seconds_of(load, paces) for load in loads) / len(free_at)
+    starts_at = fmean(free_at) + sum(_seconds_of(load, paces) for load in skipped) / len(free_at)
+    for position, job in enumerate(further, start=len(queued) + sum(load.jobs for load in skipped) + 1):
         outlooks[job.id] = Outlook(position, _shown(starts_at + (own := _seconds_left(job, paces)), paces))
         starts_at += own / len(free_at)
     return outlooks

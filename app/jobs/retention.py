@@ -5,13 +5,13 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from app.core.outages import suppress_outages
-from storage.paging import age_of
+from app.core.outages import logging_errors
+from storage.records import age_of
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
-EXPIRY_SECONDS = 2
+EXPIRY_SECONDS = 5
 LEFTOVER_SECONDS = 600
 # Files are stored before their record, so young ones may be about to get one.
 GRACE_SECONDS = 6 * 3600
@@ -35,14 +35,11 @@ class Sweeper:
             logger.info("Removing the files of %s, which has no record", orphan)
             await blobs.delete_all(orphan)
         await asyncio.to_thread(blobs.tidy)
-        await asyncio.to_thread(self._stores.jobs.prune_queue, GRACE_SECONDS)
+        await asyncio.to_thread(self._stores.queues.forget_done, GRACE_SECONDS)
 
 
 async def _every(seconds: float, sweep: Callable[[], Awaitable[None]]) -> NoReturn:
     while True:
-        try:
-            with suppress_outages():
-                await sweep()
-        except Exception:
-            logger.exception("A sweep failed")
+        with logging_errors("A sweep failed"):
+            await sweep()
         await asyncio.sleep(seconds)

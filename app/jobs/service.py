@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, NoReturn
 
@@ -12,33 +12,36 @@ from app.access.caller import caller
 from app.core.errors import DO_NOT_RETRY, ApiError, naming_losses, too_many
 from app.core.outages import suppress_outages
 from app.core.tasks import run_guarded
-from app.jobs.forecast import Outlook, read_forecast
+from app.jobs.forecast import Forecaster, Snapshot
+from app.jobs.takes import first_takes
+from app.jobs.watching import Watcher
+from app.link.hints import Link
+from app.link.messages import Cancel, Wake
 from app.planning.deployment import Deployment
 from engines.media.source import Source
 from storage.faults import outage_of
-from storage.jobs import QueueFull
-from storage.records import Job, Kind, NewJob, Output, Status, Waiting, stored_key
+from storage.jobs import QueueFull, queue_of
+from storage.records import Job, Kind, NewJob, Output, Status, stored_key
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.02
-OUTAGE_POLL_SECONDS = 0.5
+LAST_RESULTS_SECONDS = 0.5
 
 
 class JobService:
-    def __init__(self, stores: Stores, stopping: asyncio.Event, deployment: Deployment) -> None:
+    def __init__(self, stores: Stores, link: Link, stopping: asyncio.Event, deployment: Deployment) -> None:
         self._most_queued = deployment.settings.max_queued_jobs
-        self._worker_timeout = deployment.settings.worker_timeout_seconds
-        self._catalog = deployment.catalog
-        self._rendered_here = {plan.name for plan in deployment.generators if plan.fit.workers}
+        self._forecaster = Forecaster(stores, deployment)
+        self.watcher = Watcher(stores.jobs, self._forecaster, link)
         self._stores = stores
         self._jobs = stores.jobs
         self._blobs = stores.blobs
-        self._recall = stores.recall
+        self._link = link
         self._stopping = stopping
 
-    async def submit(self, new: NewJob, files: Mapping[str, Source], takes: Sequence[NewJob]) -> Job:
+    async def submit(self, new: NewJob, files: Mapping[str, Source]) -> Job:
+        takes = first_takes(new, new.refinement) if new.refinement else []
         try:
             for name, content in files.items():
                 await self._blobs.put(f"{new.id}/{name}", content)
@@ -49,6 +52,7 @@ class JobService:
                 with suppress_outages():
                     await self._blobs.delete_all(new.id)
             raise (self._queue_full() if isinstance(error, QueueFull) else error) from error.__cause__
+        self._link.send(*(Wake(queue=queue_of(queued)) for queued in (new, *takes[:1])))
         logger.info("Queued %s", job.id)
         return job
 
@@ -61,7 +65,7 @@ class JobService:
         return too_many("queue_full", f"{self._most_queued:,} jobs are queued, which is max_queued_jobs.", 10)
 
     async def get(self, kind: Kind, job_id: str) -> Job:
-        job = await self._recall.of(self._jobs.get, job_id)
+        job = await asyncio.to_thread(self._jobs.get, job_id)
         if job is None or job.kind != kind or not caller.get().may_use(job.id, job.owner):
             raise no_such_job(kind, job_id)
         return job
@@ -101,46 +105,30 @@ class JobService:
             metadata=metadata,
         )
 
-    async def takes_of(self, jobs: Sequence[Job]) -> list[Job]:
-        loop_ids = tuple(job.id for job in jobs if job.loop)
-        return await self._recall.of(self._jobs.takes_of, loop_ids) if loop_ids else []
+    async def snapshots(self, jobs: Sequence[Job]) -> list[Snapshot]:
+        return await asyncio.to_thread(self._forecaster.snapshots, jobs)
 
-    async def outlooks(self, jobs: Sequence[Job]) -> dict[str, Outlook]:
-        outlooks = {job.id: Outlook() for job in jobs}
-        for model in {job.model for job in jobs if not job.finished}:
-            own = {job.id: job for job in jobs if job.model == model and not job.finished}.values()
-            queued = tuple(Waiting.of(job) for job in own if job.status == "queued" and not job.loop)
-            found, warning = await self._recall.of(read_forecast, self._stores, model, queued), await self._stall(model)
-            for job in own:
-                # A job may have moved on since it was read.
-                outlook = found.get(job.id, Outlook(None, 0))
-                position = (outlook.queue_position or 1) if job.status == "queued" else None
-                outlooks[job.id] = Outlook(position, None if warning else outlook.eta_seconds, warning)
-        return outlooks
+    async def snapshot(self, job: Job) -> Snapshot:
+        return (await self.snapshots([job]))[0]
 
-    def _is_served(self, model: str) -> bool:
-        return model in self._catalog.names_of("generator")
-
-    async def _stall(self, model: str) -> str | None:
-        """Why this model's jobs do not move, if nothing is there to render them."""
-        if self._is_served(model) and model in self._rendered_here:
-            return None
-        if model in (await asyncio.to_thread(self._stores.workers.alive, self._worker_timeout)).values():
-            return None
-        if self._is_served(model):
-            return f"No worker is running for {model}. This job waits until `cosmos-gateway worker` has started one."
-        return (
-            f"This server no longer has {model}, so this job waits until a generator has that name again. "
-            "Or delete it, and submit it to a model in /v1/models."
-        )
+    async def follow(self, job: Job) -> AsyncGenerator[Snapshot]:
+        """The job now and whenever it may have changed, until it has ended."""
+        yield (snapshot := await self.snapshot(job))
+        with self.watcher.following(job.id) as inbox:
+            while not snapshot.job.finished:
+                if (latest := await run_guarded(self._interrupt(job), inbox.get())) is None:
+                    raise no_such_job(job.kind, job.id)
+                yield (snapshot := latest)
 
     async def delete(self, job: Job) -> None:
-        """Whoever is working on the job notices that its record is gone, and stops."""
-        loop = await asyncio.to_thread(self._jobs.get, job.parent_id) if job.parent_id else None
-        if loop and (not loop.finished or job.id in loop.result.get("winners", ())):
-            message = f"This is a take of {loop.id}, which still needs it. Delete that."
+        """Whoever is working on the job stops."""
+        parent = await asyncio.to_thread(self._jobs.get, job.parent_id) if job.parent_id else None
+        if parent and (not parent.finished or job.id in parent.result.get("winners", ())):
+            message = f"This is a take of {parent.id}, which still needs it. Delete that."
             raise ApiError(409, "take_in_use", message, f"{job.kind}_id", DO_NOT_RETRY)
         ids = await asyncio.to_thread(self._jobs.delete, job.id)
+        if not job.finished:
+            self._link.send(*(Cancel(job_id=job_id) for job_id in ids))
         with suppress_outages():  # The sweep takes what is left.
             await self._stores.delete_files(ids)
 
@@ -176,10 +164,13 @@ class JobService:
     async def completed(self, job: Job) -> Job:
         try:
             # A retry with its key can lead to the job of a generator that has gone since.
-            if not job.finished and not self._is_served(job.model) and (why := await self._stall(job.model)):
+            is_stranded = not (job.finished or self._forecaster.is_served(job.model))
+            if is_stranded and (why := await asyncio.to_thread(self._forecaster.stall, job.model)):
                 raise ApiError(503, "model_not_ready", why, "model", DO_NOT_RETRY)
             while not job.finished:
-                job = await self.later(job, POLL_SECONDS)
+                await run_guarded(self._interrupt(job), self.watcher.ended([job.id]))
+                with suppress_outages():
+                    job = await self.get(job.kind, job.id)
             if job.error_code is not None:
                 raise _failure_of(job)
         except ApiError as error:
@@ -189,14 +180,11 @@ class JobService:
             raise
         return job
 
-    async def later(self, job: Job, seconds: float) -> Job:
-        if self._stopping.is_set():
-            raise _interruption_of(job)
-        await asyncio.sleep(seconds)
-        with suppress_outages():
-            return await self.get(job.kind, job.id)
-        await asyncio.sleep(OUTAGE_POLL_SECONDS)
-        return job
+    async def _interrupt(self, job: Job) -> NoReturn:
+        """Ends a wait when the server stops, after a moment in which the last renders' results can arrive."""
+        await self._stopping.wait()
+        await asyncio.sleep(LAST_RESULTS_SECONDS)
+        raise _interruption_of(job)
 
 
 def no_such_job(kind: Kind, job_id: str) -> ApiError:

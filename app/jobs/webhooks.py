@@ -1,4 +1,4 @@
-"""Tells clients that their jobs have ended, as Standard Webhooks, until they answer."""
+"""The webhook workflow: tells a client that its job has ended, as a Standard Webhook, until it answers."""
 
 import asyncio
 import base64
@@ -6,28 +6,26 @@ import json
 import logging
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NoReturn
 
 import httpx
 from standardwebhooks import Webhook
 
 from app.config.settings import SettingsError
-from app.core.outages import suppress_outages
-from app.jobs.chores import keep_claiming
+from app.core.outages import retry_in_thread
 from engines.base.errors import InvalidInput
 from engines.media.outbound import FAILURES, Outbound, Refused
+from storage.attempts import Attempt
 from storage.facts import Facts
-from storage.records import Job
-from storage.stores import Stores
+from storage.jobs import JobStore
+from storage.records import Delivery, Job
 
 logger = logging.getLogger(__name__)
 
 SECRET_PREFIX = "whsec_"
-POLL_SECONDS = 0.2
 TIMEOUT_SECONDS = 10
 AT_ONCE = 32
 LONGEST_PAUSE_SECONDS = 3600
-PATIENCE_SECONDS = 72 * 3600
+GIVE_UP_SECONDS = 72 * 3600
 
 
 def signer(secret: str | None, facts: Facts, shown_in: Path) -> Webhook:
@@ -45,9 +43,9 @@ def signer(secret: str | None, facts: Facts, shown_in: Path) -> Webhook:
 
 
 class Webhooks:
-    def __init__(self, stores: Stores, outbound: Outbound, signing: Webhook) -> None:
-        self._store = stores.callbacks
-        self._recall = stores.recall
+    def __init__(self, jobs: JobStore, outbound: Outbound, signing: Webhook) -> None:
+        self._jobs = jobs
+        self._connections = asyncio.Semaphore(AT_ONCE)
         self._outbound = outbound
         self._signing = signing
 
@@ -60,29 +58,25 @@ class Webhooks:
         except FAILURES as error:
             raise InvalidInput("callback_url", f"it cannot be reached ({error}). Check it.") from error
 
-    async def run(self) -> NoReturn:
-        await keep_claiming("webhooks", self._claim, self._deliver, at_once=AT_ONCE, pause=POLL_SECONDS)
-
-    async def _claim(self, room: int) -> list[Job]:
-        if not await self._recall.of(self._store.any_pending):
-            return []
-        return await asyncio.to_thread(self._store.claim, room, TIMEOUT_SECONDS + 5)
-
-    async def _deliver(self, job: Job) -> None:
-        error = await self._post(job)
-        with suppress_outages():
-            await asyncio.to_thread(self._settle, job, error)
-
-    def _settle(self, job: Job, error: str | None) -> None:
-        attempts = job.callback.get("attempts", 0) + 1
-        pause = min(2 ** min(attempts - 1, 16), LONGEST_PAUSE_SECONDS)
-        # A server that was down for days still tries a few times.
-        is_hopeless = attempts > 10 and self._store.seconds_since_end(job) + pause > PATIENCE_SECONDS
-        status = "delivered" if error is None else "abandoned" if is_hopeless else "pending"
-        if error:
-            logger.warning("The webhook for %s failed (%s), and is %s", job.id, error, status)
-        state = {"status": status, "attempts": attempts, "error": error}
-        self._store.settle(job.id, state, pause if status == "pending" else None)
+    async def deliver(self, attempt: Attempt) -> None:
+        while True:
+            async with self._connections:
+                if (job := await retry_in_thread(attempt.read)).callback.status != "pending":
+                    return
+                error = await self._post(job)
+            tries = job.callback.attempts + 1
+            pause = min(2 ** min(tries - 1, 16), LONGEST_PAUSE_SECONDS)
+            # A server that was down for days still tries a few times.
+            gives_up = (
+                tries > 10 and await retry_in_thread(self._jobs.now) + pause > (job.finished_at or 0) + GIVE_UP_SECONDS
+            )
+            delivery = Delivery("delivered" if error is None else "abandoned" if gives_up else "pending", tries, error)
+            if error:
+                logger.warning("The webhook for %s failed (%s), and is %s", job.id, error, delivery.status)
+            await retry_in_thread(attempt.record_delivery, delivery)
+            if delivery.status != "pending":
+                return
+            await asyncio.sleep(pause)
 
     async def _post(self, job: Job) -> str | None:
         """What went wrong, if anything."""

@@ -1,4 +1,4 @@
-"""The loop's questions to a reasoner, which go the way of any chat."""
+"""A refinement's questions to a reasoner, which go the way of any chat."""
 
 import asyncio
 import math
@@ -33,7 +33,7 @@ def stored(kind: str, key: str, **options: Any) -> Json:
 class Asker:
     supervisor: Supervisor[Reasoner] | None
     chat_with: Callable[[Reasoner], ChatService]
-    patience_seconds: float
+    timeout: float
 
     async def ask(self, content: Sequence[Json], **fields: Any) -> Json:
         """The reply's choice."""
@@ -42,18 +42,18 @@ class Asker:
         while deaths < TRIES:
             engine = await self._engine()
             try:
-                async with asyncio.timeout(self.patience_seconds):
+                async with asyncio.timeout(self.timeout):
                     choice: Json = (await (await self.chat_with(engine).chat(body)).whole())["choices"][0]
                     return choice
             except EngineLost as error:
-                if waited > self.patience_seconds:
-                    raise NoAnswer(f"it has refused the question for {self.patience_seconds:g} s") from error
+                if waited > self.timeout:
+                    raise NoAnswer(f"it has refused the question for {self.timeout:g} s") from error
                 await asyncio.sleep(pause := min(2 * POLL_SECONDS + waited, LONGEST_PAUSE_SECONDS))
                 waited += pause
                 # A remote one may only be too busy, and its death shows only after some checks.
                 deaths += not engine.is_alive()
             except TimeoutError as error:
-                raise NoAnswer(f"it gave no answer in {self.patience_seconds:g} s") from error
+                raise NoAnswer(f"it gave no answer in {self.timeout:g} s") from error
         raise NoAnswer(f"it stopped {TRIES} times over this question")
 
     async def _engine(self) -> Reasoner:
@@ -62,7 +62,7 @@ class Asker:
             raise NoAnswer("this server no longer has it")
         await self.supervisor.loaded_once.wait()
         while (engine := self.supervisor.engine) is None:
-            if time.monotonic() > (self.supervisor.down_since or math.inf) + self.patience_seconds:
-                raise NoAnswer(f"it has been down for {self.patience_seconds:g} s")
+            if time.monotonic() > (self.supervisor.down_since or math.inf) + self.timeout:
+                raise NoAnswer(f"it has been down for {self.timeout:g} s")
             await asyncio.sleep(POLL_SECONDS)
         return engine

@@ -1,145 +1,135 @@
-"""Takes each job from its record to its end. One renders at a time, while the one before is encoded and stored.
-
-The queue takes a job to be done once its render is. If the worker dies after that, a heartbeat finds its record.
-"""
+"""The render workflow: a job from its claim to its stored result. One renders while the one before is encoded."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import TypeVar
+from contextlib import suppress
 
-from app.core.logs import context_id
-from app.core.outages import retry_outages, suppress_outages
-from app.schemas.link import WorkerSpec
-from app.worker.attempt import Attempt, JobGone, output_key
+from app.core.errors import INTERNAL_FAILURE
+from app.core.outages import retry_in_thread, suppress_outages
+from app.core.tasks import keep_current_task_in
+from app.jobs.executor import Executor, announce_end
+from app.link.hints import Link
+from app.link.messages import Load, Wake
+from app.worker.render import Render, output_key
 from engines.base.errors import EngineLost, RenderFailed
 from engines.generator.interface import Generator
-from storage.records import Job
+from storage.attempts import Attempt, JobGone
+from storage.queue import RENDER_QUEUE
+from storage.records import Output
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
-
 
 class JobRunner:
-    def __init__(self, generator: Generator, spec: WorkerSpec, stores: Stores) -> None:
+    def __init__(self, generator: Generator, spec: Load, stores: Stores, link: Link) -> None:
         self._generator = generator
         self._spec = spec
         self._stores = stores
-        self._jobs = stores.jobs
-        self._attempt: Attempt | None = None
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._link = link
+        self._queue = RENDER_QUEUE + spec.model
+        self._render: Render | None = None
+        self._encoding: set[asyncio.Task[object]] = set()
+        self.executor = Executor(
+            spec.worker_name, [self._queue], {"render": self._run}, stores, link, spec.worker_timeout
+        )
+        self.failure: Exception | None = None
+        """What ends the worker. Its job then counts a crash."""
 
-    @property
-    def busy(self) -> bool:
-        return bool(self._tasks)
-
-    def holds(self, job_id: str) -> bool:
-        return job_id in self._tasks
-
-    async def run(self, job_id: str) -> None:
-        """Returns once the job no longer needs the engine. If it raises, the job is still to be done."""
-        if same := self._tasks.get(job_id):
-            await asyncio.wait([same])
-        rendered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._tasks[job_id] = task = asyncio.create_task(self._run(job_id, list(self._tasks.values()), rendered))
-        task.add_done_callback(lambda _: self._tasks.pop(job_id))
-        try:
-            await asyncio.wait([task, rendered], return_when=asyncio.FIRST_COMPLETED)
-        except asyncio.CancelledError:
-            if not rendered.done():
-                task.cancel()
-                await asyncio.wait([task])
-            raise
-        finally:
-            self._attempt = None
-        if task.done():
-            task.result()
-
-    async def close(self, seconds: float | None) -> None:
+    async def stop(self, seconds: float) -> None:
         """A finished render is worth a short wait."""
-        if tasks := list(self._tasks.values()):
-            await asyncio.wait(tasks, timeout=seconds)
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+        self.executor.drain()
+        for task in self.executor.running - self._encoding:
+            task.cancel()
+        await _all_done(self.executor.running, seconds)
+        await self.executor.stop()
 
-    @property
-    def is_hung(self) -> bool:
-        return self._attempt is not None and self._attempt.silent_seconds > self._spec.render_timeout
-
-    async def give_up(self) -> None:
+    async def fail_if_hung(self) -> bool:
         """The engine is then of no more use, since it can be stopped only between its steps."""
-        assert self._attempt is not None
-        logger.error("%s has hung", self._attempt.job.id)
-        message = f"The engine made no progress for {self._spec.render_timeout:g} s, which is render_timeout_seconds."
-        await self._fail(self._attempt, RenderFailed("render_timeout", message))
+        if self._render is None or self._render.silent_seconds <= (timeout := self._spec.render_timeout):
+            return False
+        self.executor.drain()
+        logger.error("%s has hung", self._render.job.id)
+        message = f"The engine made no progress for {timeout:g} s, which is render_timeout_seconds."
+        with suppress(JobGone):
+            await self._finish(self._render, [], error_code="render_timeout", error_message=message)
+        await self._link.flush()
+        return True
 
-    async def _run(self, job_id: str, earlier: list[asyncio.Task[None]], rendered: asyncio.Future[None]) -> None:
-        context_id.set(job_id)
-        if (job := await _recording(partial(self._jobs.start, job_id, self._spec.worker_id))) is None:
-            return
+    async def _run(self, attempt: Attempt) -> None:
+        try:
+            await self._render_and_store(attempt)
+        except JobGone:
+            raise
+        except Exception as error:
+            self.failure = error
+            self.executor.drain()
+            raise
+        except asyncio.CancelledError:
+            with suppress_outages(), suppress(JobGone):
+                await asyncio.to_thread(attempt.release_render)
+            raise
+
+    async def _render_and_store(self, attempt: Attempt) -> None:
+        job = await retry_in_thread(attempt.start_render)
+        # On SQLite, a worker that lost the race for this job has taken no other.
+        self._link.send(Wake(queue=self._queue))
         # After a crash a job runs alone, so that the next crash is counted against the right one.
         is_suspect = job.attempts > 1
 
         async def free_the_engine() -> None:
-            await _all_done(earlier)  # So that at most two renders are in memory.
+            await _all_done(self._encoding)  # So that at most two renders are in memory.
+            keep_current_task_in(self._encoding)
             if not is_suspect:
-                rendered.set_result(None)
+                self.executor.free_slot(attempt)
 
-        try:
-            if is_suspect:
-                await _all_done(earlier)
-            self._attempt = attempt = Attempt(job, self._generator, self._spec, self._stores)
-            await self._finish(attempt, free_the_engine)
-            with suppress_outages():
-                await self._clear_up(job)
-        except asyncio.CancelledError:
-            with suppress_outages():
-                await asyncio.to_thread(self._jobs.excuse if rendered.done() else self._jobs.release, job)
-            raise
-
-    async def _finish(self, attempt: Attempt, on_rendered: Callable[[], Awaitable[None]]) -> None:
-        job, tracker = attempt.job, attempt.tracker
+        if is_suspect:
+            await _all_done(self._encoding)
         logger.info("Rendering %s", job.id)
         try:
-            outputs = await attempt.produce(on_rendered)
-            tracker.enter("completed")
-            if await _recording(partial(self._jobs.complete, job, tracker.progress, outputs)) is None:
-                raise JobGone
+            await self._complete(
+                Render(job, attempt, self._generator, self._spec, self._stores, self._link), free_the_engine
+            )
         except JobGone:
             logger.info("Stopped %s, which was deleted or has moved to another worker", job.id)
-        except EngineLost:
+        with suppress_outages():
+            await self._clear_up(attempt)
+
+    async def _complete(self, render: Render, on_rendered: Callable[[], Awaitable[None]]) -> None:
+        self._render = render
+        try:
+            outputs = await render.produce(on_rendered)
+        except (JobGone, EngineLost):
             raise
         except Exception as error:
-            logger.exception("%s failed", job.id)
-            unknown = RenderFailed("internal_error", "The job failed on the server. Its log has the cause.")
-            await self._fail(attempt, error if isinstance(error, RenderFailed) else unknown)
-        else:
-            await attempt.record_pace(tracker.other_seconds)
-            logger.info("Completed %s", job.id)
+            logger.exception("%s failed", render.job.id)
+            known = isinstance(error, RenderFailed) and {"error_code": error.code, "error_message": str(error)}
+            return await self._finish(render, [], **known or INTERNAL_FAILURE)
+        finally:
+            if self._render is render:
+                self._render = None
+        await self._finish(render, outputs)
+        await render.record_pace(render.tracker.other_seconds)
+        logger.info("Completed %s", render.job.id)
 
-    async def _fail(self, attempt: Attempt, error: RenderFailed) -> None:
-        attempt.tracker.enter("failed")
-        await _recording(partial(self._jobs.fail, attempt.job, attempt.tracker.progress, error.code, str(error)))
+    async def _finish(self, render: Render, outputs: list[Output], **error: str) -> None:
+        render.tracker.enter("failed" if error else "completed")
+        announce_end(
+            self._link, await retry_in_thread(render.attempt.finish, outputs, (), **render.tracker.progress | error)
+        )
 
-    async def _clear_up(self, held: Job) -> None:
-        """Removes the outputs of this and earlier starts that the record does not name."""
-        job = await asyncio.to_thread(self._jobs.get, held.id)
+    async def _clear_up(self, attempt: Attempt) -> None:
+        """Removes the outputs of this and earlier attempts that the record does not name."""
+        job = await asyncio.to_thread(self._stores.jobs.get, attempt.job_id)
         if job is None:
-            return await self._stores.blobs.delete_all(held.id)
+            return await self._stores.blobs.delete_all(attempt.job_id)
         indexes = range(job.request["n"])
-        written = {output_key(job, start, index) for start in range(1, held.starts + 1) for index in indexes}
+        written = {output_key(job, number, index) for number in range(1, attempt.number + 1) for index in indexes}
         for key in written - {output.key for output in job.outputs}:
             await self._stores.blobs.delete(key)
 
 
-async def _all_done(tasks: list[asyncio.Task[None]]) -> None:
+async def _all_done(tasks: set[asyncio.Task[object]], seconds: float | None = None) -> None:
     if tasks:
-        await asyncio.wait(tasks)
-
-
-async def _recording(write: Callable[[], Result]) -> Result:
-    return await retry_outages(partial(asyncio.to_thread, write))
+        await asyncio.wait(tasks, timeout=seconds)

@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from engines.generator.events import Event
-from storage.records import Job, Progress
+from storage.records import Job
 
 
 class Tracker:
@@ -35,11 +35,18 @@ class Tracker:
         self.note(Event("stage", stage))
 
     @property
-    def progress(self) -> Progress:
+    def progress(self) -> dict[str, Any]:
+        """As values for the job's record."""
         timings = {stage: round(seconds, 3) for stage, seconds in self._timings.items()}
         # An earlier attempt may have given the same warnings.
         warnings = list(dict.fromkeys(self._warnings))
-        return Progress(self._stage, len(self._step_times), timings, warnings, dict(self.result))
+        return {
+            "stage": self._stage,
+            "steps_done": len(self._step_times),
+            "timings": timings,
+            "warnings": warnings,
+            "result": dict(self.result),
+        }
 
     @property
     def step_seconds(self) -> float | None:

@@ -18,8 +18,9 @@ from benchmarks.launches import gateway_without_engines
 from benchmarks.memory import extra_peak
 from benchmarks.processes import TIMEOUT, Server
 from benchmarks.servers import running, scratch
-from storage.records import Output, Progress
+from storage.records import Output
 from storage.stores import Locations, Stores
+from storage.tables import NOW, jobs
 
 CLIENTS = 50
 MEGABYTES = (20, 200)
@@ -57,12 +58,13 @@ class Downloads(Standalone):
 
 def _finished_job(server: Server, stores: Stores, file: Path, megabytes: int) -> str:
     """Plays the worker."""
-    job = stores.jobs.start(renders.submit(server, renders.VIDEO))
-    assert job is not None
+    job_id = renders.submit(server, renders.VIDEO)
     file.write_bytes(os.urandom(megabytes * 10**6))
-    size = asyncio.run(stores.blobs.put(key := f"{job.id}/0.mp4", file))
-    stores.jobs.complete(job, Progress(None, job.steps, {}, [], {}), [Output(key, "video/mp4", size)])
-    return job.id
+    size = asyncio.run(stores.blobs.put(key := f"{job_id}/0.mp4", file))
+    ending = {"status": "completed", "finished_at": NOW, "outputs": [vars(Output(key, "video/mp4", size))]}
+    with stores.engine.begin() as transaction:
+        transaction.execute(jobs.update().filter_by(id=job_id).values(ending))
+    return job_id
 
 
 def _download_all(server: Server, job_id: str, megabytes: int) -> None:

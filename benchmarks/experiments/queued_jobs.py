@@ -15,6 +15,7 @@ from benchmarks.experiments.base import Standalone
 from benchmarks.launches import gateway_without_engines
 from benchmarks.processes import Server
 from benchmarks.servers import running, scratch
+from storage.queue import RENDER_QUEUE
 from storage.records import NewJob, new_job_id
 from storage.stores import Locations, Stores
 
@@ -68,9 +69,9 @@ def _time(server: Server, stores: Stores, count: int) -> tuple[float, float]:
 
 
 def _report_as_a_worker(stores: Stores, model: str) -> None:
-    """So that there is an ETA to work out, and no earlier answer to repeat."""
-    stores.workers.beat("benchmark", model)
-    stores.paces.record(model, 10**6, 1, 1)
+    """So that there is an ETA to work out."""
+    stores.heartbeats.beat("benchmark", [RENDER_QUEUE + model])
+    stores.schedule.record_pace(model, 10**6, 1, 1)
 
 
 @contextmanager

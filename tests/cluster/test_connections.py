@@ -15,6 +15,7 @@ from storage.buckets import open_bucket
 from storage.faults import StorageUnusable
 from storage.probes import probe_bucket, probe_database
 from tests.storage.cases import CASES, check
+from tests.support.links import hints_reach_every_process
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def refusal(probe, url):
     return str(raised.value)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*CASES, hints_reach_every_process])
 def test_on_postgres(tmp_path, url, case):
     check(case, tmp_path, url)
 

@@ -1,4 +1,4 @@
-"""Loops, on hosts that reach the database through a pooler."""
+"""Refinements, on hosts that reach the database through a pooler."""
 
 import pytest
 
@@ -13,7 +13,7 @@ def database_url(database_url):
         yield pooler.url
 
 
-def test_another_gateway_finishes_the_loop_of_one_that_died(cluster):
+def test_another_gateway_finishes_the_refinement_of_one_that_died(cluster):
     def with_a_reasoner():
         return cluster.launch("--generator-replicas", "0")
 

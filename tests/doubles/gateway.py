@@ -8,6 +8,7 @@ from app.fleet.fleet import Adapters
 from app.planning.report import parse_gpus
 from engines.base.hardware import Hardware
 from engines.media.outbound import Outbound, Refused
+from tests.doubles.queries import log_queries
 from tests.doubles.reasoner import start_reasoner
 
 
@@ -18,5 +19,6 @@ async def no_addresses(_outbound, url):
 if __name__ == "__main__":
     if "DOUBLE_RESOLVES_NOTHING" in os.environ:  # So that a drawn text never becomes a request to another host.
         Outbound.addresses = no_addresses
+    log_queries()
     hardware = Hardware("cuda", parse_gpus([os.environ.get("DOUBLE_GPUS", "2x80GiB")]))
     sys.exit(cli(obj=Adapters(lambda: hardware, lambda *_: None, start_reasoner, "tests.doubles.worker")))

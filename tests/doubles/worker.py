@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from app.worker import attempt
+from app.worker import render
 from app.worker.main import main
 from app.worker.outputs import write_video
 from engines.base.errors import OutOfMemory, RenderFailed
 from engines.generator.events import FRAMES, TEXT, Event
 from engines.generator.interface import RenderedImage, RenderedVideo
 from engines.media.sound import Sound
+from tests.doubles.queries import log_queries
 from tests.support.videos import SIZE, numbers_in
 
 
@@ -117,5 +118,6 @@ def _write_video(request, *others):
 
 
 if __name__ == "__main__":
-    attempt.write_video = _write_video
+    log_queries()
+    render.write_video = _write_video
     main(FlatColourGenerator)

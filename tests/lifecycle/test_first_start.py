@@ -13,8 +13,8 @@ from app.core import logs
 from app.fleet import downloads
 from app.fleet.supervisor import Supervisor
 from app.fleet.worker_process import WorkerProcess
+from app.link.messages import Load
 from app.planning.catalog import ServedModel
-from app.schemas.link import WorkerSpec
 from engines.base.downloads import Files, look_up
 from engines.base.errors import StartFailed
 from engines.generator.interface import GeneratorSpec
@@ -59,10 +59,10 @@ def test_verbose_shows_the_engines_and_each_request(tmp_path):
 
 
 def test_a_worker_that_dies_without_a_report_is_explained_by_its_last_output(tmp_path):
-    spec = WorkerSpec(
+    spec = Load(
         model="a",
         generator=GeneratorSpec("a", False, "off"),
-        worker_id="a",
+        worker_name="a",
         locations=Locations(tmp_path, tmp_path),
         worker_timeout=1,
         render_timeout=1,

@@ -1,4 +1,4 @@
-"""A job is encoded and stored while the next one renders, when the queue no longer holds it."""
+"""A job is encoded and stored while the next one renders."""
 
 from storage import database
 from storage.data_dir import DataDir

@@ -1,16 +1,14 @@
-"""Loops across kills and restarts."""
+"""Refinements across kills and restarts."""
 
 from tests.doubles.launch import gateway_with_doubles, json_lines, renders
 from tests.support.gateway import error_of, eventually
 from tests.support.web import web_server
 
-QUICK_LEASE = {"COSMOS_GATEWAY_WORKER_TIMEOUT_SECONDS": "3"}
-
 
 def test_a_kill_repeats_no_finished_step_and_the_takes_use_every_worker(tmp_path):
     flags = ("--generator-replicas", "2", "--allowed-media-host", "127.0.0.1")
     with web_server(lambda _: (200, {}, b"")) as receiver:
-        with gateway_with_doubles(tmp_path, *flags, env=QUICK_LEASE) as first:
+        with gateway_with_doubles(tmp_path, *flags) as first:
             eventually(lambda: first.http.get("/v1/health/ready").json().get("engines", [{}])[-1].get("workers") == 2)
             judged = first.submit("hold judging for verdict", enhance_prompt=True, best_of=2, callback_url=receiver.url)
             eventually(lambda: [take["status"] for take in first.job(judged)["candidates"]] == ["completed"] * 2)
@@ -21,7 +19,7 @@ def test_a_kill_repeats_no_finished_step_and_the_takes_use_every_worker(tmp_path
             first.kill()
         for name in ("verdict", "takes"):
             (tmp_path / name).touch()
-        with gateway_with_doubles(tmp_path, *flags, env=QUICK_LEASE) as second:
+        with gateway_with_doubles(tmp_path, *flags) as second:
             for job, takes in ((judged, 2), (rendering, 3)):
                 assert [take["score"] > 0 for take in second.finished(job)["candidates"]] == [True] * takes
             assert second.job(judged)["revised_prompt"] == revised

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
-from storage import database
+from storage import database, tables
 from storage.data_dir import DataDir
 from storage.jobs import JobStore
 from tests.doubles.guardrail_cache import offline_with_guardrails
@@ -42,7 +42,7 @@ def records_of(gateway):
     return JobStore(database.connect(DataDir(gateway.data_dir).database))
 
 
-def wait_for_a_image(gateway, pool):
+def wait_for_an_image(gateway, pool):
     waiting = pool.submit(gateway.http.post, "/v1/images/generations", json={"prompt": "nobody can claim this"})
     eventually(lambda: records_of(gateway).unfinished("image"))
     return waiting
@@ -63,7 +63,7 @@ def test_finished_running_and_queued_jobs_outlive_a_stop_and_then_a_kill(tmp_pat
         queued = first.submit(input_reference=data_url(saved(Image.new("RGB", (64, 48), "blue"))))
         waiting = pool.submit(first.http.post, "/v1/videos/sync", json={"prompt": "waited on"})
         waited_on = eventually(lambda: [video for video in first.sdk.videos.list() if video.prompt == "waited on"])[0]
-        image = wait_for_a_image(first, pool)
+        image = wait_for_an_image(first, pool)
 
         assert end(first, signal.SIGTERM) == 0
         assert waited_on.id in error_of(waiting.result(), 503)["message"]
@@ -72,7 +72,7 @@ def test_finished_running_and_queued_jobs_outlive_a_stop_and_then_a_kill(tmp_pat
 
     with gateway_with_doubles(tmp_path) as second, ThreadPoolExecutor() as pool:
         eventually(lambda: len(renders(second)) == 3)
-        wait_for_a_image(second, pool)
+        wait_for_an_image(second, pool)
         end(second, signal.SIGKILL)
 
     (tmp_path / "restart").touch()
@@ -88,8 +88,8 @@ def test_finished_running_and_queued_jobs_outlive_a_stop_and_then_a_kill(tmp_pat
 def test_a_job_that_kills_its_worker_a_third_time_fails_and_the_queue_moves_on(gateway):
     blocker = gateway.reaches(gateway.submit("wait for deletion"), "in_progress")
     fatal, following = gateway.submit("crash"), gateway.submit()
-    for _ in range(2):  # What two earlier crashes leave in the record.
-        records_of(gateway).start(fatal["id"])
+    with records_of(gateway).engine.begin() as transaction:  # What two earlier crashes leave in the record.
+        transaction.execute(tables.jobs.update().filter_by(id=fatal["id"]).values(attempts=2))
     gateway.sdk.videos.delete(blocker["id"])
 
     assert gateway.finished(fatal)["error"]["code"] == "worker_crashed"

@@ -1,12 +1,16 @@
 """What must hold on both databases. Each takes empty stores."""
 
+import secrets
 import time
 from unittest import mock
 
+import sqlalchemy as sa
+
 from app.jobs.forecast import FRONT_JOBS, forecast, read_forecast
-from app.worker.tracking import Tracker
 from storage import tallies
-from storage.records import NewJob, Progress, Waiting, new_job_id
+from storage.attempts import Attempt
+from storage.queue import GATEWAY_QUEUE
+from storage.records import NewJob, Refinement, new_job_id
 from storage.stores import Locations, Stores
 
 WEEK = 7 * 24 * 3600
@@ -16,43 +20,83 @@ def submit(stores, kind="video", **others):
     return stores.jobs.submit(NewJob(id=new_job_id(kind), kind=kind, model="model", request={}, **others))
 
 
+def claim(store, job_id, executor="one", workflow="render"):
+    """Leaves the workflow's row as DBOS does when an executor takes it."""
+    rows = store.queues.workflows
+    taken = {"status": "PENDING", "executor_id": executor, "owner_xid": secrets.token_hex(8)}
+    update = rows.update().filter_by(workflow_uuid=f"webhook:{job_id}" if workflow == "webhook" else job_id)
+    with store.engine.begin() as transaction:
+        transaction.execute(update.values(**taken, recovery_attempts=rows.c.recovery_attempts + 1))
+    return Attempt(store, store.queues.claim_of(executor, workflow, job_id))
+
+
+def queues_of(stores):
+    rows = stores.queues.workflows.c
+    with stores.engine.connect() as connection:
+        return dict(connection.execute(sa.select(rows.workflow_uuid, rows.queue_name)).all())
+
+
 def sums_give_the_places_and_times_that_the_whole_queue_gives(stores):
-    stores.paces.record("model", 100, 1, 2)
-    stores.paces.record("model", 10**9, 3, 4)
+    stores.schedule.record_pace("model", 100, 1, 2)
+    stores.schedule.record_pace("model", 10**9, 3, 4)
     jobs = [
         submit(stores, "video" if number % 5 else "image", owner="ab"[number % 2], steps=number, step_work=size)
         for number, size in enumerate([100, 10**9, 300] * FRONT_JOBS)
     ]
-    stores.jobs.start(jobs.pop(1).id)
+    claim(stores.jobs, jobs.pop(1).id).start_render()
     stores.jobs.delete(jobs.pop(30).id)
-    whole = forecast(stores.jobs.queue_of("model", 1000), stores.paces.of("model"))
+    whole = forecast(stores.schedule.front("model", 1000), stores.schedule.paces("model"))
     for asked in (jobs, jobs[::7], jobs[-1:]):
-        found = read_forecast(stores, "model", [Waiting.of(job) for job in asked])
+        found = read_forecast(stores.schedule, "model", asked)
         assert [found[job.id] for job in asked] == [whole[job.id] for job in asked]
 
 
-def a_host_s_clock_moves_no_lease_webhook_or_expiry(stores):
+def a_host_s_clock_moves_no_heartbeat_webhook_or_expiry(stores):
     def skewed(seconds):
         return mock.patch("time.time", lambda now=time.time: now() + seconds)
 
-    def claims():
-        return len(stores.loops.claim(1, 60, (), all_but=True)), len(stores.callbacks.claim(1, 60))
-
     with skewed(-WEEK):
-        submit(stores, loop={"reasoner": "r"})
         job = submit(stores, callback_url="http://localhost", keep_seconds=600)
+        stores.heartbeats.beat("one", ["render:model"])
     with skewed(WEEK):
         assert 0 <= tallies.backlog(stores.engine)[0].seconds < 600
-        held = stores.jobs.start(job.id)
-        assert 0 <= Tracker(held).progress.timings["queued"] < 600
+        attempt = claim(stores.jobs, job.id)
+        assert 0 <= attempt.start_render().timings["queued"] < 600
+        assert (stores.heartbeats.workers(600), stores.queues.dead_holders(["render:model"], 600)) == (
+            {"model": 1},
+            set(),
+        )
     with skewed(-WEEK):
-        done = stores.jobs.complete(held, Progress(None, 0, {}, [], {}), [])
-        assert claims() == (1, 1)
+        done = attempt.finish()
     with skewed(WEEK):
-        assert (claims(), stores.jobs.expired()) == ((0, 0), [])
-        assert 0 <= stores.callbacks.seconds_since_end(done) < 600
-        stores.callbacks.settle(job.id, {}, -1)
-    assert claims() == (0, 1)
+        assert stores.jobs.expired() == []
+        assert 0 <= stores.jobs.now() - done.finished_at < 600
+
+
+def only_holders_that_have_left_or_fallen_silent_are_dead(stores):
+    for executor in ("alive#1", "left#1", "left_#1", "unknown#1"):
+        claim(stores.jobs, submit(stores).id, executor)
+        if executor != "unknown#1":
+            stores.heartbeats.beat(executor, ["render:model", GATEWAY_QUEUE])
+    stores.heartbeats.leave("left#")
+    assert stores.queues.dead_holders(["render:model"], 600) == {"left#1", "unknown#1"}
+    assert len(stores.queues.dead_holders(["render:model"], -1)) == 4
+    assert stores.queues.dead_holders(["render:another"], 600) == set()
+    assert stores.heartbeats.workers(600) == {"model": 2}
+
+
+def a_refinement_waits_for_a_reasoner_that_was_served_lately(stores):
+    ids = [submit(stores, refinement=Refinement(reasoner=name)).id for name in ("own", "restarting", "gone")]
+    stores.heartbeats.beat("gateway#1", ["refine:restarting"])
+    stores.heartbeats.leave("gateway#1")
+    render = submit(stores).id
+    assert [stores.queues.move_orphans(["refine:own"], 600) for _ in range(2)] == [True, False]
+    assert list(map(queues_of(stores).get, [*ids, render])) == [
+        "refine:own",
+        "refine:restarting",
+        GATEWAY_QUEUE,
+        "render:model",
+    ]
 
 
 def idempotency_keys_follow_their_owner_unless_they_are_taken(stores):
@@ -67,7 +111,9 @@ def idempotency_keys_follow_their_owner_unless_they_are_taken(stores):
 
 CASES = [
     sums_give_the_places_and_times_that_the_whole_queue_gives,
-    a_host_s_clock_moves_no_lease_webhook_or_expiry,
+    a_host_s_clock_moves_no_heartbeat_webhook_or_expiry,
+    only_holders_that_have_left_or_fallen_silent_are_dead,
+    a_refinement_waits_for_a_reasoner_that_was_served_lately,
     idempotency_keys_follow_their_owner_unless_they_are_taken,
 ]
 

@@ -4,17 +4,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from storage import database
-from storage.callbacks import NEXT_DUE
+from storage.attempts import JobGone
 from storage.faults import StorageUnusable, outage_of
-from storage.jobs import ANY_QUEUED, JobStore
-from storage.loops import ANY_AWAKE, LoopStore
-from storage.priorities import OVERTAKES
-from storage.queue import Producer
-from storage.records import NewJob, Output, Progress, new_job_id
+from storage.jobs import JobStore
+from storage.queue import Queues
+from storage.records import Delivery, NewJob, Output, Refinement, new_job_id
+from storage.schedule import OVERTAKES, Schedule
 from storage.tables import job_labels, jobs, schema
-from tests.storage.cases import CASES, check
-
-DONE = Progress("completed", 1, {}, [], {})
+from tests.storage.cases import CASES, check, claim
 
 
 def submit(store, kind="video", **others):
@@ -37,7 +34,7 @@ def test_images_go_first_but_only_so_many_before_each_video(engine):
     videos = [submit(store) for _ in range(2)]
     images = [submit(store, "image") for _ in range(2 * OVERTAKES + 1)]
     store.delete(images[0])  # One that has run still counts.
-    assert [job.id for job in store.queue_of("model", 100)] == [
+    assert [job.id for job in Schedule(engine).front("model", 100)] == [
         *images[1:OVERTAKES],
         videos[0],
         *images[OVERTAKES:-1],
@@ -50,7 +47,7 @@ def test_owners_take_turns_whatever_their_backlog(engine):
     store = JobStore(engine)
     backlog = [submit(store, owner="a") for _ in range(5)]
     others = [submit(store, owner="b") for _ in range(2)]
-    assert [job.id for job in store.queue_of("model", 100)] == [
+    assert [job.id for job in Schedule(engine).front("model", 100)] == [
         *backlog[:2],
         others[0],
         backlog[2],
@@ -59,16 +56,20 @@ def test_owners_take_turns_whatever_their_backlog(engine):
     ]
 
 
-def test_a_running_job_that_the_queue_has_lost_is_delivered_again(engine):
+def test_a_webhook_is_enqueued_in_the_write_that_ends_its_job(engine, monkeypatch):
     store = JobStore(engine)
-    held = store.start(submit(store))
-    assert store.undelivered("model") == []
-    with engine.begin() as connection:
-        connection.execute(sa.text("UPDATE workflow_status SET status = 'SUCCESS'"))
-    assert store.undelivered("model") == [held]
-    store.deliver_again(held, "one")
-    store.deliver_again(held, "another")
-    assert (store.undelivered("model"), store.get(held.id).worker) == ([], "one")
+    attempt = claim(store, job_id := submit(store, callback_url="http://localhost"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Queues, "enqueue", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            attempt.finish()
+    assert not store.get(job_id).finished
+    attempt.finish()
+    late, held = (claim(store, job_id, executor, "webhook") for executor in ("one", "another"))
+    held.record_delivery(Delivery("delivered", 1))
+    with pytest.raises(JobGone):
+        late.record_delivery(Delivery("pending", 1, "HTTP 500"))
+    assert store.get(job_id).callback == Delivery("delivered", 1)
 
 
 def test_the_queue_forgets_only_what_is_done(engine):
@@ -78,7 +79,7 @@ def test_the_queue_forgets_only_what_is_done(engine):
         connection.execute(
             sa.text("UPDATE workflow_status SET status = 'SUCCESS' WHERE workflow_uuid = :id"), {"id": done}
         )
-    store.prune_queue(-5)
+    store.queues.forget_done(-5)
     with engine.connect() as connection:
         assert connection.scalars(sa.text("SELECT workflow_uuid FROM workflow_status")).all() == [waiting]
 
@@ -94,13 +95,13 @@ def test_only_a_finished_job_expires(engine):
     store = JobStore(engine)
     ids = [submit(store, "image", keep_seconds=seconds) for seconds in (-1, -1, None, 1000)]
     for job_id in ids[1:]:
-        store.complete(store.start(job_id), DONE, [])
+        claim(store, job_id).finish()
     assert [job.id for job in store.expired()] == [ids[1]]
 
 
 def test_a_job_that_cannot_be_queued_is_not_recorded(engine, monkeypatch):
     store = JobStore(engine)
-    monkeypatch.setattr(Producer, "enqueue", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(Queues, "enqueue", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         submit(store)
     assert store.unfinished("video") == []
@@ -109,20 +110,27 @@ def test_a_job_that_cannot_be_queued_is_not_recorded(engine, monkeypatch):
 def test_an_orderly_stop_does_not_count_as_an_attempt(engine):
     store = JobStore(engine)
     job_id = submit(store)
-    held = store.start(job_id)
-    assert store.release(held).status == "queued"
-    assert store.release(held) is None
-    assert [store.start(job_id).attempts for _ in range(2)] == [1, 2]
+    attempt = claim(store, job_id)
+    attempt.start_render()
+    assert attempt.release_render().status == "queued"
+    assert [claim(store, job_id).start_render().attempts for _ in range(2)] == [1, 2]
 
 
-def test_only_the_latest_worker_can_finish_a_job_and_then_it_never_changes(engine):
+def test_only_the_latest_holder_can_finish_a_job_and_then_it_never_changes(engine):
+    def refused(attempt):
+        for write in (attempt.start_render, attempt.release_render, attempt.finish, lambda: attempt.add_takes([])):
+            with pytest.raises(JobGone):
+                write()
+
     store = JobStore(engine)
     job_id = submit(store)
-    late, held = store.start(job_id), store.start(job_id)
-    assert not store.is_held(late.id, late.starts)
-    assert [store.report(late, DONE), store.complete(late, DONE, [])] == [None] * 2
-    done = store.complete(held, DONE, [Output("key", "video/mp4", 1)])
-    assert [store.start(job_id), store.release(held), store.fail(held, DONE, "late", "late")] == [None] * 3
+    late, held = claim(store, job_id), claim(store, job_id)
+    assert (late.number, held.number, store.queues.claim_of("another", "render", job_id)) == (1, 2, None)
+    refused(late)
+    with pytest.raises(JobGone):
+        late.read()
+    done = held.finish([Output("key", "video/mp4", 1)])
+    refused(held)
     assert store.get(job_id) == done
 
 
@@ -153,7 +161,9 @@ def test_no_lookup_reads_more_as_finished_jobs_pile_up(engine):
         steps.clear()
         store.count_queued("")
         store.unfinished("video")
-        LoopStore(engine, store).claim(8, 1, (), all_but=True)
+        store.still_unfinished([first])
+        store.takes_of([first])
+        store.expired()
         submit(store)
         for owners in (None, {""}, {"", "key"}):
             for filters in ({}, {"status": "failed"}, {"status": "completed"}, {"metadata": {"a": "b"}}):
@@ -176,40 +186,31 @@ def test_a_place_is_found_without_reading_the_queue(engine):
         steps.clear()
         for kind in ("video", "image"):
             submit(store, kind)
-        store.queue_of("model", 16)
-        store.any_queued("another")
+        Schedule(engine).front("model", 16)
+        store.queues.dead_holders(["render:model"], 1)
         return len(steps)
 
     few = work_with(50)
     assert work_with(2000) < 1.2 * few
 
 
-def test_owners_take_turns_at_the_reasoner_and_a_loop_counts_as_queued_until_it_ends(engine):
+def test_a_refinement_counts_as_queued_until_it_ends_and_has_no_place_among_the_renders(engine):
     store = JobStore(engine)
-    loops = LoopStore(engine, store)
-    for owner in "aaaab":
-        submit(store, owner=owner, loop={"reasoner": "r"})
-    assert loops.claim(2, 60, ["other"], all_but=False) == []
-    (held,) = loops.claim(1, 60, ["r"], all_but=False)
-    assert [held.owner, *(job.owner for job in loops.claim(1, 60, ["r"], all_but=False))] == ["a", "b"]
-    loops.write(held, status="in_progress")
-    assert store.count_queued("a") == 4
+    attempt = claim(store, submit(store, refinement=Refinement(reasoner="r")), workflow="refine")
+    attempt.write(status="in_progress")
+    assert (store.count_queued(""), Schedule(engine).front("model", 10)) == (1, [])
+    attempt.finish()
+    assert store.count_queued("") == 0
 
 
-def test_a_worker_is_woken_only_for_a_render_of_its_model(engine):
-    store = JobStore(engine)
-    submit(store, loop={"reasoner": "judge"})
-    assert not store.any_queued("model")
-    render = submit(store)
-    assert (store.any_queued("model"), store.any_queued("another")) == (True, False)
-    assert store.is_held(render, store.start(render).starts)
-    assert not store.any_queued("model")
-
-
-def test_what_an_idle_server_polls_reads_no_whole_table(engine):
+def test_what_an_idle_server_asks_reads_no_whole_table(engine):
+    store, statements = JobStore(engine), []
+    sa.event.listen(engine, "before_cursor_execute", lambda _, __, *asked: statements.append(asked[:2]))
+    store.expired()
+    store.still_unfinished(["a"])
+    store.queues.dead_holders(["render:model"], 1)
     with engine.connect() as connection:
-        for statement in (ANY_QUEUED.params(model="model"), ANY_AWAKE, NEXT_DUE):
-            compiled = statement.compile(engine)
-            values = tuple(compiled.params[name] for name in compiled.positiontup)
-            plan = [row.detail for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {compiled}", values)]
-            assert [step.split()[0] for step in plan if " jobs " in f"{step} "] == ["SEARCH"]
+        for statement, values in list(statements):
+            plan = [row.detail for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", values)]
+            (step,) = (step for step in plan if step.split()[1] in ("jobs", "workflow_status"))
+            assert step.startswith("SEARCH") or "idx_workflow_status_pending" in step

@@ -1,7 +1,7 @@
 import asyncio
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from app.api.services import Services, ServicesDep
@@ -55,14 +55,20 @@ async def ready(services: ServicesDep, model: str | None = None) -> Ready:
     return Ready(engines=engines)
 
 
+@router.get("/metrics", responses={200: {"content": {"text/plain": {}}}})
+async def metrics(services: ServicesDep) -> Response:
+    """In Prometheus's text format."""
+    return Response(await asyncio.to_thread(services.metrics.text), media_type="text/plain; version=0.0.4")
+
+
 async def look_at(services: Services, served: ServedModel) -> ReadyEngine | EngineState:
     """The engine if it is ready, or else why it is not."""
     supervisors = [supervisor for supervisor in services.fleet.supervisors if supervisor.model == served]
     loaded = [engine for supervisor in supervisors if (engine := supervisor.engine)]
     loaded = [engine for engine in loaded if not isinstance(engine, WorkerProcess) or engine.is_responsive]
     if not supervisors:
-        alive = await asyncio.to_thread(services.workers.alive, services.settings.worker_timeout_seconds)
-        count = list(alive.values()).count(served.name)
+        alive = await asyncio.to_thread(services.heartbeats.workers, services.settings.worker_timeout_seconds)
+        count = alive[served.name]
         return ReadyEngine(model=served.name, role=served.role, workers=count) if count else "no_worker"
     if not loaded:
         # A worker that is frozen has not died.

@@ -13,8 +13,9 @@ from app.api.http.openapi import request_body
 from app.api.http.streaming import HEARTBEAT, EventStream, disconnected
 from app.api.routes.rendering import approximations_header, in_base64, order_of, take_images
 from app.api.services import Services, ServicesDep
-from app.api.views.candidates import candidates_of
-from app.api.views.results import Deleted, Image, Images
+from app.api.views.images import Image, Images
+from app.api.views.results import Deleted
+from app.api.views.videos import candidates_of
 from app.generation.submission import Envelope
 from app.jobs.service import headers_of, output_of
 from app.schemas.generation import ImageBody
@@ -72,7 +73,7 @@ async def delete_images(image_id: str, services: ServicesDep) -> Deleted:
 async def _images(request: Request, services: Services, job: Job, *, are_linked: bool) -> Images:
     resolved = GenerationRequest.model_validate(job.request)
     is_kept, link = bool(are_linked or job.idempotency_key), partial(services.links.to, request)
-    candidates = candidates_of(job, await services.jobs.takes_of([job]), link if is_kept else None)
+    candidates = candidates_of(job, (await services.jobs.snapshot(job)).takes, link if is_kept else None)
     scores = {take.seed: take.score for take in candidates}
     if are_linked:
         contents = [{"url": link(f"{router.prefix}/{job.id}/content/{index}")} for index in range(len(job.outputs))]

@@ -12,8 +12,6 @@ from pydantic import BaseModel
 
 from app.api.http.forms import read_json_or_form
 from app.api.services import Services, ServicesDep, UploadFolder
-from app.api.views.candidates import candidates_of
-from app.api.views.refinement import summed_up
 from app.api.views.videos import Video
 from app.generation.submission import Envelope
 from app.schemas.generation import LONG_FIELDS
@@ -39,14 +37,7 @@ def order_of(kind: type[Body], uploads: Collection[str] = ()) -> Any:
 
 async def describe_all(request: Request, services: Services, jobs: Sequence[Job]) -> list[Video]:
     link = partial(services.links.to, request)
-    all_takes = await services.jobs.takes_of(jobs)
-    outlooks, videos = await services.jobs.outlooks([*jobs, *all_takes]), []
-    for job in jobs:
-        takes = [take for take in all_takes if take.parent_id == job.id]
-        shown, outlook = summed_up(job, takes, outlooks) if job.loop else (job, outlooks[job.id])
-        outlook = replace(outlook, warning=outlooks[job.id].warning)
-        videos.append(Video.of(shown, outlook, candidates_of(job, takes, link), link))
-    return videos
+    return [Video.of(snapshot, link) for snapshot in await services.jobs.snapshots(jobs)]
 
 
 async def describe(request: Request, services: Services, job: Job) -> Video:

@@ -1,4 +1,5 @@
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from functools import partial
 from typing import Annotated, Any
 
@@ -12,7 +13,6 @@ from app.api.routes.rendering import approximations_header, describe, describe_a
 from app.api.services import Services, ServicesDep
 from app.api.views.results import Deleted
 from app.api.views.videos import Video, VideoPage, VideoQuery
-from app.core.outages import retry_outages
 from app.generation.submission import Envelope
 from app.jobs.service import headers_of, output_of
 from app.media.previews import Variant
@@ -26,7 +26,6 @@ UPLOADS = (*REFERENCES, "control_reference", "action")
 DERIVED_UPLOADS = ("video", *UPLOADS)
 BODY = request_body(VideoBody, form=True, uploads=UPLOADS)
 DERIVED_BODY = request_body(DerivedBody, form=True, uploads=DERIVED_UPLOADS)
-EVENT_POLL_SECONDS = 0.1
 
 Order = Annotated[tuple[VideoBody, Envelope], order_of(VideoBody, UPLOADS)]
 DerivedOrder = Annotated[tuple[DerivedBody, Envelope], order_of(DerivedBody, DERIVED_UPLOADS)]
@@ -112,11 +111,7 @@ async def get_video_content(
 
 async def _changes(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
     shown = None
-    while True:
-        video = await retry_outages(partial(describe, request, services, job))
-        if video != shown:
-            yield (shown := video).model_dump(mode="json")
-        if job.finished:
-            return
-        # A queued job's outlook costs a sum over those ahead of it.
-        job = await services.jobs.later(job, EVENT_POLL_SECONDS * (5 if job.status == "queued" else 1))
+    async with aclosing(services.jobs.follow(job)) as snapshots:
+        async for snapshot in snapshots:
+            if (video := Video.of(snapshot, partial(services.links.to, request))) != shown:
+                yield (shown := video).model_dump(mode="json")

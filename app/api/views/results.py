@@ -1,11 +1,8 @@
-"""What the routes answer, other than a video job."""
+"""What the routes for videos, images and files have in common."""
 
 from typing import Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel
-
-from app.api.views.candidates import Candidate
-from engines.generator.request import ImageFormat
 
 
 class Record(BaseModel):
@@ -34,27 +31,3 @@ class Deleted(BaseModel):
     id: str
     object: Literal["video.deleted", "image.deleted", "file"]
     deleted: bool = True
-
-
-class Image(BaseModel):
-    seed: int
-    b64_json: str | None = None
-    url: str | None = None
-    revised_prompt: str | None = None
-    score: float | None = None
-
-
-class Images(BaseModel):
-    id: str | None = None
-    created: int
-    model: str
-    size: str
-    output_format: ImageFormat
-    warnings: list[str]
-    revision: str | None = None
-    guardrails: bool | None = None
-    quality: Literal["draft"] | None = None
-    approximations: list[str] | None = None
-    stage_durations: dict[str, float]
-    data: list[Image]
-    candidates: list[Candidate] | None = None

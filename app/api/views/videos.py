@@ -1,14 +1,13 @@
 """A video job as the routes show it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.views.candidates import Candidate, JobError
 from app.api.views.results import Page, Record
-from app.jobs.forecast import Outlook
+from app.jobs.forecast import Snapshot
 from app.schemas.generation import Metadata
 from engines.base.validation import StrictModel
 from engines.generator.request import GenerationRequest, Lora, Mode, Quality, Shape
@@ -37,6 +36,54 @@ class Callback(BaseModel):
     status: Literal["pending", "delivered", "abandoned"] = "pending"
     attempts: int = 0
     error: str | None = None
+
+
+class JobError(BaseModel):
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, job: Job) -> "JobError | None":
+        return cls(code=job.error_code, message=job.error_message or "") if job.error_code else None
+
+
+class Candidate(BaseModel):
+    id: str
+    seed: int
+    status: Status
+    progress: int
+    score: float | None = None
+    scores: dict[str, float] | None = None
+    reason: str | None = None
+    winner: bool
+    url: str | None = None
+    thumbnail_url: str | None = None
+    error: JobError | None
+
+
+def candidates_of(job: Job, takes: Sequence[Job], link: Callable[..., str] | None) -> list[Candidate]:
+    """With no `link`, they are about to be deleted."""
+    return [_candidate(job, take, link) for take in takes] if job.refinement and job.refinement.best_of else []
+
+
+def _candidate(job: Job, take: Job, link: Callable[..., str] | None) -> Candidate:
+    verdict, urls = dict(take.verdict or {}), {}
+    cause = verdict.pop("error", None)
+    if link and take.status == "completed" and take.kind == "image":
+        urls = {"url": link(f"/v1/images/{take.id}/content/0")}
+    elif link and take.status == "completed":
+        content = f"/v1/videos/{take.id}/content"
+        urls = {"url": link(content), "thumbnail_url": link(content, variant="thumbnail")}
+    return Candidate(
+        id=take.id,
+        seed=take.request["seed"],
+        status=take.status,
+        progress=take.progress,
+        winner=take.id in job.result.get("winners", ()),
+        error=JobError(code="judging_failed", message=cause) if cause else JobError.of(take),
+        **verdict,
+        **urls,
+    )
 
 
 class Video(Record):
@@ -99,8 +146,10 @@ class Video(Record):
     extra_params: dict[str, Any]
 
     @classmethod
-    def of(cls, job: Job, outlook: Outlook, candidates: list[Candidate], link: Callable[..., str]) -> "Video":
+    def of(cls, snapshot: Snapshot, link: Callable[..., str]) -> "Video":
         """`link` makes a URL of a path and its query."""
+        job, outlook = snapshot.job, snapshot.outlook
+        candidates = candidates_of(job, snapshot.takes, link)
         content = f"/v1/videos/{job.id}/content"
         request = GenerationRequest.model_validate(job.request)
         shape = Shape(*job.result.get("shape", request.shape))
@@ -126,9 +175,9 @@ class Video(Record):
             "spritesheet_url": link(content, variant="spritesheet") if completed else None,
             "events_url": link(f"/v1/videos/{job.id}/events"),
             "file_name": f"{job.id}.mp4" if completed else None,
-            "warnings": [*job.warnings, outlook.warning] if outlook.warning else job.warnings,
+            "warnings": job.warnings,
             "metadata": job.metadata,
-            "callback": job.callback_url and job.callback | {"url": job.callback_url},
+            "callback": job.callback_url and vars(job.callback) | {"url": job.callback_url},
             "action": _action(job, request) if completed else None,
             "revised_prompt": job.result.get("revised_prompt"),
             "score": next((take.score for take in candidates if take.winner), (job.verdict or {}).get("score")),
@@ -141,7 +190,9 @@ class Video(Record):
         }
         found = {name: job.result[name] for name in ("revision", "guardrails", "approximations") if name in job.result}
         found |= {"guardrails": job.error_code == "content_policy_violation"} if job.status == "failed" else {}
-        asked = request.effective_options | request.model_dump(include=set(cls.model_fields)) | (job.loop or {})
+        asked = (
+            request.effective_options | request.model_dump(include=set(cls.model_fields)) | dict(job.refinement or {})
+        )
         return cls.model_validate(asked | shape._asdict() | found | described)
 
 

@@ -10,8 +10,7 @@ import pytest
 from PIL import Image
 
 from app.jobs.forecast import Outlook, forecast
-from storage.paces import Pace, work_class
-from storage.records import Load, Waiting
+from storage.schedule import Load, Pace, Waiting, work_class
 from tests.doubles.launch import renders
 from tests.support.gateway import chat_body, error_of, eventually
 from tests.support.requests import abandoned_post
@@ -65,8 +64,8 @@ def test_the_forecast_spreads_the_queue_over_the_workers_at_the_nearest_pace():
         "d": Outlook(2, 452),
     }
     assert forecast(queue, [])["d"] == Outlook(2, None)
-    behind = [([Load(100, 3, 30)], Waiting("e", "queued", 10, 100)), ([], Waiting("f", "queued", 10, 100))]
-    further = forecast(queue[:3], paces, behind)
+    behind = [Waiting("e", "queued", 10, 100), Waiting("f", "queued", 10, 100)]
+    further = forecast(queue[:3], paces, [Load(100, 3, 30)], behind)
     assert (further["e"], further["f"]) == (Outlook(5, 73), Outlook(6, 79))
 
 

@@ -1,4 +1,4 @@
-"""One attempt at a job: from its inputs to its stored files."""
+"""One job's render: from its inputs to its stored files."""
 
 import asyncio
 import tempfile
@@ -13,33 +13,36 @@ import numpy as np
 from app.core.outages import retry_outages, suppress_outages
 from app.core.tasks import run_guarded
 from app.jobs.inputs import SOURCE, load_inputs
-from app.schemas.link import WorkerSpec
+from app.link.hints import Link
+from app.link.messages import Cancel, Hint, Load, Progress, Recheck
 from app.worker.guardrails import Guarding
 from app.worker.outputs import write_video
 from app.worker.tracking import Tracker
 from engines.base.errors import RenderFailed, invalid_output
+from engines.generator.events import Event
 from engines.generator.interface import Generator, Rendered, RenderedImage, RenderedVideo, approximations
 from engines.generator.request import GenerationRequest
 from engines.media.encode import encode_image
+from storage.attempts import MAX_CRASHES, Attempt
 from storage.records import Job, Output
 from storage.stores import Stores
 
 Result = TypeVar("Result")
-MAX_CRASHES = 3
-POLL_SECONDS = 0.1
+REPORT_SECONDS = 0.1
 
 
-class JobGone(Exception):
-    """It was deleted, or another worker has taken it over."""
-
-
-class Attempt:
-    def __init__(self, job: Job, generator: Generator, spec: WorkerSpec, stores: Stores) -> None:
+class Render:
+    def __init__(
+        self, job: Job, attempt: Attempt, generator: Generator, spec: Load, stores: Stores, link: Link
+    ) -> None:
         self.job = job
+        self.attempt = attempt
         self.tracker = Tracker(job)
         self._generator = generator
         self._spec = spec.generator
         self._stores = stores
+        self._link = link
+        self._has_news = asyncio.Event()
         self._rendering_since: float | None = None
 
     @property
@@ -49,32 +52,43 @@ class Attempt:
         return 0 if since is None else time.time() - max(since, self.tracker.last_event_at)
 
     async def produce(self, on_rendered: Callable[[], Awaitable[None]]) -> list[Output]:
+        with self._link.listening(self._on_hint):
+            return await self._produce(on_rendered)
+
+    async def _produce(self, on_rendered: Callable[[], Awaitable[None]]) -> list[Output]:
         request = GenerationRequest.model_validate(self.job.request)
         self._admit(request)
         guarding = Guarding(request, self._spec, self.tracker)
         try:
-            inputs = await self._patiently(partial(load_inputs, self._stores.blobs, self.job.inputs_id, request))
+            inputs = await self._retry_outages(partial(load_inputs, self._stores.blobs, self.job.inputs_id, request))
         except FileNotFoundError as error:
             raise RenderFailed(
                 "content_missing", "Its inputs are no longer in the blob store. Submit it again."
             ) from error
+
+        def note(event: Event) -> None:
+            guarding.note(event)
+            self._has_news.set()
+
         outputs = []
         for index, seed in enumerate(request.seeds):
             self._rendering_since = time.time()
-            rendering = self._generator.render(request, seed, inputs, guarding.note)
+            rendering = self._generator.render(request, seed, inputs, note)
             rendered = await run_guarded(self._follow(guarding), rendering)
             self._rendering_since = None
             guarding.end_render()
             self.tracker.enter("encoding")
             if seed == request.seeds[-1]:
                 await on_rendered()
-            outputs.append(await self._patiently(partial(self._store, index, request, rendered)))
+            if isinstance(rendered, RenderedVideo):  # An image is encoded in a moment.
+                await self._report()
+            outputs.append(await self._retry_outages(partial(self._store, index, request, rendered)))
         return outputs
 
     async def record_pace(self, other_seconds: float | None = None) -> None:
         if (step_seconds := self.tracker.step_seconds) is not None:
             with suppress_outages():
-                record = self._stores.paces.record
+                record = self._stores.schedule.record_pace
                 await asyncio.to_thread(record, self.job.model, self.job.step_work, step_seconds, other_seconds)
 
     def _admit(self, request: GenerationRequest) -> None:
@@ -90,37 +104,48 @@ class Attempt:
         self.tracker.result["revision"] = self._generator.revision
         self.tracker.result["approximations"] = approximations(self._spec, request)
 
-    async def _patiently(self, work: Callable[[], Awaitable[Result]]) -> Result:
+    async def _retry_outages(self, work: Callable[[], Awaitable[Result]]) -> Result:
         """Waits out an outage, for as long as the job is ours. A render is too dear to throw away."""
 
+        has_failed = False
+
         async def if_still_held() -> Result:
-            await self._check(report=True)
+            nonlocal has_failed
+            if has_failed:
+                await self._report()
+            has_failed = True
             return await work()
 
         return await retry_outages(if_still_held)
 
-    async def _check(self, *, report: bool) -> None:
-        job, jobs = self.job, self._stores.jobs
+    async def _report(self) -> None:
+        """Raises JobGone."""
         with suppress_outages():
-            if report:
-                is_held = await asyncio.to_thread(jobs.report, job, self.tracker.progress) is not None
-            else:
-                is_held = await self._stores.recall.of(jobs.is_held, job.id, job.starts)
-            if not is_held:
-                raise JobGone
+            await asyncio.to_thread(self.attempt.write, **self.tracker.progress)
+            self._link.send(Progress(job_id=self.job.id))
+
+    def _on_hint(self, hint: Hint) -> None:
+        if hint in (Cancel(job_id=self.job.id), Recheck()):
+            self._has_news.set()
 
     async def _follow(self, guarding: Guarding) -> NoReturn:
+        """Records the engine's progress, and raises as soon as the render should stop."""
         reported = None
         while True:
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(REPORT_SECONDS)
+            if reported:
+                await self._has_news.wait()
+            self._has_news.clear()
             guarding.enforce()
-            is_new, reported = reported != self.tracker.progress, self.tracker.progress
-            if is_new:
+            if reported == (reported := self.tracker.progress):
+                with suppress_outages():
+                    await asyncio.to_thread(self.attempt.read)
+            else:
                 await self.record_pace()
-            await self._check(report=is_new)
+                await self._report()
 
     async def _store(self, index: int, request: GenerationRequest, rendered: Rendered) -> Output:
-        blobs, key = self._stores.blobs, output_key(self.job, self.job.starts, index)
+        blobs, key = self._stores.blobs, output_key(self.job, self.attempt.number, index)
         if isinstance(rendered, RenderedImage):
             content = await asyncio.to_thread(
                 encode_image, rendered.image, request.output_format, request.output_compression
@@ -138,10 +163,10 @@ class Attempt:
             return Output(key, "video/mp4", await blobs.put(key, Path(file.name)))
 
 
-def output_key(job: Job, start: int, index: int) -> str:
-    """Each start has its own, so that a worker that wakes up late overwrites nothing."""
+def output_key(job: Job, attempt_number: int, index: int) -> str:
+    """Each attempt has its own, so that a worker that wakes up late overwrites nothing."""
     suffix = job.request["output_format"] if job.kind == "image" else "mp4"
-    return f"{job.id}/{index}{f'-{start}' if start > 1 else ''}.{suffix}"
+    return f"{job.id}/{index}{f'-{attempt_number}' if attempt_number > 1 else ''}.{suffix}"
 
 
 def _require_all_parts(request: GenerationRequest, rendered: RenderedVideo) -> None:

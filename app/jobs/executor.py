@@ -1,0 +1,148 @@
+"""Runs workflows in this process: takes them from their queues, sends heartbeats, and takes back those of the dead."""
+
+import asyncio
+import contextvars
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import suppress
+
+from app.core.logs import context_id
+from app.core.outages import logging_errors, retry_in_thread, suppress_outages
+from app.core.tasks import keep_current_task_in
+from app.link.hints import Link
+from app.link.messages import Done, Hint, Recheck, Wake
+from storage.attempts import Attempt, JobGone
+from storage.queue import GATEWAY_QUEUE, RENDER_QUEUE, Workflow
+from storage.records import Job
+from storage.stores import Stores
+
+logger = logging.getLogger(__name__)
+
+BEATS_IN_A_TIMEOUT = 5
+
+
+def announce_end(link: Link, job: Job) -> None:
+    link.send(Done(job_id=job.id))
+    if job.callback_url:
+        link.send(Wake(queue=GATEWAY_QUEUE))
+
+
+class Executor:
+    """A workflow is done when its function returns or raises JobGone. Otherwise it waits for the next executor."""
+
+    def __init__(
+        self,
+        name: str,
+        queues: Collection[str],
+        workflows: Mapping[Workflow, Callable[[Attempt], Awaitable[None]]],
+        stores: Stores,
+        link: Link,
+        timeout: float,
+    ) -> None:
+        """A process that takes the place of a dead one has its `name`, and so takes its jobs back without a wait."""
+        self.is_draining = False
+        self.running: set[asyncio.Task[object]] = set()
+        self._name, self._id = f"{name}#", f"{name}#{secrets.token_hex(4)}"
+        self._queues = queues
+        self._workflows = workflows
+        self._stores = stores
+        self._link = link
+        self._timeout = timeout
+        self._slots: dict[Attempt, Callable[[], None]] = {}
+        self._stopped = threading.Event()
+
+    async def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        await retry_in_thread(self._stores.heartbeats.leave, self._name)
+        await retry_in_thread(self._stores.heartbeats.beat, self._id, self._queues)
+        await asyncio.to_thread(self._stores.queues.listen, self._id, self._queues, self._hand_over)
+        # Before the first wake, so that they keep their places at the front.
+        await retry_in_thread(self._recover)
+        # A thread of its own, so that neither a busy loop nor a full pool looks like death.
+        threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
+        self._link.listen(self._on_hint)
+        self._on_hint(Recheck())
+
+    def drain(self) -> None:
+        """It takes no more work."""
+        self.is_draining = True
+
+    async def stop(self) -> None:
+        self.drain()
+        self._stopped.set()
+        for task in self.running:
+            task.cancel()
+        await asyncio.gather(*self.running, return_exceptions=True)
+        with suppress_outages():
+            await asyncio.to_thread(self._stores.heartbeats.leave, self._id)
+        await self._link.flush()
+
+    def free_slot(self, attempt: Attempt) -> None:
+        """Lets a worker take its next job while this one's workflow goes on."""
+        if free := self._slots.pop(attempt, None):
+            free()
+            self._wake_renders()
+
+    def _wake_renders(self) -> None:
+        for queue in self._queues:
+            if queue.startswith(RENDER_QUEUE):
+                self._on_hint(Wake(queue=queue))
+
+    def _on_hint(self, hint: Hint) -> None:
+        for queue in self._queues:
+            has_room = not (self.is_draining or (self._slots and queue.startswith(RENDER_QUEUE)))
+            if has_room and (isinstance(hint, Recheck) or hint == Wake(queue=queue)):
+                self._stores.queues.wake(queue)
+
+    async def _hand_over(self, workflow: Workflow, job_id: str, free_slot: Callable[[], None]) -> None:
+        """From DBOS's event loop to ours, and without its context."""
+        is_done = False
+        with suppress(asyncio.CancelledError, RuntimeError):  # The process is ending.
+            running = self._run(workflow, job_id, free_slot)
+            is_done = await asyncio.wrap_future(
+                contextvars.Context().run(asyncio.run_coroutine_threadsafe, running, self._loop)
+            )
+        if not is_done:
+            await asyncio.Future()
+
+    async def _run(self, workflow: Workflow, job_id: str, free_slot: Callable[[], None]) -> bool:
+        """Says whether DBOS should record the workflow as done."""
+        if self.is_draining:
+            return False
+        context_id.set(job_id)
+        keep_current_task_in(self.running)
+        if claim := await retry_in_thread(self._stores.queues.claim_of, self._id, workflow, job_id):
+            self._slots[attempt := Attempt(self._stores.jobs, claim)] = free_slot
+            try:
+                with suppress(JobGone):
+                    await self._workflows[workflow](attempt)
+            except Exception:
+                logger.exception("The %s workflow of %s broke off, and goes on after a restart", workflow, job_id)
+                return False
+            self._slots.pop(attempt, None)
+        free_slot()
+        self._wake_renders()
+        # If another has taken it over, DBOS would poll for that one's outcome.
+        return await retry_in_thread(self._stores.queues.claim_of, self._id, workflow, job_id) is not None
+
+    def _keep_beating(self) -> None:
+        last_beat, trusted_from = time.monotonic(), 0.0
+        while not self._stopped.wait(self._timeout / BEATS_IN_A_TIMEOUT):
+            with logging_errors("The heartbeat failed"):
+                self._stores.heartbeats.beat(self._id, self._queues)
+                now = time.monotonic()
+                if now - last_beat > self._timeout / 2:
+                    # The database was away, so the others have missed their beats too.
+                    trusted_from = now + self._timeout
+                last_beat = now
+                if now >= trusted_from and self._recover():
+                    self._loop.call_soon_threadsafe(self._link.send, *(Wake(queue=name) for name in self._queues))
+
+    def _recover(self) -> bool:
+        if dead := self._stores.queues.dead_holders(self._queues, self._timeout):
+            logger.info("Taking back the jobs of %s, which is gone", ", ".join(sorted(dead)))
+            self._stores.queues.recover(dead)
+        return bool(dead)

@@ -1,0 +1,145 @@
+"""Carries hints to every process on the database: by a Unix socket on one box, and by NOTIFY on PostgreSQL."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from app.core.outages import suppress_outages
+from app.link.connection import Connection
+from app.link.messages import Hint, Message, Recheck, decode
+from storage import notifications
+from storage.data_dir import DataDir
+from storage.stores import Stores
+
+logger = logging.getLogger(__name__)
+
+# The most that a lost hint can cost.
+RECHECK_SECONDS = 10
+# While no hints can arrive.
+DISCONNECTED_RECHECK_SECONDS = 0.25
+
+
+class Link:
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
+        self._listeners: list[Callable[[Hint], None]] = []
+
+    def listen(self, listener: Callable[[Hint], None]) -> None:
+        self._listeners.append(listener)
+
+    @contextmanager
+    def listening(self, listener: Callable[[Hint], None]) -> Iterator[None]:
+        self.listen(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    def send(self, *hints: Hint) -> None:
+        """To this process too. Never waits or fails."""
+        for hint in hints:
+            self._deliver(hint)
+            self._forward(hint)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._stay_connected(), self._recheck_every(RECHECK_SECONDS))
+
+    async def flush(self) -> None:
+        """For a process that is about to end."""
+
+    def _forward(self, hint: Hint) -> None:
+        raise NotImplementedError
+
+    async def _receive(self) -> None:
+        """Connects, and delivers hints until the connection is lost."""
+        raise NotImplementedError
+
+    def _deliver(self, message: Message) -> None:
+        if isinstance(message, Hint):
+            for listener in self._listeners:
+                listener(message)
+
+    async def _stay_connected(self) -> None:
+        while True:
+            with suppress(OSError, ValueError):  # The latter is for what is no message.
+                await self._receive()
+            await asyncio.sleep(DISCONNECTED_RECHECK_SECONDS)
+            self._deliver(Recheck())
+
+    async def _recheck_every(self, seconds: float) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            self._deliver(Recheck())
+
+
+class _SocketLink(Link):
+    """The gateway listens in the data folder, and passes each worker's hints on to the others."""
+
+    def __init__(self, stores: Stores, *, is_gateway: bool) -> None:
+        super().__init__(stores)
+        self._is_gateway = is_gateway
+        self._peers: set[Connection] = set()
+        path = DataDir(stores.locations.data_dir).link
+        # A socket's path may have only 107 bytes, so it is reached through its folder's descriptor.
+        self._path = f"/proc/self/fd/{os.open(path.parent, os.O_RDONLY)}/{path.name}"
+
+    def _forward(self, hint: Message, sender: Connection | None = None) -> None:
+        for peer in self._peers - {sender}:
+            peer.send(hint)
+
+    async def _receive(self) -> None:
+        if not self._is_gateway:
+            return await self._relay(*await asyncio.open_unix_connection(self._path))
+        server = await asyncio.start_unix_server(self._relay, self._path)
+        try:
+            await asyncio.Future()
+        finally:
+            server.close()
+
+    async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._peers.add(peer := Connection(reader, writer))
+        self._deliver(Recheck())
+        try:
+            async for hint in peer.messages():
+                self._deliver(hint)
+                self._forward(hint, peer)
+        finally:
+            self._peers.remove(peer)
+
+
+class _PostgresLink(Link):
+    def __init__(self, stores: Stores) -> None:
+        super().__init__(stores)
+        self._unsent: list[str] = []
+        self._sending: asyncio.Task[None] | None = None
+
+    async def flush(self) -> None:
+        if self._sending:
+            await asyncio.wait([self._sending], timeout=1)
+
+    def _forward(self, hint: Hint) -> None:
+        self._unsent.append(hint.model_dump_json())
+        if self._sending is None or self._sending.done():
+            self._sending = asyncio.create_task(self._send_all())
+
+    async def _send_all(self) -> None:
+        while self._unsent:
+            batch, self._unsent = self._unsent, []
+            with suppress_outages():
+                await asyncio.to_thread(notifications.notify, self._stores.engine, batch)
+
+    async def _receive(self) -> None:
+        try:
+            async with notifications.listening(self._stores.engine) as payloads:
+                self._deliver(Recheck())
+                async for payload in payloads:
+                    self._deliver(decode(payload))
+        except notifications.BehindPooler:
+            logger.info("A pooler passes on no notifications, so this process will poll the database.")
+            await self._recheck_every(DISCONNECTED_RECHECK_SECONDS)
+
+
+def link_to(stores: Stores, *, is_gateway: bool) -> Link:
+    return _PostgresLink(stores) if stores.locations.database_url else _SocketLink(stores, is_gateway=is_gateway)

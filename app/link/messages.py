@@ -1,0 +1,92 @@
+"""Every message between gateways and workers.
+
+A hint goes to every process on the database. It says only that a record has changed, so a lost one costs time and
+never a job. A request goes to one worker, which answers it with a reply.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from engines.generator.interface import GeneratorSpec
+from storage.stores import Locations
+
+# A worker has this long to leave once its gateway hangs up.
+STOP_SECONDS = 15
+
+
+class Wake(BaseModel):
+    """This queue has work."""
+
+    type: Literal["wake"] = "wake"
+    queue: str
+
+
+class Cancel(BaseModel):
+    """This job was deleted."""
+
+    type: Literal["cancel"] = "cancel"
+    job_id: str
+
+
+class Progress(BaseModel):
+    """This job has moved on."""
+
+    type: Literal["progress"] = "progress"
+    job_id: str
+
+
+class Done(BaseModel):
+    """This job has completed or failed."""
+
+    type: Literal["done"] = "done"
+    job_id: str
+
+
+class Recheck(BaseModel):
+    """A hint may have been lost, so anything may have changed. A link sends this to its own process alone."""
+
+    type: Literal["recheck"] = "recheck"
+
+
+class Load(BaseModel):
+    """A worker's first request. It replies once its generator is ready."""
+
+    type: Literal["load"] = "load"
+    model: str
+    generator: GeneratorSpec
+    worker_name: str
+    locations: Locations
+    worker_timeout: float
+    render_timeout: float
+
+
+class Ping(BaseModel):
+    """A worker that is frozen does not reply."""
+
+    type: Literal["ping"] = "ping"
+
+
+class Request(BaseModel):
+    type: Literal["request"] = "request"
+    id: int
+    body: Load | Ping
+
+
+class Reply(BaseModel):
+    type: Literal["reply"] = "reply"
+    id: int
+    error: str | None = None
+    is_out_of_memory: bool = False
+
+
+Hint = Wake | Cancel | Progress | Done | Recheck
+Message = Hint | Request | Reply
+
+_MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])
+decode = _MESSAGE.validate_json
+
+
+def encode(message: Message) -> bytes:
+    """As one line of JSON."""
+    return message.model_dump_json().encode() + b"\n"

@@ -1,0 +1,211 @@
+"""The refine workflow: enhances the prompt, queues takes, judges them as they end, and picks the winners.
+
+Each step is recorded as it is taken, so any gateway can go on from the record.
+"""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+from app.config.settings import Settings
+from app.core.errors import INTERNAL_FAILURE
+from app.core.outages import logging_errors, retry_in_thread, retry_outages, suppress_outages
+from app.core.tasks import run_guarded
+from app.jobs.executor import announce_end
+from app.jobs.takes import Standing, new_takes
+from app.jobs.watching import Watcher
+from app.link.hints import Link
+from app.link.messages import Cancel, Progress, Wake
+from app.refine.asking import Asker, NoAnswer
+from app.refine.enhance import enhance
+from app.refine.judge import judge
+from engines.base.errors import InvalidInput
+from engines.generator.request import GenerationRequest
+from storage.attempts import MAX_CRASHES, Attempt, JobGone
+from storage.faults import outage_of
+from storage.queue import GATEWAY_QUEUE, RENDER_QUEUE
+from storage.records import Job
+from storage.stores import Stores
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+# The reasoner batches them, and keeps room for chat.
+TURNS_AT_ONCE = 8
+
+
+class Refiner:
+    def __init__(
+        self, stores: Stores, link: Link, watcher: Watcher, asker_for: Callable[[str, str], Asker], settings: Settings
+    ) -> None:
+        """`asker_for` takes a reasoner's name and an owner."""
+        self.stores = stores
+        self.link = link
+        self.asker_for = asker_for
+        self.settings = settings
+        self._watcher = watcher
+        self._turns = asyncio.Semaphore(TURNS_AT_ONCE)
+        self._owners: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def refine(self, attempt: Attempt) -> None:
+        owner = (await retry_in_thread(attempt.read)).owner
+        try:
+            while takes := await run_guarded(self._deletion(attempt), self._take_turn(attempt, owner)):
+                await self._watcher.ended([attempt.job_id, *takes])
+        except JobGone:
+            raise
+        except Exception:
+            logger.exception("%s failed", attempt.job_id)
+            announce_end(self.link, await retry_in_thread(attempt.finish, [], [], **INTERNAL_FAILURE))
+
+    async def adopt_orphans(self, own_queues: Collection[str]) -> None:
+        """Lets refinements whose reasoner is gone end without it. In a cluster, another gateway may bring it back."""
+        seconds = max(self.settings.render_timeout_seconds, self.settings.worker_timeout_seconds)
+        seconds *= self.settings.database_url is not None
+        await asyncio.sleep(seconds)
+        while True:
+            with logging_errors("The search for refinements with no reasoner failed"):
+                if await retry_in_thread(self.stores.queues.move_orphans, own_queues, seconds):
+                    self.link.send(Wake(queue=GATEWAY_QUEUE))
+            if not seconds:
+                return
+            await asyncio.sleep(seconds / 4)
+
+    async def _take_turn(self, attempt: Attempt, owner: str) -> list[str]:
+        async def from_the_record() -> list[str]:
+            job = await asyncio.to_thread(attempt.read)
+            return [] if job.finished else await Turn(job, attempt, self).take()
+
+        # Each owner has one refinement in line for a turn, so that owners alternate.
+        async with self._owners[owner]:
+            await self._turns.acquire()
+        try:
+            return await retry_outages(from_the_record)
+        finally:
+            self._turns.release()
+
+    async def _deletion(self, attempt: Attempt) -> NoReturn:
+        """Raises JobGone, which takes a question back from the reasoner."""
+        while True:
+            await self._watcher.ended([attempt.job_id])
+            if (await retry_in_thread(attempt.read)).finished:
+                await asyncio.Future()  # The turn has ended it, and is clearing up.
+
+
+class Turn:
+    """All that can be done before the next take ends."""
+
+    def __init__(self, job: Job, attempt: Attempt, refiner: Refiner) -> None:
+        assert job.refinement is not None
+        self._job, self._refinement, self._attempt = job, job.refinement, attempt
+        self._stores, self._link, self._settings = refiner.stores, refiner.link, refiner.settings
+        self._asker = refiner.asker_for(job.refinement.reasoner, job.owner)
+        self._request = GenerationRequest.model_validate(job.request)
+        self._result, self._timings = dict(job.result), dict(job.timings)
+        self._crashes = job.attempts
+
+    async def take(self) -> list[str]:
+        """The takes to wait for. With none, the job has ended."""
+        if self._refinement.enhance_prompt and "revised_prompt" not in self._result:
+            try:
+                revising = partial(enhance, self._asker, self._job.id, self._request, self._settings.enhance_detail)
+                self._result["revised_prompt"] = await self._consult("enhancing", revising)
+            except NoAnswer as error:
+                await self._finish([], [], error_code="enhancement_failed", error_message=_cause(error))
+                return []
+            await self._record(self._attempt.write, result=self._result, **self._answered())
+        while True:
+            takes = await asyncio.to_thread(self._stores.jobs.takes_of, [self._job.id])
+            standing = Standing(self._refinement, takes, self._request.n if self._refinement.best_of else 1)
+            if standing.is_settled:
+                await self._settle(standing)
+                return []
+            workers = await asyncio.to_thread(self._stores.heartbeats.workers, self._settings.worker_timeout_seconds)
+            if numbers := standing.more_takes(workers[self._job.model]):
+                await self._record(
+                    self._attempt.add_takes, new_takes(self._job, numbers, self._result.get("revised_prompt"))
+                )
+                self._link.send(Wake(queue=RENDER_QUEUE + self._job.model))
+            elif standing.unjudged:
+                await self._judge(standing.unjudged[0])
+            else:
+                return [take.id for take in standing.unfinished]
+
+    async def _judge(self, take: Job) -> None:
+        judging = partial(judge, self._asker, take.outputs[0].key, self._request, self._refinement.criteria)
+        try:
+            verdict = await self._consult("judging", judging)
+        except NoAnswer as error:
+            verdict = {"error": _cause(error)}
+        await self._record(self._attempt.record_verdict, take.id, verdict, **self._answered())
+
+    async def _consult(self, stage: str, work: Callable[[], Awaitable[Result]]) -> Result:
+        """It counts as a crash until its outcome is recorded, since a question may be what kills the gateway."""
+        crashes, self._crashes = self._crashes, 0
+        if crashes >= MAX_CRASHES:
+            raise NoAnswer(f"the gateway died {MAX_CRASHES} times while it asked")
+        await self._record(self._attempt.write, status="in_progress", stage=stage, attempts=crashes + 1)
+        began = time.monotonic()
+        try:
+            return await work()
+        except NoAnswer:
+            raise
+        except InvalidInput as error:
+            raise NoAnswer(error.reason.rstrip(".")) from error
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) or outage_of(error):
+                with suppress_outages(), suppress(JobGone):
+                    await asyncio.to_thread(self._attempt.write, stage=None, attempts=crashes)
+                raise
+            logger.exception("The reasoner failed while %s", stage)
+            raise NoAnswer("the server's log has the cause") from error
+        finally:
+            self._timings[stage] = round(self._timings.get(stage, 0) + time.monotonic() - began, 3)
+
+    def _answered(self) -> dict[str, Any]:
+        return {"timings": self._timings, "attempts": 0, "stage": None}
+
+    async def _record(self, write: Callable[..., object], *arguments: object, **values: object) -> None:
+        await asyncio.to_thread(write, *arguments, **values)
+        self._link.send(Progress(job_id=self._job.id))
+
+    async def _settle(self, standing: Standing) -> None:
+        winners, takes = standing.winners, standing.takes
+        warnings = [*self._job.warnings, *(warning for take in takes for warning in take.warnings)]
+        for take in takes:
+            for stage, seconds in take.timings.items():
+                # Takes wait side by side, so only the first one's wait counts.
+                if stage != "queued" or take is takes[0]:
+                    self._timings[stage] = round(self._timings.get(stage, 0) + seconds, 3)
+        if winners:
+            self._result |= winners[0].result | {"winners": [take.id for take in winners]}
+            # Workers may differ, and each image may come from another.
+            used = (name for take in winners for name in take.result.get("approximations", ()))
+            self._result["approximations"] = list(dict.fromkeys(used))
+            self._result["guardrails"] = all(take.result.get("guardrails") for take in winners)
+            self._result["seeds"] = [seed for take in winners for seed in take.seeds]
+            values: dict[str, Any] = {"warnings": list(dict.fromkeys(warnings + standing.warnings()))}
+        else:
+            failed = next(take for take in takes if take.error_code)
+            values = {"error_code": failed.error_code, "error_message": failed.error_message}
+            if failed.error_code == "content_policy_violation" and self._refinement.enhance_prompt:
+                values["error_message"] += " With enhance_prompt, the prompt is what the reasoner wrote."
+        await self._finish(winners, standing.unfinished, **values)
+
+    async def _finish(self, winners: Sequence[Job], dropped: Sequence[Job], **values: Any) -> None:
+        outputs, ids = [output for take in winners for output in take.outputs], [take.id for take in dropped]
+        values |= {"result": self._result, "timings": self._timings}
+        announce_end(self._link, await asyncio.to_thread(self._attempt.finish, outputs, ids, **values))
+        self._link.send(*(Cancel(job_id=take_id) for take_id in ids))
+        logger.info("%s %s", "Completed" if winners else "Failed", self._job.id)
+        with suppress_outages():
+            await self._stores.delete_files(ids)
+
+
+def _cause(error: NoAnswer) -> str:
+    return f"The reasoner failed: {error}."

@@ -1,0 +1,92 @@
+"""What a workflow writes to the job that it holds. Every call blocks."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+from storage import tallies
+from storage.jobs import NOT_STARTED, UNFINISHED, JobStore
+from storage.queue import GATEWAY_QUEUE, Claim
+from storage.records import Delivery, Job, NewJob, Output
+from storage.tables import NOW, jobs
+
+# A job that has brought its process down this often is not tried again.
+MAX_CRASHES = 3
+
+
+class JobGone(Exception):
+    """It was deleted, it has ended, or another executor holds it now."""
+
+
+class Attempt:
+    """Each call raises JobGone once the claim is void, so that an executor that wakes up late changes nothing."""
+
+    def __init__(self, store: JobStore, claim: Claim) -> None:
+        self.job_id, self.number = claim.job_id, claim.number
+        self._store = store
+        self._is_held = sa.and_(jobs.c.id == claim.job_id, claim.is_held)
+
+    def read(self) -> Job:
+        with self._store.engine.connect() as connection:
+            return _job_or_gone(connection.execute(jobs.select().where(self._is_held)))
+
+    def write(self, **values: Any) -> Job:
+        with self._writing(values) as (_, job):
+            return job
+
+    def start_render(self) -> Job:
+        """It counts as a crash until the job ends or is released."""
+        with self._writing(NOT_STARTED | {"status": "in_progress", "attempts": jobs.c.attempts + 1}) as (txn, job):
+            waited = txn.execute(sa.select(NOW)).scalar_one() - job.created_at
+            started = jobs.update().where(jobs.c.id == job.id).values(timings={"queued": round(waited, 3)})
+            job = _job_or_gone(txn.execute(started.returning(jobs)))
+        if job.parent_id:
+            # Apart, since all other writers lock a refinement before its takes.
+            with self._store.engine.begin() as txn:
+                txn.execute(jobs.update().filter_by(id=job.parent_id, status="queued").values(status="in_progress"))
+        return job
+
+    def release_render(self) -> Job:
+        """Undoes the start, so that an orderly stop does not count as a crash."""
+        return self.write(**NOT_STARTED, status="queued", attempts=jobs.c.attempts - 1)
+
+    def add_takes(self, takes: Sequence[NewJob]) -> None:
+        with self._writing({"status": jobs.c.status}) as (transaction, _):
+            for take in takes:
+                self._store.insert(transaction, take)
+
+    def record_verdict(self, take_id: str, verdict: dict[str, Any], **values: Any) -> None:
+        with self._writing(values) as (transaction, _):
+            transaction.execute(jobs.update().where(jobs.c.id == take_id).values(verdict=verdict))
+
+    def finish(self, outputs: Sequence[Output] = (), dropped_takes: Collection[str] = (), **values: Any) -> Job:
+        """It fails if `values` has an error_code. Its webhook is enqueued in the same write, so no crash loses it."""
+        values["status"] = "failed" if values.get("error_code") else "completed"
+        ending = {"outputs": list(map(vars, outputs)), "finished_at": NOW, "expires_at": NOW + jobs.c.keep_seconds}
+        with self._writing(values | ending) as (transaction, job):
+            if dropped_takes:
+                transaction.execute(jobs.delete().where(jobs.c.id.in_(dropped_takes)))
+            if job.callback_url:
+                self._store.queues.enqueue(transaction, "webhook", job.id, GATEWAY_QUEUE)
+            tallies.add(transaction, job)
+            return job
+
+    def record_delivery(self, delivery: Delivery) -> None:
+        with self._store.engine.begin() as transaction:
+            update = jobs.update().where(self._is_held).values(callback=vars(delivery))
+            _job_or_gone(transaction.execute(update.returning(jobs)))
+
+    @contextmanager
+    def _writing(self, values: Mapping[str, Any]) -> Iterator[tuple[sa.Connection, Job]]:
+        """The write locks the job's row, so that no deletion comes between it and the block."""
+        with self._store.engine.begin() as transaction:
+            update = jobs.update().where(self._is_held, UNFINISHED).values(**values)
+            yield transaction, _job_or_gone(transaction.execute(update.returning(jobs)))
+
+
+def _job_or_gone(result: sa.Result[Any]) -> Job:
+    if (row := result.one_or_none()) is None:
+        raise JobGone
+    return Job.of(row)
