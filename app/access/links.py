@@ -19,16 +19,17 @@ class Links:
     def __init__(self, settings: Settings, secret: str | None) -> None:
         self._settings = settings
         self._secret = secret
+        self._prefix = settings.prefix
 
     def to(self, request: Request, path: str, **query: str) -> str:
         settings = self._settings
-        base = (settings.public_url or f"{request.url.scheme}://{request.url.netloc}").removesuffix(settings.prefix)
+        base = (settings.public_url or f"{request.url.scheme}://{request.url.netloc}").removesuffix(self._prefix)
         if self._secret and job_of(path):
             # In steps, so that a job that is polled keeps its URL and a player keeps its cache.
             step = max(1, int(settings.url_seconds / 4))
             expires = str(min(math.ceil((time.time() + settings.url_seconds) / step) * step, caller.get().linked_until))
             query |= {"expires": expires, "signature": self._sign(path, expires)}
-        return f"{base}{settings.prefix}{path}" + (f"?{urlencode(query)}" if query else "")
+        return f"{base}{self._prefix}{path}" + (f"?{urlencode(query)}" if query else "")
 
     def is_signed(self, path: str, query: Mapping[str, str]) -> bool:
         expected = self._sign(path, query.get("expires", ""))

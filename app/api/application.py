@@ -6,7 +6,7 @@ from starlette.types import ASGIApp
 
 from app.access.gate import Gate
 from app.api.http.errors import install_error_handlers
-from app.api.http.tracing import Tracing
+from app.api.http.middleware import traced, with_final_slash
 from app.api.routes import chat, files, health, images, models, playground, videos
 from app.api.services import Services
 from app.core.errors import ErrorBody
@@ -39,7 +39,7 @@ def create_app(services: Services) -> ASGIApp:
     for routes in (chat, videos, images, files, models, health, playground):
         api.include_router(routes.router)
     app: ASGIApp = Gate(api, settings, services.keyring, services.links, playground.ASSETS.keys())
-    app = playground.with_final_slash(app, settings.prefix)
+    app = with_final_slash(app, settings.prefix)
     if origins := settings.allowed_origins:
         app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=SHOWN_HEADERS)
-    return Tracing(app, services.metrics, settings.prefix)
+    return traced(app, services.metrics, settings.prefix)

@@ -12,7 +12,7 @@ from typing import Any
 import uvicorn
 import uvloop
 
-from app.access.keys import Keyring
+from app.access.gate import Keyring
 from app.api.application import create_app
 from app.api.services import Services
 from app.config.settings import DEMO_GENERATOR, Settings

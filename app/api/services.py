@@ -12,7 +12,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from app.access.caller import caller
-from app.access.keys import Keyring
+from app.access.gate import Keyring
 from app.access.links import Links
 from app.access.quota import ChatQuota
 from app.api.http.body import Limits

@@ -1,23 +1,31 @@
-"""Holds a resolved request against what its generator has now: limits, memory, guardrails and adapters."""
+"""The checks for a request of any mode: limits, memory, guardrails, adapters, the prompt, and its refinement."""
 
+import json
 import math
 from collections.abc import Iterator
-from typing import Any
 
-from app.planning.catalog import ServedGenerator
+from app.core.errors import ApiError
+from app.planning.catalog import Catalog, ServedGenerator
+from app.schemas.generation import RefinementFields
 from app.schemas.references import LoraChoice
 from engines.base.errors import InvalidInput
 from engines.generator.budget import RenderSize
 from engines.generator.grid import BUCKETS, SIDE_STEP
 from engines.generator.request import GenerationRequest, Lora
 from engines.memory.footprints import gib
+from storage.records import Refinement
 
 
-def admit(request: GenerationRequest, generator: ServedGenerator, warnings: list[str]) -> GenerationRequest:
-    _require_fit(request, generator)
-    limit_work(request, generator)
+def admit(
+    request: GenerationRequest, generator: ServedGenerator, takes: int | None, warnings: list[str]
+) -> GenerationRequest:
+    warnings += _prompt_warnings(request)
+    _limit_memory(request, generator)
+    _limit_work(request, generator, None)
+    if takes:
+        _limit_work(request, generator, takes)
     warnings += _beyond_training(request, generator)
-    asked = request.extra_params.get("guardrails")
+    asked = request.extra_params.guardrails
     guarded = generator.spec.runs_guardrails(asked)
     if asked is False and guarded:
         raise InvalidInput("guardrails", "this server requires them. Remove it.", "guardrails_required")
@@ -26,7 +34,51 @@ def admit(request: GenerationRequest, generator: ServedGenerator, warnings: list
     return request.model_copy(update={"guardrails": guarded})
 
 
-def limit_work(request: GenerationRequest, generator: ServedGenerator, takes: int | None = None) -> None:
+def choose_refinement(
+    body: RefinementFields, catalog: Catalog, inherited: Refinement | None = None
+) -> Refinement | None:
+    """Needs no media, so that a refusal is quick."""
+    given = body.model_dump(include=set(RefinementFields.model_fields), exclude_none=True)
+    asked = dict(inherited or {}) | given
+    if not asked.get("best_of"):
+        for name in ("min_score", "criteria"):
+            if name in given:
+                raise InvalidInput(name, "it needs best_of, which says how many takes to judge. Add that.")
+        asked |= dict.fromkeys(("best_of", "min_score", "criteria"))
+    if not (wanted := [name for name in ("enhance_prompt", "best_of") if asked.get(name)]):
+        if body.reasoner:
+            raise InvalidInput("reasoner", "it has no effect without enhance_prompt or best_of. Add one, or remove it.")
+        return None
+    if not (served := catalog.names_of("reasoner")):
+        reason = "it needs a reasoner, and this server has none. Start it with --reasoner or --reasoner-url."
+        raise InvalidInput(wanted[0], reason, "reasoner_required")
+    inherited_name = asked["reasoner"] if asked.get("reasoner") in served else None
+    try:
+        name = catalog.resolve(body.reasoner or inherited_name, "reasoner")
+    except ApiError as error:
+        raise InvalidInput("reasoner", f"use one of: {', '.join(served)}.", "model_not_found") from error
+    return Refinement.model_validate(asked | {"reasoner": name})
+
+
+def fit_refinement(refinement: Refinement, request: GenerationRequest, warnings: list[str]) -> Refinement | None:
+    """Holds it against the resolved request."""
+    if refinement.best_of and refinement.best_of < request.n:
+        raise InvalidInput("best_of", f"it should be at least n, which is {request.n}.")
+    if request.seed + (refinement.best_of or 1) > 2**63:
+        raise InvalidInput("seed", "the takes use seed to seed + best_of - 1, which must be below 2^63. Lower it.")
+    if not refinement.enhance_prompt:
+        return refinement
+    if request.extra_params.action_mode:
+        raise InvalidInput("enhance_prompt", "an action mode takes a plain instruction, and no scene. Remove it.")
+    if not (request.prompt.strip() or request.has_reference or request.videos):
+        raise InvalidInput("prompt", "it is blank, so enhance_prompt has nothing to go on.")
+    if isinstance(parse_prompt(request.prompt), dict):
+        warnings.append("enhance_prompt has no effect on a prompt that is a JSON object already.")
+        return refinement.model_copy(update={"enhance_prompt": False}) if refinement.best_of else None
+    return refinement
+
+
+def _limit_work(request: GenerationRequest, generator: ServedGenerator, takes: int | None) -> None:
     """Counts what passes through the model. In transfer that is whole chunks, with each control beside the video."""
     factors = {
         "pixels": request.width * request.height,
@@ -38,22 +90,10 @@ def limit_work(request: GenerationRequest, generator: ServedGenerator, takes: in
     }
     if (work := math.prod(factors.values())) > (most := generator.max_render_work):
         product = " x ".join(f"{count:,} {name}" for name, count in factors.items() if count > 1)
-        overlap = " A lower num_conditional_frames makes fewer chunks." * (
-            request.chunks > 1 and request.extra_params["num_conditional_frames"] > 1
-        )
-        reason = f"{product} is {work:,}, over max_render_work ({most:,}). Lower one of them.{overlap}"
+        reason = f"{product} is {work:,}, over max_render_work ({most:,}). Lower one of them."
+        if request.chunks > 1 and (request.extra_params.num_conditional_frames or 0) > 1:
+            reason += " A lower num_conditional_frames makes fewer chunks."
         raise InvalidInput("best_of" if takes else "num_inference_steps", reason)
-
-
-def as_precedent(stored: dict[str, Any], generator: ServedGenerator, warnings: list[str]) -> GenerationRequest:
-    """An earlier job's request, less a waiver of the guardrails or an adapter that the generator does not offer."""
-    options = dict(stored["extra_params"])
-    if generator.spec.guardrails == "required" and options.pop("guardrails", None) is False:
-        warnings.append("guardrails run, unlike on the source: this server requires them.")
-    if (lora := stored.get("lora")) and lora["name"] not in generator.spec.loras:
-        warnings.append(f"The source's LoRA {lora['name']} is not used: {generator.name} does not have it.")
-        lora = None
-    return GenerationRequest.model_validate(stored | {"extra_params": options, "lora": lora})
 
 
 def choose_lora(choice: LoraChoice, generator: ServedGenerator) -> Lora:
@@ -80,21 +120,45 @@ def _beyond_training(request: GenerationRequest, generator: ServedGenerator) -> 
         yield f"{outside} that this model is made for: quality may suffer."
 
 
-def _require_fit(request: GenerationRequest, generator: ServedGenerator) -> None:
-    frames, at_once = request.num_frames, request.frames_at_once
-    pixels = request.width * request.height * max(frames, at_once) * request.n
-    if pixels > generator.max_render_pixels:
-        raise InvalidInput(
-            "size",
-            f"this is {pixels:,} pixels in all, over max_render_pixels ({generator.max_render_pixels:,}). "
-            f"Lower size or {'n' if request.modality == 'image' else 'num_frames'}.",
-        )
+def _limit_memory(request: GenerationRequest, generator: ServedGenerator) -> None:
+    pixels = request.width * request.height * max(request.num_frames, request.frames_at_once) * request.n
+    if pixels > (most := generator.max_render_pixels):
+        remedy = f"Lower size or {'n' if request.modality == 'image' else 'num_frames'}."
+        raise InvalidInput("size", f"this is {pixels:,} pixels in all, over max_render_pixels ({most:,}). {remedy}")
     if generator.budget and not generator.budget.holds(request):
-        render, budget = RenderSize.of(request), generator.budget.for_request(request)
+        budget = generator.budget.for_request(request)
         most = budget.most_frames(request.width, request.height)
         remedy = f"At this size there is room for {most} frames at once." if most > 1 else "Lower the size."
         raise InvalidInput(
             "num_frames" if most > 1 else "size",
-            f"this needs about {gib(budget.need(render))} of GPU memory to render, and the server has "
+            f"this needs about {gib(budget.need(RenderSize.of(request)))} of GPU memory to render, and the server has "
             f"{gib(budget.size)}. {remedy} Setting max_render_pixels on the server replaces this estimate.",
         )
+
+
+def _prompt_warnings(request: GenerationRequest) -> Iterator[str]:
+    given, effective = request.extra_params, request.effective_options
+    if request.guidance_scale < 1:
+        yield "guidance_scale below 1 renders the same as 1, which is no guidance."
+    for name, value in (("negative_prompt", request.negative_prompt), ("guidance_interval", given.guidance_interval)):
+        if value and request.guidance_scale <= 1:
+            yield f"{name} has no effect unless guidance_scale is above 1."
+    if given.system_prompt is not None and not given.use_system_prompt:
+        yield "system_prompt has no effect while use_system_prompt is false."
+    if request.modality == "image" and given.use_duration_template:
+        yield "use_duration_template has no effect on an image."
+    templates = ("use_resolution_template", "use_duration_template")
+    if given.negative_metadata_mode and not any(effective[name] for name in templates):
+        yield "negative_metadata_mode has no effect unless one of the templates is on."
+    if isinstance(parse_prompt(request.prompt), dict) and (on := [name for name in templates if getattr(given, name)]):
+        yield f"With a JSON prompt, {' and '.join(on)} act on negative_prompt only."
+
+
+def parse_prompt(prompt: str) -> object:
+    """The prompt as JSON, or None for plain text. Refuses one that the engine could not parse."""
+    try:
+        return json.loads(prompt)
+    except ValueError:
+        return None
+    except RecursionError as error:
+        raise InvalidInput("prompt", "it is JSON that is nested too deeply. Flatten it.") from error

@@ -1,13 +1,12 @@
 """Reads a chat request that asks for a video or an image as the render that it stands for."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from app.schemas.chat import ChatBody, StreamOptions
 from app.schemas.generation import REFERENCES, ImageBody, OnlyOne, VideoBody
-from app.schemas.messages import MediaUrl, Message
+from app.schemas.messages import MediaUrl, Message, Part
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, agreed, validate
 
@@ -20,17 +19,35 @@ class Conversation(StrictModel):
     stream: bool = False
     stream_options: StreamOptions | None = None
 
+    def prompt(self) -> str:
+        content = self._last_user_message()[1]
+        prompt = content if isinstance(content, str) else "\n".join(part.text for part in content if part.text)
+        if not prompt:
+            raise InvalidInput("messages", "the last user message is the prompt, and it has no text. Add some.")
+        return prompt
+
+    def reference(self) -> tuple[str, str] | None:
+        """The field and the location of the last user message's media."""
+        place, content = self._last_user_message()
+        found = None
+        for index, part in enumerate([] if isinstance(content, str) else content):
+            if (media := part.media) is None:
+                continue
+            param = f"messages[{place}].content[{index}].{part.type}"
+            if found or isinstance(media, list):
+                raise InvalidInput(param, "Cosmos3 starts from one image or one video. Send just that.")
+            if options := part.frame_options() | (media.frame_options() if isinstance(media, MediaUrl) else {}):
+                raise InvalidInput(param, f"{next(iter(options))} has no effect on a reference. Remove it.")
+            found = param, media.location
+        return found
+
+    def _last_user_message(self) -> tuple[int, str | list[Part]]:
+        users = [(place, message.content) for place, message in enumerate(self.messages) if message.role == "user"]
+        return users[-1] if users else (0, "")
+
 
 class _OneTake(StrictModel):
     n: OnlyOne | None = None
-
-
-@dataclass(frozen=True)
-class ChatRender:
-    body: VideoBody | ImageBody
-    stream: bool
-    warnings: list[str]
-    reference_param: str | None
 
 
 def flattened(fields: Fields) -> Fields:
@@ -46,7 +63,8 @@ def asks_for_a_render(fields: Fields) -> bool:
     return isinstance(modalities, list) and ("video" in modalities or "image" in modalities)
 
 
-def read_render(fields: Fields) -> ChatRender:
+def read_render(fields: Fields) -> tuple[Conversation, VideoBody | ImageBody, list[str]]:
+    """With warnings for what a render does not use."""
     chat = validate(Conversation, {name: fields.pop(name, None) for name in Conversation.model_fields})
     if {"video", "image"} <= set(chat.modalities):
         raise InvalidInput("modalities", "a reply has a video or images, and not both. Ask for one.")
@@ -60,7 +78,7 @@ def read_render(fields: Fields) -> ChatRender:
     if len(chat.messages) > 1:
         warnings.append("Only the last user message is read.")
 
-    prompt, reference = _last_user_message(chat.messages)
+    prompt, reference = chat.prompt(), chat.reference()
     if "prompt" in fields:
         raise InvalidInput("prompt", "the last user message is the prompt. Remove it.")
     if reference and kind is ImageBody:
@@ -71,25 +89,4 @@ def read_render(fields: Fields) -> ChatRender:
         fields["video_reference" if "video" in reference[0].rpartition(".")[2] else "input_reference"] = reference[1]
     fields["prompt"] = prompt
     body = validate(VideoBody, fields) if kind is VideoBody else validate(ImageBody, fields)
-    return ChatRender(body, chat.stream, warnings, reference and reference[0])
-
-
-def _last_user_message(messages: list[Message]) -> tuple[str, tuple[str, str] | None]:
-    """Its text, and its media's field and location."""
-    place = max((place for place, message in enumerate(messages) if message.role == "user"), default=None)
-    content = "" if place is None else messages[place].content
-    parts = [] if isinstance(content, str) else content
-    prompt = content if isinstance(content, str) else "\n".join(part.text for part in parts if part.text)
-    if not prompt:
-        raise InvalidInput("messages", "the last user message is the prompt, and it has no text. Add some.")
-    references: list[tuple[str, str]] = []
-    for index, part in enumerate(parts):
-        param = f"messages[{place}].content[{index}].{part.type}"
-        if part.media is None:
-            continue
-        if references or isinstance(part.media, list):
-            raise InvalidInput(param, "Cosmos3 starts from one image or one video. Send just that.")
-        if options := part.frame_options() | (part.media.frame_options() if isinstance(part.media, MediaUrl) else {}):
-            raise InvalidInput(param, f"{next(iter(options))} has no effect on a reference. Remove it.")
-        references.append((param, part.media.location))
-    return prompt, next(iter(references), None)
+    return chat, body, warnings

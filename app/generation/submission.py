@@ -3,31 +3,29 @@
 import asyncio
 import hashlib
 import json
-import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import BaseModel
 
 from app.access.caller import caller
 from app.core.errors import DO_NOT_RETRY, ApiError, content_missing
-from app.generation.admission import admit, as_precedent, limit_work
-from app.generation.gathering import Gatherer, cut_files
-from app.generation.options import prompt_warnings
-from app.generation.quality import at_quality
-from app.generation.refinement import choose_loop, fit_loop
-from app.generation.resolve import Purpose, resolve_image, resolve_video
+from app.generation.admission import admit, choose_refinement, fit_refinement
+from app.generation.modes.image import TextToImage
+from app.generation.references import open_reference, with_action_file, write_inputs
+from app.generation.resolve import Purpose, mode_for, resolve
+from app.generation.source import remix, request_of
 from app.jobs.inputs import files_of
 from app.jobs.service import JobService, output_of
 from app.jobs.webhooks import Webhooks
 from app.media.reader import MediaReader
 from app.planning.catalog import ServedGenerator
 from app.planning.deployment import Deployment
-from app.schemas.generation import DerivedBody, ImageBody, RemixBody, Tracking, VideoBody
+from app.schemas.generation import DerivedBody, ImageBody, RemixBody, VideoBody
 from engines.base.errors import InvalidInput
 from engines.generator.request import GenerationRequest
 from engines.media.source import Source
@@ -35,21 +33,11 @@ from storage.blobs import BlobStore
 from storage.jobs import KeyTaken
 from storage.records import Job, NewJob, Refinement, new_job_id, stored_key
 
+Uploads = Mapping[str, Path]
+IDEMPOTENCY_KEY = "Idempotency-Key"
 MAX_KEY_LENGTH = 255
 # Images that are sent inline are kept only so that a retry with their key finds them.
 INLINE_IMAGE_SECONDS = 24 * 3600
-
-
-@dataclass(frozen=True)
-class Envelope:
-    """What comes with a request's fields."""
-
-    idempotency_key: str | None = None
-    uploads: Mapping[str, Path] = field(default_factory=dict)
-    warnings: Sequence[str] = ()
-
-
-Submit = Callable[..., Awaitable[Job]]
 
 
 class Submitter:
@@ -64,60 +52,89 @@ class Submitter:
         self._reader = reader
         self._webhooks = webhooks
 
-    async def video(self, body: VideoBody, envelope: Envelope, purpose: Purpose = "create") -> Job:
-        return await self._once(
-            purpose, body, envelope, partial(self._video, body.with_video_params(), envelope, purpose)
-        )
+    async def video(
+        self, body: VideoBody, key: str | None, uploads: Uploads, purpose: Purpose, warnings: Sequence[str] = ()
+    ) -> Job:
+        return await self._once(purpose, body, key, uploads, partial(self._video, body, uploads, purpose, warnings))
 
-    async def remix(self, source_id: str, body: RemixBody, envelope: Envelope) -> Job:
-        return await self._once(f"remix {source_id}", body, envelope, partial(self._remix, source_id, body))
+    async def remix(self, source_id: str, body: RemixBody, key: str | None) -> Job:
+        return await self._once(f"remix {source_id}", body, key, {}, partial(self._remix, source_id, body))
 
-    async def image(self, body: ImageBody, envelope: Envelope) -> Job:
-        return await self._once("image", body, envelope, partial(self._image, body))
+    async def image(self, body: ImageBody, key: str | None, warnings: Sequence[str] = ()) -> Job:
+        return await self._once("image", body, key, {}, partial(self._image, body, warnings))
 
-    async def _video(self, body: VideoBody, envelope: Envelope, purpose: Purpose, submit: Submit) -> Job:
-        loop = choose_loop(body, self._catalog)
+    async def _video(
+        self, body: VideoBody, uploads: Uploads, purpose: Purpose, earlier_warnings: Sequence[str], **job: Any
+    ) -> Job:
+        refinement, warnings = choose_refinement(body, self._catalog), [*earlier_warnings]
         named = body.video.location if isinstance(body, DerivedBody) and body.video else ""
         source = await self._jobs.get("video", named) if named.startswith("video_") else None
         if source:
             output_of(source)
-        is_served = source is not None and source.model in self._generators
-        generator, warnings = self._generator(body.model or (source.model if source and is_served else None))
-        async with self._minding_deletion(source), self._reader.fetching() as fetch:
-            materials = await Gatherer(body, envelope.uploads, self._reader, fetch).gather(purpose)
-            earlier = as_precedent(source.request | {"seed": source.seeds[0]}, generator, warnings) if source else None
-            resolved = await asyncio.to_thread(resolve_video, body, replace(materials, earlier=earlier), generator)
-            limit_work(resolved.request, generator, loop.best_of if loop else None)
-            references = list(filter(None, (materials.reference, *materials.controls.values())))
-            for reference in references:
-                warnings += [f"{reference.param}: {warning}" for warning in reference.footage.warnings]
-            with tempfile.TemporaryDirectory(dir=self._reader.scratch) as folder:
-                files = await self._reader.run(partial(cut_files, resolved, Path(folder))) if references else {}
-                return await submit(
-                    generator,
-                    resolved.request,
-                    warnings + resolved.warnings,
-                    files,
-                    loop,
-                    source_id=source and source.id,
-                )
+        model = body.model or (source.model if source and source.model in self._generators else None)
+        generator, body = self._generator(model, warnings), body.merged()
+        async with self._minding_deletion(source), AsyncExitStack() as stack:
+            if "action" in uploads or body.action_path is not None:
+                body = await with_action_file(body, uploads.get("action"), self._reader)
+            references = {
+                name: await stack.enter_async_context(open_reference(self._reader, param, given))
+                for name, (param, given) in body.media(uploads).items()
+            }
+            stored = request_of(source, generator, warnings) if source else None
+            for reference in references.values():
+                warnings += [f"{reference.param}: {warning}" for warning in reference.media.warnings]
+            mode = mode_for(body, purpose)(body, generator.profile, warnings, stored, references)
+            request = await asyncio.to_thread(resolve, mode, generator, refinement.best_of if refinement else None)
+            files = {}
+            if mode.excerpts:
+                folder = Path(stack.enter_context(TemporaryDirectory(dir=self._reader.scratch)))
+                files = await self._reader.run(partial(write_inputs, request, mode.excerpts, folder, warnings))
+            return await self._submit(
+                request, generator, refinement, files, warnings, source_id=source and source.id, **job
+            )
 
-    async def _remix(self, source_id: str, body: RemixBody, submit: Submit) -> Job:
-        source = await self._jobs.get("video", source_id)
-        generator, warnings = self._generator(source.model)
-        loop = choose_loop(body, self._catalog, dict(source.refinement or {}))
-        takes = loop.best_of if loop else None
-        seed = _seed_to_repeat(source, takes or 1, warnings) if body.seed is None else body.seed
-        request = as_precedent(source.request | {"prompt": body.prompt, "seed": seed}, generator, warnings)
-        if body.quality not in (None, request.quality):
-            request = at_quality(request, body.quality, generator.profile)
-            warnings.append(f"A remix keeps its source's size, {request.size}: quality changes only the steps.")
-        warnings += await asyncio.to_thread(list, prompt_warnings(request))
-        request = admit(request, generator, warnings)
-        limit_work(request, generator, takes)
+    async def _remix(self, source_id: str, body: RemixBody, **job: Any) -> Job:
+        source, warnings = await self._jobs.get("video", source_id), list[str]()
+        generator = self._generator(source.model, warnings)
+        refinement = choose_refinement(body, self._catalog, source.refinement)
+        takes = refinement.best_of if refinement else None
+        request = remix(body, source, takes or 1, generator, warnings)
+        request = await asyncio.to_thread(admit, request, generator, takes, warnings)
         async with self._minding_deletion(source):
             files = {name: await self._blobs.path(f"{source.inputs_id}/{name}") for name in files_of(request)}
-            return await submit(generator, request, warnings, files, loop, source_id=source.id)
+            return await self._submit(request, generator, refinement, files, warnings, source_id=source.id, **job)
+
+    async def _image(self, body: ImageBody, earlier_warnings: Sequence[str], **job: Any) -> Job:
+        refinement, warnings = choose_refinement(body, self._catalog), [*earlier_warnings]
+        generator = self._generator(body.model, warnings)
+        mode = TextToImage(body.merged(), generator.profile, warnings)
+        request = resolve(mode, generator, refinement.best_of if refinement else None)
+        if body.response_format != "url":
+            job["keep_seconds"] = INLINE_IMAGE_SECONDS
+        return await self._submit(request, generator, refinement, {}, warnings, **job)
+
+    async def _submit(
+        self,
+        request: GenerationRequest,
+        generator: ServedGenerator,
+        refinement: Refinement | None,
+        files: Mapping[str, Source],
+        warnings: list[str],
+        **job: Any,
+    ) -> Job:
+        refinement = refinement and fit_refinement(refinement, request, warnings)
+        new = NewJob(
+            id=new_job_id(request.modality),
+            kind=request.modality,
+            model=generator.name,
+            request=request.model_dump(mode="json"),
+            warnings=warnings,
+            steps=request.total_steps // request.n * ((refinement and refinement.best_of) or request.n),
+            refinement=refinement,
+            step_work=request.step_work,
+            **job,
+        )
+        return await self._jobs.submit(new, files)
 
     @asynccontextmanager
     async def _minding_deletion(self, source: Job | None) -> AsyncIterator[None]:
@@ -131,81 +148,40 @@ class Submitter:
                 raise
             raise content_missing() from error
 
-    async def _image(self, body: ImageBody, submit: Submit) -> Job:
-        generator, warnings = self._generator(body.model)
-        resolved = resolve_image(body, generator)
-        loop = choose_loop(body, self._catalog)
-        limit_work(resolved.request, generator, loop.best_of if loop else None)
-        kept = {} if body.response_format == "url" else {"keep_seconds": INLINE_IMAGE_SECONDS}
-        return await submit(generator, resolved.request, warnings + resolved.warnings, {}, loop, **kept)
-
-    def _generator(self, model: str | None) -> tuple[ServedGenerator, list[str]]:
+    def _generator(self, model: str | None, warnings: list[str]) -> ServedGenerator:
         """Jobs queue whether or not a worker is up."""
         name = self._catalog.resolve(model, "generator")
-        return self._generators[name], [f"{name} stands in for OpenAI's model."] * self._catalog.stands_in_for(model)
+        if self._catalog.stands_in_for(model):
+            warnings.append(f"{name} stands in for OpenAI's model.")
+        return self._generators[name]
 
     async def _once(
-        self, route: str, body: BaseModel, envelope: Envelope, make: Callable[[Submit], Awaitable[Job]]
+        self, route: str, body: BaseModel, key: str | None, uploads: Uploads, submit: Callable[..., Awaitable[Job]]
     ) -> Job:
-        key, owner = envelope.idempotency_key, caller.get().owner
-        known: dict[str, Any] = {"owner": owner, "keep_seconds": self._retention}
+        """Calls `submit` with the job's fields that do not depend on the render, unless the key has a job."""
+        owner = caller.get().owner
+        job = body.model_dump(include={"metadata", "callback_url"})
+        job.update(owner=owner, keep_seconds=self._retention)
         if key is not None:
             if not 0 < len(key) <= MAX_KEY_LENGTH:
-                raise InvalidInput("Idempotency-Key", f"it should have 1 to {MAX_KEY_LENGTH} characters.")
-            key = stored_key(owner, key)
-            fingerprint = await asyncio.to_thread(_fingerprint, route, body, envelope.uploads)
-            if job := await self._earlier(key, fingerprint):
-                return job
-            known |= {"idempotency_key": key, "fingerprint": fingerprint}
+                raise InvalidInput(IDEMPOTENCY_KEY, f"it should have 1 to {MAX_KEY_LENGTH} characters.")
+            job["idempotency_key"] = stored_key(owner, key)
+            job["fingerprint"] = await asyncio.to_thread(_fingerprint, route, body, uploads)
+            if earlier := await self._jobs.with_key(job["idempotency_key"]):
+                if earlier.fingerprint != job["fingerprint"]:
+                    message = f"Idempotency-Key: it belongs to another request ({earlier.id}). Send a new key."
+                    raise ApiError(422, "idempotency_key_reused", message, IDEMPOTENCY_KEY, DO_NOT_RETRY)
+                return earlier
         await self._jobs.require_fit()
-        if isinstance(body, Tracking) and body.callback_url is not None:
-            await self._webhooks.check(body.callback_url)
-        tracking = body.model_dump(include={"metadata", "callback_url"})
-
-        async def submit(
-            generator: ServedGenerator,
-            request: GenerationRequest,
-            warnings: list[str],
-            files: Mapping[str, Source],
-            loop: Refinement | None,
-            **others: Any,
-        ) -> Job:
-            loop = fit_loop(loop, request, warnings)
-            new = NewJob(
-                id=new_job_id(request.modality),
-                kind=request.modality,
-                model=generator.name,
-                request=request.model_dump(mode="json"),
-                warnings=[*envelope.warnings, *warnings],
-                steps=request.total_steps // request.n * ((loop and loop.best_of) or request.n),
-                refinement=loop,
-                step_work=request.step_work,
-                **known | tracking | others,
-            )
-            return await self._jobs.submit(new, files)
-
+        if job.get("callback_url") is not None:
+            await self._webhooks.check(job["callback_url"])
         try:
-            return await make(submit)
+            return await submit(**job)
         except KeyTaken:
-            return await self._once(route, body, envelope, make)
-
-    async def _earlier(self, key: str, fingerprint: str) -> Job | None:
-        job = await self._jobs.with_key(key)
-        if job and job.fingerprint != fingerprint:
-            message = f"Idempotency-Key: it belongs to another request ({job.id}). Send a new key."
-            raise ApiError(422, "idempotency_key_reused", message, "Idempotency-Key", DO_NOT_RETRY)
-        return job
+            return await self._once(route, body, key, uploads, submit)
 
 
-def _seed_to_repeat(source: Job, takes: int, warnings: list[str]) -> int:
-    """Where a remix's takes begin, so that the seed of the source's content is among them."""
-    first: int = source.request["seed"]
-    if source.status != "completed" and takes < ((source.refinement and source.refinement.best_of) or 1):
-        warnings.append(f"The source has no winner, so this starts from its first take's seed, {first}.")
-    return first if source.seeds[0] < first + takes else source.seeds[0]
-
-
-def _fingerprint(route: str, body: BaseModel, uploads: Mapping[str, Path]) -> str:
+def _fingerprint(route: str, body: BaseModel, uploads: Uploads) -> str:
     """Of the parsed fields, so that neither a form's boundary nor a field that a later release adds changes it."""
     fields = body.model_dump(mode="json", exclude_defaults=True)
     files = {name: _digest(path) for name, path in uploads.items()}

@@ -48,7 +48,7 @@ def _instructions(request: GenerationRequest) -> str:
     if request.num_frames == 1:
         return INSTRUCTIONS.format(what=f"a {request.size} picture", noun="picture", order="")
     what = f"a {request.size} video of {request.num_frames / request.fps:.3g} seconds at {request.fps:g} fps"
-    sound = SOUND if request.extra_params.get("generate_sound") else ""
+    sound = SOUND if request.extra_params.generate_sound else ""
     return INSTRUCTIONS.format(what=what, noun="video", order=", from start to end") + BEATS + sound
 
 

@@ -48,7 +48,7 @@ def schema_for(request: GenerationRequest, scale: float) -> Json:
     if moves:
         beat = _object(texts({"description": SENTENCE, "key_changes": SENTENCE, "camera": PHRASE}))
         fields["beats"] = _list(beat, 1, max(1, min(_seconds(request), round(MOST_BEATS * scale))))
-    if request.extra_params.get("generate_sound"):
+    if request.extra_params.generate_sound:
         fields |= texts({"audio_description": SENTENCE})
     return _object(fields)
 

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema, Wr
 from engines.generator.grid import SIDE_STEP
 
 MAX_SIDE = 4096
+MAX_PROMPT_CHARACTERS = 200_000
 NAMED_SIZES = {"256p": "320x192", "480p": "832x480", "720p": "1280x720", "1080p": "1920x1080"}
 SECONDS_IN = {"d": 86400, "h": 3600, "min": 60, "m": 60, "sec": 1, "s": 1, "ms": 0.001}
 
@@ -123,11 +124,16 @@ def _parse_seconds(value: Any) -> Any:
     return value
 
 
+def _structured_prompt(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, dict) else value
+
+
 Numeric = WrapValidator(_number)
 LowerCase = BeforeValidator(_lower_case)
 JsonText = BeforeValidator(parse_json_text)
 
 Boolean = Annotated[bool, LowerCase]
+Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARACTERS), BeforeValidator(_structured_prompt)]
 Fps = Annotated[float, Field(ge=1, le=240), Numeric, BeforeValidator(_parse_rate)]
 Count = Annotated[int, Field(ge=1, le=2**31), Numeric]
 Positive = Annotated[float, Field(gt=0, le=2**31), Numeric]

@@ -1,7 +1,9 @@
 """What the video and image routes accept."""
 
 import json
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NoReturn, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -12,6 +14,7 @@ from app.schemas.fields import (
     JsonText,
     LowerCase,
     Numeric,
+    Prompt,
     Seconds,
     Seed,
     Side,
@@ -19,10 +22,11 @@ from app.schemas.fields import (
     Steps,
     refused,
 )
-from app.schemas.options import Guidance, Prompt, PromptOptions, VideoOptions
-from app.schemas.references import Adapter, Reference
-from engines.base.validation import StrictModel, agreed
-from engines.generator.request import CONTROL_TYPES, ControlType, ImageFormat, Quality
+from app.schemas.options import Control, Guidance, PromptOptions, VideoOptions
+from app.schemas.references import Adapter, Location, Reference, as_url
+from engines.base.errors import InvalidInput
+from engines.base.validation import StrictModel, agreed, given_twice
+from engines.generator.request import CONTROL_TYPES, REFERENCE, ControlType, ImageFormat, Quality
 
 REFERENCES = ("input_reference", "input_references", "image_reference", "video_reference")
 # These can hold a data URL or rows of actions.
@@ -32,6 +36,9 @@ LONG_FIELDS = {
     *("video", "control_reference", "action", "action_path", "extra_params", "extra_args"),
 }
 MAX_TAKES = 16
+SYNONYMS = {"image_size": "resolution", "sound_gen": "generate_sound", "audio_duration": "sound_duration"}
+# What clients send for an option that they leave alone.
+NEUTRAL = (None, False, "auto", "false", "False", "0")
 
 
 def _image_format(value: Any) -> Any:
@@ -59,7 +66,7 @@ OnlyOne = Annotated[Literal[1, "1"], Field(description="For several takes, send 
 ForOtherModels = Annotated[Any, refused("Cosmos3 cannot take this input. Remove it.")]
 
 
-class OtherModelsKnobs(StrictModel):
+class OtherModelsFields(StrictModel):
     """vLLM-Omni's and OpenAI's routes take these, and Cosmos3 has no use for them. Each earns a warning."""
 
     quality: Any = Field(None, description="`draft` lowers the steps and size that are left unset.")
@@ -88,7 +95,7 @@ class Tracking(StrictModel):
     user: str | None = Field(None, description="The caller's own label. Not stored.")
 
 
-class LoopFields(StrictModel):
+class RefinementFields(StrictModel):
     enhance_prompt: Boolean | None = Field(None, description="The reasoner expands the prompt into a structured one.")
     best_of: Annotated[int, Field(ge=1, le=MAX_TAKES), Numeric] | None = Field(None, description="Takes to judge.")
     min_score: Annotated[float, Field(ge=0, le=1), Numeric] | None = Field(None, description="Stop at such a take.")
@@ -98,7 +105,7 @@ class LoopFields(StrictModel):
     reasoner: str | None = Field(None, description="The one that enhances and judges. Default: the first.")
 
 
-class GenerationBody(PromptOptions, OtherModelsKnobs, LoopFields):
+class GenerationBody(PromptOptions, OtherModelsFields, RefinementFields):
     prompt: Annotated[Prompt, Field(min_length=1)]
     model: str | None = None
     size: Size = None
@@ -112,6 +119,36 @@ class GenerationBody(PromptOptions, OtherModelsKnobs, LoopFields):
     extra_args: Annotated[PromptOptions | None, JsonText] = Field(None, description="Same as extra_params.")
     user: str | None = Field(None, description="The caller's own label. Not stored.")
     return_stage_metrics: Boolean | None = Field(None, description="The timings are always returned.")
+    _at_top_level: frozenset[str] = frozenset()
+
+    def merged(self) -> Self:
+        """With each option at the top level and under its main name, wherever and however it was sent."""
+        fields: dict[str, Any] = {}
+        for place in (self.extra_params, self.extra_args, getattr(self, "video_params", None), self):
+            prefix = "" if isinstance(place, GenerationBody | VideoParams) else "extra_params."
+            for spelling, value in place or ():
+                name = SYNONYMS.get(spelling, spelling)
+                fields[name] = agreed(prefix + spelling, fields.get(name), value)
+        merged = self.model_copy(update=fields)
+        merged._at_top_level = frozenset(self.given(self.model_fields_set))
+        return merged
+
+    def param_of(self, option: str) -> str:
+        """For a merged body: the option as the client wrote it, or where it would go."""
+        return option if option in self._at_top_level else f"extra_params.{option}"
+
+    def refuse(self, option: str, reason: str) -> NoReturn:
+        raise InvalidInput(self.param_of(option), reason)
+
+    def given(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if getattr(self, name, None) is not None]
+
+    @property
+    def asked_quality(self) -> Quality | None:
+        """OpenAI's values, such as `hd`, all stand for the usual quality."""
+        if self.quality in NEUTRAL:
+            return None
+        return "draft" if str(self.quality).strip().lower() == "draft" else "standard"
 
 
 class VideoParams(StrictModel):
@@ -140,11 +177,28 @@ class VideoBody(GenerationBody, VideoOptions, VideoParams, Tracking):
     video_noise_mask: ForOtherModels = None
     audio_noise_mask: ForOtherModels = None
 
-    def with_video_params(self) -> "VideoBody":
-        nested = self.video_params.model_dump(exclude_none=True) if self.video_params else {}
-        return self.model_copy(
-            update={name: agreed(name, getattr(self, name), value) for name, value in nested.items()}
-        )
+    @property
+    def controls(self) -> dict[str, Control]:
+        given = self.given(CONTROL_TYPES)
+        return {name: getattr(self, name) or Control() for name in CONTROL_TYPES if name in (*given, self.control_type)}
+
+    def media(self, uploads: Mapping[str, Path]) -> dict[str, tuple[str, Path | str]]:
+        """The reference and the controls, each with its field and its upload or location."""
+        sent = {**uploads, **{name: value.location for name, value in self if isinstance(value, Location)}}
+        if "control_reference" in sent and self.control_type is None:
+            raise InvalidInput("control_type", f"say what control_reference is: {', '.join(CONTROL_TYPES)}.")
+        names = [name for name in ("video", *REFERENCES) if name in sent]
+        if len(names) > 1:
+            raise InvalidInput(names[1], f"Cosmos3 starts from one reference, and {names[0]} is given too. Send one.")
+        media = {REFERENCE: (names[0], sent[names[0]])} if names else {}
+        for name, control in self.controls.items():
+            if name == self.control_type and "control_reference" in sent:
+                if control.control_path is not None:
+                    raise given_twice("control_reference")
+                media[name] = "control_reference", sent["control_reference"]
+            elif control.control_path is not None:
+                media[name] = self.param_of(name), as_url(control.control_path)
+        return media
 
 
 class DerivedBody(VideoBody):
@@ -152,8 +206,13 @@ class DerivedBody(VideoBody):
 
     video: Reference | None = Field(None, description="The source: an upload, a URL or a stored video's id. Required.")
 
+    def media(self, uploads: Mapping[str, Path]) -> dict[str, tuple[str, Path | str]]:
+        if self.video is None and "video" not in uploads:
+            raise InvalidInput("video", "send the source, as a file or as its id.", "missing_required_parameter")
+        return super().media(uploads)
 
-class RemixBody(Tracking, LoopFields):
+
+class RemixBody(Tracking, RefinementFields):
     prompt: Annotated[Prompt, Field(min_length=1)]
     seed: Seed | None = None
     best_of: Annotated[int, Field(ge=0, le=MAX_TAKES), Numeric] | None = Field(None, description="0 turns it off.")

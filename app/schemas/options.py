@@ -1,6 +1,5 @@
 """The Cosmos3 pipeline's own options. Each may stand in `extra_params` or at the top level."""
 
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -11,6 +10,7 @@ from app.schemas.fields import (
     JsonText,
     LowerCase,
     Numeric,
+    Prompt,
     Seconds,
     as_numbers,
     not_a_boolean,
@@ -20,13 +20,8 @@ from app.schemas.fields import (
 from engines.base.validation import StrictModel
 from engines.generator.request import ActionMode
 
-MAX_PROMPT_CHARACTERS = 200_000
 MAX_FRAMES = 4001
 MAX_ACTION_WIDTH = 1024
-
-
-def _structured_prompt(value: Any) -> Any:
-    return json.dumps(value) if isinstance(value, dict) else value
 
 
 def _system_prompt_kind(value: Any) -> Any:
@@ -76,7 +71,6 @@ def _rectangular(rows: list[list[float]]) -> list[list[float]]:
     return rows
 
 
-Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARACTERS), BeforeValidator(_structured_prompt)]
 FlowShift = Annotated[float, Field(ge=0.01, le=100), Numeric]
 Guidance = Annotated[float, Field(ge=0, le=20), Numeric]
 Timestep = Annotated[float, Field(ge=0, le=1000), Numeric]

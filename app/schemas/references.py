@@ -1,6 +1,7 @@
 """The ways in which a render's request names an image, a video or an adapter."""
 
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -78,3 +79,8 @@ class LoraChoice(StrictModel):
 
 Reference = Annotated[Location, _as_object("url")]
 Adapter = Annotated[LoraChoice, _as_object("name")]
+
+
+def as_url(location: str) -> str:
+    """vLLM-Omni's clients give paths on the server."""
+    return f"file://{quote(location)}" if location.startswith("/") else location

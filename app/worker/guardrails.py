@@ -14,7 +14,7 @@ class Guarding:
         self._tracker = tracker
         self._seen: set[str] = set()
         self._lapse: str | None = None
-        tracker.result["guardrails"] = self._are_due = spec.runs_guardrails(request.extra_params.get("guardrails"))
+        tracker.result["guardrails"] = self._are_due = spec.runs_guardrails(request.extra_params.guardrails)
         if request.guardrails and not self._are_due:
             tracker.warn(f"guardrails did not run: they are now {self._mode}.")
 

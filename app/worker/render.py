@@ -173,8 +173,8 @@ def _require_all_parts(request: GenerationRequest, rendered: RenderedVideo) -> N
     options = request.extra_params
     for name, is_missing in (
         ("frames", not len(rendered.frames)),
-        ("sound", options.get("generate_sound") and rendered.sound is None),
-        ("action", options.get("action_mode") and rendered.action is None),
+        ("sound", options.generate_sound and rendered.sound is None),
+        ("action", options.action_mode and rendered.action is None),
     ):
         if is_missing:
             raise RenderFailed("engine_error", f"The engine returned no {name}. The server's log may have the cause.")

@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
 from engines.generator.grid import frames_rounded_down
 
@@ -42,6 +42,74 @@ class Extension(_Stored):
     """How many of the source's last frames the render begins with."""
 
 
+class Params(_Stored):
+    """Options of the pipeline, by its own names. One that is None is left out, and so left to the pipeline."""
+
+    # A worker passes on what a newer gateway has stored.
+    model_config = ConfigDict(extra="allow")
+
+    @model_serializer(mode="wrap")
+    def _without_none(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in serialize(self).items() if value is not None}
+
+
+class PromptParams(Params):
+    max_sequence_length: int | None = None
+    use_resolution_template: bool | None = None
+    use_duration_template: bool | None = None
+    negative_metadata_mode: str | None = None
+    use_system_prompt: bool | None = None
+    system_prompt: str | None = None
+    guidance_interval: tuple[float, float] | None = None
+    guardrails: bool | None = None
+    resolution: str | None = None
+    aspect_ratio: str | None = None
+
+
+class ContinuationParams(Params):
+    condition_frame_indexes_vision: list[int] | None = None
+    condition_video_keep: str | None = None
+    generate_sound: bool | None = None
+    sound_duration: float | None = None
+
+
+class ActionParams(Params):
+    action_mode: ActionMode | None = None
+    action: list[list[float]] | None = None
+    domain_name: str | None = None
+    domain_id: int | None = None
+    raw_action_dim: int | None = None
+    action_chunk_size: int | None = None
+    action_fps: float | None = None
+
+
+class ControlParams(Params):
+    control_weight: float | None = None
+    preset_edge_threshold: str | None = None
+    preset_blur_strength: str | None = None
+
+
+class TransferParams(Params):
+    edge: ControlParams | None = None
+    blur: ControlParams | None = None
+    depth: ControlParams | None = None
+    seg: ControlParams | None = None
+    wsm: ControlParams | None = None
+    control_guidance: float | None = None
+    control_guidance_interval: tuple[float, float] | None = None
+    num_video_frames_per_chunk: int | None = None
+    num_conditional_frames: int | None = None
+    num_first_chunk_conditional_frames: int | None = None
+    show_control_condition: bool | None = None
+    show_input: bool | None = None
+    share_vision_temporal_positions: bool | None = None
+    emphasize_control_in_prompt: bool | None = None
+
+
+class ExtraParams(PromptParams, ContinuationParams, ActionParams, TransferParams):
+    """Flat, as the pipeline takes them."""
+
+
 class GenerationRequest(_Stored):
     version: Literal[1] = 1
     modality: Modality
@@ -53,7 +121,7 @@ class GenerationRequest(_Stored):
     guidance_scale: float
     flow_shift: float
     seed: int
-    extra_params: dict[str, Any] = {}
+    extra_params: ExtraParams = ExtraParams()
     lora: Lora | None = None
     guardrails: bool | None = None
     """Whether they were going to run when the job was accepted."""
@@ -86,13 +154,12 @@ class GenerationRequest(_Stored):
 
     @property
     def controls(self) -> list[ControlType]:
-        return [name for name in CONTROL_TYPES if name in self.extra_params]
+        return [name for name in CONTROL_TYPES if getattr(self.extra_params, name) is not None]
 
     @property
     def mode(self) -> Mode:
-        action_mode: ActionMode | None = self.extra_params.get("action_mode")
-        if action_mode or self.controls:
-            return action_mode or "transfer"
+        if self.extra_params.action_mode or self.controls:
+            return self.extra_params.action_mode or "transfer"
         if self.modality == "image":
             return "text_to_image"
         return "video_to_video" if self.videos else "image_to_video" if self.has_reference else "text_to_video"
@@ -109,11 +176,11 @@ class GenerationRequest(_Stored):
             "use_system_prompt": is_transfer or self.mode == "video_to_video",
             "generate_sound": False,
         }
-        if self.extra_params.get("generate_sound"):
+        if self.extra_params.generate_sound:
             defaults["sound_duration"] = round(self.num_frames / self.fps, 6)
         if self.mode == "video_to_video":
             defaults |= {"condition_frame_indexes_vision": USUAL_CONDITION, "condition_video_keep": "first"}
-        options = defaults | self.extra_params
+        options = defaults | self.extra_params.model_dump(mode="json")
         if self.extension:
             options["condition_video_keep"] = "last"
             if "sound_duration" in options:
@@ -124,23 +191,22 @@ class GenerationRequest(_Stored):
     def shape(self) -> Shape:
         """Of the file that it gives."""
         options = self.extra_params
-        frames = frames_rounded_down(self.num_frames) if "action_mode" in options else self.num_frames
+        frames = frames_rounded_down(self.num_frames) if options.action_mode else self.num_frames
         if self.extension:
             frames += self.extension.source_frames - self.extension.overlap
-        panels = 1 + len(self.controls) * options.get("show_control_condition", 0) + options.get("show_input", 0)
+        panels = 1 + len(self.controls) * bool(options.show_control_condition) + bool(options.show_input)
         return Shape(self.width * panels, self.height, frames)
 
     @property
     def frames_at_once(self) -> int:
         """Transfer renders chunks of a fixed length, and pads a video that is shorter."""
-        chunk: int = self.extra_params.get("num_video_frames_per_chunk", self.num_frames)
-        return 1 if self.num_frames == 1 else chunk
+        return 1 if self.num_frames == 1 else self.extra_params.num_video_frames_per_chunk or self.num_frames
 
     @property
     def chunks(self) -> int:
         if self.num_frames <= self.frames_at_once:
             return 1
-        stride: int = self.frames_at_once - self.extra_params["num_conditional_frames"]
+        stride = self.frames_at_once - (self.extra_params.num_conditional_frames or 0)
         return 1 + math.ceil((self.num_frames - self.frames_at_once) / stride)
 
     @property
@@ -150,5 +216,5 @@ class GenerationRequest(_Stored):
     @property
     def step_work(self) -> int:
         """In pixels, for each pass of the model that a step takes."""
-        passes = 1 + (self.guidance_scale > 1) + (self.extra_params.get("control_guidance", 1) != 1)
+        passes = 1 + (self.guidance_scale > 1) + (self.extra_params.control_guidance not in (None, 1))
         return int(self.width * self.height * self.frames_at_once * (1 + len(self.controls)) * passes)

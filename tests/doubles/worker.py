@@ -38,7 +38,7 @@ class FlatColourGenerator:
 
     async def render(self, request, seed, inputs, note):
         _record(request, inputs)
-        if self._spec.runs_guardrails(request.extra_params.get("guardrails")):
+        if self._spec.runs_guardrails(request.extra_params.guardrails):
             _guard(request.prompt, seed, note)
         note(Event("stage", "denoising"))
         steps = request.total_steps // request.n
@@ -65,11 +65,11 @@ class FlatColourGenerator:
 def _others(request):
     """The sound is mono at 16 kHz, and silent but for a click on the seventh frame."""
     options, sound, action = request.extra_params, None, None
-    if options.get("generate_sound"):
+    if options.generate_sound:
         ticks = np.arange(round(16000 * request.num_frames / request.fps)) - round(16000 * 6 / request.fps)
         sound = Sound(np.float32(np.abs(ticks) < 2)[None], 16000)
-    if "action_mode" in options:
-        action = np.ones((options["action_chunk_size"], options["raw_action_dim"]), np.float32)
+    if options.action_mode:
+        action = np.ones((options.action_chunk_size, options.raw_action_dim), np.float32)
     return sound, action
 
 

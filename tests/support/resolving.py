@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from app.config.settings import DEMO_GENERATOR, Settings
-from app.generation.draft import Reference
-from app.generation.options import merged_options
-from app.generation.resolve import Materials, resolve_video
+from app.generation.references import Reference
+from app.generation.resolve import mode_for, resolve
 from app.planning.deployment import plan_deployment
 from app.schemas.generation import VideoBody
 from engines.base.validation import validate
 from engines.generator.profile import STANDARD
+from engines.generator.request import REFERENCE
 from engines.media.items import MediaItem
 
 
@@ -28,10 +28,13 @@ def video_input(count=121, size=(1280, 720), fps=30, param="input_reference"):
     return Reference(param, b"", MediaItem("video", size, np.arange(count) / fps, count / fps, read=None))
 
 
-def video(reference=None, *, controls=None, purpose="create", profile=STANDARD, settings=None, **fields):
+def resolve_video(plan, reference=None, controls=None, purpose="create", **fields):
     """The request, and its warnings as one text."""
-    body = validate(VideoBody, {"prompt": "a"} | fields).with_video_params()
-    options = {name: {} for name in controls or ()} | merged_options(body)
-    materials = Materials(options, reference, controls or {}, purpose)
-    resolved = resolve_video(body, materials, generator(profile, **settings or {}))
-    return resolved.request, " ".join(resolved.warnings)
+    body = validate(VideoBody, {"prompt": "a"} | dict.fromkeys(controls or (), True) | fields).merged()
+    references, warnings = ({REFERENCE: reference} if reference else {}) | (controls or {}), []
+    request = resolve(mode_for(body, purpose)(body, plan.profile, warnings, None, references), plan)
+    return request, " ".join(warnings)
+
+
+def video(reference=None, *, profile=STANDARD, settings=None, **fields):
+    return resolve_video(generator(profile, **settings or {}), reference, **fields)

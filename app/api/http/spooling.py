@@ -1,4 +1,4 @@
-"""Takes large base64 videos out of a JSON body while it arrives, so that memory does not grow with them.
+"""Takes large base64 videos out of a chat request while it arrives, so that memory does not grow with them.
 
 Each goes to a file, and a token stands in its place. Whatever is not plain base64 stays in the body as it came.
 """
@@ -12,6 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import pybase64
+from fastapi import Request
+
+from app.api.http.body import Fields, LimitedBody, Limits, parse_json
+from app.generation.from_chat import asks_for_a_render, flattened
 
 STEP_BYTES = 2**20
 OPENING = re.compile(
@@ -19,6 +23,9 @@ OPENING = re.compile(
 )
 # More than an opening can have on either side of its last quote.
 REACH = 128
+MEDIA_FIELDS = ("video_url", "video", "image_url", "image")
+# Parsing less than this takes no longer than handing it to a thread.
+SMALL_BYTES = 2**16
 
 
 @dataclass
@@ -111,3 +118,28 @@ class Spool:
             token = f"inline:{secrets.token_hex(16)}"
             body[start:end] = token.encode()
             self._videos[token], self._open, self._seen = video, None, start + len(token)
+
+
+async def read_chat(request: Request, limits: Limits, spool: Spool) -> Fields:
+    body = await spool.read(LimitedBody(request, limits).stream())
+    fields = parse_json(body, limits) if len(body) < SMALL_BYTES else await asyncio.to_thread(parse_json, body, limits)
+    return await asyncio.to_thread(_restored_elsewhere, flattened(fields), spool) if spool else flattened(fields)
+
+
+def _restored_elsewhere(fields: Fields, spool: Spool) -> Fields:
+    """A render keeps its request, and compares it with those of its idempotency key."""
+    messages = fields.get("messages")
+    if asks_for_a_render(fields) or not isinstance(messages, list):
+        return dict(spool.restored(fields))
+
+    def restored_but(value: object, names: tuple[str, ...]) -> object:
+        if not isinstance(value, dict):
+            return spool.restored(value)
+        return {name: item if name in names else spool.restored(item) for name, item in value.items()}
+
+    def of_message(message: object) -> object:
+        if not isinstance(message, dict) or not isinstance(parts := message.get("content"), list):
+            return spool.restored(message)
+        return restored_but(message | {"content": [restored_but(part, MEDIA_FIELDS) for part in parts]}, ("content",))
+
+    return dict(spool.restored(fields | {"messages": None}), messages=list(map(of_message, messages)))

@@ -11,7 +11,6 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from app.api.http.backlog import Backlog
 from app.core.errors import ApiError, as_api_error
 from app.core.tasks import run_guarded
 
@@ -21,6 +20,8 @@ Event = dict[str, Any]
 HEARTBEAT: Event = {}
 # A stream's first events go out singly, so that the time to the first token is not touched.
 NEVER_HELD = 8
+# The source waits once a slow client is this many frames behind.
+MOST_WAITING = 64
 
 
 async def disconnected(receive: Receive) -> NoReturn:
@@ -50,6 +51,52 @@ class EventStream(StreamingResponse):
         async with aclosing(self._rest), aclosing(self._frames):
             with suppress(ClientDisconnect):
                 await run_guarded(disconnected(receive), self.stream_response(send))
+
+
+class Backlog:
+    """The frames that wait to be written, between one task that adds and one that takes."""
+
+    def __init__(self) -> None:
+        self._frames: list[bytes] = []
+        self._is_closed = False
+        self._has_news, self._is_urgent, self._has_space = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    @property
+    def is_over(self) -> bool:
+        return self._is_closed and not self._frames
+
+    async def add(self, frame: bytes) -> None:
+        self._frames.append(frame)
+        self._has_news.set()
+        if len(self._frames) >= MOST_WAITING:
+            self._is_urgent.set()
+            self._has_space.clear()
+            await self._has_space.wait()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._has_news.set()
+        self._is_urgent.set()
+
+    async def let_fill(self, seconds: float) -> None:
+        """Returns early once it is full or closed."""
+        await _wait(self._is_urgent, seconds)
+
+    async def take(self, timeout_seconds: float | None) -> list[bytes]:
+        """All that there is, as soon as there is any."""
+        await _wait(self._has_news, timeout_seconds)
+        frames, self._frames = self._frames, []
+        if not self._is_closed:
+            self._has_news.clear()
+            self._is_urgent.clear()
+        self._has_space.set()
+        return frames
+
+
+async def _wait(event: asyncio.Event, seconds: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 async def _writes(

@@ -1,19 +1,17 @@
-import asyncio
 from collections.abc import AsyncIterator, Awaitable
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
 from app.api.http.body import read_json
-from app.api.http.chat_body import read_chat
 from app.api.http.openapi import request_body
-from app.api.http.spooling import Spool
+from app.api.http.spooling import Spool, read_chat
 from app.api.http.streaming import EventStream, disconnected
 from app.api.routes.chat_renders import answer_with_a_render
 from app.api.services import Services, ServicesDep, UploadFolder
 from app.chat.service import Exchange
 from app.core.tasks import run_guarded
-from app.generation.from_chat import asks_for_a_render, read_render
+from app.generation.from_chat import asks_for_a_render
 from app.schemas.chat import ChatBody, CompletionBody
 from engines.base.validation import validate
 
@@ -32,7 +30,7 @@ async def create_chat_completion(request: Request, services: ServicesDep, folder
     """Answer a question about text, images and videos. With `modalities`, render a video or images."""
     fields = await read_chat(request, services.limits, spool := Spool(folder))
     if asks_for_a_render(fields):
-        return await answer_with_a_render(request, services, await asyncio.to_thread(read_render, fields))
+        return await answer_with_a_render(request, services, fields)
     body = validate(ChatBody, fields)
     preparing = services.chat_for(body.model, spool).chat(body)
     return await run_guarded(disconnected(request.receive), _answer(preparing, services))

@@ -1,5 +1,6 @@
 """Answers a chat request whose reply is a video or images."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -7,10 +8,11 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
 from app.api.http.streaming import EventStream, disconnected
-from app.api.routes.rendering import describe, in_base64, take_images
+from app.api.routes.images import take_in_base64
+from app.api.routes.videos import describe
 from app.api.services import Services
-from app.generation.from_chat import ChatRender
-from app.generation.submission import Envelope
+from app.generation.from_chat import read_render
+from app.generation.submission import IDEMPOTENCY_KEY
 from app.jobs.service import headers_of
 from app.schemas.generation import REFERENCES, VideoBody
 from engines.base.errors import InvalidInput
@@ -20,9 +22,19 @@ Json = dict[str, Any]
 NO_TOKENS = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
-async def answer_with_a_render(request: Request, services: Services, render: ChatRender) -> Response:
-    job = await _submit(services, render, Envelope(request.headers.get("idempotency-key"), warnings=render.warnings))
-    if render.stream:
+async def answer_with_a_render(request: Request, services: Services, fields: Json) -> Response:
+    chat, body, warnings = await asyncio.to_thread(read_render, fields)
+    key = request.headers.get(IDEMPOTENCY_KEY)
+    try:
+        if isinstance(body, VideoBody):
+            job = await services.submitter.video(body, key, {}, "create", warnings)
+        else:
+            job = await services.submitter.image(body, key, warnings)
+    except InvalidInput as error:
+        if error.param in REFERENCES and (reference := chat.reference()):
+            raise InvalidInput(reference[0], error.reason, error.code) from error
+        raise
+    if chat.stream:
         chunks = _chunks(request, services, job)
         response: Response = EventStream(await anext(chunks), chunks, services.settings.heartbeat_seconds)
     else:
@@ -31,17 +43,6 @@ async def answer_with_a_render(request: Request, services: Services, render: Cha
         response = JSONResponse(_reply(job, "chat.completion", {"message": message}, "stop") | {"usage": NO_TOKENS})
     response.headers.update(headers_of(job))
     return response
-
-
-async def _submit(services: Services, render: ChatRender, envelope: Envelope) -> Job:
-    if not isinstance(render.body, VideoBody):
-        return await services.submitter.image(render.body, envelope)
-    try:
-        return await services.submitter.video(render.body, envelope)
-    except InvalidInput as error:
-        if render.reference_param and error.param in REFERENCES:
-            raise InvalidInput(render.reference_param, error.reason, error.code) from error
-        raise
 
 
 async def _chunks(request: Request, services: Services, job: Job) -> AsyncGenerator[Json]:
@@ -55,8 +56,9 @@ async def _chunks(request: Request, services: Services, job: Job) -> AsyncGenera
 async def _content(request: Request, services: Services, job: Job) -> list[Json]:
     if job.kind == "image":
         prefix = f"data:{job.outputs[0].media_type};base64,"
-        urls = [prefix + await in_base64(content) for content in await take_images(services, job)]
-        return [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+        return [
+            {"type": "image_url", "image_url": {"url": prefix + image}} for image in await take_in_base64(services, job)
+        ]
     video = await describe(request, services, job)
     shown = video.model_dump(include={"id", "url", "fps", "num_frames", "action"}, exclude_none=True)
     if video.candidates:

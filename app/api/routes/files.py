@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from app.api.http.body import MULTIPART, content_type_of, read_json_or_form
 from app.api.http.content import content_response
-from app.api.http.forms import MULTIPART, content_type_of, read_json_or_form
 from app.api.http.openapi import upload_body
 from app.api.services import ServicesDep, UploadFolder
 from app.api.views.files import File, FileForm, FilePage, FileQuery
@@ -23,14 +23,15 @@ router = APIRouter(prefix="/v1/files", tags=["files"])
 async def create_file(request: Request, services: ServicesDep, folder: UploadFolder) -> File:
     """Store a video or image. Its id then works wherever a media URL does."""
     limits = replace(services.limits, body_bytes=services.settings.max_file_bytes, setting="max_file_bytes")
-    form = await read_json_or_form(request, limits, folder, ["file"]) if content_type_of(request) == MULTIPART else None
-    if form is None or "file" not in form.uploads:
+    is_multipart = content_type_of(request) == MULTIPART
+    fields, uploads = await read_json_or_form(request, limits, folder, ["file"]) if is_multipart else ({}, {})
+    if "file" not in uploads:
         remedy = "send it as a file in a multipart form, as in: curl -F file=@clip.mp4"
         raise InvalidInput("file", remedy, "missing_required_parameter")
-    purpose, upload = validate(FileForm, form.fields).purpose, form.uploads["file"]
+    purpose, upload = validate(FileForm, fields).purpose, uploads["file"]
     with media_errors_for("file"):
-        footage = await services.media.open(partial(open_media, upload.path))
-    return File.of(await services.files.add(upload.path, upload.filename, purpose, footage))
+        media = await services.media.open(partial(open_media, upload.path))
+    return File.of(await services.files.add(upload.path, upload.filename, purpose, media))
 
 
 @router.get("")

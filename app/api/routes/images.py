@@ -1,22 +1,24 @@
 import asyncio
+import base64
 import io
 import zipfile
 from collections.abc import AsyncGenerator
 from functools import partial
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
+from app.api.http.body import read_generation
 from app.api.http.content import content_response
 from app.api.http.openapi import request_body
 from app.api.http.streaming import HEARTBEAT, EventStream, disconnected
-from app.api.routes.rendering import approximations_header, in_base64, order_of, take_images
-from app.api.services import Services, ServicesDep
+from app.api.routes.videos import approximations_header
+from app.api.services import Services, ServicesDep, UploadFolder
 from app.api.views.images import Image, Images
 from app.api.views.results import Deleted
 from app.api.views.videos import candidates_of
-from app.generation.submission import Envelope
+from app.generation.submission import IDEMPOTENCY_KEY
 from app.jobs.service import headers_of, output_of
 from app.schemas.generation import ImageBody
 from engines.base.errors import InvalidInput
@@ -27,21 +29,19 @@ router = APIRouter(prefix="/v1/images", tags=["images"])
 
 
 @router.post("/generations", openapi_extra=request_body(ImageBody, form=True), response_model=Images)
-async def create_images(
-    request: Request, services: ServicesDep, order: Annotated[tuple[ImageBody, Envelope], order_of(ImageBody)]
-) -> Response:
+async def create_images(request: Request, services: ServicesDep, folder: UploadFolder) -> Response:
     """Render images and wait for them."""
-    body, envelope = order
+    body, _ = await read_generation(request, services.limits, ImageBody, folder)
     if body.stream and body.response_format != "b64_json":
         raise InvalidInput("stream", "a stream holds its images as b64_json. Leave response_format out.")
-    job = await services.submitter.image(body, envelope)
+    job = await services.submitter.image(body, request.headers.get(IDEMPOTENCY_KEY))
     if not body.stream:
         job = await services.jobs.wait(job, disconnected(request.receive))
     if body.stream:
         events = _completions(request, services, job)
         response: Response = EventStream(await anext(events), events, services.settings.heartbeat_seconds)
     elif body.response_format == "file":
-        response = await asyncio.to_thread(_as_file, job, await take_images(services, job))
+        response = await asyncio.to_thread(_as_file, job, await _take_images(services, job))
     else:
         images = await _images(request, services, job, are_linked=body.response_format == "url")
         response = JSONResponse(images.model_dump(exclude_none=True))
@@ -78,7 +78,7 @@ async def _images(request: Request, services: Services, job: Job, *, are_linked:
     if are_linked:
         contents = [{"url": link(f"{router.prefix}/{job.id}/content/{index}")} for index in range(len(job.outputs))]
     else:
-        contents = [{"b64_json": await in_base64(content)} for content in await take_images(services, job)]
+        contents = [{"b64_json": content} for content in await take_in_base64(services, job)]
     data = [
         Image(seed=seed, score=scores.get(seed), revised_prompt=job.result.get("revised_prompt"), **content)
         for seed, content in zip(job.seeds, contents, strict=True)
@@ -107,6 +107,19 @@ async def _completions(request: Request, services: Services, job: Job) -> AsyncG
     shared = images.model_dump(exclude={"data", "created"}, exclude_none=True) | {"created_at": images.created}
     for image in images.data:
         yield {"type": "image_generation.completed"} | shared | image.model_dump(exclude_none=True)
+
+
+async def _take_images(services: Services, job: Job) -> list[bytes]:
+    """For a reply that holds the images themselves. Only a key leads back to their job, so any other goes."""
+    try:
+        async with services.jobs.reading(job):
+            return [await services.blobs.read(output.key, output.size) for output in job.outputs]
+    finally:
+        await services.jobs.abandon(job)
+
+
+async def take_in_base64(services: Services, job: Job) -> list[str]:
+    return [(await asyncio.to_thread(base64.b64encode, image)).decode() for image in await _take_images(services, job)]
 
 
 def _as_file(job: Job, contents: list[bytes]) -> Response:

@@ -3,12 +3,9 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 router = APIRouter(include_in_schema=False)
 
@@ -63,14 +60,3 @@ async def get_asset(request: Request) -> Response:
     if asset := ASSETS.get(request.scope["path"]):
         return asset.response(request)
     raise HTTPException(404)
-
-
-def with_final_slash(app: ASGIApp, prefix: str) -> ASGIApp:
-    """Redirects the bare root path, from which the page's relative URLs would lead one level too high."""
-
-    async def redirecting(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] == prefix and scope["method"] in ("GET", "HEAD"):
-            return await RedirectResponse(f"./{quote(prefix.rpartition('/')[2])}/")(scope, receive, send)
-        await app(scope, receive, send)
-
-    return redirecting

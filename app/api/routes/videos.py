@@ -1,19 +1,20 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.http.body import read_query
+from app.api.http.body import read_generation, read_query
 from app.api.http.content import content_response
 from app.api.http.openapi import query_parameters, request_body
 from app.api.http.streaming import EventStream, disconnected
-from app.api.routes.rendering import approximations_header, describe, describe_all, order_of
-from app.api.services import Services, ServicesDep
+from app.api.services import Services, ServicesDep, UploadFolder
 from app.api.views.results import Deleted
 from app.api.views.videos import Video, VideoPage, VideoQuery
-from app.generation.submission import Envelope
+from app.generation.resolve import Purpose
+from app.generation.submission import IDEMPOTENCY_KEY
 from app.jobs.service import headers_of, output_of
 from app.media.previews import Variant
 from app.schemas.generation import REFERENCES, DerivedBody, RemixBody, VideoBody
@@ -27,22 +28,17 @@ DERIVED_UPLOADS = ("video", *UPLOADS)
 BODY = request_body(VideoBody, form=True, uploads=UPLOADS)
 DERIVED_BODY = request_body(DerivedBody, form=True, uploads=DERIVED_UPLOADS)
 
-Order = Annotated[tuple[VideoBody, Envelope], order_of(VideoBody, UPLOADS)]
-DerivedOrder = Annotated[tuple[DerivedBody, Envelope], order_of(DerivedBody, DERIVED_UPLOADS)]
-RemixOrder = Annotated[tuple[RemixBody, Envelope], order_of(RemixBody)]
-
 
 @router.post("", openapi_extra=BODY)
-async def create_video(request: Request, services: ServicesDep, order: Order) -> Video:
+async def create_video(request: Request, services: ServicesDep, folder: UploadFolder) -> Video:
     """Queue a render and return its job at once."""
-    job = await services.submitter.video(*order)
-    return await describe(request, services, job)
+    return await describe(request, services, await _submit(request, services, folder, "create"))
 
 
 @router.post("/sync", openapi_extra=BODY, responses={200: {"content": {"video/mp4": {}}}})
-async def create_video_and_wait(request: Request, services: ServicesDep, order: Order) -> Response:
+async def create_video_and_wait(request: Request, services: ServicesDep, folder: UploadFolder) -> Response:
     """Queue a render, wait for it, and return the MP4."""
-    job = await services.submitter.video(*order)
+    job = await _submit(request, services, folder, "create")
     job = await services.jobs.wait(job, disconnected(request.receive))
     async with services.jobs.reading(job):
         response = await content_response(request, services.blobs, output_of(job))
@@ -51,23 +47,22 @@ async def create_video_and_wait(request: Request, services: ServicesDep, order: 
 
 
 @router.post("/edits", openapi_extra=DERIVED_BODY)
-async def edit_video(request: Request, services: ServicesDep, order: DerivedOrder) -> Video:
+async def edit_video(request: Request, services: ServicesDep, folder: UploadFolder) -> Video:
     """Video-to-video, with the source's settings unless others are given."""
-    job = await services.submitter.video(*order, "edit")
-    return await describe(request, services, job)
+    return await describe(request, services, await _submit(request, services, folder, "edit"))
 
 
 @router.post("/extensions", openapi_extra=DERIVED_BODY)
-async def extend_video(request: Request, services: ServicesDep, order: DerivedOrder) -> Video:
+async def extend_video(request: Request, services: ServicesDep, folder: UploadFolder) -> Video:
     """Add `seconds` to a video. The job's content is the joined video."""
-    job = await services.submitter.video(*order, "extend")
-    return await describe(request, services, job)
+    return await describe(request, services, await _submit(request, services, folder, "extend"))
 
 
 @router.post("/{video_id}/remix", openapi_extra=request_body(RemixBody, form=True))
-async def remix_video(video_id: str, request: Request, services: ServicesDep, order: RemixOrder) -> Video:
+async def remix_video(video_id: str, request: Request, services: ServicesDep, folder: UploadFolder) -> Video:
     """The stored request again, with a new prompt."""
-    job = await services.submitter.remix(video_id, *order)
+    body, _ = await read_generation(request, services.limits, RemixBody, folder)
+    job = await services.submitter.remix(video_id, body, request.headers.get(IDEMPOTENCY_KEY))
     return await describe(request, services, job)
 
 
@@ -76,7 +71,8 @@ async def list_videos(request: Request, services: ServicesDep) -> VideoPage:
     query = validate(VideoQuery, read_query(request, services.limits))
     filters = query.model_dump(include={"after", "status", "metadata"})
     jobs = await services.jobs.videos(limit=query.limit + 1, newest_first=query.order == "desc", **filters)
-    return VideoPage.of(await describe_all(request, services, jobs), query.limit)
+    link = partial(services.links.to, request)
+    return VideoPage.of([Video.of(snapshot, link) for snapshot in await services.jobs.snapshots(jobs)], query.limit)
 
 
 @router.get("/{video_id}")
@@ -107,6 +103,22 @@ async def get_video_content(
     job = await services.jobs.get("video", video_id)
     async with services.jobs.reading(job):
         return await content_response(request, services.blobs, await services.variant_of(job, variant))
+
+
+async def _submit(request: Request, services: Services, folder: Path, purpose: Purpose) -> Job:
+    kind, file_fields = (VideoBody, UPLOADS) if purpose == "create" else (DerivedBody, DERIVED_UPLOADS)
+    body, uploads = await read_generation(request, services.limits, kind, folder, file_fields)
+    return await services.submitter.video(body, request.headers.get(IDEMPOTENCY_KEY), uploads, purpose)
+
+
+async def describe(request: Request, services: Services, job: Job) -> Video:
+    return Video.of(await services.jobs.snapshot(job), partial(services.links.to, request))
+
+
+def approximations_header(job: Job) -> dict[str, str]:
+    """For a reply that is only a file."""
+    used = job.result.get("approximations")
+    return {"X-Approximations": ", ".join(used)} if used else {}
 
 
 async def _changes(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:

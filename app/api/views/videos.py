@@ -202,5 +202,5 @@ class VideoPage(Page[Video]):
 
 def _action(job: Job, request: GenerationRequest) -> dict[str, Any] | None:
     rows = job.result.get("action")
-    named = {name: request.extra_params.get(name) for name in ("raw_action_dim", "action_mode", "domain_id")}
+    named = request.extra_params.model_dump(include={"raw_action_dim", "action_mode", "domain_id"})
     return named | {"data": rows, "shape": (len(rows), len(rows[0]))} if rows else None

@@ -75,7 +75,7 @@ class OmniGenerator:
     def _sampling(
         self, request: GenerationRequest, seed: int, inputs: Inputs, event_file: str
     ) -> OmniDiffusionSamplingParams:
-        options = request.extra_params
+        options = request.extra_params.model_dump(mode="json")
         controls = {
             # As a list, since the engine would take an array of three frames for three channels.
             name: options[name] | {"control": list(inputs.videos[name])}

@@ -11,9 +11,8 @@ import httpx
 import pytest
 
 from app.access.caller import Caller, caller
-from app.access.keys import Keyring
+from app.access.gate import Keyring, is_allowed_origin
 from app.access.links import Links
-from app.access.origins import is_welcome
 from app.config.loading import load_settings
 from app.config.settings import Settings, SettingsError
 from storage import database
@@ -198,7 +197,7 @@ def test_with_no_key_another_site_cannot_submit(gateway):
     ],
 )
 def test_which_browser_requests_are_welcome(headers, settings, welcome):
-    assert is_welcome(headers, Settings(**settings), has_keys=False) == welcome
+    assert is_allowed_origin(headers, Settings(**settings), has_keys=False) == welcome
 
 
 def test_listening_beyond_loopback_needs_a_key_or_a_flag_and_the_first_key_inherits(tmp_path):

@@ -8,10 +8,9 @@ import pytest
 from fastapi import Request
 from PIL import Image
 
-from app.api.http.body import Limits
-from app.api.http.forms import read_json_or_form
+from app.api.http.body import Limits, read_json_or_form
 from app.core.errors import ApiError
-from app.schemas.options import MAX_PROMPT_CHARACTERS
+from app.schemas.fields import MAX_PROMPT_CHARACTERS
 from engines.base.errors import InvalidInput
 from tests.support.gateway import error_of
 from tests.support.media import data_url, disc, saved

@@ -51,7 +51,7 @@ def test_every_field(model, base, value):
             assert isinstance(validate(model, base | {name: value}), model)
         if model is VideoBody:
             with suppress(InvalidInput):
-                assert read_render(chat_body("a", modalities=["video"]) | {name: value}).body.prompt == "a"
+                assert read_render(chat_body("a", modalities=["video"]) | {name: value})[1].prompt == "a"
 
 
 @seeded
@@ -63,7 +63,7 @@ def test_every_field(model, base, value):
     mode=st.sampled_from(
         [{}, {"edge": True}, {"generate_sound": True}, {"action_mode": "policy", "domain_name": "av"}]
     ),
-    knobs=st.dictionaries(
+    options=st.dictionaries(
         st.sampled_from(
             [
                 "num_frames",
@@ -78,10 +78,10 @@ def test_every_field(model, base, value):
         max_size=2,
     ),
 )
-def test_what_is_accepted_can_be_rendered(reference, purpose, mode, knobs):
+def test_what_is_accepted_can_be_rendered(reference, purpose, mode, options):
     with suppress(InvalidInput):
         request, _ = video(
-            reference, purpose=purpose if reference and reference.is_video else "create", **mode, **knobs
+            reference, purpose=purpose if reference and reference.is_video else "create", **mode, **options
         )
         assert (request.width % 16, request.height % 16) == (0, 0)
         assert min(*request.shape, request.total_steps, request.step_work) > 0

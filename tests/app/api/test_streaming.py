@@ -5,8 +5,7 @@ import json
 
 import pytest
 
-from app.api.http.backlog import MOST_WAITING
-from app.api.http.streaming import NEVER_HELD, EventStream
+from app.api.http.streaming import MOST_WAITING, NEVER_HELD, EventStream
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import chat_body
 

@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from app.generation.resolve import resolve_image
+from app.generation.modes.image import TextToImage
+from app.generation.resolve import resolve
 from app.schemas.generation import ImageBody
 from engines.base.errors import InvalidInput
 from engines.generator.profile import STANDARD
@@ -12,7 +13,7 @@ from tests.support.resolving import generator, image, video
 
 def test_what_is_not_given_is_the_model_s_default():
     request, warnings = video()
-    still = resolve_image(ImageBody(prompt="a"), generator()).request
+    still = resolve(TextToImage(ImageBody(prompt="a"), STANDARD, []), generator())
     assert (request.num_frames, request.fps, warnings) == (189, 24, "")
     assert [(r.size, r.num_inference_steps, r.guidance_scale, r.flow_shift) for r in (request, still)] == [
         ("1280x720", 35, 6, 10),
@@ -58,7 +59,11 @@ def test_numbers_booleans_and_named_sizes_are_taken_as_typed():
         size="720P", fps="30000/1001", seconds="4s", seed="1e3", num_inference_steps=" 20.0", sound_gen=" Yes"
     )
     assert (request.size, round(request.fps, 2), request.num_frames) == ("1280x720", 29.97, 121)
-    assert (request.seed, request.num_inference_steps, request.extra_params) == (1000, 20, {"generate_sound": True})
+    assert (request.seed, request.num_inference_steps, request.extra_params.model_dump()) == (
+        1000,
+        20,
+        {"generate_sound": True},
+    )
     assert video(resolution="480p", aspect_ratio="9:16")[0].size == "480x832"
     assert video(video_params='{"width": 64, "height": 32, "fps": "12 fps"}')[0].size == "64x32"
 
@@ -101,7 +106,7 @@ def test_a_structured_prompt_may_be_an_object():
 
 
 def test_a_system_prompt_turns_itself_on():
-    assert video(extra_params={"system_prompt": "x"})[0].extra_params["use_system_prompt"] is True
+    assert video(extra_params={"system_prompt": "x"})[0].extra_params.use_system_prompt is True
 
 
 @pytest.mark.parametrize(

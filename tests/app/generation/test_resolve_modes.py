@@ -16,7 +16,7 @@ def test_actions_have_defaults_of_their_own_and_the_width_of_their_embodiment():
     request, warnings = video(image(), **POLICY)
     assert (request.size, request.num_frames, request.num_inference_steps) == ("832x480", 17, 30)
     assert (request.guidance_scale, request.flow_shift, warnings) == (1, 5, "")
-    assert request.extra_params == POLICY | {"domain_id": 1, "raw_action_dim": 9, "action_chunk_size": 16}
+    assert request.extra_params.model_dump() == POLICY | {"domain_id": 1, "raw_action_dim": 9, "action_chunk_size": 16}
 
 
 @pytest.mark.parametrize(
@@ -34,13 +34,13 @@ def test_actions_have_defaults_of_their_own_and_the_width_of_their_embodiment():
 )
 def test_the_chunk_follows_what_was_sent(reference, fields, chunk, frames, warning):
     request, warnings = video(reference, **fields)
-    assert (request.extra_params["action_chunk_size"], request.shape.num_frames) == (chunk, frames)
+    assert (request.extra_params.action_chunk_size, request.shape.num_frames) == (chunk, frames)
     assert warning in warnings if warning else not warnings
 
 
 def test_a_domain_id_frees_a_fine_tune_from_the_usual_width():
     request, _ = video(image(), **FORWARD | {"domain_id": 1, "action": [[0.0] * 4]})
-    assert request.extra_params["raw_action_dim"] == 4
+    assert request.extra_params.raw_action_dim == 4
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_domain_id_frees_a_fine_tune_from_the_usual_width():
 )
 def test_transfer_takes_its_shape_length_and_rate_from_the_controls(controls, fields, expected, warning):
     request, warnings = video(controls=controls, **fields)
-    guidances = request.guidance_scale, request.extra_params["control_guidance"]
+    guidances = request.guidance_scale, request.extra_params.control_guidance
     assert (request.size, request.num_frames, request.fps, *guidances, request.chunks) == expected
     assert warning in warnings if warning else not warnings
 

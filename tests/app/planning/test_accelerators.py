@@ -6,15 +6,13 @@ from typer.testing import CliRunner
 from app.cli.main import cli
 from app.config.loading import load_settings
 from app.config.settings import SettingsError
-from app.generation.resolve import Materials, resolve_video
 from app.planning.deployment import plan_deployment
-from app.schemas.generation import VideoBody
 from engines.base.errors import InvalidInput, OutOfMemory
 from engines.generator.interface import approximations
 from engines.memory.footprints import GIB
 from tests.doubles.checkpoints import generator_folder
 from tests.support.planning import EDGE, NANO, SUPER, plan
-from tests.support.resolving import video, video_input
+from tests.support.resolving import resolve_video, video, video_input
 
 DISTILLED = {"_class_name": "FlowMatchEulerDiscreteScheduler", "fixed_step_sampler_config": {"t_list": [1, 0.5]}}
 
@@ -84,11 +82,10 @@ def test_every_spelling_of_a_degree_takes_its_gpus():
 def test_ulysses_makes_no_room_for_several_controls():
     def resolve(*names):
         controls = {name: video_input(2001, (832, 480)) for name in names}
-        options = {name: {} for name in names} | {"num_video_frames_per_chunk": 801}
-        return resolve_video(VideoBody(prompt="a", num_frames=801), Materials(options, None, controls), split)
+        return resolve_video(split, controls=controls, num_frames=801, num_video_frames_per_chunk=801)[0]
 
     split = plan("8x42GiB", reasoner="none", generator=NANO, guardrails="off", generator_args={"usp": 8}).generators[0]
-    assert resolve("depth").request.num_frames == 801
+    assert resolve("depth").num_frames == 801
     with pytest.raises(InvalidInput, match="GPU memory"):
         resolve("depth", "seg")
 

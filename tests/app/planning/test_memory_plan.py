@@ -6,10 +6,8 @@ from dataclasses import replace
 import pytest
 
 from app.config.loading import load_settings
-from app.generation.resolve import Materials, resolve_video
 from app.planning.deployment import plan_deployment
 from app.planning.report import parse_gpus
-from app.schemas.generation import VideoBody
 from engines.base.errors import InvalidInput, OutOfMemory, StartFailed
 from engines.base.gpus import Gpu
 from engines.generator.budget import RenderSize
@@ -17,6 +15,7 @@ from engines.generator.engine_args import GeneratorArgs
 from engines.memory.footprints import GIB
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.planning import EDGE, NANO, SUPER, plan, published
+from tests.support.resolving import resolve_video
 
 REASON1, SMALL, LARGE = (f"nvidia/Cosmos-Reason{name}" for name in ("1-7B", "2-2B", "2-8B"))
 
@@ -115,9 +114,7 @@ def test_engines_on_one_gpu_never_take_more_than_is_free():
 
 def test_a_render_that_the_plan_has_no_room_for_is_refused_unless_the_operator_says_otherwise():
     def resolve(seconds, **flags):
-        return resolve_video(
-            VideoBody(prompt="a", seconds=seconds), Materials({}), plan("80GiB", **flags).generators[0]
-        ).request
+        return resolve_video(plan("80GiB", **flags).generators[0], seconds=seconds)[0]
 
     assert resolve(8).num_frames == 193
     with pytest.raises(InvalidInput, match=r"room for \d+ frames"):
@@ -221,7 +218,7 @@ def test_on_24_gib_the_reasoner_gives_up_nothing_and_the_default_video_is_lossle
         spec = deployment.reasoners[0].spec
         assert (spec.arguments["max_model_len"], spec.vision_tokens) == (32768, 8192)
     (generator,) = both.generators
-    assert not generator.spec.must_tile(resolve_video(VideoBody(prompt="a"), Materials({}), generator).request)
+    assert not generator.spec.must_tile(resolve_video(generator)[0])
     assert "a step on PCIe 4.0" in generator.fit.reasons[-1]
 
 

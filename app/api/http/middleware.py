@@ -1,4 +1,4 @@
-"""The outermost layer: takes the proxy's prefix off, and gives each request an id, a log line and a measure."""
+"""The layers that every request passes before the gate."""
 
 import logging
 import re
@@ -7,6 +7,7 @@ import time
 from urllib.parse import quote
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.metrics import Metrics
@@ -17,20 +18,16 @@ logger = logging.getLogger(__name__)
 QUIET_ROUTES = ("/health", "/v1/health/ready", "/metrics")
 
 
-class Tracing:
-    def __init__(self, app: ASGIApp, metrics: Metrics, prefix: str) -> None:
-        self._app = app
-        self._metrics = metrics
-        self._prefix = prefix
+def traced(app: ASGIApp, metrics: Metrics, prefix: str) -> ASGIApp:
+    """Takes the proxy's prefix off, and gives each request an id, a log line and a measure."""
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def tracing(scope: Scope, receive: Receive, send: Send) -> None:
         # Some proxies strip the prefix and some do not.
-        if self._prefix and scope["path"].startswith(f"{self._prefix}/"):
-            scope["path"] = scope["path"].removeprefix(self._prefix)
+        if prefix and scope["path"].startswith(f"{prefix}/"):
+            scope["path"] = scope["path"].removeprefix(prefix)
         given = Headers(scope=scope).get("x-request-id", "")
-        context_id.set(
-            request_id := given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else f"req_{secrets.token_hex(12)}"
-        )
+        request_id = given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else f"req_{secrets.token_hex(12)}"
+        context_id.set(request_id)
         began, status = time.monotonic(), 499
 
         async def send_with_id(message: Message) -> None:
@@ -41,13 +38,26 @@ class Tracing:
             await send(message)
 
         try:
-            await self._app(scope, receive, send_with_id)
+            await app(scope, receive, send_with_id)
         except Exception:
             logger.exception("The request failed")
         seconds = time.monotonic() - began
-        self._metrics.count_request(getattr(scope.get("route"), "path", "none"), status, seconds)
+        metrics.count_request(getattr(scope.get("route"), "path", "none"), status, seconds)
         if scope["path"] not in QUIET_ROUTES:
             # Clients poll, and one render would otherwise fill the log.
             level = logging.DEBUG if scope["method"] in ("GET", "HEAD") and status < 400 else logging.INFO
             # Without the query, which may hold a signature.
             logger.log(level, "%s %s %d in %.3f s", scope["method"], quote(scope["path"][:200]), status, seconds)
+
+    return tracing
+
+
+def with_final_slash(app: ASGIApp, prefix: str) -> ASGIApp:
+    """Redirects the bare root path, from which the playground's relative URLs would lead one level too high."""
+
+    async def redirecting(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] == prefix and scope["method"] in ("GET", "HEAD"):
+            return await RedirectResponse(f"./{quote(prefix.rpartition('/')[2])}/")(scope, receive, send)
+        await app(scope, receive, send)
+
+    return redirecting
