@@ -184,7 +184,8 @@ class VideoBody(GenerationBody, VideoOptions, VideoParams, Tracking):
 
     def media(self, uploads: Mapping[str, Path]) -> dict[str, tuple[str, Path | str]]:
         """The reference and the controls, each with its field and its upload or location."""
-        sent = {**uploads, **{name: value.location for name, value in self if isinstance(value, Location)}}
+        sent: dict[str, Path | str] = dict(uploads)
+        sent |= {name: value.location for name, value in self if isinstance(value, Location)}
         if "control_reference" in sent and self.control_type is None:
             raise InvalidInput("control_type", f"say what control_reference is: {', '.join(CONTROL_TYPES)}.")
         names = [name for name in ("video", *REFERENCES) if name in sent]
