@@ -11,7 +11,14 @@ from functools import cache
 from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat, _workflow_commands
+from dbos import (
+    DBOS,
+    DBOSClient,
+    DBOSPortableJSONSerializer,
+    WorkflowSerializationFormat,
+    _scheduler,
+    _workflow_commands,
+)
 from dbos._migration import ensure_dbos_schema, run_dbos_migrations
 
 from storage.tables import NOW, heartbeats
@@ -143,6 +150,7 @@ class Queues:
                 "serializer": DBOSPortableJSONSerializer(),
                 "run_migrations": False,
                 "max_executor_threads": 8,
+                "scheduler_polling_interval_sec": POLL_SECONDS,
                 # Only DBOS's messages need it, which we do not use, and it does not pass through a pooler.
                 "use_listen_notify": False,
                 "enable_otlp": False,
@@ -195,8 +203,9 @@ def _track_slots(instance: Any) -> dict[str, Any]:
 
 
 def _launch_without_polls(instance: Any) -> None:
-    """Each second DBOS looks for new queues, delays, deadlines and its own internal work. We have none of them."""
+    """Each second DBOS looks for new queues, schedules, delays, deadlines and internal work. We have none of them."""
     _workflow_commands._BACKGROUND_JOBS_INTERVAL_SEC = POLL_SECONDS
+    _scheduler._STARTUP_FAST_POLL_DURATION_SEC = 0
     instance._registry.get_internal_queue()._polling_interval_sec = POLL_SECONDS
     DBOS.launch()
     instance._sys_db.list_queues = cache(instance._sys_db.list_queues)
