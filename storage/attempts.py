@@ -1,6 +1,6 @@
 """What a workflow writes to the job that it holds. Every call blocks."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,8 +29,7 @@ class Attempt:
         self._is_held = sa.and_(jobs.c.id == claim.job_id, claim.is_held)
 
     def read(self) -> Job:
-        with self._store.engine.connect() as connection:
-            return _job_or_gone(connection.execute(jobs.select().where(self._is_held)))
+        return _job_or_gone(self._store.read(jobs.select().where(self._is_held)))
 
     def write(self, **values: Any) -> Job:
         with self._writing(values) as (_, job):
@@ -38,14 +37,12 @@ class Attempt:
 
     def start_render(self) -> Job:
         """It counts as a crash until the job ends or is released."""
-        with self._writing(NOT_STARTED | {"status": "in_progress", "attempts": jobs.c.attempts + 1}) as (txn, job):
-            waited = txn.execute(sa.select(NOW)).scalar_one() - job.created_at
-            started = jobs.update().where(jobs.c.id == job.id).values(timings={"queued": round(waited, 3)})
-            job = _job_or_gone(txn.execute(started.returning(jobs)))
+        started = {"status": "in_progress", "attempts": jobs.c.attempts + 1}
+        waited = round(self._store.now() - self.read().created_at, 3)
+        job = self.write(**NOT_STARTED | started | {"timings": {"queued": waited}})
         if job.parent_id:
             # Apart, since all other writers lock a refinement before its takes.
-            with self._store.engine.begin() as txn:
-                txn.execute(jobs.update().filter_by(id=job.parent_id, status="queued").values(status="in_progress"))
+            self._store.write(jobs.update().filter_by(id=job.parent_id, status="queued").values(status="in_progress"))
         return job
 
     def release_render(self) -> Job:
@@ -74,9 +71,8 @@ class Attempt:
             return job
 
     def record_delivery(self, delivery: Delivery) -> None:
-        with self._store.engine.begin() as transaction:
-            update = jobs.update().where(self._is_held).values(callback=vars(delivery))
-            _job_or_gone(transaction.execute(update.returning(jobs)))
+        if not self._store.write(jobs.update().where(self._is_held).values(callback=vars(delivery))):
+            raise JobGone
 
     @contextmanager
     def _writing(self, values: Mapping[str, Any]) -> Iterator[tuple[sa.Connection, Job]]:
@@ -86,7 +82,7 @@ class Attempt:
             yield transaction, _job_or_gone(transaction.execute(update.returning(jobs)))
 
 
-def _job_or_gone(result: sa.Result[Any]) -> Job:
-    if (row := result.one_or_none()) is None:
+def _job_or_gone(rows: Iterable[sa.Row[Any]]) -> Job:
+    if not (found := list(rows)):
         raise JobGone
-    return Job.of(row)
+    return Job.of(found[0])

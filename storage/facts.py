@@ -1,4 +1,4 @@
-"""Values that every process on one database must agree on. Every call blocks."""
+"""Values that every process on one database must agree on."""
 
 import base64
 import secrets
@@ -6,24 +6,19 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
-from storage.tables import facts
+from storage.tables import Store, facts
 
 
-class Facts:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-
+class Facts(Store):
     def get(self, name: str) -> str | None:
-        with self._engine.connect() as connection:
-            value: str | None = connection.scalar(sa.select(facts.c.value).where(facts.c.name == name))
-        return value
+        return next((row.value for row in self.read(facts.select().where(facts.c.name == name))), None)
 
     def settle(self, name: str, proposal: str) -> str:
         """The first proposal stands."""
         if (value := self.get(name)) is not None:
             return value
-        with suppress(sa.exc.IntegrityError), self._engine.begin() as transaction:
-            transaction.execute(facts.insert().values(name=name, value=proposal))
+        with suppress(sa.exc.IntegrityError):
+            self.write(facts.insert().values(name=name, value=proposal))
         return self.get(name) or proposal
 
     def secret(self, name: str) -> str:

@@ -1,13 +1,12 @@
-"""Records of uploaded files. Every call blocks."""
+"""Records of uploaded files."""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
-from storage.paging import paged
 from storage.records import new_id
-from storage.tables import files
+from storage.tables import Store, files, paged
 
 ID_PREFIX = "file-"
 
@@ -34,13 +33,9 @@ def new_file_id() -> str:
     return new_id(ID_PREFIX)
 
 
-class FileStore:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-
+class FileStore(Store):
     def add(self, file: StoredFile) -> None:
-        with self._engine.begin() as transaction:
-            transaction.execute(files.insert().values(**asdict(file)))
+        self.write(files.insert().values(**asdict(file)))
 
     def get(self, file_id: str) -> StoredFile | None:
         return next(iter(self._select(files.select().where(files.c.id == file_id))), None)
@@ -48,13 +43,11 @@ class FileStore:
     def page(
         self, owners: Collection[str] | None, *, purpose: str | None, after: str | None, limit: int, newest_first: bool
     ) -> list[StoredFile]:
-        query = paged(files, owners, after=after, limit=limit, newest_first=newest_first)
+        query = paged(files, files.c.id, owners, after, newest_first).limit(limit)
         return self._select(query if purpose is None else query.where(files.c.purpose == purpose))
 
     def delete(self, file_id: str) -> None:
-        with self._engine.begin() as transaction:
-            transaction.execute(files.delete().where(files.c.id == file_id))
+        self.write(files.delete().where(files.c.id == file_id))
 
     def _select(self, query: sa.Executable) -> list[StoredFile]:
-        with self._engine.connect() as connection:
-            return [StoredFile(**row) for row in connection.execute(query).mappings()]
+        return [StoredFile(**row._mapping) for row in self.read(query)]

@@ -1,4 +1,4 @@
-"""Job records: the one truth about what was asked and how it ended. Every call blocks."""
+"""Job records: the one truth about what was asked and how it ended."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -6,11 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage.paging import paged, rows_in
 from storage.queue import REFINE_QUEUE, RENDER_QUEUE, Queues
 from storage.records import Job, Kind, NewJob, Status
 from storage.schedule import take_place
-from storage.tables import COUNTS_AS_QUEUED, NOW, job_labels, jobs
+from storage.tables import COUNTS_AS_QUEUED, NOW, Store, job_labels, jobs, paged
 
 UNFINISHED = jobs.c.status.in_(["queued", "in_progress"])
 NOT_STARTED: dict[str, Any] = {"stage": None, "steps_done": 0, "timings": {}, "result": {}}
@@ -32,16 +31,16 @@ def queue_of(job: NewJob) -> str:
     return REFINE_QUEUE + job.refinement.reasoner if job.refinement else RENDER_QUEUE + job.model
 
 
-class JobStore:
+class JobStore(Store):
     def __init__(self, engine: sa.Engine) -> None:
-        self.engine = engine
+        super().__init__(engine)
         self.queues = Queues(engine)
 
     def submit(self, new: NewJob, most_queued: int | None = None, takes: Sequence[NewJob] = ()) -> Job:
         """Record and enqueue in one transaction."""
         with self.engine.begin() as transaction:
             job = self.insert(transaction, new)
-            if most_queued and _count_queued(transaction, new.owner) > most_queued:
+            if most_queued and transaction.execute(COUNT_QUEUED, {"owner": new.owner}).scalar_one() > most_queued:
                 raise QueueFull
             for take in takes:
                 self.insert(transaction, take)
@@ -64,17 +63,16 @@ class JobStore:
         return replace(Job.of(row), priority=priority)
 
     def count_queued(self, owner: str) -> int:
-        with self.engine.connect() as connection:
-            return _count_queued(connection, owner)
+        return int(self.read(COUNT_QUEUED, owner=owner)[0][0])
 
     def get(self, job_id: str) -> Job | None:
         return next(iter(self._all(BY_ID, id=job_id)), None)
 
     def get_all(self, ids: Collection[str]) -> list[Job]:
-        return list(map(Job.of, rows_in(self.engine, jobs.select(), jobs.c.id, ids)))
+        return list(map(Job.of, self.read_in(jobs.select(), jobs.c.id, ids)))
 
     def still_unfinished(self, ids: Collection[str]) -> set[str]:
-        rows = rows_in(self.engine, sa.select(jobs.c.id, jobs.c.finished_at), jobs.c.id, ids)
+        rows = self.read_in(sa.select(jobs.c.id, jobs.c.finished_at), jobs.c.id, ids)
         return {job_id for job_id, finished_at in rows if finished_at is None}
 
     def with_key(self, idempotency_key: str) -> Job | None:
@@ -92,8 +90,8 @@ class JobStore:
         metadata: Mapping[str, str] | None = None,
     ) -> list[Job]:
         labels = [job_labels.alias() for _ in metadata or ()]
-        ids = labels[0].c.job_id if labels else None
-        query = paged(jobs, owners, after=after, limit=limit, newest_first=newest_first, ids=ids)
+        ids = labels[0].c.job_id if labels else jobs.c.id
+        query = paged(jobs, ids, owners, after, newest_first).limit(limit)
         query = query.where(jobs.c.kind == kind, jobs.c.parent_id.is_(None))
         for label, (name, value) in zip(labels, (metadata or {}).items(), strict=True):
             query = query.join(label, label.c.job_id == jobs.c.id).where(label.c.name == name, label.c.value == value)
@@ -103,7 +101,7 @@ class JobStore:
         return self._all(jobs.select().where(UNFINISHED, jobs.c.kind == kind, jobs.c.parent_id.is_(None)))
 
     def takes_of(self, ids: Collection[str]) -> list[Job]:
-        return list(map(Job.of, rows_in(self.engine, jobs.select().order_by(jobs.c.sequence), jobs.c.parent_id, ids)))
+        return list(map(Job.of, self.read_in(jobs.select().order_by(jobs.c.sequence), jobs.c.parent_id, ids)))
 
     def expired(self) -> list[Job]:
         return self._all(jobs.select().where(jobs.c.expires_at < NOW, ~UNFINISHED).limit(1000))
@@ -116,13 +114,7 @@ class JobStore:
 
     def now(self) -> float:
         """By the clock of the jobs' times."""
-        with self.engine.connect() as connection:
-            return connection.execute(sa.select(NOW)).scalar_one()
+        return float(self.read(sa.select(NOW))[0][0])
 
     def _all(self, query: sa.Executable, **parameters: object) -> list[Job]:
-        with self.engine.connect() as connection:
-            return list(map(Job.of, connection.execute(query, parameters)))
-
-
-def _count_queued(connection: sa.Connection, owner: str) -> int:
-    return connection.scalar(COUNT_QUEUED, {"owner": owner}) or 0
+        return list(map(Job.of, self.read(query, **parameters)))

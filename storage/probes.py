@@ -24,7 +24,7 @@ from storage.buckets import cause_of, open_bucket, provider_of
 from storage.data_dir import DataDir
 from storage.faults import StorageUnusable, outage_of
 
-PATIENCE_SECONDS = 15
+TIMEOUT_SECONDS = 15
 RIGHTS = sa.text(
     "SELECT current_user AS role, current_database() AS database, current_schema() AS schema,"
     " current_setting('transaction_read_only') = 'on' AS is_read_only,"
@@ -72,9 +72,9 @@ def _in_time(probe: Callable[[], None], name: str, remedy: str) -> None:
 
     threading.Thread(target=run, name="probe", daemon=True).start()
     try:
-        error = outcome.result(PATIENCE_SECONDS)
+        error = outcome.result(TIMEOUT_SECONDS)
     except TimeoutError:
-        raise StorageUnusable(f"Cannot use {name}: it gave no answer in {PATIENCE_SECONDS} s. {remedy}") from None
+        raise StorageUnusable(f"Cannot use {name}: it gave no answer in {TIMEOUT_SECONDS} s. {remedy}") from None
     if error:
         raise error
 

@@ -21,7 +21,7 @@ from dbos import (
 )
 from dbos._migration import ensure_dbos_schema, run_dbos_migrations
 
-from storage.tables import NOW, heartbeats
+from storage.tables import IS_ALIVE, NOW, Store, heartbeats
 
 # These are stored with every workflow. Changing one strands the jobs of earlier releases.
 APPLICATION = "cosmos-gateway"
@@ -63,11 +63,9 @@ def _workflow_id(workflow: Workflow, job_id: str) -> str:
     return f"webhook:{job_id}" if workflow == "webhook" else job_id
 
 
-class Queues:
-    """Every call blocks."""
-
+class Queues(Store):
     def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
+        super().__init__(engine)
         self._client = DBOSClient(
             system_database_engine=engine,
             application_name=APPLICATION,
@@ -101,7 +99,7 @@ class Queues:
         row = self.workflows.c
         is_it = row.workflow_uuid == _workflow_id(workflow, job_id)
         query = sa.select(row.recovery_attempts, row.owner_xid).where(is_it, IS_PENDING, row.executor_id == executor_id)
-        for number, token in self._read(query):
+        for number, token in self.read(query):
             # DBOS draws the token for each claim, and clears it when the workflow ends or is taken back.
             return Claim(job_id, number, sa.exists().where(is_it, row.owner_xid == token))
         return None
@@ -109,16 +107,16 @@ class Queues:
     def dead_holders(self, queues: Collection[str], timeout: float) -> set[str]:
         """The executors that hold workflows of these queues, and have left or sent no heartbeat for this long."""
         row = self.workflows.c
-        alive = sa.select(heartbeats.c.executor).where(heartbeats.c.seen_at > NOW - timeout, ~heartbeats.c.has_left)
-        holders = sa.select(row.executor_id).where(IS_IN_FLIGHT, IS_PENDING, row.queue_name.in_(queues))
-        return {executor_id for (executor_id,) in self._read(holders.where(row.executor_id.not_in(alive)).distinct())}
+        is_dead = row.executor_id.not_in(sa.select(heartbeats.c.executor).where(IS_ALIVE))
+        holders = sa.select(row.executor_id).where(IS_IN_FLIGHT, IS_PENDING, row.queue_name.in_(queues), is_dead)
+        return {executor_id for (executor_id,) in self.read(holders, timeout=timeout)}
 
     def move_orphans(self, own_queues: Collection[str], seconds: float) -> bool:
         """Gives any gateway the refinements whose reasoner none has served for this long. Says if there were any."""
         row = self.workflows.c
         served = sa.select(heartbeats.c.queue).where(heartbeats.c.seen_at > NOW - seconds)
         others = (row.queue_name.startswith(REFINE_QUEUE), row.queue_name.not_in(own_queues))
-        orphans = self._read(sa.select(row.workflow_uuid).where(IS_IN_FLIGHT, *others, row.queue_name.not_in(served)))
+        orphans = self.read(sa.select(row.workflow_uuid).where(IS_IN_FLIGHT, *others, row.queue_name.not_in(served)))
         for (workflow_id,) in orphans:
             self._client.resume_workflows([workflow_id], queue_name=GATEWAY_QUEUE)
         return bool(orphans)
@@ -145,8 +143,8 @@ class Queues:
                 "name": APPLICATION,
                 "application_version": APPLICATION_VERSION,
                 "executor_id": executor_id,
-                "system_database_url": self._engine.url.render_as_string(hide_password=False),
-                "system_database_engine": self._engine,
+                "system_database_url": self.engine.url.render_as_string(hide_password=False),
+                "system_database_engine": self.engine,
                 "serializer": DBOSPortableJSONSerializer(),
                 "run_migrations": False,
                 "max_executor_threads": 8,
@@ -180,10 +178,6 @@ class Queues:
     def recover(self, executor_ids: Collection[str]) -> None:
         """Puts the workflows that they hold back in their queues."""
         DBOS.recover_workflows(sorted(executor_ids))
-
-    def _read(self, query: sa.Executable) -> list[Any]:
-        with self._engine.connect() as connection:
-            return list(connection.execute(query))
 
 
 # DBOS 3.9 has no public switch for either of these. The pin is exact, and tests fail if one stops working.

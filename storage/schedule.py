@@ -1,16 +1,16 @@
-"""The order in which a model's jobs run, and how fast they have run. Every call blocks.
+"""The order in which a model's jobs run, and how fast they have run.
 
 The queue moves in rounds, in which each owner has one job, so that a backlog holds up only its own owner.
 """
 
 import math
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from storage.records import NewJob, Status
-from storage.tables import CAN_BE_OVERTAKEN, HAS_A_PLACE, IS_IN_LINE, IS_RENDER, jobs, paces
+from storage.tables import CAN_BE_OVERTAKEN, HAS_A_PLACE, IS_IN_LINE, IS_RENDER, Store, jobs, paces
 
 # So many images may go ahead of each video, which bounds its wait.
 OVERTAKES = 8
@@ -104,24 +104,21 @@ def take_place(transaction: sa.Connection, new: NewJob) -> int:
     return priority
 
 
-class Schedule:
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-
+class Schedule(Store):
     def front(self, model: str, limit: int) -> list[Waiting]:
         """The running jobs and the first `limit` that are queued, in the order in which they run."""
-        return sorted(map(Waiting._make, self._read(FRONT, model=model, limit=limit)), key=lambda job: job.place)
+        return sorted(map(Waiting._make, self.read(FRONT, model=model, limit=limit)), key=lambda job: job.place)
 
     def stretch(self, model: str, first: Place, last: Place) -> list[Waiting]:
         """The queued jobs from one place to another, both included."""
-        return list(map(Waiting._make, self._read(STRETCH, model=model, **_ends(first, last))))
+        return list(map(Waiting._make, self.read(STRETCH, model=model, **_ends(first, last))))
 
     def loads_between(self, model: str, first: Place, last: Place) -> list[Load]:
         """Without the jobs at those two places."""
-        return list(map(Load._make, self._read(LOADS, model=model, **_ends(first, last))))
+        return list(map(Load._make, self.read(LOADS, model=model, **_ends(first, last))))
 
     def paces(self, model: str) -> list[Pace]:
-        return list(map(Pace._make, self._read(PACES, model=model)))
+        return list(map(Pace._make, self.read(PACES, model=model)))
 
     def record_pace(self, model: str, step_work: int, step_seconds: float, other_seconds: float | None = None) -> None:
         key = {"model": model, "work_class": work_class(step_work)}
@@ -129,13 +126,9 @@ class Schedule:
         if other_seconds is not None:
             rates["other_rate"] = other_seconds / step_work
         # Another worker may insert the same class at the same time, and its measure is as good.
-        with suppress(sa.exc.IntegrityError), self._engine.begin() as transaction:
-            if not transaction.execute(paces.update().filter_by(**key).values(rates)).rowcount:
-                transaction.execute(paces.insert().values(key | rates))
-
-    def _read(self, statement: sa.Executable, **parameters: object) -> list[Any]:
-        with self._engine.connect() as connection:
-            return list(connection.execute(statement, parameters))
+        with suppress(sa.exc.IntegrityError):
+            if not self.write(paces.update().filter_by(**key).values(rates)):
+                self.write(paces.insert().values(key | rates))
 
 
 def _ends(first: Place, last: Place) -> dict[str, int]:

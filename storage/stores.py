@@ -17,10 +17,10 @@ from storage.faults import SUSPECTS, StorageUnusable
 from storage.files import FileStore
 from storage.heartbeats import Heartbeats
 from storage.jobs import JobStore
-from storage.paging import rows_in
 from storage.records import stored_key
 from storage.schedule import Schedule
-from storage.tables import files, jobs
+from storage.tables import Store, files, jobs
+from storage.tallies import Tallies
 
 MARK = "deployment"
 
@@ -33,16 +33,17 @@ class Locations:
     storage_url: str | None = None
 
 
-class Stores:
+class Stores(Store):
     def __init__(self, locations: Locations) -> None:
         self.locations = locations
         data_dir, url = DataDir(locations.data_dir), locations.storage_url
-        self.engine = database.connect(locations.database_url or data_dir.database)
+        super().__init__(database.connect(locations.database_url or data_dir.database))
         self.jobs = JobStore(self.engine)
         self.queues = self.jobs.queues
         self.files = FileStore(self.engine)
         self.schedule = Schedule(self.engine)
         self.heartbeats = Heartbeats(self.engine)
+        self.tallies = Tallies(self.engine)
         self.facts = Facts(self.engine)
         self.blobs: BlobStore = BucketStore(url, locations.scratch) if url else FolderStore(data_dir.blobs)
 
@@ -74,13 +75,7 @@ class Stores:
 
     def known(self, ids: list[str]) -> set[str]:
         """Those that have a record. Blocks."""
-        return {
-            row.id for table in (jobs, files) for row in rows_in(self.engine, sa.select(table.c.id), table.c.id, ids)
-        }
-
-    def _has_records(self) -> bool:
-        with self.engine.connect() as connection:
-            return any(connection.execute(table.select().limit(1)).first() for table in (jobs, files))
+        return {row.id for table in (jobs, files) for row in self.read_in(sa.select(table.c.id), table.c.id, ids)}
 
     async def _pair(self, where: str) -> None:
         """With another's blobs, jobs would lack their files, and the sweep would take every file for an orphan."""
@@ -91,8 +86,9 @@ class Stores:
         except FileNotFoundError:
             ids = [found for found in await self.blobs.ids() if found.startswith(("video_", "image_", "file-"))]
             has_ours = bool(self.known(ids))
+            has_records = any(self.read(table.select().limit(1)) for table in (jobs, files))
             # A folder from before the mark has none, and its files may have been removed by hand.
-            may_lack_files = (was_marked or self.locations.storage_url) and not has_ours and self._has_records()
+            may_lack_files = (was_marked or self.locations.storage_url) and not has_ours and has_records
             if may_lack_files or (was_marked and self.locations.database_url and not has_ours):
                 raise StorageUnusable(
                     f"This database keeps its files elsewhere than in {where}. Check --storage-url, or copy them "

@@ -1,7 +1,13 @@
-"""The tables as the migrations leave them, and the clock for the times in them."""
+"""The tables as the migrations leave them, and the ways to read and write them."""
+
+from collections.abc import Collection
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
+
+# A statement can have only so many parameters.
+IDS_AT_ONCE = 5000
 
 
 class _Now(sa.FunctionElement[float]):
@@ -139,6 +145,7 @@ heartbeats = sa.Table(
     sa.Column("seen_at", sa.Double, nullable=False),
     sa.Column("has_left", sa.Boolean, nullable=False),
 )
+IS_ALIVE = sa.and_(heartbeats.c.seen_at > NOW - sa.bindparam("timeout"), ~heartbeats.c.has_left)
 
 facts = sa.Table("facts", schema, sa.Column("name", Text, primary_key=True), sa.Column("value", Text, nullable=False))
 
@@ -150,3 +157,33 @@ tallies = sa.Table(
     sa.Column("count", sa.BigInteger, nullable=False),
     sa.Column("seconds", sa.Double, nullable=False),
 )
+
+
+class Store:
+    """The base of the classes that use the tables. Every call blocks."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self.engine = engine
+
+    def read(self, query: sa.Executable, **parameters: object) -> list[Any]:
+        with self.engine.connect() as connection:
+            return list(connection.execute(query, parameters))
+
+    def read_in(self, query: sa.Select[Any], column: sa.Column[str], ids: Collection[str]) -> list[Any]:
+        listed = list(ids)
+        batches = (listed[start : start + IDS_AT_ONCE] for start in range(0, len(listed), IDS_AT_ONCE))
+        return [row for batch in batches for row in self.read(query.where(column.in_(batch)))]
+
+    def write(self, statement: sa.Executable) -> int:
+        """Returns the number of rows that it changed."""
+        with self.engine.begin() as transaction:
+            return transaction.execute(statement).rowcount
+
+
+def paged(
+    table: sa.Table, ids: sa.ColumnElement[str], owners: Collection[str] | None, after: str | None, newest_first: bool
+) -> sa.Select[Any]:
+    """In the order of `ids`, which may be a joined table's column. With no `owners`, everyone's."""
+    query = table.select().order_by(ids.desc() if newest_first else ids)
+    query = query if owners is None else query.where(table.c.owner.in_(owners))
+    return query if after is None else query.where(ids < after if newest_first else ids > after)

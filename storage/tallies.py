@@ -1,4 +1,4 @@
-"""Running totals over all workers, which outlive the jobs that they count. Every call blocks."""
+"""Running totals over all workers, which outlive the jobs that they count."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from storage.records import Job
-from storage.tables import IS_RENDER, NOW, jobs, tallies
+from storage.tables import IS_RENDER, NOW, Store, jobs, tallies
 
 
 class Tally(NamedTuple):
@@ -31,14 +31,12 @@ def add(transaction: sa.Connection, job: Job) -> None:
         transaction.execute(first.on_conflict_do_update(index_elements=["model", "name"], set_=more))
 
 
-def totals(engine: sa.Engine) -> list[Tally]:
-    with engine.connect() as connection:
-        return [Tally(*row) for row in connection.execute(tallies.select())]
+class Tallies(Store):
+    def totals(self) -> list[Tally]:
+        return list(map(Tally._make, self.read(tallies.select())))
 
-
-def backlog(engine: sa.Engine) -> list[Tally]:
-    """By status, with the age of the oldest."""
-    query = sa.select(jobs.c.model, jobs.c.status, sa.func.count(), NOW - sa.func.min(jobs.c.created_at))
-    query = query.where(jobs.c.status.in_(["queued", "in_progress"]), IS_RENDER).group_by(jobs.c.model, jobs.c.status)
-    with engine.connect() as connection:
-        return [Tally(*row) for row in connection.execute(query)]
+    def backlog(self) -> list[Tally]:
+        """By status, with the age of the oldest."""
+        query = sa.select(jobs.c.model, jobs.c.status, sa.func.count(), NOW - sa.func.min(jobs.c.created_at))
+        query = query.where(jobs.c.status.in_(["queued", "in_progress"]), IS_RENDER)
+        return list(map(Tally._make, self.read(query.group_by(jobs.c.model, jobs.c.status))))

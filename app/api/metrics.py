@@ -8,7 +8,6 @@ from prometheus_client.registry import Collector
 
 from app.fleet.fleet import Fleet
 from app.planning.deployment import Deployment
-from storage import tallies
 from storage.faults import SUSPECTS
 from storage.stores import Stores
 
@@ -71,7 +70,7 @@ class Metrics(Collector):
         depth = GaugeMetricFamily(f"{PREFIX}_jobs", "Unfinished jobs", labels=["model", "status"])
         wait = GaugeMetricFamily(f"{PREFIX}_queue_wait_seconds", "The age of the oldest queued job", labels=["model"])
         workers = GaugeMetricFamily(f"{PREFIX}_workers", "Workers with a heartbeat, on any host", labels=["model"])
-        found = {(row.model, row.name): row for row in tallies.backlog(self._stores.engine)}
+        found = {(row.model, row.name): row for row in self._stores.tallies.backlog()}
         alive = self._stores.heartbeats.workers(self._worker_timeout)
         for model in sorted({*self._models, *alive, *(model for model, _ in found)}):
             queued, running = found.get((model, "queued")), found.get((model, "in_progress"))
@@ -84,6 +83,6 @@ class Metrics(Collector):
     def _totals(self) -> Iterator[Metric]:
         stages = SummaryMetricFamily(f"{PREFIX}_stage_seconds", "Time in each stage", labels=["model", "stage"])
         ends = SummaryMetricFamily(f"{PREFIX}_job_seconds", "Time from submit to end", labels=["model", "status"])
-        for row in tallies.totals(self._stores.engine):
+        for row in self._stores.tallies.totals():
             (ends if row.name in OUTCOMES else stages).add_metric([row.model, row.name], row.number, row.seconds)
         yield from (stages, ends)

@@ -25,7 +25,7 @@ from app.fleet.fleet import Adapters, Fleet
 from app.fleet.lifetime import Lifetime
 from app.generation.submission import Submitter
 from app.jobs.executor import Executor
-from app.jobs.retention import Sweeper
+from app.jobs.retention import keep_sweeping
 from app.jobs.service import JobService
 from app.jobs.webhooks import Webhooks, signer
 from app.link.hints import link_to
@@ -58,7 +58,7 @@ class Services:
         self._frames = FrameCache(settings.frame_cache_bytes)
         self.blobs = stores.blobs
         self.heartbeats = stores.heartbeats
-        self._sweeper = Sweeper(stores)
+        self._stores = stores
         self._link = link = link_to(stores, is_gateway=True)
         self.jobs = JobService(stores, link, lifetime.stopping, deployment)
         self.files = FileService(stores.files, stores.blobs)
@@ -90,7 +90,9 @@ class Services:
         """Does the gateway's work that is no request's."""
         if self.settings.database_url is None:
             await self.jobs.drop_abandoned()
-        async with in_background(self._link.run(), self.jobs.watcher.run(), self._sweeper.run(), self._run_workflows()):
+        async with in_background(
+            self._link.run(), self.jobs.watcher.run(), keep_sweeping(self._stores), self._run_workflows()
+        ):
             yield
         self.media.close()
 

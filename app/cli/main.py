@@ -42,7 +42,7 @@ def serve(context: typer.Context, **_: Any) -> None:
 @with_flags(COMMON | STORAGE | GENERATOR)
 def worker(context: typer.Context, **_: Any) -> None:
     """Render jobs for a cluster. Run it on any number of hosts that share the gateways' database and storage."""
-    from app.fleet.standalone import work
+    from app.fleet.startup import work
 
     work(settings_of(context, reasoner="none", reasoner_urls=[], aliases={}), adapters_of(context))
 

@@ -9,21 +9,40 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from app.core.tasks import in_daemon_thread
 from app.fleet.downloads import Downloader
-from app.fleet.fallback import StartWithFallback
-from app.fleet.reasoner import start_vllm
-from app.fleet.supervisor import Supervisor
+from app.fleet.supervisor import StartWithFallback, Supervisor
 from app.fleet.worker_process import WorkerProcess
 from app.link.messages import Load
 from app.planning.catalog import ServedModel
 from app.planning.checks import Probes
 from app.planning.deployment import Deployment, GeneratorPlan
 from engines.base.errors import StartFailed
+from engines.base.processes import freeze_heap
 from engines.generator.interface import GeneratorSpec
 from engines.reasoner.interface import Reasoner, ReasonerSpec
+from engines.reasoner.remote.engine import RemoteReasoner
 from storage.stores import Locations
 
 logger = logging.getLogger(__name__)
+
+
+async def start_vllm(spec: ReasonerSpec) -> Reasoner:
+    """Inside the gateway, without holding up its event loop."""
+    if spec.urls:
+        return await RemoteReasoner.connect(spec)
+    return await in_daemon_thread(partial(_load_vllm, spec), "load-reasoner")
+
+
+def _load_vllm(spec: ReasonerSpec) -> Reasoner:
+    try:
+        from engines.reasoner.vllm.engine import VllmReasoner
+
+        reasoner = VllmReasoner(spec)
+    except SystemExit as error:
+        raise RuntimeError(f"vLLM exited with status {error.code}.") from error
+    freeze_heap()
+    return reasoner
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,27 @@
-"""What comes before any engine is loaded, for the commands that load one."""
+"""What comes before any engine is loaded, and the `worker` command, which is little more than that."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.config.settings import Settings
-from app.fleet.fleet import Adapters
+from app.config.settings import Settings, SettingsError
+from app.core.logs import engine_output
+from app.core.tasks import in_background
+from app.fleet.fleet import Adapters, Fleet
+from app.fleet.lifetime import Lifetime
 from app.planning.deployment import Deployment
 from app.planning.doctor.findings import Finding, raise_for_blockers
 from app.planning.doctor.preflight import Preflight
+from app.planning.doctor.services import check_services
 from app.planning.report import describe
 from engines.base.processes import allow_expandable_segments, prepare_environment
+from storage.data_dir import DataDir
 from storage.stores import Locations, Stores
 
 logger = logging.getLogger(__name__)
+
+TIDY_SECONDS = 600
 
 
 def prepare(settings: Settings, adapters: Adapters, scratch: Path, earlier: Sequence[Finding] = ()) -> Deployment:
@@ -43,3 +51,29 @@ def open_stores(settings: Settings, scratch: Path) -> Stores:
     if settings.database_url and not settings.storage_url:
         logger.warning("With no --storage-url, files go to %s, which every host must share.", settings.data_dir)
     return stores
+
+
+def work(settings: Settings, adapters: Adapters) -> None:
+    """Runs a host's workers with no gateway."""
+    data_dir = DataDir(settings.data_dir)
+    deployment = prepare(settings, adapters, data_dir.scratch, check_services(settings, listens=False))
+    if not any(plan.fit.workers for plan in deployment.generators):
+        raise SettingsError("There is nothing to render with. Name a model with --generator.")
+    with data_dir.claimed(alone=False) as scratch:
+        stores = open_stores(settings, scratch)
+        if settings.database_url is None:
+            logger.warning("With no --database-url, only a gateway on %s can give this worker jobs.", data_dir.root)
+        with engine_output(data_dir.logs, verbose=settings.verbose):
+            asyncio.run(_run(Fleet(deployment, adapters, stores.locations, scratch.name), stores, settings))
+
+
+async def _run(fleet: Fleet, stores: Stores, settings: Settings) -> None:
+    async def announce_and_tidy() -> None:
+        await fleet.loaded()
+        logger.info("Ready, with %d workers.", len(fleet.supervisors))
+        while True:
+            await asyncio.sleep(TIDY_SECONDS)
+            await asyncio.to_thread(stores.blobs.tidy)
+
+    async with in_background(announce_and_tidy()), Lifetime().of(fleet, settings.drain_seconds):
+        pass

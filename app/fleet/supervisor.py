@@ -5,11 +5,12 @@ import logging
 import time
 import traceback
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Generic, Literal, Protocol, TypeVar
 
 from app.core.errors import not_ready
 from app.planning.catalog import ServedModel
-from engines.base.errors import DiedLoading, StartFailed
+from engines.base.errors import DiedLoading, OutOfMemory, StartFailed
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Process(Protocol):
 
 
 Engine = TypeVar("Engine", bound=Process)
+Spec = TypeVar("Spec")
 
 
 class Supervisor(Generic[Engine]):
@@ -87,12 +89,8 @@ class Supervisor(Generic[Engine]):
                 ready_at, self.down_since = time.monotonic(), None
                 await self._hold(self._engine)
                 self.down_since = time.monotonic()
-                was_steady = time.monotonic() - ready_at > STEADY_SECONDS
-                backoff = (
-                    FIRST_BACKOFF_SECONDS
-                    if was_steady or not self.restarts
-                    else min(2 * backoff, LONGEST_BACKOFF_SECONDS)
-                )
+                was_steady = self.down_since - ready_at > STEADY_SECONDS or not self.restarts
+                backoff = FIRST_BACKOFF_SECONDS if was_steady else min(2 * backoff, LONGEST_BACKOFF_SECONDS)
             if not stopping.is_set():
                 self.restarts += 1
                 logger.error("The %s is down. Restarting it in %d s", label, backoff)
@@ -108,3 +106,29 @@ class Supervisor(Generic[Engine]):
                 await asyncio.to_thread(engine.shutdown)
             except Exception:
                 logger.exception("%s did not shut down cleanly", self.model.name)
+
+
+@dataclass
+class StartWithFallback(Generic[Spec, Engine]):
+    """Gives an engine that ran out of memory at start one more try, with smaller values for what was left unset."""
+
+    name: str
+    start: Callable[[Spec], Awaitable[Engine]]
+    spec: Spec
+    fallback: Callable[[OutOfMemory], tuple[Spec, str]]
+
+    async def __call__(self) -> Engine:
+        try:
+            return await self.start(self.spec)
+        except OutOfMemory as error:
+            smaller, flags = self.fallback(error)
+            if smaller == self.spec:
+                raise StartFailed(f"it ran out of memory, and nothing unset is left to lower. {error}") from error
+            logger.warning("%s ran out of memory (%s). Trying once more with: %s", self.name, error, flags)
+        try:
+            engine = await self.start(smaller)
+        except OutOfMemory as error:
+            raise StartFailed(f"it ran out of memory again with {flags}. Choose a smaller model. {error}") from error
+        logger.warning("%s started with: %s. Pass these flags to skip the first try.", self.name, flags)
+        self.spec = smaller
+        return engine

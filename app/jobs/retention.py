@@ -17,25 +17,20 @@ LEFTOVER_SECONDS = 600
 GRACE_SECONDS = 6 * 3600
 
 
-class Sweeper:
-    def __init__(self, stores: Stores) -> None:
-        self._stores = stores
+async def keep_sweeping(stores: Stores) -> None:
+    async def expired() -> None:
+        for job in await asyncio.to_thread(stores.jobs.expired):
+            await stores.delete_files(await asyncio.to_thread(stores.jobs.delete, job.id))
 
-    async def run(self) -> None:
-        await asyncio.gather(_every(EXPIRY_SECONDS, self._expired), _every(LEFTOVER_SECONDS, self._leftovers))
-
-    async def _expired(self) -> None:
-        for job in await asyncio.to_thread(self._stores.jobs.expired):
-            await self._stores.delete_files(await asyncio.to_thread(self._stores.jobs.delete, job.id))
-
-    async def _leftovers(self) -> None:
-        blobs = self._stores.blobs
-        old = [found for found in await blobs.ids() if (age_of(found) or 0) > GRACE_SECONDS]
-        for orphan in set(old) - await asyncio.to_thread(self._stores.known, old):
+    async def leftovers() -> None:
+        old = [found for found in await stores.blobs.ids() if (age_of(found) or 0) > GRACE_SECONDS]
+        for orphan in set(old) - await asyncio.to_thread(stores.known, old):
             logger.info("Removing the files of %s, which has no record", orphan)
-            await blobs.delete_all(orphan)
-        await asyncio.to_thread(blobs.tidy)
-        await asyncio.to_thread(self._stores.queues.forget_done, GRACE_SECONDS)
+            await stores.blobs.delete_all(orphan)
+        await asyncio.to_thread(stores.blobs.tidy)
+        await asyncio.to_thread(stores.queues.forget_done, GRACE_SECONDS)
+
+    await asyncio.gather(_every(EXPIRY_SECONDS, expired), _every(LEFTOVER_SECONDS, leftovers))
 
 
 async def _every(seconds: float, sweep: Callable[[], Awaitable[None]]) -> NoReturn:

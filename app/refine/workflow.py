@@ -7,8 +7,8 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
@@ -39,6 +39,23 @@ Result = TypeVar("Result")
 TURNS_AT_ONCE = 8
 
 
+class Turns:
+    """So many at a time. Each owner has one refinement in line for the next, so that owners alternate."""
+
+    def __init__(self, at_once: int) -> None:
+        self._free = asyncio.Semaphore(at_once)
+        self._lines: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @asynccontextmanager
+    async def of(self, owner: str) -> AsyncIterator[None]:
+        async with self._lines[owner]:
+            await self._free.acquire()
+        try:
+            yield
+        finally:
+            self._free.release()
+
+
 class Refiner:
     def __init__(
         self, stores: Stores, link: Link, watcher: Watcher, asker_for: Callable[[str, str], Asker], settings: Settings
@@ -49,8 +66,7 @@ class Refiner:
         self.asker_for = asker_for
         self.settings = settings
         self._watcher = watcher
-        self._turns = asyncio.Semaphore(TURNS_AT_ONCE)
-        self._owners: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._turns = Turns(TURNS_AT_ONCE)
 
     async def refine(self, attempt: Attempt) -> None:
         owner = (await retry_in_thread(attempt.read)).owner
@@ -81,13 +97,8 @@ class Refiner:
             job = await asyncio.to_thread(attempt.read)
             return [] if job.finished else await Turn(job, attempt, self).take()
 
-        # Each owner has one refinement in line for a turn, so that owners alternate.
-        async with self._owners[owner]:
-            await self._turns.acquire()
-        try:
+        async with self._turns.of(owner):
             return await retry_outages(from_the_record)
-        finally:
-            self._turns.release()
 
     async def _deletion(self, attempt: Attempt) -> NoReturn:
         """Raises JobGone, which takes a question back from the reasoner."""

@@ -14,7 +14,7 @@ from storage import database
 from storage.buckets import open_bucket
 from storage.faults import StorageUnusable
 from storage.probes import probe_bucket, probe_database
-from tests.storage.cases import CASES, check
+from tests.storage.cases import CASES, check, check_that_unfinished_work_becomes_workflows
 from tests.support.links import hints_reach_every_process
 
 
@@ -57,6 +57,10 @@ def refusal(probe, url):
 @pytest.mark.parametrize("case", [*CASES, hints_reach_every_process])
 def test_on_postgres(tmp_path, url, case):
     check(case, tmp_path, url)
+
+
+def test_an_upgrade_leaves_no_work_behind(url):
+    check_that_unfinished_work_becomes_workflows(url)
 
 
 def test_the_probe_makes_no_table_and_names_each_obstacle(url, closed_port):

@@ -1,4 +1,4 @@
-"""What the reasoner double says to a loop. It scores a take by its grey, which is its seed. Prompts ask for faults."""
+"""What the reasoner double says to a refinement. It scores a take by its grey, or seed. Prompts ask for faults."""
 
 import asyncio
 import json

@@ -17,6 +17,7 @@ from tests.support.web import web_server
 CHANGING = {"status", "stage", "progress", "queue_position", "eta_seconds", "stage_durations", "inference_time_s"}
 CHANGING |= {"completed_at", "url", "thumbnail_url", "spritesheet_url", "events_url", "file_name"}
 CHANGING |= {"revision", "approximations"}
+RELEASED = Path(__file__).with_name("released")
 FLAGS = ("--generator-replicas", "1", "--allowed-media-host", "127.0.0.1")
 
 
@@ -26,11 +27,16 @@ def receiver():
         yield server
 
 
-@pytest.mark.parametrize("released", sorted(Path(__file__).with_name("released").iterdir()), ids=lambda path: path.name)
-def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, released, receiver):
+@pytest.mark.parametrize(
+    ("schema", "was_encoding"), [*((path.name, False) for path in sorted(RELEASED.iterdir())), ("0005", True)]
+)
+def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, schema, was_encoding, receiver):
+    released = RELEASED / schema
     shutil.copytree(released / "blobs", tmp_path / "data/blobs")
     with closing(sqlite3.connect(tmp_path / "data/gateway.db")) as database:
         database.executescript(re.sub(r"http://[\d.:]+(?=/hook)", receiver.url, (released / "gateway.sql").read_text()))
+        if was_encoding:  # That release ended a job's workflow before it encoded the video.
+            database.executescript("UPDATE workflow_status SET status = 'SUCCESS' WHERE status = 'PENDING'")
     finished, failed, running, queued = json.loads((released / "videos.json").read_text())
     has_others = (released / "others.json").exists()
 

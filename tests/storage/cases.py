@@ -5,10 +5,12 @@ import time
 from unittest import mock
 
 import sqlalchemy as sa
+from alembic import command
 
 from app.jobs.forecast import FRONT_JOBS, forecast, read_forecast
-from storage import tallies
+from storage import database, queue
 from storage.attempts import Attempt
+from storage.jobs import JobStore
 from storage.queue import GATEWAY_QUEUE
 from storage.records import NewJob, Refinement, new_job_id
 from storage.stores import Locations, Stores
@@ -59,7 +61,7 @@ def a_host_s_clock_moves_no_heartbeat_webhook_or_expiry(stores):
         job = submit(stores, callback_url="http://localhost", keep_seconds=600)
         stores.heartbeats.beat("one", ["render:model"])
     with skewed(WEEK):
-        assert 0 <= tallies.backlog(stores.engine)[0].seconds < 600
+        assert 0 <= stores.tallies.backlog()[0].seconds < 600
         attempt = claim(stores.jobs, job.id)
         assert 0 <= attempt.start_render().timings["queued"] < 600
         assert (stores.heartbeats.workers(600), stores.queues.dead_holders(["render:model"], 600)) == (
@@ -125,3 +127,36 @@ def check(case, folder, database_url=None):
         case(stores)
     finally:
         stores.engine.dispose()
+
+
+def check_that_unfinished_work_becomes_workflows(location):
+    """In schema 0005, a job that was being encoded had no workflow any longer, nor had a refinement or a webhook."""
+    engine, config = database.connect(location), database.migrations()
+    queue.migrate(engine)
+    queues = queue.Queues(engine)
+    rows = queues.workflows
+    stored = {
+        "encoding": {"status": "in_progress"},
+        "forgotten": {"status": "in_progress"},
+        "refining": {"status": "queued", "loop": {"reasoner": "r", "best_of": 2}, "reasoner": "r"},
+        "hooked": {"status": "completed", "callback_url": "http://localhost", "callback_due_at": 1},
+        "delivered": {"status": "completed", "callback_url": "http://localhost"},
+    }
+    with engine.begin() as transaction:
+        config.attributes["connection"] = transaction
+        command.upgrade(config, "0005")
+        jobs = sa.Table("jobs", sa.MetaData(), autoload_with=transaction)
+        common = {"kind": "video", "model": "m", "request": {}, "warnings": [], "outputs": [], "attempts": 1}
+        for job_id, values in stored.items():
+            transaction.execute(jobs.insert().values(id=job_id, created_at=0, **common, **values))
+        queues.enqueue(transaction, "render", "encoding", "render:m")
+        transaction.execute(rows.update().values(status="SUCCESS"))
+    database.migrate(engine)
+    assert set(queues.read(sa.select(rows.c.workflow_uuid, rows.c.queue_name, rows.c.status))) == {
+        ("encoding", "render:m", "ENQUEUED"),
+        ("forgotten", "render:m", "ENQUEUED"),
+        ("refining", "refine:r", "ENQUEUED"),
+        ("webhook:hooked", GATEWAY_QUEUE, "ENQUEUED"),
+    }
+    assert JobStore(engine).get("refining").refinement == Refinement(reasoner="r", best_of=2)
+    engine.dispose()

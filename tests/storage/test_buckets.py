@@ -53,7 +53,7 @@ def test_the_probe_names_the_right_that_is_missing_and_leaves_nothing(bucket, me
 
 
 def test_the_probe_gives_up_on_a_silent_store(bucket, monkeypatch):
-    monkeypatch.setattr(probes, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(probes, "TIMEOUT_SECONDS", 0.1)
     bucket.open.clear()
     with pytest.raises(StorageUnusable, match=r"no answer in 0\.1 s"):
         probes.probe_bucket("s3://bucket")

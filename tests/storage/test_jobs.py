@@ -11,7 +11,7 @@ from storage.queue import Queues
 from storage.records import Delivery, NewJob, Output, Refinement, new_job_id
 from storage.schedule import OVERTAKES, Schedule
 from storage.tables import job_labels, jobs, schema
-from tests.storage.cases import CASES, check, claim
+from tests.storage.cases import CASES, check, check_that_unfinished_work_becomes_workflows, claim
 
 
 def submit(store, kind="video", **others):
@@ -27,6 +27,10 @@ def test_the_migrations_build_the_tables_that_the_code_uses(engine):
 @pytest.mark.parametrize("case", CASES)
 def test_on_sqlite(tmp_path, case):
     check(case, tmp_path)
+
+
+def test_an_upgrade_leaves_no_work_behind(tmp_path):
+    check_that_unfinished_work_becomes_workflows(tmp_path / "gateway.db")
 
 
 def test_images_go_first_but_only_so_many_before_each_video(engine):

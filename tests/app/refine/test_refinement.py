@@ -1,3 +1,4 @@
+import asyncio
 import json
 import math
 
@@ -5,6 +6,7 @@ import pytest
 from PIL import Image
 
 from app.refine.judge import gist, probability_of_yes
+from app.refine.workflow import Turns
 from tests.doubles.launch import json_lines, renders
 from tests.support.gateway import error_of, eventually
 from tests.support.media import data_url, disc, saved, text
@@ -87,7 +89,7 @@ def test_the_takes_are_kept_if_judging_fails(gateway, criteria):
     assert all(gateway.http.get(take["url"]).status_code == 200 for take in job["candidates"])
 
 
-def test_a_loop_fails_with_its_cause(gateway):
+def test_a_refinement_fails_with_its_cause(gateway):
     for prompt, fields, code in (
         ("too big", {"best_of": 2}, "out_of_memory"),
         ("forbidden", {"best_of": 5, "min_score": 1}, "content_policy_violation"),
@@ -145,7 +147,7 @@ def test_images_are_enhanced_and_judged_too(gateway):
     assert not (gateway.data_dir / "blobs" / inline.candidates[0]["id"]).exists()
 
 
-def test_a_remix_repeats_the_loop_and_an_extension_goes_on_from_the_winner(gateway):
+def test_a_remix_repeats_the_refinement_and_an_extension_goes_on_from_the_winner(gateway):
     reference = data_url(saved(disc("red")))
     job = gateway.finished(gateway.submit(best_of=2, seed=3, image_reference=reference))
     again = gateway.finished(gateway.http.post(f"/v1/videos/{job['id']}/remix", json={"prompt": "b"}).json())
@@ -182,7 +184,7 @@ def test_a_remix_renders_the_winner_s_seed_unless_it_names_another(gateway, fiel
     assert (source["seed"], gateway.finished(remix)["warnings"], seeds_rendered(gateway, prompt)) == (255, [], seeds)
 
 
-def test_a_remix_of_a_loop_with_no_winner_says_whose_seed_it_takes(gateway):
+def test_a_remix_of_a_refinement_with_no_winner_says_whose_seed_it_takes(gateway):
     source = gateway.finished(gateway.submit("too big", best_of=2, seed=7))
     remix = gateway.http.post(f"/v1/videos/{source['id']}/remix", json={"prompt": "b", "best_of": 0}).json()
     assert (gateway.finished(remix)["seed"], "no winner" in remix["warnings"][0]) == (7, True)
@@ -242,3 +244,18 @@ def test_chat_reads_a_content_url_from_the_store(gateway):
 def test_a_reasoner_that_is_up_and_declines_is_asked_until_it_answers(gateway):
     job = gateway.finished(gateway.submit("decline enhancing", enhance_prompt=True))
     assert (job["status"], len(questions(gateway, "decline enhancing"))) == ("completed", 4)
+
+
+def test_owners_alternate_at_the_reasoner_whatever_their_backlog():
+    turns, order = Turns(1), []
+
+    async def take(owner):
+        async with turns.of(owner):
+            await asyncio.sleep(0)
+            order.append(owner)
+
+    async def take_all():
+        await asyncio.gather(*map(take, "aaaaabb"))
+
+    asyncio.run(take_all())
+    assert "".join(order) == "aababaa"
