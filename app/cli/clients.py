@@ -1,5 +1,6 @@
 """The commands that send requests: ask, generate and batch."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -76,8 +77,9 @@ def ask(
     **others: Any,
 ) -> None:
     """Ask about videos and images. The answer goes to standard output, and all else to standard error."""
+    from app.client.ask.backends import own_engine, running_gateway
     from app.client.ask.question import Question, read_prompts, request_vision
-    from app.client.ask.run import run
+    from app.client.ask.run import Ask
     from app.client.ask.windows import Windowing
 
     given = given_settings(context)
@@ -91,16 +93,12 @@ def ask(
     vision = request_vision({name: value for name, value in given.items() if name in VISION_SETTINGS})
     fields = {name: context.params[name] for name in CHAT_FIELDS}
     asked = Question(*read_prompts(prompt, question), videos or [], images or [], fields, vision, model)
-    target = url or settings_of(context, reasoner=model, generator="none", aliases={}, allowed_local_media_path="/")
-    run(
-        asked,
-        target,
-        Windowing.of(window, overlap, asked),
-        output,
-        api_key=api_key,
-        verbose=verbose,
-        adapters=adapters_of(context),
-    )
+    if url:
+        backend = partial(running_gateway, url, api_key)
+    else:
+        settings = settings_of(context, reasoner=model, generator="none", aliases={}, allowed_local_media_path="/")
+        backend = partial(own_engine, settings, adapters_of(context))
+    Ask(asked, backend, output, verbose).run(Windowing.of(window, overlap, asked))
 
 
 @with_flags(RENDER_FIELDS | ACTION_FIELDS | REFINE_FIELDS)

@@ -2,19 +2,32 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+import random
+import signal
+import sys
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
+from app.client.output import explain, say
+from engines.base.errors import StartFailed
+
 Json = dict[str, Any]
+Result = TypeVar("Result")
 
 READY_POLL_SECONDS = 1
 CONNECT_SECONDS = 10
 # Only a POST waits for a model. Any other request that is silent for this long has lost its server.
 SILENCE_SECONDS = 60
+AWAY_SECONDS = 300
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 15
+NOTICE_SECONDS = 60
+# By code, since an error inside a stream has no status.
+TRANSIENT = ("shutting_down", "database_unavailable", "storage_unavailable")
 PAGE = 100
 
 
@@ -36,6 +49,34 @@ class Gateway:
     def __init__(self, client: httpx.AsyncClient) -> None:
         self._client = client
         self.url = str(client.base_url).rstrip("/")
+        self._noticed: dict[str, float] = {}
+
+    async def retrying(self, request: Callable[..., Awaitable[Result]], *arguments: Any, **options: Any) -> Result:
+        """Waits for a busy gateway without limit, and for one that does not answer for AWAY_SECONDS."""
+        pause, away_since = FIRST_PAUSE_SECONDS, None
+        while True:
+            try:
+                return await request(*arguments, **options)
+            except RequestFailed as error:
+                if isinstance(error, Unreachable):
+                    away_since = away_since or time.monotonic()
+                    if time.monotonic() - away_since >= AWAY_SECONDS:
+                        raise
+                    self.notice("away", f"{str(error).rstrip('.')}. Trying again for {AWAY_SECONDS} s.")
+                elif error.status == 429 or error.code in TRANSIENT:
+                    away_since = None
+                    self.notice(error.code, f"Waiting for the gateway: {error}")
+                else:
+                    raise
+                # The jitter keeps rows that were refused together from coming back together.
+                await asyncio.sleep(max(pause, error.retry_after) * random.uniform(1, 1.25))
+                pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+    def notice(self, cause: str, message: str) -> None:
+        """Many requests meet the same cause, and one line is enough."""
+        if cause not in self._noticed or time.monotonic() - self._noticed[cause] > NOTICE_SECONDS:
+            self._noticed[cause] = time.monotonic()
+            say(message)
 
     @asynccontextmanager
     async def open(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
@@ -45,7 +86,7 @@ class Gateway:
             async with self._client.stream(method, path, **options) as response:
                 if not response.is_success:
                     await response.aread()
-                    raise _refusal(response)
+                    raise _error_of(response)
                 yield response
 
     async def call(self, method: str, path: str, **options: Any) -> Json:
@@ -80,6 +121,10 @@ class Gateway:
         except RequestFailed as error:
             if error.status != 404:
                 raise
+
+    async def discard_upload(self, file_id: str) -> None:
+        with suppress(RequestFailed):
+            await self.delete(f"/v1/files/{file_id}")
 
     async def models(self) -> list[str]:
         """Also shows that the URL and the key are right."""
@@ -122,7 +167,7 @@ def label_of(file: Path) -> str:
     return file.name.encode(errors="replace").decode()
 
 
-def _refusal(response: httpx.Response) -> RequestFailed:
+def _error_of(response: httpx.Response) -> RequestFailed:
     status, wait = response.status_code, response.headers.get("retry-after", "")
     retry_after = int(wait) if wait.isdecimal() else 0
     with suppress(ValueError, KeyError, TypeError):
@@ -147,3 +192,29 @@ async def connect(url: str, key: str | None) -> AsyncIterator[Gateway]:
         raise RequestFailed(f"--url {url} is not a URL: {error}") from error
     async with client:
         yield Gateway(client)
+
+
+def run_command(work: Coroutine[Any, Any, Result]) -> Result:
+    """Ctrl-C or SIGTERM cancels `work`, and a second one cancels its clean-up."""
+    received: list[int] = []
+
+    async def watched() -> Result:
+        task = asyncio.ensure_future(work)
+
+        def interrupt(number: int) -> None:
+            received.append(number)
+            task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
+        return await task
+
+    try:
+        return asyncio.run(watched())
+    except asyncio.CancelledError:
+        sys.exit(128 + received[0])
+    except RequestFailed as error:
+        hint = " Set --api-key or COSMOS_GATEWAY_API_KEY." * (error.status == 401)
+        raise StartFailed(f"{error}{hint}") from error
+    except OSError as error:
+        raise StartFailed(explain(error)) from error

@@ -2,31 +2,32 @@
 
 import asyncio
 import secrets
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from app.client.fields import named
-from app.client.gateway import Json, RequestFailed, Unreachable, connect
-from app.client.orders import Order
-from app.client.renders import Renderer, actions_beside
-from app.client.retries import Patience
-from app.client.saving import require_writable
-from app.client.terminal import bar_of, progress_bars, run_command, say
-from app.config.settings import SettingsError
-from engines.base.errors import InvalidInput
+from app.client.gateway import Json, RequestFailed, Unreachable, connect, run_command
+from app.client.output import bar_of, progress_bars, require_writable, say
+from app.client.renders import Render, Renderer, actions_beside
+from app.config.settings import SettingsError, as_settings_error
 
 IMAGE_FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
 
 
-def run(given: Iterable[tuple[str, Any]], output: Path, url: str, key: str | None) -> None:
-    order = _order(list(given), output)
-    for target in order.targets(output):
+def run(given: list[tuple[str, Any]], output: Path, url: str, key: str | None) -> None:
+    image_format = IMAGE_FORMATS.get(output.suffix.lower())
+    if not image_format and output.suffix.lower() != ".mp4":
+        raise SettingsError(f"--output should end in .mp4, or in .png, .jpg or .webp for an image, but got {output}.")
+    with as_settings_error():
+        render = Render.of(
+            "image" if image_format else "video", named([*given, ("output_format", image_format)]), Path()
+        )
+    for target in render.targets(output):
         require_writable(target)
-        if target.resolve() in [path.resolve() for path in order.files.values()]:
+        if target.resolve() in [path.resolve() for path in render.files.values()]:
             raise SettingsError(f"{target} is an input too, and would be lost. Choose another --output.")
-    result = run_command(_render(order, output, url, key))
-    if order.kind == "video" and not result["action"] and actions_beside(output).exists():
+    result = run_command(_render(render, output, url, key))
+    if render.kind == "video" and not result["action"] and actions_beside(output).exists():
         say(f"Warning: {actions_beside(output)} is from an earlier render. This one has no actions.")
     for image in result.get("pictures", [result]):
         if image["revised_prompt"]:
@@ -35,18 +36,7 @@ def run(given: Iterable[tuple[str, Any]], output: Path, url: str, key: str | Non
     print(*result["files"], sep="\n")
 
 
-def _order(given: list[tuple[str, Any]], output: Path) -> Order:
-    image_format = IMAGE_FORMATS.get(output.suffix.lower())
-    if not image_format and output.suffix.lower() != ".mp4":
-        raise SettingsError(f"--output should end in .mp4, or in .png, .jpg or .webp for an image, but got {output}.")
-    try:
-        fields = named([*given, ("output_format", image_format)])
-        return Order.of("image" if image_format else "video", fields, Path())
-    except InvalidInput as error:
-        raise SettingsError(str(error)) from error
-
-
-async def _render(order: Order, output: Path, url: str, key: str | None) -> Json:
+async def _render(render: Render, output: Path, url: str, key: str | None) -> Json:
     run_id, bars = secrets.token_hex(16), progress_bars()
     bar = bars.add_task(output.name, total=None, detail="")
     job: Json = {}
@@ -67,12 +57,12 @@ async def _render(order: Order, output: Path, url: str, key: str | None) -> Json
 
     async with connect(url, key) as gateway:
         await gateway.models()
-        renderer = Renderer(gateway, Patience(say), run_id)
+        renderer = Renderer(gateway, run_id)
         try:
             with bars:
-                result = await renderer.render(order, output, run_id, show)
+                result = await renderer.render(render, output, run_id, show)
         except asyncio.CancelledError:
-            say(await _cancel(renderer, job) if order.kind == "video" else "Cancelled.")
+            say(await _cancel(renderer, job) if render.kind == "video" else "Cancelled.")
             raise
         except (Unreachable, OSError):
             if job:

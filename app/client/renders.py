@@ -1,36 +1,155 @@
-"""Takes an order to the gateway and brings back its files."""
+"""A render that has been checked here, and how it is sent to the gateway and brought back as files."""
 
 import asyncio
 import base64
+import hashlib
 import json
+import re
 from collections.abc import Callable
 from contextlib import ExitStack, aclosing
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, Literal
 
+from pydantic import BaseModel
+
+from app.client.fields import typed
 from app.client.gateway import Gateway, Json, RequestFailed, label_of
-from app.client.orders import LABEL, UPLOADS, Order
-from app.client.retries import Patience
-from app.client.saving import replacing, save
+from app.client.output import replacing, save
+from app.schemas.generation import REFERENCES, ImageBody, VideoBody
+from engines.base.errors import InvalidInput
+from engines.base.validation import given_twice, validate
+from engines.generator.request import CONTROL_TYPES
 
+Kind = Literal["video", "image"]
+
+BODIES: dict[Kind, type[BaseModel]] = {"video": VideoBody, "image": ImageBody}
+UPLOADS = (*REFERENCES, "control_reference", "action")
+# The metadata name by which a run finds its jobs, also those whose ids it never learnt.
+LABEL = "client_run"
+MEDIA_NAMES = {"image": "image_reference", "video": "video_reference"}
+SWITCHES = ("true", "false", "1", "0", "yes", "no", "on", "off")
 FIRST_POLL_SECONDS = 0.05
 LONGEST_POLL_SECONDS = 1
 SUBMIT_GRACE_SECONDS = 5
 REPORTED = ("model", "seed", "size", "num_frames", "fps", "revised_prompt", "score", "action", "warnings")
 
 
+@dataclass(frozen=True)
+class Render:
+    """A request that has been checked here, with the local files that it names."""
+
+    kind: Kind
+    fields: Json
+    files: dict[str, Path]
+    body: Any
+    """As the gateway will read it, without the files."""
+
+    @classmethod
+    def of(cls, kind: Kind, given: Json, folder: Path) -> "Render":
+        """Paths count from `folder`. Raises InvalidInput."""
+        _require_kind(kind, given)
+        fields, files = dict(given), {}
+        for short, name in MEDIA_NAMES.items():
+            if short in fields and fields.setdefault(name, value := fields.pop(short)) != value:
+                raise given_twice(short)
+        for name in (*UPLOADS, "action_path", *CONTROL_TYPES):
+            if _is_path(name, fields.get(name)):
+                files[name] = local_file(name.removesuffix("_reference"), fields.pop(name), folder)
+        fields = typed(fields, BODIES[kind])
+        body: Any = validate(BODIES[kind], fields)
+        if kind == "video":
+            if LABEL in body.metadata:
+                raise InvalidInput("metadata", f"the command uses the name {LABEL} itself. Choose another.")
+            fields["metadata"] = body.metadata
+        return cls(kind, fields, files, body)
+
+    @property
+    def suffix(self) -> str:
+        return ".mp4" if self.kind == "video" else f".{self.body.output_format}".replace("jpeg", "jpg")
+
+    def targets(self, output: Path) -> list[Path]:
+        count = self.body.n if self.kind == "image" else 1
+        return [output] if count == 1 else [output.with_stem(f"{output.stem}-{n}") for n in range(1, count + 1)]
+
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.body, {name: digest(path) for name, path in self.files.items()})
+
+
+def fingerprint_of(body: BaseModel, media: Any) -> str:
+    """Of the parsed fields, so that saving a file in another form changes nothing."""
+    described = [type(body).__name__, body.model_dump(mode="json", exclude_defaults=True), media]
+    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+
+
+def digest(path: Path) -> str:
+    status = path.stat()
+    return _digest(path, status.st_size, status.st_mtime_ns)
+
+
+@cache
+def _digest(path: Path, _size: int, _changed: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_remote(location: str) -> bool:
+    """A URL, or the id of something that the gateway stores."""
+    return bool(re.match(r"(?i)(https?|file)://|data:|(file[-_]|video_)[0-9a-f]{16,}$", location))
+
+
+def local_file(name: str, written: str, folder: Path) -> Path:
+    """Also as Windows writes a path, and with the quotes that its "Copy as path" adds."""
+    for spelling in (written, written.strip('"').replace("\\", "/")):
+        try:
+            if (path := folder / Path(spelling).expanduser()).is_file():
+                return path
+        except (OSError, RuntimeError) as error:
+            raise InvalidInput(name, f"cannot open {written[:200]!r}: {getattr(error, 'strerror', error)}.") from error
+    raise InvalidInput(name, f"there is no file {str(path)!r}.")
+
+
+def _is_path(name: str, value: Any) -> bool:
+    if not isinstance(value, str) or is_remote(value) or re.match(r'(?s)\{\s*".*\}$|\[.*\]$', value):
+        return False
+    return not (name in CONTROL_TYPES and value.lower() in SWITCHES)
+
+
+def _require_kind(kind: Kind, fields: Json) -> None:
+    for name in fields:
+        if kind == "image" and name in ("stream", "response_format"):
+            raise InvalidInput(name, "the command sets this itself. Remove it.")
+        if name in BODIES[kind].model_fields:
+            continue
+        if kind == "image" and name in (*VideoBody.model_fields, *MEDIA_NAMES):
+            raise InvalidInput(name, "it is for videos, and this is an image. Remove it.")
+        if name in ImageBody.model_fields:
+            raise InvalidInput(name, "it is for images, and this is a video. Remove it.")
+
+
 class Renderer:
-    def __init__(self, gateway: Gateway, patiently: Patience, run_id: str) -> None:
+    def __init__(self, gateway: Gateway, run_id: str) -> None:
         self._gateway = gateway
-        self._patiently = patiently
         self._run_id = run_id
 
-    async def render(self, order: Order, output: Path, key: str, show: Callable[[Json], None]) -> Json:
+    async def render(self, render: Render, output: Path, key: str, show: Callable[[Json], None]) -> Json:
         """What there is to know about the result. `show` gets a video's job each time it is read."""
-        if order.kind == "image":
-            return await self._images(order, output)
-        job = await self._finished(await self._job_for(order, key), show)
-        await self._patiently(partial(self._download, job, output))
+        if render.kind == "image":
+            return await self._images(render, output)
+        gateway, pause = self._gateway, FIRST_POLL_SECONDS
+        job = await gateway.retrying(self._submit, render, key)
+        if job["status"] == "failed":  # An earlier run's, which holds the key for as long as it exists.
+            await gateway.retrying(gateway.delete, f"/v1/videos/{job['id']}")
+            job = await gateway.retrying(self._submit, render, key)
+        show(job)
+        while job["status"] not in ("completed", "failed"):
+            await asyncio.sleep(pause)
+            pause = min(1.3 * pause, LONGEST_POLL_SECONDS)
+            show(job := await gateway.retrying(gateway.call, "GET", f"/v1/videos/{job['id']}"))
+        if job["error"]:
+            raise RequestFailed(job["error"]["message"], job["error"]["code"])
+        await gateway.retrying(self._download, job, output)
         files = [output]
         if job["action"]:
             files.append(actions_beside(output))
@@ -47,16 +166,8 @@ class Renderer:
                 stopped.append(job["id"])
         return stopped
 
-    async def _job_for(self, order: Order, key: str) -> Json:
-        submit = partial(self._submit, order, key)
-        job = await self._patiently(submit)
-        if job["status"] == "failed":  # An earlier run's, which holds the key for as long as it exists.
-            await self._patiently(partial(self._gateway.delete, f"/v1/videos/{job['id']}"))
-            job = await self._patiently(submit)
-        return job
-
-    async def _submit(self, order: Order, key: str) -> Json:
-        sending = asyncio.ensure_future(self._send(order, key))
+    async def _submit(self, render: Render, key: str) -> Json:
+        sending = asyncio.ensure_future(self._send(render, key))
         try:
             return await asyncio.shield(sending)
         except asyncio.CancelledError:
@@ -66,31 +177,21 @@ class Renderer:
             await asyncio.gather(sending, return_exceptions=True)
             raise
 
-    async def _send(self, order: Order, key: str) -> Json:
-        fields = order.fields | {"metadata": order.fields["metadata"] | {LABEL: self._run_id}}
+    async def _send(self, render: Render, key: str) -> Json:
+        fields = render.fields | {"metadata": render.fields["metadata"] | {LABEL: self._run_id}}
         post = partial(self._gateway.call, "POST", "/v1/videos", headers={"Idempotency-Key": key})
         with ExitStack() as opened:
             uploads = {}
-            for name, path in order.files.items():
+            for name, path in render.files.items():
                 if name in UPLOADS:
                     uploads[name] = (label_of(path), opened.enter_context(path.open("rb")))
                 else:
-                    fields[name] = await asyncio.to_thread(_as_data_url, path)
+                    content = base64.b64encode(await asyncio.to_thread(path.read_bytes)).decode()
+                    fields[name] = f"data:application/octet-stream;base64,{content}"
             if not uploads:
                 return await post(json=fields)
             form = {name: value if isinstance(value, str) else json.dumps(value) for name, value in fields.items()}
             return await post(data=form, files=uploads)
-
-    async def _finished(self, job: Json, show: Callable[[Json], None]) -> Json:
-        pause = FIRST_POLL_SECONDS
-        show(job)
-        while job["status"] not in ("completed", "failed"):
-            await asyncio.sleep(pause)
-            pause = min(1.3 * pause, LONGEST_POLL_SECONDS)
-            show(job := await self._patiently(partial(self._gateway.call, "GET", f"/v1/videos/{job['id']}")))
-        if job["error"]:
-            raise RequestFailed(job["error"]["message"], job["error"]["code"])
-        return job
 
     async def _download(self, job: Json, output: Path) -> None:
         async with self._gateway.open("GET", f"/v1/videos/{job['id']}/content") as response:
@@ -98,14 +199,14 @@ class Renderer:
                 async for chunk in response.aiter_bytes():
                     file.write(chunk)
 
-    async def _images(self, order: Order, output: Path) -> Json:
+    async def _images(self, render: Render, output: Path) -> Json:
         async def fetch() -> list[Json]:
             # With no key the job ends with its connection, however this process dies. No route lists image jobs.
-            async with aclosing(self._gateway.events("/v1/images/generations", order.fields)) as events:
+            async with aclosing(self._gateway.events("/v1/images/generations", render.fields)) as events:
                 return [event async for event in events]
 
-        images = await self._patiently(fetch)
-        files = order.targets(output)[: len(images)]  # With best_of, takes that failed can leave fewer than n.
+        images = await self._gateway.retrying(fetch)
+        files = render.targets(output)[: len(images)]  # With best_of, takes that failed can leave fewer than n.
         for image, path in zip(images, files, strict=True):
             await asyncio.to_thread(save, path, base64.b64decode(image["b64_json"]))
         each = [{name: image.get(name) for name in ("seed", "score", "revised_prompt")} for image in images]
@@ -116,14 +217,8 @@ def actions_beside(video: Path) -> Path:
     return video.with_suffix(".actions.json")
 
 
-def _as_data_url(path: Path) -> str:
-    return f"data:application/octet-stream;base64,{base64.b64encode(path.read_bytes()).decode()}"
-
-
 def _report(result: Json) -> Json:
     # Signed URLs expire, and open the video to whoever reads them.
-    candidates = [
-        {name: value for name, value in candidate.items() if not name.endswith("url")}
-        for candidate in result.get("candidates") or []
-    ]
+    takes = result.get("candidates") or []
+    candidates = [{name: value for name, value in take.items() if not name.endswith("url")} for take in takes]
     return {name: result.get(name) for name in REPORTED} | {"candidates": candidates}

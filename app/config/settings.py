@@ -1,6 +1,8 @@
 """What an operator can set. Each setting is declared once, for its flag, its variable and its key in the file."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -11,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from app.schemas.fields import Count, LowerCase, Numeric, Positive, Seconds, Size, Steps
 from app.schemas.vision import Pixels
 from engines.base.arguments import ContextLength, merged
+from engines.base.errors import BadMedia, InvalidInput
 from engines.base.validation import StrictModel
 from engines.generator.interface import Guardrails
 from engines.media.source import MAX_PIXELS
@@ -33,7 +36,15 @@ DEMO_DEFAULTS = {
 
 
 class SettingsError(Exception):
-    pass
+    """A mistake in a flag, a variable or a file that they name."""
+
+
+@contextmanager
+def as_settings_error(prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (InvalidInput, BadMedia) as error:
+        raise SettingsError(f"{prefix}{error}") from error
 
 
 def _split_commas(value: Any) -> Any:

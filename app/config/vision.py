@@ -1,13 +1,11 @@
 """The operator's vision options: vLLM's own arguments, then the vision config, then the settings."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from app.config.documents import read_table
-from app.config.settings import ReasonerOptions, SettingsError
+from app.config.settings import ReasonerOptions, as_settings_error
 from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions, checked, selection_of
-from engines.base.errors import InvalidInput
 from engines.base.validation import validate
 from engines.reasoner.family import Family
 from engines.reasoner.fitting.selection import FrameSelection
@@ -23,11 +21,12 @@ def operator_sampling(options: ReasonerOptions, from_engine: FrameSelection) -> 
         max_pixels=options.max_pixels,
         total_pixels=options.vision_total_pixels,
     )
-    try:
-        return checked(from_engine.overridden_by(_read(options.vision_config)).overridden_by(named))
-    except InvalidInput as error:
-        together = f"{options.vision_config} and the settings on top of it" if options.vision_config else "the settings"
-        raise SettingsError(f"The vision options of {together} disagree: {error}") from error
+    path = options.vision_config
+    with as_settings_error(f"Bad option in {path}: "):
+        from_file = selection_of([validate(FrameOptions, read_table(path))]) if path else FrameSelection()
+    together = f"{path} and the settings on top of it" if path else "the settings"
+    with as_settings_error(f"The vision options of {together} disagree: "):
+        return checked(from_engine.overridden_by(from_file).overridden_by(named))
 
 
 def take_over_selection(arguments: Mapping[str, Any], family: Family) -> tuple[FrameSelection, dict[str, Any]]:
@@ -41,15 +40,6 @@ def take_over_selection(arguments: Mapping[str, Any], family: Family) -> tuple[F
         ours = {name: value for name, value in processor.items() if name in taken}
         kept = {name: value for name, value in processor.items() if name not in ours or name in PIXEL_OPTIONS}
         remaining["mm_processor_kwargs"] = kept
-    try:
+    with as_settings_error("Bad value in media_io_kwargs or mm_processor_kwargs: "):
         io = validate(MediaIoOptions, remaining.pop("media_io_kwargs", {}))
         return selection_of([validate(ProcessorOptions, ours), io.video]), remaining
-    except InvalidInput as error:
-        raise SettingsError(f"Bad value in media_io_kwargs or mm_processor_kwargs: {error}") from error
-
-
-def _read(path: Path | None) -> FrameSelection:
-    try:
-        return selection_of([validate(FrameOptions, read_table(path))]) if path else FrameSelection()
-    except InvalidInput as error:
-        raise SettingsError(f"Bad option in {path}: {error}") from error

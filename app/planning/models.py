@@ -10,11 +10,19 @@ from typing import Any
 
 from app.config.documents import read_text
 from app.config.loading import NAMED_ARGUMENTS
-from app.config.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
+from app.config.settings import (
+    DEMO_GENERATOR,
+    Entry,
+    GeneratorEntry,
+    ReasonerEntry,
+    Settings,
+    SettingsError,
+    as_settings_error,
+)
 from app.config.vision import operator_sampling, take_over_selection
 from engines.base.arguments import spell
 from engines.base.checkpoints import Checkpoint, Config, StoredCheckpoint
-from engines.base.errors import EngineLost, InvalidInput, StartFailed
+from engines.base.errors import EngineLost, StartFailed
 from engines.generator.budget import RenderSize
 from engines.generator.engine_args import GeneratorArgs
 from engines.generator.grid import FRAME_STEP
@@ -73,7 +81,8 @@ class ReasonerModel:
         self.context: int | None = text_config(config).get("max_position_embeddings")
         from_engine, self.arguments = take_over_selection(reasoner_arguments(entry), self.family)
         self.sampling = operator_sampling(entry, from_engine)
-        _check_args(ReasonerArgs, self.arguments, entry)
+        with as_settings_error(f"Bad argument for {entry.served_name}: "):
+            ReasonerArgs.of(self.arguments)
 
     @property
     def vision_tokens(self) -> int | None:
@@ -94,7 +103,8 @@ class GeneratorModel:
         self.entry = entry
         self.checkpoint = checkpoint
         self.is_demo = entry.model == DEMO_GENERATOR
-        _check_args(GeneratorArgs, entry.args, entry)
+        with as_settings_error(f"Bad argument for {entry.served_name}: "):
+            GeneratorArgs.of(entry.args)
 
     @cached_property
     def loras(self) -> dict[str, str]:
@@ -141,13 +151,6 @@ def planned_renders(profile: Profile, max_pixels: int | None = None) -> tuple[Re
     # One step more than the default length takes in NVIDIA's usual 193 frames.
     frames = max(1, max_pixels // (width * height)) if max_pixels else profile.num_frames + FRAME_STEP
     return RenderSize(width, height, frames), RenderSize(*profile.image.size, 1)
-
-
-def _check_args(args: type[ReasonerArgs | GeneratorArgs], arguments: dict[str, Any], entry: Entry) -> None:
-    try:
-        args.of(arguments)
-    except InvalidInput as error:
-        raise SettingsError(f"Bad argument for {entry.served_name}: {error}") from error
 
 
 def with_remote_model(settings: Settings) -> Settings:

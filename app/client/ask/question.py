@@ -1,18 +1,16 @@
-"""What `ask` asks, and the chat request for it."""
+"""A question about videos and images, and the chat request for it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from app.client.gateway import Json
 from app.config.documents import read_table
-from app.config.settings import ReasonerOptions, SettingsError
+from app.config.settings import ReasonerOptions, SettingsError, as_settings_error
 from app.config.vision import operator_sampling
-from app.schemas.chat import ChatBody
-from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, validate
 from engines.reasoner.fitting.selection import FrameSelection
-from engines.reasoner.interface import Json
 
 
 class PromptFile(StrictModel):
@@ -28,34 +26,31 @@ class Question:
     images: list[str]
     fields: Mapping[str, Any]
     """Of the chat request. None is not set."""
-    vision: FrameSelection
-    model: str | None
+    vision: FrameSelection = field(default_factory=FrameSelection)
+    model: str | None = None
 
-    def check(self) -> None:
-        """Mistakes are found now, and not after minutes of loading or uploading."""
-        for name in (*self.videos, *self.images):
-            if not is_url(name) and not local_path(name).is_file():
-                raise SettingsError(f"There is no file {name!r}.")
-        try:
-            validate(ChatBody, self.request({name: name for name in (*self.videos, *self.images)}))
-        except InvalidInput as error:
-            raise SettingsError(f"Bad flag: {error}") from error
-
-    def about(self, video: str, start: float, end: float) -> "Question":
-        return replace(self, videos=[video], vision=replace(self.vision, start=start, end=end))
+    @property
+    def files(self) -> dict[str, Path]:
+        """The videos and images that are not URLs."""
+        names = (name for name in (*self.videos, *self.images) if not name.lower().startswith(("http://", "https://")))
+        return {name: local_path(name) for name in names}
 
     def request(self, locations: Mapping[str, str]) -> Json:
-        """`locations` has the URL or file id for each video and image."""
-        content: list[Json] = [{"type": "image_url", "image_url": locations[name]} for name in self.images]
-        content += [{"type": "video_url", "video_url": locations[name]} for name in self.videos]
+        """`locations` has what the request calls a local file: a URL or an id."""
+        content: list[Json] = [{"type": "image_url", "image_url": locations.get(name, name)} for name in self.images]
+        content += [{"type": "video_url", "video_url": locations.get(name, name)} for name in self.videos]
         system = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
         user = {"role": "user", "content": [*content, {"type": "text", "text": self.user_prompt}]}
         fields = {name: value for name, value in self.fields.items() if value is not None}
         return {"messages": [*system, user], **fields, **_as_fields(self.vision)}
 
-
-def is_url(name: str) -> bool:
-    return name.lower().startswith(("http://", "https://"))
+    def with_file_names(self, message: str) -> str:
+        """In place of the paths into the request by which a gateway's message names them."""
+        place = f"messages[{int(bool(self.system_prompt))}].content"
+        for index, name in enumerate([*self.images, *self.videos]):
+            kind = "image" if index < len(self.images) else "video"
+            message = message.replace(f"{place}[{index}].{kind}_url", name)
+        return message
 
 
 def local_path(name: str) -> Path:
@@ -63,20 +58,16 @@ def local_path(name: str) -> Path:
 
 
 def read_prompts(file: Path | None, question: str | None) -> tuple[str, str]:
-    try:
+    with as_settings_error(f"Bad prompt in {file}: "):
         prompts = validate(PromptFile, read_table(file.expanduser()) if file else {})
-    except InvalidInput as error:
-        raise SettingsError(f"Bad prompt in {file}: {error}") from error
     if not (user_prompt := (question or prompts.user_prompt).strip()):
         raise SettingsError("There is nothing to ask. Pass --question, or --prompt with a user_prompt.")
     return prompts.system_prompt.strip(), user_prompt
 
 
 def request_vision(flags: Mapping[str, Any]) -> FrameSelection:
-    try:
+    with as_settings_error("Bad flag: "):
         return operator_sampling(validate(ReasonerOptions, flags), FrameSelection())
-    except InvalidInput as error:
-        raise SettingsError(f"Bad flag: {error}") from error
 
 
 def _as_fields(vision: FrameSelection) -> Json:

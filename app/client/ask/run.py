@@ -7,135 +7,158 @@ import os
 import signal
 import sys
 from collections import deque
-from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, aclosing, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TextIO
 
-from app.client.ask.backends import AskFailed, Backend, own_engine, running_gateway
-from app.client.ask.question import Question, is_url, local_path
-from app.client.ask.reply import Reply, by_file_name, gather_reply, remark, say
-from app.client.ask.windows import Journal, Window, Windowing, is_journal
-from app.config.settings import Settings, SettingsError
-from app.fleet.fleet import Adapters
-from engines.base.errors import BadMedia, StartFailed
-from engines.media import videos as videos
+from app.client.ask.backends import Backend
+from app.client.ask.question import Question, local_path
+from app.client.ask.windows import Windowing, answered_windows, holds_answers
+from app.client.gateway import Json, RequestFailed
+from app.client.output import append_line, say
+from app.config.settings import SettingsError, as_settings_error
+from app.schemas.chat import ChatBody
+from engines.base.errors import EngineLost, InvalidInput, StartFailed
+from engines.base.validation import validate
+from engines.media import videos
 from engines.media.images import probe_image
 
 # The engine batches them, and one is decoded while another is answered.
 WINDOWS_AT_ONCE = 4
 
-Opening = AbstractAsyncContextManager[Backend]
+
+@dataclass
+class Reply:
+    answer: str = ""
+    reasoning: str = ""
+    finish_reason: str | None = None
+    media: list[Json] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
-def run(
-    question: Question,
-    target: str | Settings,
-    windowing: Windowing | None,
-    output: Path | None,
-    *,
-    api_key: str | None,
-    verbose: bool,
-    adapters: Adapters | None,
-) -> None:
-    """`target` is a gateway's URL, or the settings of an engine to load."""
-    question.check()
-    _require_media(question)
-    if not verbose:
-        logging.getLogger("app").setLevel(logging.WARNING)
-        logging.getLogger("app.fleet.downloads").setLevel(logging.INFO)
-        os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
-    opening = (
-        running_gateway(target, api_key, question.model)
-        if isinstance(target, str)
-        else own_engine(target, adapters or Adapters())
-    )
-    # So that uploads are removed and the engine is shut down.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    try:
-        with _own_stdout() as stdout:
-            if windowing is None:
-                asyncio.run(_ask_once(question, opening, output, stdout, verbose))
-            else:
-                asyncio.run(_ask_by_window(question, opening, windowing, output, stdout, verbose))
-    except AskFailed as error:
-        raise StartFailed(by_file_name(str(error), question)) from error
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise StartFailed(f"{error.filename or output}: {error.strerror}.") from error
+@dataclass(frozen=True)
+class Ask:
+    question: Question
+    open_backend: Callable[[Question], AbstractAsyncContextManager[Backend]]
+    output: Path | None
+    verbose: bool
+
+    def run(self, windowing: Windowing | None) -> None:
+        _check(self.question)
+        if not self.verbose:
+            logging.getLogger("app").setLevel(logging.WARNING)
+            logging.getLogger("app.fleet.downloads").setLevel(logging.INFO)
+            os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
+        # So that uploads are removed and the engine is shut down.
+        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+        try:
+            with _own_stdout() as stdout:
+                asyncio.run(self._by_window(windowing, stdout) if windowing else self._once(stdout))
+        except (RequestFailed, InvalidInput, EngineLost) as error:
+            raise StartFailed(self.question.with_file_names(str(error))) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise StartFailed(f"{error.filename or self.output}: {error.strerror}.") from error
+
+    async def _once(self, stdout: TextIO) -> None:
+        if self.output and not os.access(self.output.parent, os.W_OK):
+            raise SettingsError(f"Cannot write to {self.output}. Check its folder.")
+        if self.output and holds_answers(self.output):
+            raise SettingsError(f"{self.output} holds the answers of a run with --window. Choose another --output.")
+        async with self.open_backend(self.question) as backend:
+            reply = await _reply(backend, self.question, stdout)
+        print(file=stdout, flush=True)
+        self._remark(reply, self.question)
+        if self.output:
+            await asyncio.to_thread(self.output.write_text, reply.answer + "\n", encoding="utf-8")
+
+    async def _by_window(self, windowing: Windowing, stdout: TextIO) -> None:
+        question, output = self.question, self.output
+        windows, fingerprint = list(windowing.cut(question)), windowing.fingerprint(question)
+        sizes = {video: local_path(video).stat().st_size for video in question.videos}
+        with answered_windows(output, fingerprint) if output else nullcontext(()) as answered:
+            waiting = deque(w for w in windows if (local_path(w.video), w.start, w.end) not in answered)
+            done = len(windows) - len(waiting)
+            say(
+                f"{done} of {len(windows)} windows are in {output}."
+                if output
+                else "Pass --output to be able to resume."
+            )
+            if not waiting:
+                return
+            running: deque[asyncio.Task[Reply]] = deque()
+            async with self.open_backend(replace(question, videos=[window.video for window in waiting])) as backend:
+                try:
+                    for number, window in enumerate(list(waiting), start=done + 1):
+                        while waiting and len(running) < WINDOWS_AT_ONCE:
+                            running.append(asyncio.create_task(_reply(backend, waiting.popleft().narrow(question))))
+                        reply = await running.popleft()
+                        line = window._asdict() | vars(reply) | {"reasoning": reply.reasoning or None}
+                        line |= {"run": fingerprint, "bytes": sizes[window.video]}
+                        if output:
+                            append_line(output, line)
+                        else:
+                            print(json.dumps(line), file=stdout, flush=True)
+                        say(f"[{number}/{len(windows)}] {window.video} {window.start:g}-{window.end:g} s")
+                        self._remark(reply, window.narrow(question), is_window=True)
+                finally:
+                    for task in running:
+                        task.cancel()
+                    await asyncio.gather(*running, return_exceptions=True)
+
+    def _remark(self, reply: Reply, question: Question, *, is_window: bool = False) -> None:
+        for name, seen in zip([*question.images, *question.videos], reply.media, strict=True):
+            times = seen["timestamps"]
+            frames = (
+                f"{seen['frames']} frames from {times[0]:g} to {times[-1]:g} s, " if seen["type"] == "video" else ""
+            )
+            cuts = [f"; {what} cut from {cut['from']} by {cut['by']}" for what, cut in seen["reduced"].items()]
+            if self.verbose:
+                say(f"{name}: {frames}{seen['width']}x{seen['height']}, {seen['tokens']} tokens{''.join(cuts)}")
+            if is_window and (cut := seen["reduced"].get("frames")):
+                say(
+                    f"Warning: {cut['by']} left {cut['to']} of {cut['from']} frames. A shorter --window keeps them all."
+                )
+        for warning in reply.warnings:
+            say(f"Warning: {question.with_file_names(warning)}")
+        if reply.finish_reason == "length":
+            say("Warning: the answer was cut off. Raise --max-tokens, or the context.")
 
 
-async def _ask_once(question: Question, opening: Opening, output: Path | None, stdout: TextIO, verbose: bool) -> None:
-    if output and not os.access(output.parent, os.W_OK):
-        raise SettingsError(f"Cannot write to {output}. Check its folder.")
-    if output and is_journal(output):
-        raise SettingsError(f"{output} holds the answers of a run with --window. Choose another --output.")
-    is_thinking = False
-
-    def show(thinking: str, answer: str) -> None:
-        nonlocal is_thinking
-        print(thinking, end="\n\n" if answer and (is_thinking or thinking) else "", file=sys.stderr, flush=True)
-        is_thinking = (is_thinking or bool(thinking)) and not answer
-        print(answer, end="", file=stdout, flush=True)
-
-    async with opening as backend:
-        reply = await gather_reply(
-            backend, question.request(await _locate(backend, question.videos + question.images)), show
-        )
-    print(file=stdout, flush=True)
-    remark(reply, question, verbose)
-    if output:
-        await asyncio.to_thread(output.write_text, reply.answer + "\n", encoding="utf-8")
+async def _reply(backend: Backend, question: Question, stdout: TextIO | None = None) -> Reply:
+    """With `stdout`, the answer is shown as it comes, and the thinking on standard error."""
+    reply = Reply()
+    async with aclosing(backend(question)) as chunks:
+        async for chunk in chunks:
+            reply.media += chunk.get("media", [])
+            reply.warnings += chunk.get("warnings", [])
+            for choice in chunk["choices"]:
+                thinking, answer = (choice["delta"].get(name) or "" for name in ("reasoning", "content"))
+                reply.reasoning += thinking
+                if stdout:
+                    ends_thinking = answer and reply.reasoning and not reply.answer
+                    print(thinking, end="\n\n" if ends_thinking else "", file=sys.stderr, flush=True)
+                    print(answer, end="", file=stdout, flush=True)
+                reply.answer += answer
+                reply.finish_reason = choice.get("finish_reason")
+    return reply
 
 
-async def _ask_by_window(
-    question: Question, opening: Opening, windowing: Windowing, output: Path | None, stdout: TextIO, verbose: bool
-) -> None:
-    windows, fingerprint = list(windowing.cut(question)), windowing.fingerprint(question)
-    sizes = {video: local_path(video).stat().st_size for video in question.videos}
-    with Journal(output, fingerprint) if output else nullcontext() as journal:
-        waiting = deque(window for window in windows if journal is None or window not in journal)
-        done = len(windows) - len(waiting)
-        say(f"{done} of {len(windows)} windows are in {output}." if output else "Pass --output to be able to resume.")
-        if not waiting:
-            return
-        async with opening as backend:
-            locations = await _locate(backend, [*(window.video for window in waiting), *question.images])
-            running: deque[tuple[Window, asyncio.Task[Reply]]] = deque()
-            try:
-                while waiting or running:
-                    while waiting and len(running) < WINDOWS_AT_ONCE:
-                        request = question.about(*waiting[0]).request(locations)
-                        running.append((waiting.popleft(), asyncio.create_task(gather_reply(backend, request))))
-                    window, reply = running[0][0], await running[0][1]
-                    running.popleft()
-                    line = window._asdict() | vars(reply) | {"reasoning": reply.reasoning or None, "run": fingerprint}
-                    line["bytes"] = sizes[window.video]
-                    if journal is None:
-                        print(json.dumps(line), file=stdout, flush=True)
-                    else:
-                        journal.add(line)
-                    done += 1
-                    say(f"[{done}/{len(windows)}] {window.video} {window.start:g}-{window.end:g} s")
-                    remark(reply, question.about(*window), verbose, wants_full_detail=True)
-            finally:
-                for _, task in running:
-                    task.cancel()
-                await asyncio.gather(*(task for _, task in running), return_exceptions=True)
-
-
-async def _locate(backend: Backend, names: list[str]) -> dict[str, str]:
-    return {name: name if is_url(name) else await backend.locate(local_path(name)) for name in dict.fromkeys(names)}
-
-
-def _require_media(question: Question) -> None:
-    for probe, names in ((probe_image, question.images), (videos.probe, question.videos)):
-        for name in (name for name in names if not is_url(name)):
-            try:
-                probe(local_path(name))
-            except BadMedia as error:
-                raise SettingsError(f"{name}: {error}") from error
+def _check(question: Question) -> None:
+    """Mistakes are found now, and not after minutes of loading or uploading."""
+    with as_settings_error("Bad flag: "):
+        validate(ChatBody, question.request({}))
+    for name, path in question.files.items():
+        if not path.is_file():
+            raise SettingsError(f"There is no file {name!r}.")
+        with as_settings_error(f"{name}: "):
+            if name in question.images:
+                probe_image(path)
+            if name in question.videos:
+                videos.probe(path)
 
 
 @contextmanager

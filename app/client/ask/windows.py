@@ -4,18 +4,19 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from app.client.ask.question import Question, is_url, local_path
+from app.client.ask.question import Question, local_path
 from app.config.settings import SettingsError
 from app.schemas.fields import Seconds
-from engines.base.errors import BadMedia, InvalidInput
+from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, validate
-from engines.media import videos as videos
-from engines.reasoner.interface import Json
+from engines.media import videos
 
 SHORTEST_STEP = 0.1
 LINE_START = b'{"video":'
@@ -25,6 +26,9 @@ class Window(NamedTuple):
     video: str
     start: float
     end: float
+
+    def narrow(self, question: Question) -> Question:
+        return replace(question, videos=[self.video], vision=replace(question.vision, start=self.start, end=self.end))
 
 
 class Windowing(StrictModel):
@@ -43,16 +47,13 @@ class Windowing(StrictModel):
             raise SettingsError(f"--{error.param} should be a length of time, such as 30s, 2m or 1:30.") from error
         if windowing.window - windowing.overlap < SHORTEST_STEP:
             raise SettingsError(f"--window should be at least {SHORTEST_STEP} s longer than --overlap.")
-        if not question.videos or any(map(is_url, question.videos)):
+        if not question.videos or set(question.videos) - question.files.keys():
             raise SettingsError("--window needs --videos that are files on this machine.")
         return windowing
 
     def cut(self, question: Question) -> Iterator[Window]:
         for video in dict.fromkeys(question.videos):
-            try:
-                info = videos.probe(local_path(video))
-            except BadMedia as error:
-                raise SettingsError(f"{video}: {error}") from error
+            info = videos.probe(local_path(video))
             first, last = question.vision.start or 0, min(question.vision.end or info.seconds, info.seconds)
             if first >= last:
                 raise SettingsError(f"{video} ends at {info.seconds:g} s, before the start that was set.")
@@ -65,80 +66,53 @@ class Windowing(StrictModel):
 
     def fingerprint(self, question: Question) -> str:
         """Differs where answers could, so that one file never mixes them."""
-        request = question.about("", 0, 0).request({"": ""} | {name: Path(name).name for name in question.images})
+        request = Window("", 0, 0).narrow(question).request({name: Path(name).name for name in question.images})
         return hashlib.sha256(json.dumps([request, question.model, self.model_dump()]).encode()).hexdigest()[:16]
 
 
-class Journal:
-    """A JSONL file of answers. Each line is on disk before the next is written."""
+@contextmanager
+def answered_windows(path: Path, fingerprint: str) -> Iterator[set[tuple[Path, float, float]]]:
+    """Locks a JSONL file of answers, and gives the video, start and end of each."""
+    lock = FileLock(f"{path}.lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise SettingsError(f"Another run is writing to {path}.") from None
+    try:
+        yield set(_read_answers(path, fingerprint))
+    finally:
+        Path(lock.lock_file).unlink(missing_ok=True)
+        lock.release()
 
-    def __init__(self, path: Path, fingerprint: str) -> None:
-        self._path = path
-        self._lock = FileLock(f"{path}.lock", blocking=False)
-        self._fingerprint = fingerprint
-        self._done: set[tuple[Path, float, float]] = set()
 
-    def __enter__(self) -> "Journal":
+def _read_answers(path: Path, fingerprint: str) -> Iterator[tuple[Path, float, float]]:
+    """Leaves the file ready for the next line."""
+    path.touch()
+    content, remedy = path.read_bytes(), "Choose another --output."
+    lines = content.split(b"\n")
+    for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
         try:
-            self._lock.acquire()
-        except Timeout:
-            raise SettingsError(f"Another run is writing to {self._path}.") from None
-        try:
-            self._read()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        Path(self._lock.lock_file).unlink(missing_ok=True)
-        self._lock.release()
-
-    def __contains__(self, window: Window) -> bool:
-        return (local_path(window.video), window.start, window.end) in self._done
-
-    def add(self, line: Json) -> None:
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(line) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-
-    def _read(self) -> None:
-        self._path.touch()
-        content = self._path.read_bytes()
-        lines = content.split(b"\n")
-        for number, line in enumerate(lines, start=1):
-            is_last = number == len(lines)
-            try:
-                if line.strip():
-                    self._note(json.loads(line), number)
-            except (ValueError, KeyError, TypeError) as error:
-                if not (is_last and LINE_START.startswith(line[: len(LINE_START)])):
-                    raise SettingsError(
-                        f"Line {number} of {self._path} is not an answer. Choose another --output."
-                    ) from error
-                # A run was killed while it wrote this line.
-                os.truncate(self._path, len(content) - len(line))
-                return
-        if lines[-1]:
-            with self._path.open("ab") as file:
-                file.write(b"\n")
-
-    def _note(self, line: Json, number: int) -> None:
-        if line["run"] != self._fingerprint:
-            raise SettingsError(
-                f"Line {number} of {self._path} answers another question, or came from other flags. "
-                "Choose another --output."
-            )
-        video = local_path(line["video"])
-        if video.is_file() and video.stat().st_size != line["bytes"]:
-            raise SettingsError(
-                f"{line['video']} has changed since line {number} of {self._path}. Choose another --output."
-            )
-        self._done.add((video, line["start"], line["end"]))
+            answer = json.loads(line)
+            if answer["run"] != fingerprint:
+                raise SettingsError(f"Line {number} of {path} answers another question, or has other flags. {remedy}")
+            video = local_path(answer["video"])
+            if video.is_file() and video.stat().st_size != answer["bytes"]:
+                raise SettingsError(f"{answer['video']} has changed since line {number} of {path}. {remedy}")
+            yield video, answer["start"], answer["end"]
+        except (ValueError, KeyError, TypeError) as error:
+            if number < len(lines) or not LINE_START.startswith(line[: len(LINE_START)]):
+                raise SettingsError(f"Line {number} of {path} is not an answer. {remedy}") from error
+            # A run was killed while it wrote this line.
+            os.truncate(path, len(content) - len(line))
+            return
+    if lines[-1]:
+        with path.open("ab") as file:
+            file.write(b"\n")
 
 
-def is_journal(path: Path) -> bool:
+def holds_answers(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:

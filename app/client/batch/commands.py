@@ -7,24 +7,19 @@ from collections import Counter
 from pathlib import Path
 
 from app.client.batch.folder import Folder
-from app.client.batch.manifest import line_of
 from app.client.batch.questions import Asker
 from app.client.batch.rows import BadRow, Row, read_rows
 from app.client.batch.runner import Runner
 from app.client.fields import named
-from app.client.gateway import Json, Unreachable, connect
+from app.client.gateway import Unreachable, connect, run_command
+from app.client.output import say
 from app.client.renders import Renderer
-from app.client.retries import Patience
-from app.client.terminal import run_command, say
-from app.config.settings import SettingsError
-from engines.base.errors import InvalidInput
+from app.config.settings import SettingsError, as_settings_error
 
 
 def read(file: Path, defaults: list[tuple[str, str]]) -> list[Row | BadRow]:
-    try:
+    with as_settings_error("--set "):
         rows = read_rows(file, named(defaults), lambda warning: say(f"Warning: {warning}"))
-    except InvalidInput as error:
-        raise SettingsError(f"--set {error}") from error
     for row in rows:
         if isinstance(row, BadRow):
             say(f"Line {row.line}: {row.error}")
@@ -47,7 +42,7 @@ def run(rows: list[Row | BadRow], out: Path, concurrency: int, url: str, key: st
     folder = Folder(out)
 
     async def work() -> None:
-        with folder.held():
+        with folder.locked():
             async with connect(url, key) as gateway:
                 try:
                     await Runner(rows, folder, gateway).run(concurrency)
@@ -57,32 +52,23 @@ def run(rows: list[Row | BadRow], out: Path, concurrency: int, url: str, key: st
                     raise
 
     run_command(work())
-    counts = Counter(line_of(row, folder)["status"] for row in rows)
+    counts = Counter(folder.manifest_line(row)["status"] for row in rows)
     say(f"{', '.join(f'{count} {status}' for status, count in sorted(counts.items()))}. See {folder.manifest}")
     return counts.keys() == {"completed"}
 
 
 def cancel(out: Path, url: str, key: str | None) -> None:
     folder = Folder(out)
-    if not folder.has_a_batch:
+    if not folder.state.is_dir():
         raise SettingsError(f"No batch has run in {out}. Check --out.")
 
     async def work() -> None:
         async with connect(url, key) as gateway:
             await gateway.models()
-            with folder.held(by_stopping_its_run=True):
-                patiently = Patience(say)
-                stopped = set(await Renderer(gateway, patiently, folder.run_id).cancel())
-                await Asker(gateway, patiently, folder.run_id).remove_all()
-                for name, entry in list(folder.entries.items()):
-                    if entry.get("job") in stopped:
-                        folder.note(name, _cancelled(entry))
-                lines = folder.read_manifest()
-                folder.write_manifest(_cancelled(line) if line.get("job") in stopped else line for line in lines)
+            with folder.locked(stopping_its_run=True):
+                stopped = set(await Renderer(gateway, folder.run_id).cancel())
+                await Asker(gateway, folder.run_id).remove_all()
+                folder.mark_cancelled(stopped)
                 say(f"Cancelled {len(stopped)} {'job' if len(stopped) == 1 else 'jobs'} on {gateway.url}.")
 
     run_command(work())
-
-
-def _cancelled(state: Json) -> Json:
-    return state | {"status": "cancelled", "job": None}

@@ -14,13 +14,11 @@ from typing import Any
 from app.client.ask.question import Question
 from app.client.fields import typed
 from app.client.gateway import Gateway, Json, RequestFailed
-from app.client.orders import digest, fingerprint_of, is_remote, local_file
-from app.client.retries import Patience
-from app.client.saving import save
+from app.client.output import save
+from app.client.renders import digest, fingerprint_of, is_remote, local_file
 from app.schemas.chat import ChatBody
 from engines.base.errors import InvalidInput
-from engines.base.validation import unknown_field, validate
-from engines.reasoner.fitting.selection import FrameSelection
+from engines.base.validation import validate
 
 OWN_FIELDS = ("question", "system_prompt", "image", "video")
 # The manifest holds one answer in text, and these ask for something else.
@@ -32,7 +30,7 @@ ENGINE_WAITS = 3
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class Query:
     question: Question
     files: dict[str, Path]
     """Those of the question's media that are local, by the name that it has for them."""
@@ -42,11 +40,8 @@ class Inquiry:
     suffix = ".txt"
 
     @classmethod
-    def of(cls, fields: Json, folder: Path) -> "Inquiry":
+    def of(cls, fields: Json, folder: Path) -> "Query":
         """Paths count from `folder`. Raises InvalidInput."""
-        for name in fields:
-            if name not in FIELDS:
-                raise unknown_field(name, FIELDS)
         if "question" not in fields:
             raise InvalidInput("question", "this field is required. Add it.")
         for name in ("question", "system_prompt"):
@@ -55,19 +50,15 @@ class Inquiry:
         media = {kind: _listed(kind, fields.get(kind, [])) for kind in ("video", "image")}
         files = {name: local_file(kind, name, folder) for kind in media for name in media[kind] if not is_remote(name)}
         chat = typed({name: value for name, value in fields.items() if name not in OWN_FIELDS}, ChatBody)
-        texts = fields.get("system_prompt", ""), fields["question"]
-        question = Question(*texts, media["video"], media["image"], chat, FrameSelection(), chat.get("model"))
+        question = Question(fields.get("system_prompt", ""), fields["question"], media["video"], media["image"], chat)
         return cls(question, files, fields | chat)
-
-    def request(self, located: dict[str, str]) -> Json:
-        return self.question.request({name: name for name in (*self.question.videos, *self.question.images)} | located)
 
     def targets(self, output: Path) -> list[Path]:
         return [output]
 
     def fingerprint(self) -> str:
         digests = {name: digest(path) for name, path in self.files.items()}
-        return fingerprint_of(validate(ChatBody, self.request(digests)), None)
+        return fingerprint_of(validate(ChatBody, self.question.request(digests)), None)
 
 
 def _listed(name: str, value: Any) -> list[str]:
@@ -85,19 +76,19 @@ def _listed(name: str, value: Any) -> list[str]:
 class Asker:
     """Uploads a file once for all the questions about it, and removes it after the last."""
 
-    def __init__(self, gateway: Gateway, patiently: Patience, run_id: str, coming: Iterable[Inquiry] = ()) -> None:
+    def __init__(self, gateway: Gateway, run_id: str, coming: Iterable[Query] = ()) -> None:
         self._gateway = gateway
-        self._patiently = patiently
         self._purpose = f"batch-{run_id}"
-        self._uses = Counter(path for inquiry in coming for path in inquiry.files.values())
+        self._uses = Counter(path for query in coming for path in query.files.values())
         self._uploads: dict[Path, str] = {}
         self._uploading: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def ask(self, inquiry: Inquiry, output: Path) -> Json:
+    async def ask(self, query: Query, output: Path) -> Json:
         try:
-            reply = await self._reply(inquiry.request({n: await self._upload(p) for n, p in inquiry.files.items()}))
+            ids = {name: await self._upload(path) for name, path in query.files.items()}
+            reply = await self._reply(query.question.request(ids))
         finally:
-            self._uses.subtract(inquiry.files.values())
+            self._uses.subtract(query.files.values())
         choice = reply["choices"][0]
         answer = choice["message"]["content"] or ""
         await asyncio.to_thread(save, output, f"{answer}\n".encode())
@@ -114,8 +105,7 @@ class Asker:
 
     async def remove_unneeded(self) -> None:
         for file_id in [self._uploads.pop(path) for path in list(self._uploads) if not self._uses[path]]:
-            with suppress(RequestFailed):
-                await self._gateway.delete(f"/v1/files/{file_id}")
+            await self._gateway.discard_upload(file_id)
 
     async def remove_all(self) -> None:
         """Also what a killed run left. If that fails, the next run tries again."""
@@ -126,18 +116,19 @@ class Asker:
     async def _upload(self, path: Path) -> str:
         async with self._uploading[path]:
             if path not in self._uploads:
-                self._uploads[path] = await self._patiently(partial(self._gateway.upload, path, purpose=self._purpose))
+                self._uploads[path] = await self._gateway.retrying(self._gateway.upload, path, purpose=self._purpose)
             return self._uploads[path]
 
     async def _reply(self, request: Json) -> Json:
-        send = partial(self._gateway.call, "POST", "/v1/chat/completions", json=request)
+        gateway = self._gateway
+        send = partial(gateway.retrying, gateway.call, "POST", "/v1/chat/completions", json=request)
         for _ in range(ENGINE_WAITS):
             try:
-                return await self._patiently(send)
+                return await send()
             except RequestFailed as error:
                 if error.code != "model_not_ready":
                     raise
-                self._patiently.notice(error.code, f"Waiting for the gateway: {error}")
+                gateway.notice(error.code, f"Waiting for the gateway: {error}")
                 await asyncio.sleep(error.retry_after)
-                await self._patiently(partial(self._gateway.wait_until_ready, request.get("model")))
-        return await self._patiently(send)
+                await gateway.retrying(gateway.wait_until_ready, request.get("model"))
+        return await send()

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.client.batch import questions
-from app.client.batch.questions import Inquiry
+from app.client.batch.questions import Query
 from app.client.batch.records import Record, read_records
 from app.client.fields import named
 from app.client.gateway import Json
-from app.client.orders import BODIES, MEDIA_NAMES, Order
-from app.client.terminal import explain
+from app.client.output import explain
+from app.client.renders import BODIES, MEDIA_NAMES, Render
 from app.config.settings import SettingsError
 from engines.base.errors import InvalidInput
 from engines.base.validation import unknown_field
@@ -36,7 +36,7 @@ class Row:
     id: str
     name: str
     """Of its files, without the suffix."""
-    work: Order | Inquiry
+    work: Render | Query
     fingerprint: str
     notes: object = None
 
@@ -98,7 +98,7 @@ class _Reader:
         except OSError as error:
             return BadRow(record.line, explain(error), given_id)
 
-    def _work(self, fields: Json) -> Order | Inquiry:
+    def _work(self, fields: Json) -> Render | Query:
         for name in fields:
             if name not in COLUMNS:
                 raise unknown_field(name, COLUMNS)
@@ -117,10 +117,10 @@ class _Reader:
         fields |= {name: self._defaults[name] for name in added}
         fields.pop("type", None)
         if kind == "question":
-            return Inquiry.of(fields, self._folder)
-        return Order.of("image" if kind == "image" else "video", fields, self._folder)
+            return Query.of(fields, self._folder)
+        return Render.of("image" if kind == "image" else "video", fields, self._folder)
 
-    def _own_name(self, work: Order | Inquiry, fingerprint: str) -> str:
+    def _own_name(self, work: Render | Query, fingerprint: str) -> str:
         """From the content and not the line, so that it holds when rows are moved."""
         self._alike[fingerprint] += 1
         count = self._alike[fingerprint]
@@ -137,8 +137,8 @@ class _Reader:
         return row
 
 
-def text_of(work: Order | Inquiry) -> str:
-    return work.question.user_prompt if isinstance(work, Inquiry) else str(work.body.prompt)
+def text_of(work: Render | Query) -> str:
+    return work.question.user_prompt if isinstance(work, Query) else str(work.body.prompt)
 
 
 def _safe(row_id: str) -> str:

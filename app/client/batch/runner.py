@@ -8,36 +8,32 @@ from collections import deque
 from contextlib import suppress
 
 from app.client.batch.folder import Folder
-from app.client.batch.manifest import line_of, state_of
-from app.client.batch.questions import Asker, Inquiry
+from app.client.batch.questions import Asker, Query
 from app.client.batch.rows import BadRow, Row
 from app.client.gateway import Gateway, Json, RequestFailed, Unreachable
+from app.client.output import bar_of, explain, progress_bars, say
 from app.client.renders import Renderer, actions_beside
-from app.client.retries import Patience
-from app.client.terminal import bar_of, explain, progress_bars, say
 from engines.base.errors import StartFailed
 
 WATCH_SECONDS = 0.2
 CLEAN_UP_SECONDS = 10
-MOST_ROW_BARS = 10
+MAX_ROW_BARS = 10
 
 
 class Runner:
     def __init__(self, rows: list[Row | BadRow], folder: Folder, gateway: Gateway) -> None:
         self._rows = rows
         self._folder = folder
-        states = [(row, state_of(row, folder)["status"]) for row in rows if isinstance(row, Row)]
+        states = [(row, folder.state_of(row)["status"]) for row in rows if isinstance(row, Row)]
         # Jobs that are on the gateway go first, so that they count against the limit.
         states.sort(key=lambda pair: pair[1] != "submitted")
         self._waiting = deque(row for row, status in states if status != "completed")
         self._total = len(states)
         self._ended = self._total - len(self._waiting)
-        self._has_news = False
-        patiently = Patience(say)
-        inquiries = [row.work for row in self._waiting if isinstance(row.work, Inquiry)]
+        queries = [row.work for row in self._waiting if isinstance(row.work, Query)]
         self._gateway = gateway
-        self._renderer = Renderer(gateway, patiently, folder.run_id)
-        self._asker = Asker(gateway, patiently, folder.run_id, inquiries)
+        self._renderer = Renderer(gateway, folder.run_id)
+        self._asker = Asker(gateway, folder.run_id, queries)
         self._bars = progress_bars()
         self._bar = self._bars.add_task("rows", total=self._total, completed=self._ended, detail=self._count)
 
@@ -55,12 +51,12 @@ class Runner:
         try:
             if self._waiting:
                 await self._gateway.models()
-                await self._work_through(concurrency)
+                await self._run_workers(concurrency)
         finally:
-            self._write_manifest()
+            self._folder.write_manifest(self._rows)
 
-    async def _work_through(self, concurrency: int) -> None:
-        self._write_manifest()
+    async def _run_workers(self, concurrency: int) -> None:
+        self._folder.write_manifest(self._rows)
         workers = {asyncio.create_task(self._work()) for _ in range(concurrency)}
         try:
             with self._bars:
@@ -78,16 +74,12 @@ class Runner:
             ended, workers = await asyncio.wait(workers, timeout=WATCH_SECONDS)
             for worker in ended:
                 worker.result()
-            if self._folder.is_asked_to_stop:
+            if self._folder.stop_file.exists():
                 raise StartFailed("This run was stopped by --cancel.")
-            if self._has_news and (start := time.monotonic()) >= due:
-                self._write_manifest()
+            if self._folder.manifest_is_stale and (start := time.monotonic()) >= due:
+                self._folder.write_manifest(self._rows)
                 # A long manifest is written less often.
                 due = start + 50 * (time.monotonic() - start)
-
-    def _write_manifest(self) -> None:
-        self._has_news = False
-        self._folder.write_manifest(line_of(row, self._folder) for row in self._rows)
 
     async def _work(self) -> None:
         while self._waiting:
@@ -104,19 +96,19 @@ class Runner:
             await self._asker.remove_unneeded()
 
     async def _outcome(self, row: Row) -> Json:
-        bar = self._bars.add_task(row.id[:30], total=None, detail="", visible=len(self._bars.tasks) <= MOST_ROW_BARS)
+        bar = self._bars.add_task(row.id[:30], total=None, detail="", visible=len(self._bars.tasks) <= MAX_ROW_BARS)
         known: Json = {}
 
         def show(job: Json) -> None:
             if known.get("job") != job["id"]:
                 known["job"] = job["id"]
-                self._note(row, known | {"status": "submitted"})
+                self._folder.note(row, known | {"status": "submitted"})
             self._bars.update(bar, **bar_of(job))
 
         output = self._folder.path / row.file
         try:
-            self._claim_files(row)
-            if isinstance(row.work, Inquiry):
+            self._folder.claim_files(row)
+            if isinstance(row.work, Query):
                 result = await self._asker.ask(row.work, output)
             else:
                 # The same on every run, so a job is found again even if its id was never written down.
@@ -132,22 +124,8 @@ class Runner:
             outcome = known | {"status": "failed", "error": {"code": code, "message": message}}
         finally:
             self._bars.remove_task(bar)
-        self._note(row, outcome)
+        self._folder.note(row, outcome)
         return outcome
-
-    def _claim_files(self, row: Row) -> None:
-        """Before they are written, so that a run that is killed leaves no file that seems to be another's."""
-        owned = {*self._folder.entries.get(row.name, {}).get("owns", [])}
-        names = row.files + [actions_beside(self._folder.path / row.file).name] * (row.work.kind == "video")
-        for name in names:
-            if name not in owned and (path := self._folder.path / name).exists():
-                raise OSError(errno.EEXIST, "this row did not make it. Move it, or change the id", str(path))
-        self._note(row, {"status": "pending", "owns": sorted({*owned, *names})})
-
-    def _note(self, row: Row, state: Json) -> None:
-        owns = self._folder.entries.get(row.name, {}).get("owns", [])
-        self._folder.note(row.name, {"fingerprint": row.fingerprint, "owns": owns} | state)
-        self._has_news = True
 
 
 def _fails_every_row(error: RequestFailed | OSError) -> bool:

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from app.client import retries as patience
 from tests.doubles.launch import renders
 from tests.support.commands import invoke
 from tests.support.media import decoded, disc, saved
@@ -41,7 +40,7 @@ def test_a_control_of_its_own_name_is_a_local_file_too(gateway):
     assert list(renders(gateway)[-1]["shapes"]) == ["depth"]
 
 
-def test_the_suffix_chooses_a_image_and_its_format(gateway):
+def test_the_suffix_chooses_an_image_and_its_format(gateway):
     assert invoke(gateway, "generate cup --seed 9 --set n=2 -o x.png").stdout == "x-1.png\nx-2.png\n"
     assert [Image.open(f"x-{n}.png").getpixel((0, 0)) for n in (1, 2)] == [(9, 9, 9), (10, 10, 10)]
     invoke(gateway, "generate cup -o x.JPG")
@@ -103,7 +102,7 @@ def test_it_backs_off_under_one_key_and_keeps_no_half_download(monkeypatch):
 
 
 def test_when_the_gateway_stays_away_it_says_where_the_video_will_be(monkeypatch):
-    monkeypatch.setattr(patience, "AWAY_SECONDS", 0)
+    monkeypatch.setattr("app.client.gateway.AWAY_SECONDS", 0)
     replies = [(200, {}, b'{"data": []}'), (200, {}, json.dumps(JOB).encode()), (200, {"Content-Length": 9}, b"half")]
     with web_server(lambda _: replies.pop(0)) as server:
         assert "/v1/videos/video_1/content" in invoke(server, "generate cup -o x.mp4", 1).stderr

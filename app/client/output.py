@@ -1,0 +1,88 @@
+"""What the commands write: messages, progress bars, and files that are either whole or not there."""
+
+import json
+import os
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from app.config.settings import SettingsError
+
+PART_SUFFIX = ".cosmos-part"
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def progress_bars() -> Progress:
+    """Each task needs a `detail`. A log file gets no bars."""
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=24),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[detail]}", markup=False),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )
+
+
+def bar_of(job: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `Progress.update` for a video job."""
+    place = f", number {job['queue_position']}" if job["queue_position"] else ""
+    left = f", about {job['eta_seconds']:.0f} s left" if job["eta_seconds"] else ""
+    return {"total": 100, "completed": job["progress"], "detail": f"{job['stage']}{place}{left}"}
+
+
+def explain(error: OSError) -> str:
+    return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    target = path.resolve()
+    part = target.with_name(f".{secrets.token_hex(8)}{PART_SUFFIX}")
+    try:
+        with part.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        part.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        part.unlink(missing_ok=True)
+
+
+def save(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
+
+
+def append_line(path: Path, value: object) -> None:
+    """As JSON. It is on disk when this returns."""
+    with path.open("a", encoding="utf-8") as file:
+        file.write(json.dumps(value) + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def require_writable(path: Path) -> None:
+    try:
+        if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+            raise SettingsError(f"Cannot write to {path}: it is {'a folder' if path.is_dir() else 'protected'}.")
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except FileNotFoundError as error:
+        raise SettingsError(f"Cannot write to {path}: there is no folder {path.parent}.") from error
+    except OSError as error:
+        raise SettingsError(f"Cannot write to {path}: {error.strerror}.") from error
