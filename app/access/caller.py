@@ -1,8 +1,13 @@
 """Who is asking. The gate sets it for each request, and every lookup of a job or file goes by it."""
 
 import math
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+
+from app.core.errors import too_many
 
 
 @dataclass(frozen=True)
@@ -26,3 +31,22 @@ class Caller:
 
 # With no default, so that a lookup outside the gate fails and shows nothing.
 caller: ContextVar[Caller] = ContextVar("caller")
+
+
+class ChatQuota:
+    """Counts each key's open chats on this gateway."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._open: Counter[str] = Counter()
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        owner = caller.get().owner
+        if self._open[owner] >= self._most:
+            raise too_many("too_many_chats", f"{self._most} chats are open, which is max_concurrent_chats.", 1)
+        self._open[owner] += 1
+        try:
+            yield
+        finally:
+            self._open[owner] -= 1

@@ -11,10 +11,9 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from app.access.caller import caller
+from app.access.caller import ChatQuota, caller
 from app.access.gate import Keyring
 from app.access.links import Links
-from app.access.quota import ChatQuota
 from app.api.http.body import Limits
 from app.api.http.spooling import Spool
 from app.api.metrics import Metrics
@@ -30,7 +29,6 @@ from app.jobs.service import JobService
 from app.jobs.webhooks import Webhooks, signer
 from app.link.hints import link_to
 from app.media.files import FileService
-from app.media.previews import variant_of
 from app.media.reader import MediaReader
 from app.media.stored import StoredMedia
 from app.planning.deployment import Deployment
@@ -63,8 +61,8 @@ class Services:
         self.jobs = JobService(stores, link, lifetime.stopping, deployment)
         self.files = FileService(stores.files, stores.blobs)
         reader = MediaReader(settings, self.scratch)
-        self.variant_of = partial(variant_of, jobs=self.jobs, blobs=self.blobs, reader=reader)
-        self.media = reader.finding(StoredMedia(self.jobs, self.files, self.blobs, self.links, self.variant_of).find)
+        self.stored = StoredMedia(self.jobs, self.files, self.blobs, self.links, reader)
+        self.media = reader.finding(self.stored.find)
         signing = signer(settings.webhook_secret, stores.facts, DataDir(settings.data_dir).webhook_secret)
         self.webhooks = Webhooks(stores.jobs, Outbound(settings.allowed_media_hosts), signing)
         self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)

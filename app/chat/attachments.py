@@ -27,8 +27,8 @@ FOR_VIDEOS_ONLY = ("fps", "num_frames", "min_frames", "max_frames", "start", "en
 @dataclass(frozen=True)
 class Attachment:
     param: str
-    footage: MediaItem
-    sampling: FrameSelection
+    media: MediaItem
+    selection: FrameSelection
     identity: str | None
     """Of its content. A list of frames has none."""
 
@@ -37,66 +37,64 @@ class AttachmentOpener:
     """For one request."""
 
     def __init__(
-        self, body: ChatBody, operator: FrameSelection, reader: MediaReader, fetch: Fetch, cache: FrameCache
+        self, body: ChatBody, operator_selection: FrameSelection, reader: MediaReader, fetch: Fetch, cache: FrameCache
     ) -> None:
         self._cache = cache
         self._body = body
         self._io = (body.media_io_kwargs and body.media_io_kwargs.video) or VideoIoOptions()
         self._asked = selection_of([body, body.mm_processor_kwargs, self._io])
-        self._operator = operator
+        self._operator_selection = operator_selection
         self._reader = reader
         self._fetch = fetch
 
     async def open_all(self) -> list[Attachment]:
-        parts = [
-            part for message in self._body.messages if isinstance(message.content, list) for part in message.content
-        ]
-        if (count := sum(map(_media_count, parts))) > (most := self._reader.settings.max_media_parts):
-            reason = f"it names {count:,} images, videos and frames, over max_media_parts ({most:,})."
-            raise InvalidInput("messages", reason)
-        attachments = [
-            await self._open(f"messages[{position}].content[{index}]", part)
+        parts = {
+            f"messages[{position}].content[{index}]": part
             for position, message in enumerate(self._body.messages)
             if isinstance(message.content, list)
             for index, part in enumerate(message.content)
             if part.media is not None
-        ]
+        }
+        if (count := sum(map(_media_count, parts.values()))) > (most := self._reader.settings.max_media_parts):
+            reason = f"it names {count:,} images, videos and frames, over max_media_parts ({most:,})."
+            raise InvalidInput("messages", reason)
+        attachments = [await self._open(place, part) for place, part in parts.items()]
         given = self._io.model_fields_set & {"frames_indices", "total_num_frames", "duration"}
-        if given and not any(attachment.footage.is_sampled for attachment in attachments):
+        if given and not any(attachment.media.is_sampled for attachment in attachments):
             param = f"media_io_kwargs.video.{min(given)}"
             raise InvalidInput(param, "it describes a list of frames, and there is none. Remove it.")
         return attachments
 
     async def _open(self, place: str, part: Part) -> Attachment:
-        media, param = part.media, f"{place}.{part.type}"
-        assert media is not None
-        own = selection_of([part, media if isinstance(media, MediaUrl) else None], f"{place}.")
+        given, param = part.media, f"{place}.{part.type}"
+        assert given is not None
+        own = selection_of([part, given if isinstance(given, MediaUrl) else None], f"{place}.")
         asked = self._asked.overridden_by(own)
-        is_list = isinstance(media, list) or _is_jpeg_frames(part.type, media.location)
+        is_list = isinstance(given, list) or _is_jpeg_frames(part.type, given.location)
         # Beside frames_indices, fps is the rate of the list's source, and no wish for other videos.
         wanted = asked if is_list or own.fps or not self._io.frames_indices else replace(asked, fps=None)
-        sampling = self._operator.overridden_by(wanted).within(self._operator)
-        if isinstance(media, MediaUrl) and media.detail == "low":
-            sampling = sampling.within(LOW_DETAIL)
+        selection = self._operator_selection.overridden_by(wanted).within(self._operator_selection)
+        if isinstance(given, MediaUrl) and given.detail == "low":
+            selection = selection.within(LOW_DETAIL)
         identity = None
         with media_errors_for(param):
-            if isinstance(media, list):
-                frames = [await self._fetch(location) for location in media]
-                footage = await self._reader.open(partial(self._open_frames, frames, asked))
+            if isinstance(given, list):
+                frames = [await self._fetch(location) for location in given]
+                media = await self._reader.open(partial(self._open_frames, frames, asked))
             elif is_list:
-                footage = await self._reader.open(lambda: self._open_frames(_jpeg_frames(media.location), asked))
+                media = await self._reader.open(lambda: self._open_frames(_jpeg_frames(given.location), asked))
             else:
-                source = await self._fetch(media.location)
+                source = await self._fetch(given.location)
                 # Outside the decoders' pool, so that a video that is known waits for no other.
                 identity = await asyncio.to_thread(identity_of, source)
                 if part.type.startswith("video") and (video_info := self._cache.video_info(identity)):
-                    footage = open_video(source, video_info)
+                    media = open_video(source, video_info)
                 else:
-                    footage = await self._reader.open(partial(OPENERS.get(part.type, open_video), source))
-                    self._cache.note(identity, footage)
-        if footage.kind == "image" and (misplaced := [name for name in own.given() if name in FOR_VIDEOS_ONLY]):
+                    media = await self._reader.open(partial(OPENERS.get(part.type, open_video), source))
+                    self._cache.note(identity, media)
+        if media.kind == "image" and (misplaced := [name for name in own.given() if name in FOR_VIDEOS_ONLY]):
             raise InvalidInput(f"{place}.{misplaced[0]}", "it has no effect on an image. Remove it.")
-        return Attachment(param, footage, sampling, identity)
+        return Attachment(param, media, selection, identity)
 
     def _open_frames(self, frames: list[Source], asked: FrameSelection) -> MediaItem:
         """For frames that the client took itself, fps says how far apart they are."""
@@ -109,12 +107,12 @@ class AttachmentOpener:
             raise BadMedia(f"frames_indices should give {len(frames)} rising numbers, one for each frame.")
         source_frames = max(numbers[-1] + 1, source_frames)
         known_fps = asked.fps or (io.duration and source_frames / io.duration)
-        fps = known_fps or self._operator.fps or DEFAULT_FPS
-        footage = open_frames(frames, [number / fps for number in numbers], source_frames / fps)
+        fps = known_fps or self._operator_selection.fps or DEFAULT_FPS
+        media = open_frames(frames, [number / fps for number in numbers], source_frames / fps)
         if known_fps or len(frames) == 1:
-            return footage
+            return media
         guess = f"its frames were taken to be {1 / fps:g} s apart. Send fps if they are not."
-        return replace(footage, warnings=[*footage.warnings, guess])
+        return replace(media, warnings=[*media.warnings, guess])
 
 
 def _media_count(part: Part) -> int:

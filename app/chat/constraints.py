@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from app.schemas.chat import ChatBody
-from app.schemas.tools import NamedTool
+from app.schemas.messages import NamedTool
 from engines.base.errors import InvalidInput
 from engines.reasoner.grammar import Grammar
 from engines.reasoner.interface import Abilities, Json

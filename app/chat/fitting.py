@@ -31,29 +31,29 @@ class _BlockingMeter:
         return trial.result(METER_TIMEOUT_SECONDS)
 
 
+@dataclass
 class ContextFitting:
-    def __init__(self, reasoner: Reasoner, family: Family, reader: MediaReader, cache: FrameCache) -> None:
-        self._cache = cache
-        self._reasoner = reasoner
-        self._family = family
-        self._reader = reader
+    reasoner: Reasoner
+    family: Family
+    reader: MediaReader
+    cache: FrameCache
 
     async def fit(
         self, attachments: list[Attachment], text_tokens: int, answer: Answer, *, overlay: bool
     ) -> list[Fitted]:
-        context = self._reasoner.abilities.max_model_len
+        context = self.reasoner.abilities.max_model_len
         if not attachments:
             require_fit(context, text_tokens, 0, answer.min_tokens)
             return []
-        meter = _BlockingMeter(self._reasoner, asyncio.get_running_loop())
+        meter = _BlockingMeter(self.reasoner, asyncio.get_running_loop())
         limits = self._limits(attachments)
         fitters = []
         for item in attachments:
             with media_errors_for(item.param):
-                fitter = partial(Fitter, item.footage, item.sampling, self._family, meter, limits, overlay)
-                fitters.append(await self._reader.run(fitter))
+                fitter = partial(Fitter, item.media, item.selection, self.family, meter, limits, overlay)
+                fitters.append(await self.reader.run(fitter))
         self._require_positions(fitters)
-        plans = await self._reader.run(partial(share_context, context, text_tokens, fitters, answer))
+        plans = await self.reader.run(partial(share_context, context, text_tokens, fitters, answer))
         fitted = []
         for item, item_fitter, plan in zip(attachments, fitters, plans, strict=True):
             with media_errors_for(item.param):
@@ -61,24 +61,24 @@ class ContextFitting:
         return fitted
 
     async def _decoded(self, item: Attachment, fitter: Fitter, plan: Plan) -> Fitted:
-        decoding = partial(self._reader.run, partial(decode, fitter, plan))
+        decoding = partial(self.reader.run, partial(decode, fitter, plan))
         if item.identity is None:
             return await decoding()
-        choices = item.footage.kind, fitter.family, fitter.selection, fitter.strip, plan.size, plan.reduced
-        return await self._cache.fitted((item.identity, repr(choices), plan.pick.positions.tobytes()), decoding)
+        choices = item.media.kind, fitter.family, fitter.selection, fitter.strip, plan.size, plan.reduced
+        return await self.cache.fitted((item.identity, repr(choices), plan.pick.positions.tobytes()), decoding)
 
     def _limits(self, attachments: list[Attachment]) -> EngineLimits:
-        abilities = self._reasoner.abilities
-        if self._family.takes_video:
+        abilities = self.reasoner.abilities
+        if self.family.takes_video:
             return EngineLimits(encoder_tokens=abilities.encoder_tokens)
-        videos = sum(item.footage.kind == "video" for item in attachments)
+        videos = sum(item.media.kind == "video" for item in attachments)
         return EngineLimits(frames=max(1, (abilities.max_items["image"] - len(attachments) + videos) // max(1, videos)))
 
     def _require_positions(self, fitters: list[Fitter]) -> None:
         seconds = sum(fitter.timeline.end - fitter.timeline.start for fitter in fitters)
-        if self._family.longest_seconds and seconds > self._family.longest_seconds:
+        if self.family.longest_seconds and seconds > self.family.longest_seconds:
             raise InvalidInput(
                 "messages",
-                f"its videos last {seconds:,.0f} s, and this model can tell {self._family.longest_seconds:,.0f} s "
+                f"its videos last {seconds:,.0f} s, and this model can tell {self.family.longest_seconds:,.0f} s "
                 "apart. Ask about windows with start and end.",
             )

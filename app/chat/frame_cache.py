@@ -34,9 +34,9 @@ class FrameCache:
         found = self._entries.get((self._scope, identity))
         return found if isinstance(found, VideoInfo) else None
 
-    def note(self, identity: str, footage: MediaItem) -> None:
-        if footage.info:
-            self._keep((self._scope, identity), footage.info)
+    def note(self, identity: str, media: MediaItem) -> None:
+        if media.info:
+            self._keep((self._scope, identity), media.info)
 
     async def fitted(self, recipe: Hashable, decode: Callable[[], Awaitable[Fitted]]) -> Fitted:
         """Questions that come together wait for one decoding."""

@@ -1,22 +1,31 @@
-"""Gives the engine's replies their final shape: thinking apart from the answer, and our report on top."""
+"""Gets the engine's reply and gives it its final shape: thinking apart from the answer, and our report on top."""
 
 from collections import defaultdict
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
 
-from engines.reasoner.interface import Json
+from engines.base.errors import InvalidInput
+from engines.reasoner.interface import Json, Media, Reasoner
 from engines.reasoner.thinking import END_THINK, THINK, ThinkingSplitter
 
 
 @dataclass(frozen=True)
-class ReplyShaper:
+class Reply:
+    """To a request that is ready for the engine. It is generated when it is read, whole or as a stream."""
+
+    reasoner: Reasoner
+    request: Json
+    media: Media
     report: Json
     thinks: bool = False
     opened: bool = False
     constrained: bool = False
+    constraint_param: str = "structured_outputs"
 
-    def whole(self, reply: Json) -> Json:
+    async def whole(self) -> Json:
+        with self._naming_the_constraint():
+            reply = await self.reasoner.complete(self.request, self.media)
         for message in (choice["message"] for choice in reply["choices"] if "message" in choice):
             text = message.get("content") or ""
             # Only a whole reply can show that the model began to think without saying so.
@@ -26,10 +35,16 @@ class ReplyShaper:
             message["content"] = (answer.strip() or None) if message.get("tool_calls") else answer
         return reply | self.report
 
-    async def stream(self, chunks: AsyncGenerator[Json]) -> AsyncGenerator[Json]:
+    async def stream(self) -> tuple[Json, AsyncGenerator[Json]]:
+        """The first chunk and the rest. Some mistakes surface only with the first, and deserve an HTTP status."""
+        chunks = self._chunks()
+        with self._naming_the_constraint():
+            return await anext(chunks), chunks
+
+    async def _chunks(self) -> AsyncGenerator[Json]:
         splitters: dict[int, ThinkingSplitter] = defaultdict(lambda: self._splitter(self.opened))
         report = self.report
-        async with aclosing(chunks):
+        async with aclosing(self.reasoner.stream(self.request, self.media)) as chunks:
             async for chunk in chunks:
                 for choice in (choice for choice in chunk["choices"] if "delta" in choice):
                     _split_delta(choice, splitters[choice["index"]])
@@ -38,6 +53,15 @@ class ReplyShaper:
 
     def _splitter(self, opened: bool) -> ThinkingSplitter:
         return ThinkingSplitter(asked=self.thinks, opened=opened, constrained=self.constrained)
+
+    @contextmanager
+    def _naming_the_constraint(self) -> Iterator[None]:
+        """As the client sent it."""
+        try:
+            yield
+        except InvalidInput as error:
+            param = self.constraint_param if error.param == "structured_outputs" else error.param
+            raise InvalidInput(param, error.reason, error.code) from error
 
 
 def _split_delta(choice: Json, splitter: ThinkingSplitter) -> None:

@@ -1,10 +1,9 @@
 """Turns a client's chat request into one for the engine, with a placeholder for each image or video."""
 
-from dataclasses import dataclass, field
+from collections import Counter
 
 from app.schemas.chat import ChatBody, ChatDecoding, Decoding, ReasoningOptions
-from app.schemas.messages import Message
-from app.schemas.tools import NamedTool
+from app.schemas.messages import Message, NamedTool
 from engines.base.errors import InvalidInput
 from engines.base.validation import agreed
 from engines.reasoner import instructions
@@ -29,13 +28,6 @@ RESERVED_TEMPLATE_OPTIONS = {
 }
 
 
-@dataclass
-class EngineRequest:
-    request: Json
-    thinks: bool
-    warnings: list[str] = field(default_factory=list)
-
-
 def check_decoding(body: Decoding) -> None:
     if body.temperature == 0 and (body.n or 1) > 1:
         raise InvalidInput("n", "at temperature 0 every choice is the same. Raise temperature, or leave n out.")
@@ -43,22 +35,22 @@ def check_decoding(body: Decoding) -> None:
         raise InvalidInput("structured_outputs", "it takes the place of response_format. Send only one.")
 
 
-def draft_request(body: ChatBody, placeholders: list[str], family: Family, abilities: Abilities) -> EngineRequest:
-    """`placeholders` has the kind that the model takes each attachment as. Its position is its key."""
+def engine_request(body: ChatBody, kinds: list[str], family: Family, abilities: Abilities, warnings: list[str]) -> Json:
+    """`kinds` has the kind that the model takes each attachment as. Its position is its placeholder's key."""
+    for kind, count in Counter(kinds).items():
+        if count > (most := abilities.max_items[kind]):
+            raise InvalidInput("messages", f"it has {count} {kind} parts, and this model is served for {most}.")
     check_decoding(body)
     if reserved := RESERVED_TEMPLATE_OPTIONS.intersection(body.chat_template_kwargs or ()):
         raise InvalidInput(f"chat_template_kwargs.{min(reserved)}", "this is not an option of the template. Remove it.")
-    thinks = _thinks(body)
-    draft = EngineRequest(
-        body.model_dump(include=set(ChatDecoding.model_fields), exclude_none=True, by_alias=True), bool(thinks)
-    )
-    request = draft.request
+    thinks = asks_to_think(body)
+    request = body.model_dump(include=set(ChatDecoding.model_fields), exclude_none=True, by_alias=True)
     if body.max_completion_tokens:
         request["max_tokens"] = body.max_completion_tokens
         if body.max_tokens not in (None, body.max_completion_tokens):
-            draft.warnings.append("max_tokens has no effect, because max_completion_tokens is set too.")
+            warnings.append("max_tokens has no effect, because max_completion_tokens is set too.")
 
-    pending = [media_part(kind, str(position)) for position, kind in enumerate(placeholders)][::-1]
+    pending = [media_part(kind, str(position)) for position, kind in enumerate(kinds)][::-1]
     request["messages"] = [_message(message, pending) for message in body.messages]
     if thinks is not None:
         defaults = family.thinking_sampling if thinks else family.plain_sampling
@@ -68,10 +60,10 @@ def draft_request(body: ChatBody, placeholders: list[str], family: Family, abili
     if thinks:
         request["messages"] = instructions.ask_to_think(request["messages"], family)
     _add_tools(body, request, abilities)
-    return draft
+    return request
 
 
-def _thinks(body: ChatBody) -> bool | None:
+def asks_to_think(body: ChatBody) -> bool | None:
     asked = body.reasoning.effort != "none" if isinstance(body.reasoning, ReasoningOptions) else body.reasoning
     asked = agreed("reasoning", asked, None if body.reasoning_effort is None else body.reasoning_effort != "none")
     by_template = (body.chat_template_kwargs or {}).get("enable_thinking")

@@ -1,6 +1,6 @@
 """Turns what a client sent into exactly what will be rendered. Each mode's own rules are in `modes/`."""
 
-from typing import Any, Literal
+from typing import Any
 
 from app.generation.admission import admit, choose_lora
 from app.generation.modes.actions import Actions
@@ -12,10 +12,10 @@ from app.schemas.generation import VideoBody
 from app.schemas.options import ActionOptions, TransferOptions
 from engines.generator.request import CONTROL_TYPES, GenerationRequest
 
-Purpose = Literal["create", "edit", "extend"]
+CONTINUATIONS = {"create": Continuation, "edit": Edit, "extend": Extend}
 
 
-def mode_for(body: VideoBody, purpose: Purpose) -> type[VideoMode]:
+def mode_for(body: VideoBody, route: str) -> type[VideoMode]:
     """Refuses the options of one mode beside those of another."""
     control = next(iter(body.controls), None)
     for options, is_selected, remedy in (
@@ -27,10 +27,10 @@ def mode_for(body: VideoBody, purpose: Purpose) -> type[VideoMode]:
     if control and body.action_mode:
         body.refuse(control, "a render has either actions or controls. Remove one.")
     if (selector := "action_mode" if body.action_mode else control) is None:
-        return {"create": Continuation, "edit": Edit, "extend": Extend}[purpose]
+        return CONTINUATIONS[route]
     if body.generate_sound:
         body.refuse("generate_sound", f"the model makes no sound together with {selector}. Remove one.")
-    if purpose == "extend":
+    if route == "extend":
         body.refuse(selector, "an extension only continues its source. Remove it.")
     return Transfer if control else Actions
 

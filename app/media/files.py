@@ -20,16 +20,16 @@ class FileService:
         self._files = files
         self._blobs = blobs
 
-    async def add(self, upload: Path, filename: str, purpose: str, footage: MediaItem) -> StoredFile:
+    async def add(self, upload: Path, filename: str, purpose: str, media: MediaItem) -> StoredFile:
         file = StoredFile(
             id=new_file_id(),
             filename=filename,
             purpose=purpose,
             size=(await asyncio.to_thread(upload.stat)).st_size,
-            kind=footage.kind,
-            width=footage.size[0],
-            height=footage.size[1],
-            seconds=round(footage.seconds, 3) if footage.kind == "video" else None,
+            kind=media.kind,
+            width=media.size[0],
+            height=media.size[1],
+            seconds=round(media.seconds, 3) if media.kind == "video" else None,
             created_at=time.time(),
             owner=caller.get().owner,
         )

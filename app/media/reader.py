@@ -79,12 +79,12 @@ class MediaReader:
 
     async def open(self, opener: Callable[[], MediaItem]) -> MediaItem:
         """Measures it, and holds it against the limits."""
-        footage, settings = await self.run(opener), self.settings
-        if (pixels := footage.size[0] * footage.size[1]) > settings.max_media_pixels:
+        media, settings = await self.run(opener), self.settings
+        if (pixels := media.size[0] * media.size[1]) > settings.max_media_pixels:
             raise BadMedia(f"it has {pixels:,} pixels, over max_media_pixels ({settings.max_media_pixels:,}).")
-        if footage.seconds > settings.max_media_seconds:
-            raise BadMedia(f"it lasts {footage.seconds:g} s, over max_media_seconds ({settings.max_media_seconds:g}).")
-        return footage
+        if media.seconds > settings.max_media_seconds:
+            raise BadMedia(f"it lasts {media.seconds:g} s, over max_media_seconds ({settings.max_media_seconds:g}).")
+        return media
 
     def close(self) -> None:
         self._decoders.shutdown(wait=False, cancel_futures=True)

@@ -1,23 +1,29 @@
-"""Finds the renders and uploads that a request names, by id or by their content URL, with no HTTP request."""
+"""Finds stored renders, their previews and uploads, by id or by their content URL, with no HTTP request."""
 
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import cast, get_args
+from typing import Literal, cast, get_args
 from urllib.parse import parse_qsl, urlsplit
 
 from app.access.caller import caller
 from app.access.links import Links
 from app.core.errors import ApiError, naming_losses
+from app.core.outages import suppress_outages
 from app.jobs.service import JobService, output_of
 from app.media.files import FileService
-from app.media.previews import Variant
+from app.media.reader import MediaReader
 from engines.base.errors import BadMedia
+from engines.media.previews import is_whole, spritesheet, thumbnail
 from storage.blobs import BlobStore
+from storage.faults import Damaged
 from storage.files import ID_PREFIX
 from storage.records import Job, Output
 
+Variant = Literal["video", "thumbnail", "spritesheet"]
+MAKERS = {"thumbnail": (thumbnail, "webp", "image/webp"), "spritesheet": (spritesheet, "jpg", "image/jpeg")}
 CONTENT_PATH = re.compile(
     r"(?:^|/)(v1/(?:videos/(video_\w+)/content|images/(image_\w+)/content/(\d{1,4})|files/(file-\w+)/content))$",
     re.ASCII,
@@ -25,29 +31,22 @@ CONTENT_PATH = re.compile(
 LONGEST_URL = 4096
 
 
+@dataclass
 class StoredMedia:
-    def __init__(
-        self,
-        jobs: JobService,
-        files: FileService,
-        blobs: BlobStore,
-        links: Links,
-        variant_of: Callable[[Job, Variant], Awaitable[Output]],
-    ) -> None:
-        self._jobs = jobs
-        self._files = files
-        self._blobs = blobs
-        self._links = links
-        self._variant_of = variant_of
+    jobs: JobService
+    files: FileService
+    blobs: BlobStore
+    links: Links
+    reader: MediaReader
 
     async def find(self, location: str) -> Path | None:
         """None for what lies elsewhere."""
         try:
             with naming_losses():
                 if location.startswith(ID_PREFIX):
-                    return await self._files.find(location)
+                    return await self.files.find(location)
                 if location.startswith("video_"):
-                    return await self._content(await self._jobs.get("video", location))
+                    return await self._content(await self.jobs.get("video", location))
                 return await self._by_url(location) if len(location) <= LONGEST_URL else None
         except ApiError as error:
             raise BadMedia(str(error)) from error
@@ -62,19 +61,19 @@ class StoredMedia:
         path, video_id, image_id, index, file_id = found.groups()
         query, asking = dict(parse_qsl(url.query)), caller.get()
         # Whoever holds a signed URL may download its content, and so may ask about it.
-        is_signed = self._links.is_valid(f"/{path}", query)
+        is_signed = self.links.is_valid(f"/{path}", query)
         token = caller.set(replace(asking, linked_job=video_id or image_id) if is_signed else asking)
         try:
-            try:
-                if file_id:
-                    file = await self._files.get(file_id)
-                    return await self._blobs.path(file.key, file.size)
-                job = await self._jobs.get("video" if video_id else "image", video_id or image_id)
-            except ApiError:
-                # Ids are unique, so ours are known under any host name. An unknown one may be another server's.
-                if url.netloc and not self._links.is_own_host(url.netloc):
-                    return None
-                raise
+            if file_id:
+                file = await self.files.get(file_id)
+                return await self.blobs.path(file.key, file.size)
+            job = await self.jobs.get("video" if video_id else "image", video_id or image_id)
+        except ApiError:
+            # Ids are unique, so ours are known under any host name. An unknown one may be another server's.
+            if url.netloc and not self.links.is_own_host(url.netloc):
+                return None
+            raise
+        else:
             return await self._content(job, query.get("variant", "video"), int(index or 0))
         finally:
             caller.reset(token)
@@ -82,8 +81,31 @@ class StoredMedia:
     async def _content(self, job: Job, variant: str = "video", index: int = 0) -> Path:
         if variant not in get_args(Variant):
             raise BadMedia(f"its variant should be one of: {', '.join(get_args(Variant))}.")
-        async with self._jobs.reading(job):
-            output = (
-                await self._variant_of(job, cast(Variant, variant)) if job.kind == "video" else output_of(job, index)
-            )
-            return await self._blobs.path(output.key, output.size)
+        async with self.jobs.reading(job):
+            is_video = job.kind == "video"
+            output = await self.variant_of(job, cast(Variant, variant)) if is_video else output_of(job, index)
+            return await self.blobs.path(output.key, output.size)
+
+    async def variant_of(self, job: Job, variant: Variant) -> Output:
+        """For use within `jobs.reading`. A preview is made when it is first asked for, and then kept."""
+        video = output_of(job)
+        if variant == "video":
+            return video
+        make, suffix, media_type = MAKERS[variant]
+        key = f"{job.id}/{variant}.{suffix}"
+        with suppress(FileNotFoundError):
+            if is_whole(kept := await self.blobs.read(key)):
+                return Output(key, media_type, len(kept))
+        try:
+            preview = await self.reader.run(partial(make, await self.blobs.path(video.key, video.size)))
+        except BadMedia as error:
+            raise Damaged("it cannot be decoded") from error
+        try:
+            return Output(key, media_type, await self.blobs.put(key, preview))
+        finally:
+            try:
+                await self.jobs.get(job.kind, job.id)
+            except ApiError:  # It was deleted meanwhile.
+                with suppress_outages():
+                    await self.blobs.delete_all(job.id)
+                raise

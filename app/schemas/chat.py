@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from app.schemas.fields import Count, JsonText, LowerCase, Numeric, Seed, as_list
-from app.schemas.messages import Message
-from app.schemas.tools import NamedTool, Tool
+from app.schemas.messages import Message, NamedTool, Tool
 from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions
 from engines.base.validation import StrictModel
 

@@ -108,13 +108,13 @@ def selection_of(sources: Iterable[FrameOptions | None], prefix: str = "") -> Fr
     return checked(replace(FrameSelection(**asked), size=width and (width, height)), prefix)
 
 
-def checked(sampling: FrameSelection, prefix: str = "") -> FrameSelection:
-    given = sampling.given()
+def checked(selection: FrameSelection, prefix: str = "") -> FrameSelection:
+    given = selection.given()
     for low, high in RANGES:
         if given.get(low, 0) > given.get(high, float("inf")):
             raise InvalidInput(prefix + low, f"{given[low]:,} is above {high} ({given[high]:,}). Change one of them.")
     if given.get("min_summed_pixels", 0) > given.get("max_summed_pixels", float("inf")):
         raise InvalidInput(f"{prefix}size", "shortest_edge is above longest_edge. Change one of them.")
-    if sampling.end is not None and sampling.end <= (sampling.start or 0):
-        raise InvalidInput(f"{prefix}end", f"{sampling.end:g} s is not after start ({sampling.start or 0:g} s).")
-    return sampling
+    if selection.end is not None and selection.end <= (selection.start or 0):
+        raise InvalidInput(f"{prefix}end", f"{selection.end:g} s is not after start ({selection.start or 0:g} s).")
+    return selection

@@ -34,17 +34,17 @@ async def create_images(request: Request, services: ServicesDep, folder: UploadF
     body, _ = await read_generation(request, services.limits, ImageBody, folder)
     if body.stream and body.response_format != "b64_json":
         raise InvalidInput("stream", "a stream holds its images as b64_json. Leave response_format out.")
-    job = await services.submitter.image(body, request.headers.get(IDEMPOTENCY_KEY))
-    if not body.stream:
-        job = await services.jobs.wait(job, disconnected(request.receive))
+    job = await services.submitter.submit("image", body, request.headers.get(IDEMPOTENCY_KEY))
     if body.stream:
         events = _completions(request, services, job)
         response: Response = EventStream(await anext(events), events, services.settings.heartbeat_seconds)
-    elif body.response_format == "file":
-        response = await asyncio.to_thread(_as_file, job, await _take_images(services, job))
     else:
-        images = await _images(request, services, job, are_linked=body.response_format == "url")
-        response = JSONResponse(images.model_dump(exclude_none=True))
+        job = await services.jobs.wait(job, disconnected(request.receive))
+        if body.response_format == "file":
+            response = await asyncio.to_thread(_as_file, job, await _take_images(services, job))
+        else:
+            images = await _images(request, services, job, are_linked=body.response_format == "url")
+            response = JSONResponse(images.model_dump(exclude_none=True))
     response.headers.update(headers_of(job) | approximations_header(job))
     return response
 

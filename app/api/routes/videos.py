@@ -13,10 +13,9 @@ from app.api.http.streaming import EventStream, disconnected
 from app.api.services import Services, ServicesDep, UploadFolder
 from app.api.views.results import Deleted
 from app.api.views.videos import Video, VideoPage, VideoQuery
-from app.generation.resolve import Purpose
 from app.generation.submission import IDEMPOTENCY_KEY
 from app.jobs.service import headers_of, output_of
-from app.media.previews import Variant
+from app.media.stored import Variant
 from app.schemas.generation import REFERENCES, DerivedBody, RemixBody, VideoBody
 from engines.base.validation import validate
 from storage.records import Job
@@ -62,7 +61,7 @@ async def extend_video(request: Request, services: ServicesDep, folder: UploadFo
 async def remix_video(video_id: str, request: Request, services: ServicesDep, folder: UploadFolder) -> Video:
     """The stored request again, with a new prompt."""
     body, _ = await read_generation(request, services.limits, RemixBody, folder)
-    job = await services.submitter.remix(video_id, body, request.headers.get(IDEMPOTENCY_KEY))
+    job = await services.submitter.submit(f"remix {video_id}", body, request.headers.get(IDEMPOTENCY_KEY))
     return await describe(request, services, job)
 
 
@@ -102,13 +101,13 @@ async def get_video_content(
     """The MP4, or an image of it. Takes HEAD and Range too."""
     job = await services.jobs.get("video", video_id)
     async with services.jobs.reading(job):
-        return await content_response(request, services.blobs, await services.variant_of(job, variant))
+        return await content_response(request, services.blobs, await services.stored.variant_of(job, variant))
 
 
-async def _submit(request: Request, services: Services, folder: Path, purpose: Purpose) -> Job:
-    kind, file_fields = (VideoBody, UPLOADS) if purpose == "create" else (DerivedBody, DERIVED_UPLOADS)
+async def _submit(request: Request, services: Services, folder: Path, route: str) -> Job:
+    kind, file_fields = (VideoBody, UPLOADS) if route == "create" else (DerivedBody, DERIVED_UPLOADS)
     body, uploads = await read_generation(request, services.limits, kind, folder, file_fields)
-    return await services.submitter.video(body, request.headers.get(IDEMPOTENCY_KEY), uploads, purpose)
+    return await services.submitter.submit(route, body, request.headers.get(IDEMPOTENCY_KEY), uploads)
 
 
 async def describe(request: Request, services: Services, job: Job) -> Video:

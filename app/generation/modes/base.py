@@ -127,6 +127,8 @@ class VideoMode(Mode[VideoBody]):
         source: GenerationRequest | None,
         references: Mapping[str, Reference],
     ) -> None:
+        for reference in references.values():
+            warnings += [f"{reference.param}: {warning}" for warning in reference.media.warnings]
         super().__init__(body, profile, warnings, source)
         self.references = references
         self.reference = references.get(REFERENCE)

@@ -26,8 +26,8 @@ def frames_for(tmp_path):
 
     async def ask(cache, video=VIDEO, question="What?", owner="", **fields):
         chat = ChatService(reasoner, QWEN3_VL, FrameSelection(), reader, cache.of(owner, "name"), owner)
-        exchange = await chat.chat(ChatBody(**chat_body([part("video", video), text(question)], **fields)))
-        return next(iter(exchange.media.values())).frames
+        reply = await chat.chat(ChatBody(**chat_body([part("video", video), text(question)], **fields)))
+        return next(iter(reply.media.values())).frames
 
     yield ask
     reader.close()

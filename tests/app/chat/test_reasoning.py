@@ -1,6 +1,6 @@
 import pytest
 
-from app.chat.request import draft_request
+from app.chat.request import engine_request
 from app.schemas.chat import ChatBody
 from engines.base.validation import validate
 from engines.reasoner.family import QWEN2_5_VL, QWEN3_VL
@@ -10,26 +10,26 @@ from tests.support.gateway import chat_body, chunks_of, error_of, streamed
 TOOL = {"type": "function", "function": {"name": "stop"}}
 
 
-def drafted(family, content="Why?", operator_sampling=(), **fields):
+def request_for(family, content="Why?", operator_sampling=(), **fields):
     abilities = Abilities(4096, 4096, {}, operator_sampling=frozenset(operator_sampling))
-    return draft_request(validate(ChatBody, chat_body(content, **fields)), [], family, abilities).request
+    return engine_request(validate(ChatBody, chat_body(content, **fields)), [], family, abilities, [])
 
 
 @pytest.mark.parametrize(
     "fields", [{"reasoning": True}, {"reasoning_effort": "low"}, {"reasoning": {"effort": "high"}}]
 )
 def test_each_family_is_asked_to_think_in_its_own_way(fields):
-    reason2, reason1 = drafted(QWEN3_VL, **fields), drafted(QWEN2_5_VL, **fields)
+    reason2, reason1 = request_for(QWEN3_VL, **fields), request_for(QWEN2_5_VL, **fields)
     assert [message["role"] for message in reason2["messages"] if "<think>" in message["content"]] == ["user"]
     assert [message["role"] for message in reason1["messages"] if "<answer>" in message["content"]] == ["system"]
     assert (reason2["temperature"], reason2["top_p"], reason2["top_k"], reason1["temperature"]) == (0.6, 0.95, 20, 0.01)
 
 
 def test_the_family_s_defaults_yield_to_the_request_and_the_operator():
-    request = drafted(QWEN3_VL, reasoning=True, temperature=0, operator_sampling=["top_k"])
+    request = request_for(QWEN3_VL, reasoning=True, temperature=0, operator_sampling=["top_k"])
     assert (request["temperature"], request["top_p"], "top_k" in request) == (0, 0.95, False)
-    assert drafted(QWEN3_VL, reasoning_effort="none")["presence_penalty"] == 1.5
-    assert drafted(QWEN3_VL, "Use <think> tags.", reasoning=True)["messages"][0]["content"] == "Use <think> tags."
+    assert request_for(QWEN3_VL, reasoning_effort="none")["presence_penalty"] == 1.5
+    assert request_for(QWEN3_VL, "Use <think> tags.", reasoning=True)["messages"][0]["content"] == "Use <think> tags."
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ def recipe(request):
     return request.size, request.num_frames, request.num_inference_steps, request.guidance_scale, request.flow_shift
 
 
-def test_a_video_from_text_and_one_from_a_image_have_their_own_recipes():
+def test_a_video_from_text_and_one_from_an_image_have_their_own_recipes():
     for reference, expected in ((None, ("832x480", 121, 35, 5, 3)), (image(), ("832x480", 121, 20, 5, 8))):
         request, warnings = video(reference, profile=EDGE)
         assert (recipe(request), warnings) == (expected, "")

@@ -5,10 +5,12 @@ import pytest
 
 from app.generation.modes.image import TextToImage
 from app.generation.resolve import resolve
-from app.schemas.generation import ImageBody
+from app.schemas.generation import SYNONYMS, ImageBody
+from app.schemas.options import UnusedOptions, VideoOptions
 from engines.base.errors import InvalidInput
 from engines.generator.profile import STANDARD
-from tests.support.resolving import generator, image, video
+from engines.generator.request import ExtraParams, GenerationRequest
+from tests.support.resolving import generator, image, video, video_input
 
 
 def test_what_is_not_given_is_the_model_s_default():
@@ -139,3 +141,21 @@ def test_a_distilled_model_reports_the_schedule_that_it_really_uses():
     assert warnings.count("no effect") == 2
     with pytest.raises(InvalidInput, match="input_reference"):
         video(profile=distilled)
+
+
+def test_each_option_that_a_client_can_send_is_stored_or_has_another_use():
+    has_its_own_field = {"flow_shift", "negative_prompt"}
+    used_up = {"action_path", "max_frames", "observation", "robot_obs", *SYNONYMS, *UnusedOptions.model_fields}
+    assert VideoOptions.model_fields.keys() - has_its_own_field - used_up == ExtraParams.model_fields.keys()
+
+
+def test_a_stored_request_holds_only_the_options_that_are_set_and_keeps_those_of_a_later_release():
+    stored = video(video_input(), edge=True, show_input=False)[0].model_dump(mode="json")
+    chunks = {"num_video_frames_per_chunk": 93, "num_conditional_frames": 1}
+    assert (
+        stored["extra_params"]
+        == {"edge": {}, "show_input": False, "resolution": "720", "control_guidance": 1.5} | chunks
+    )
+    assert stored["clips"] == ["reference"]
+    stored["extra_params"]["later"] = [1]
+    assert GenerationRequest.model_validate(stored).model_dump(mode="json") == stored
