@@ -194,20 +194,20 @@ async def connect(url: str, key: str | None) -> AsyncIterator[Gateway]:
         yield Gateway(client)
 
 
-def run_command(work: Coroutine[Any, Any, Result]) -> Result:
+def run_command(url: str, key: str | None, work: Callable[[Gateway], Coroutine[Any, Any, Result]]) -> Result:
     """Ctrl-C or SIGTERM cancels `work`, and a second one cancels its clean-up."""
     received: list[int] = []
 
+    def interrupt(number: int, task: asyncio.Task[Result]) -> None:
+        received.append(number)
+        task.cancel()
+
     async def watched() -> Result:
-        task = asyncio.ensure_future(work)
-
-        def interrupt(number: int) -> None:
-            received.append(number)
-            task.cancel()
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
-        return await task
+        async with connect(url, key) as gateway:
+            task = asyncio.create_task(work(gateway))
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, interrupt, number, task)
+            return await task
 
     try:
         return asyncio.run(watched())

@@ -2,13 +2,14 @@
 
 import asyncio
 import secrets
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from app.client.fields import named
-from app.client.gateway import Json, RequestFailed, Unreachable, connect, run_command
+from app.client.gateway import Gateway, Json, RequestFailed, Unreachable, run_command
 from app.client.output import bar_of, progress_bars, require_writable, say
-from app.client.renders import Render, Renderer, actions_beside
+from app.client.renders import Render, Renderer, actions_beside, numbered
 from app.config.settings import SettingsError, as_settings_error
 
 IMAGE_FORMATS = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".webp": "webp"}
@@ -19,14 +20,13 @@ def run(given: list[tuple[str, Any]], output: Path, url: str, key: str | None) -
     if not image_format and output.suffix.lower() != ".mp4":
         raise SettingsError(f"--output should end in .mp4, or in .png, .jpg or .webp for an image, but got {output}.")
     with as_settings_error():
-        render = Render.of(
-            "image" if image_format else "video", named([*given, ("output_format", image_format)]), Path()
-        )
-    for target in render.targets(output):
+        fields = named([*given, ("output_format", image_format)])
+        render = Render("image" if image_format else "video", fields, Path())
+    for target in numbered(output, render.count):
         require_writable(target)
         if target.resolve() in [path.resolve() for path in render.files.values()]:
             raise SettingsError(f"{target} is an input too, and would be lost. Choose another --output.")
-    result = run_command(_render(render, output, url, key))
+    result = run_command(url, key, partial(_render, render, output))
     if render.kind == "video" and not result["action"] and actions_beside(output).exists():
         say(f"Warning: {actions_beside(output)} is from an earlier render. This one has no actions.")
     for image in result.get("pictures", [result]):
@@ -36,7 +36,7 @@ def run(given: list[tuple[str, Any]], output: Path, url: str, key: str | None) -
     print(*result["files"], sep="\n")
 
 
-async def _render(render: Render, output: Path, url: str, key: str | None) -> Json:
+async def _render(render: Render, output: Path, gateway: Gateway) -> Json:
     run_id, bars = secrets.token_hex(16), progress_bars()
     bar = bars.add_task(output.name, total=None, detail="")
     job: Json = {}
@@ -55,19 +55,18 @@ async def _render(render: Render, output: Path, url: str, key: str | None) -> Js
         warn(job["warnings"])
         bars.update(bar, **bar_of(job))
 
-    async with connect(url, key) as gateway:
-        await gateway.models()
-        renderer = Renderer(gateway, run_id)
-        try:
-            with bars:
-                result = await renderer.render(render, output, run_id, show)
-        except asyncio.CancelledError:
-            say(await _cancel(renderer, job) if render.kind == "video" else "Cancelled.")
-            raise
-        except (Unreachable, OSError):
-            if job:
-                say(f"The job is kept. Its video will be at {gateway.url}/v1/videos/{job['id']}/content")
-            raise
+    await gateway.models()
+    renderer = Renderer(gateway, run_id)
+    try:
+        with bars:
+            result = await renderer.render(render, output, run_id, show)
+    except asyncio.CancelledError:
+        say(await _cancel(renderer, job) if render.kind == "video" else "Cancelled.")
+        raise
+    except (Unreachable, OSError):
+        if job:
+            say(f"The job is kept. Its video will be at {gateway.url}/v1/videos/{job['id']}/content")
+        raise
     warn(result["warnings"])
     return result
 

@@ -7,10 +7,9 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import ExitStack, aclosing
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -22,9 +21,7 @@ from engines.base.errors import InvalidInput
 from engines.base.validation import given_twice, validate
 from engines.generator.request import CONTROL_TYPES
 
-Kind = Literal["video", "image"]
-
-BODIES: dict[Kind, type[BaseModel]] = {"video": VideoBody, "image": ImageBody}
+BODIES: dict[str, Any] = {"video": VideoBody, "image": ImageBody}
 UPLOADS = (*REFERENCES, "control_reference", "action")
 # The metadata name by which a run finds its jobs, also those whose ids it never learnt.
 LABEL = "client_run"
@@ -36,45 +33,35 @@ SUBMIT_GRACE_SECONDS = 5
 REPORTED = ("model", "seed", "size", "num_frames", "fps", "revised_prompt", "score", "action", "warnings")
 
 
-@dataclass(frozen=True)
 class Render:
     """A request that has been checked here, with the local files that it names."""
 
-    kind: Kind
-    fields: Json
-    files: dict[str, Path]
-    body: Any
-    """As the gateway will read it, without the files."""
-
-    @classmethod
-    def of(cls, kind: Kind, given: Json, folder: Path) -> "Render":
-        """Paths count from `folder`. Raises InvalidInput."""
+    def __init__(self, kind: str, given: Json, folder: Path) -> None:
+        """`kind` is video or image, and paths count from `folder`. Raises InvalidInput."""
         _require_kind(kind, given)
-        fields, files = dict(given), {}
+        fields, self.files = dict(given), {}
         for short, name in MEDIA_NAMES.items():
             if short in fields and fields.setdefault(name, value := fields.pop(short)) != value:
                 raise given_twice(short)
         for name in (*UPLOADS, "action_path", *CONTROL_TYPES):
             if _is_path(name, fields.get(name)):
-                files[name] = local_file(name.removesuffix("_reference"), fields.pop(name), folder)
-        fields = typed(fields, BODIES[kind])
-        body: Any = validate(BODIES[kind], fields)
+                self.files[name] = local_file(name.removesuffix("_reference"), fields.pop(name), folder)
+        self.kind, self.fields = kind, typed(fields, BODIES[kind])
+        self.body = validate(BODIES[kind], self.fields)  # As the gateway will read it, without the files.
+        self.text: str = self.body.prompt
+        self.suffix = ".mp4" if kind == "video" else f".{self.body.output_format}".replace("jpeg", "jpg")
+        self.count: int = 1 if kind == "video" else self.body.n
         if kind == "video":
-            if LABEL in body.metadata:
+            if LABEL in self.body.metadata:
                 raise InvalidInput("metadata", f"the command uses the name {LABEL} itself. Choose another.")
-            fields["metadata"] = body.metadata
-        return cls(kind, fields, files, body)
-
-    @property
-    def suffix(self) -> str:
-        return ".mp4" if self.kind == "video" else f".{self.body.output_format}".replace("jpeg", "jpg")
-
-    def targets(self, output: Path) -> list[Path]:
-        count = self.body.n if self.kind == "image" else 1
-        return [output] if count == 1 else [output.with_stem(f"{output.stem}-{n}") for n in range(1, count + 1)]
+            self.fields["metadata"] = self.body.metadata
 
     def fingerprint(self) -> str:
         return fingerprint_of(self.body, {name: digest(path) for name, path in self.files.items()})
+
+
+def numbered(output: Path, count: int) -> list[Path]:
+    return [output] if count == 1 else [output.with_stem(f"{output.stem}-{n}") for n in range(1, count + 1)]
 
 
 def fingerprint_of(body: BaseModel, media: Any) -> str:
@@ -116,7 +103,7 @@ def _is_path(name: str, value: Any) -> bool:
     return not (name in CONTROL_TYPES and value.lower() in SWITCHES)
 
 
-def _require_kind(kind: Kind, fields: Json) -> None:
+def _require_kind(kind: str, fields: Json) -> None:
     for name in fields:
         if kind == "image" and name in ("stream", "response_format"):
             raise InvalidInput(name, "the command sets this itself. Remove it.")
@@ -206,7 +193,7 @@ class Renderer:
                 return [event async for event in events]
 
         images = await self._gateway.retrying(fetch)
-        files = render.targets(output)[: len(images)]  # With best_of, takes that failed can leave fewer than n.
+        files = numbered(output, render.count)[: len(images)]  # With best_of, takes that failed can leave fewer than n.
         for image, path in zip(images, files, strict=True):
             await asyncio.to_thread(save, path, base64.b64decode(image["b64_json"]))
         each = [{name: image.get(name) for name in ("seed", "score", "revised_prompt")} for image in images]

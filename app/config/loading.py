@@ -35,15 +35,17 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Pa
         file = Path(environ[f"{ENV_PREFIX}CONFIG"])
     if file is None and DEFAULT_FILE.exists():
         file = DEFAULT_FILE
-    layers = {
-        "from one of vLLM-Omni's variables": _read_engine_variables(environ),
+    # The engine would obey these unseen by the plan and the jobs.
+    cache = environ.get("DIFFUSION_CACHE_BACKEND") or environ.get("DIFFUSION_CACHE_ADAPTER")
+    layers: dict[str, Layer] = {
+        "from one of vLLM-Omni's variables": {"generator_args": {"cache_backend": cache.lower()}} if cache else {},
         f"in {file}": read_toml(file.expanduser()) if file else {},
         f"from a {ENV_PREFIX}* variable": _read_environment(environ),
         "on the command line": {name: value for name, value in flags.items() if value is not None},
     }
     given: Layer = {}
     for origin, layer in layers.items():
-        layers[origin] = _tidied(layer, origin)
+        layers[origin] = _normalised(layer, origin)
         given = _stacked(given, layers[origin])
     try:
         settings = validate(Settings, given)
@@ -57,7 +59,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Pa
 
 
 def _with_demo_defaults(settings: Settings, given: Layer) -> Settings:
-    """The ceilings keep the demo's own reasoner quick on a CPU, and are no business of another."""
+    """The ceilings keep the demo's own reasoner quick on a CPU, and apply to no other."""
     defaults = {
         name: value for name, value in DEMO_DEFAULTS.items() if name != "reasoner" or not settings.reasoner_urls
     }
@@ -73,12 +75,6 @@ def _with_demo_defaults(settings: Settings, given: Layer) -> Settings:
         listed = [entry.model_copy(update=unset_ceilings(entry)) for entry in settings.reasoners]
         return settings.model_copy(update={"reasoners": listed})
     return settings.model_copy(update=unset_ceilings(ReasonerEntry(model=settings.reasoner or "none")))
-
-
-def _read_engine_variables(environ: Mapping[str, str]) -> Layer:
-    """The engine would obey these unseen by the plan and the jobs."""
-    backend = environ.get("DIFFUSION_CACHE_BACKEND") or environ.get("DIFFUSION_CACHE_ADAPTER")
-    return {"generator_args": {"cache_backend": backend.lower()}} if backend else {}
 
 
 def _read_environment(environ: Mapping[str, str]) -> dict[str, str]:
@@ -98,7 +94,7 @@ def _read_environment(environ: Mapping[str, str]) -> dict[str, str]:
     return values
 
 
-def _tidied(layer: Layer, origin: str) -> Layer:
+def _normalised(layer: Layer, origin: str) -> Layer:
     """With one spelling for each thing, so that a later layer can override it."""
     layer = dict(layer)
     for role in ROLES:
@@ -107,23 +103,23 @@ def _tidied(layer: Layer, origin: str) -> Layer:
             layer[plural] = layer.pop(role)
         if role in layer and plural in layer:
             raise SettingsError(f"Both {role} and {plural} are set {origin}. Remove one.")
-        _tidy_arguments(layer, f"{role}_args", role, origin)
+        _normalise_arguments(layer, f"{role}_args", role, origin)
         entries = _from_json(layer.get(plural), plural, origin)
         if isinstance(entries, dict | list):
             listed = entries if isinstance(entries, list) else [entries]
-            layer[plural] = [_tidied_entry(entry, role, origin) for entry in listed]
+            layer[plural] = [_normalised_entry(entry, role, origin) for entry in listed]
     return layer
 
 
-def _tidied_entry(entry: Any, role: str, origin: str) -> Any:
+def _normalised_entry(entry: Any, role: str, origin: str) -> Any:
     if not isinstance(entry, dict):
         return {"model": entry}
     entry = in_snake_case(entry, f"one of the {role}s {origin}")
-    _tidy_arguments(entry, "args", role, origin)
+    _normalise_arguments(entry, "args", role, origin)
     return entry
 
 
-def _tidy_arguments(table: Layer, key: str, role: str, origin: str) -> None:
+def _normalise_arguments(table: Layer, key: str, role: str, origin: str) -> None:
     given = _from_json(table.get(key), key, origin)
     if not isinstance(given, dict):
         return

@@ -12,8 +12,8 @@ from app.fleet.fleet import Adapters, Fleet
 from app.fleet.lifetime import Lifetime
 from app.planning.deployment import Deployment
 from app.planning.doctor.findings import Finding, raise_for_blockers
+from app.planning.doctor.host import check_services
 from app.planning.doctor.preflight import Preflight
-from app.planning.doctor.services import check_services
 from app.planning.report import describe
 from engines.base.processes import allow_expandable_segments, prepare_environment
 from storage.data_dir import DataDir

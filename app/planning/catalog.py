@@ -47,8 +47,8 @@ class Catalog:
                 raise SettingsError(f"Two {model.role}s are served as {model.name}. Give each its own `name`.")
         self.created = int(time.time())
         self._by_name = {name: [model for model in self.models if model.name == name] for name in self.names}
-        if generators := self._in_role("generator"):
-            self._by_name.setdefault("cosmos3", generators[:1])
+        if generators := self.names_of("generator"):
+            self._by_name.setdefault("cosmos3", [ServedModel(generators[0], "generator")])
         for alias, target in aliases.items():
             if alias in self.names:
                 raise SettingsError(f"The alias {alias} is already a served model's name. Choose another.")
@@ -71,7 +71,7 @@ class Catalog:
         self._by_name = {name: models for name, models in remaining.items() if models}
 
     def names_of(self, role: Role) -> list[str]:
-        return [model.name for model in self._in_role(role)]
+        return [model.name for model in self.models if model.role == role]
 
     def aliases_of(self, name: str) -> list[str]:
         return [alias for alias, models in self._by_name.items() if alias != name == models[0].name]
@@ -85,22 +85,18 @@ class Catalog:
 
     def resolve(self, name: str | None, role: Role) -> str:
         """The served name for a request that needs a model in this role."""
-        candidates = self._in_role(role)
-        if not candidates:
+        if not (served := self.names_of(role)):
             message = f"model: this server has no {role}. Start it with --{role} MODEL."
             raise ApiError(404, "model_not_found", message, "model")
-        named = self.find(name) if name and not (role == "generator" and self.stands_in_for(name)) else candidates
-        if matching := [model for model in named if model.role == role]:
-            return matching[0].name
-        message = (
-            f"model: '{name}' is a {named[0].role}, for {ROUTES[named[0].role]}. "
-            f"Leave it out, or use {candidates[0].name}."
-        )
+        if not name or (role == "generator" and self.stands_in_for(name)):
+            return served[0]
+        # All that one name stands for have one served name.
+        first = self.find(name)[0]
+        if any(model.role == role for model in self.find(name)):
+            return first.name
+        message = f"model: '{name}' is a {first.role}, for {ROUTES[first.role]}. Leave it out, or use {served[0]}."
         raise ApiError(400, "wrong_model_type", message, "model")
 
     def stands_in_for(self, name: str | None) -> bool:
         """So that a client of OpenAI's video and image API needs only another base URL."""
         return name is not None and name not in self._by_name and name.startswith(OPENAI_GENERATORS)
-
-    def _in_role(self, role: Role) -> list[ServedModel]:
-        return [model for model in self.models if model.role == role]

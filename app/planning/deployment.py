@@ -28,20 +28,14 @@ Model = TypeVar("Model", ReasonerModel, GeneratorModel)
 USUAL_DEFAULTS = {"reasoner": "nvidia/Cosmos-Reason2-2B", "generator": "nvidia/Cosmos3-Nano"}
 
 
-@dataclass(frozen=True)
 class ReasonerPlan:
-    model: ReasonerModel
-    fit: ReasonerFit
-    gpus: Sequence[Gpu]
-    api_key: str | None = field(default=None, repr=False)
-
-    @property
-    def name(self) -> str:
-        return self.model.entry.served_name
-
-    @property
-    def spec(self) -> ReasonerSpec:
-        return self._spec(self.fit)
+    def __init__(self, model: ReasonerModel, fit: ReasonerFit, gpus: Sequence[Gpu], api_key: str | None = None) -> None:
+        self.name = model.entry.served_name
+        self.model = model
+        self.fit = fit
+        self.gpus = gpus
+        self._api_key = api_key
+        self.spec = self._spec(fit)
 
     def fallback(self, error: OutOfMemory) -> tuple[ReasonerSpec, str]:
         """With the flags that give it."""
@@ -69,7 +63,7 @@ class ReasonerPlan:
             arguments=arguments,
             vision_tokens=fit.vision_tokens,
             urls=tuple(self.model.entry.urls),
-            api_key=self.api_key,
+            api_key=self._api_key,
             # With one GPU there is nothing to choose, and vLLM cannot look a MIG slice up by its id.
             devices=tuple(self.gpus[device].uuid for device in fit.devices) if len(self.gpus) > 1 else (),
         )

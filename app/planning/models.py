@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,30 +9,21 @@ from typing import Any
 
 from app.config.documents import read_text
 from app.config.loading import NAMED_ARGUMENTS
-from app.config.settings import (
-    DEMO_GENERATOR,
-    Entry,
-    GeneratorEntry,
-    ReasonerEntry,
-    Settings,
-    SettingsError,
-    as_settings_error,
-)
+from app.config.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, SettingsError, as_settings_error
 from app.config.vision import operator_sampling, take_over_selection
 from engines.base.arguments import spell
 from engines.base.checkpoints import Checkpoint, Config, StoredCheckpoint
-from engines.base.errors import EngineLost, StartFailed
+from engines.base.errors import StartFailed
 from engines.generator.budget import RenderSize
 from engines.generator.engine_args import GeneratorArgs
 from engines.generator.grid import FRAME_STEP
 from engines.generator.profile import STANDARD, Defaults, Profile, read_profile
-from engines.memory.footprints import GeneratorFootprint, generator_footprint, reasoner_footprint
+from engines.memory.footprints import GeneratorFootprint, ReasonerFootprint, generator_footprint
 from engines.memory.generator import GeneratorDemand
 from engines.memory.published import PUBLISHED, PublishedCheckpoint
 from engines.memory.reasoner import ReasonerDemand
 from engines.reasoner.engine_args import ReasonerArgs
 from engines.reasoner.family import family_of, text_config
-from engines.reasoner.remote.servers import Server
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +84,7 @@ class ReasonerModel:
 
     @cached_property
     def demand(self) -> ReasonerDemand:
-        footprint = reasoner_footprint(self.checkpoint, self._config)
+        footprint = ReasonerFootprint(self.checkpoint, self._config)
         return ReasonerDemand(self.entry.served_name, footprint, self.arguments, self.vision_tokens, self.entry.devices)
 
 
@@ -151,20 +141,6 @@ def planned_renders(profile: Profile, max_pixels: int | None = None) -> tuple[Re
     # One step more than the default length takes in NVIDIA's usual 193 frames.
     frames = max(1, max_pixels // (width * height)) if max_pixels else profile.num_frames + FRAME_STEP
     return RenderSize(width, height, frames), RenderSize(*profile.image.size, 1)
-
-
-def with_remote_model(settings: Settings) -> Settings:
-    """Asks the servers behind --reasoner-url what they serve, unless a model is named."""
-    if settings.reasoner_urls and settings.reasoner == "none":
-        raise SettingsError("--reasoner-url has no effect with --reasoner none. Remove one.")
-    if not settings.reasoner_urls or settings.named_reasoners() is not None:
-        return settings
-    for url in settings.reasoner_urls:
-        with suppress(EngineLost):
-            served = Server(url, settings.reasoner_api_key).served()
-            entry = ReasonerEntry(model=served.get("root") or served["id"], name=served["id"])
-            return settings.model_copy(update={"reasoners": [entry]})
-    raise StartFailed("No --reasoner-url answers as vLLM does. Start one first, or name its model with --reasoner.")
 
 
 def open_reasoner(entry: ReasonerEntry, open_checkpoint: Callable[[Entry], Checkpoint]) -> ReasonerModel:

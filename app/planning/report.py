@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from app.config.settings import Entry, Settings, SettingsError
-from app.planning.checks import Probes, check_arguments
+from app.planning.checks import Probes, check_arguments, with_remote_model
 from app.planning.deployment import Deployment, GeneratorPlan, ReasonerPlan, plan_deployment
-from app.planning.models import stored_checkpoint, with_remote_model
+from app.planning.models import stored_checkpoint
 from engines.base.arguments import as_flags
 from engines.base.checkpoints import Checkpoint, Unreachable
 from engines.base.errors import StartFailed

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 from app.config.settings import GeneratorEntry, ReasonerEntry, Settings
 from app.planning.models import GeneratorModel, ReasonerModel
@@ -28,8 +29,7 @@ class Candidate:
     """What each must have otherwise."""
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     models: Candidate
     memory: MemoryPlan
     notices: list[str]
@@ -47,8 +47,14 @@ class Selector:
         self._checks_memory = settings.memory_check == "on"
         self._machine = machine
         self._reasoner_is_named, self._generator_is_named = reasoners is not None, generators is not None
-        self._reasoners = _default_reasoners(settings) if reasoners is None else [reasoners]
-        self._generators = _default_generators(settings) if generators is None else [generators]
+        # What each role may serve, largest first.
+        self._reasoners, self._generators = [reasoners or []], [generators or []]
+        if reasoners is None:
+            entries = [settings.completed(ReasonerEntry(model=name)) for name in DEFAULT_REASONERS]
+            self._reasoners = [[ReasonerModel(entry, PUBLISHED[entry.model])] for entry in entries]
+        if generators is None:
+            others = [settings.completed(GeneratorEntry(model=name)) for name in DEFAULT_GENERATORS]
+            self._generators = [[GeneratorModel(entry, PUBLISHED[entry.model])] for entry in others]
 
     def select(self) -> Selection:
         """Raises StartFailed with the options that would fit."""
@@ -59,10 +65,7 @@ class Selector:
                 candidate, memory = next(spread, (candidate, memory))
             return Selection(candidate, memory, self._notices(candidate))
         smallest = replace(candidates[-1], saving=LAST_SAVINGS[0])
-        try:
-            forced = self._plan(smallest, check=False)
-        except DoesNotFit as error:
-            raise StartFailed(str(error)) from error
+        forced = self._plan(smallest, check=False)
         obstacle = self._obstacle(smallest)
         if self._checks_memory:
             options = suggest_flags(self._machine, self._demands(smallest))
@@ -160,13 +163,3 @@ class Selector:
             hint = suggest_for_default_generator(self._machine, self._demands(both))
             return [f"No default generator fits, so videos and images are off. {self._obstacle(both)} {hint}".strip()]
         return []
-
-
-def _default_reasoners(settings: Settings) -> list[list[ReasonerModel]]:
-    entries = [settings.completed(ReasonerEntry(model=name)) for name in DEFAULT_REASONERS]
-    return [[ReasonerModel(entry, PUBLISHED[entry.model])] for entry in entries]
-
-
-def _default_generators(settings: Settings) -> list[list[GeneratorModel]]:
-    entries = [settings.completed(GeneratorEntry(model=name)) for name in DEFAULT_GENERATORS]
-    return [[GeneratorModel(entry, PUBLISHED[entry.model])] for entry in entries]

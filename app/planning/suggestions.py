@@ -11,7 +11,7 @@ from engines.base.arguments import as_flags, spell
 from engines.base.errors import InvalidInput
 from engines.generator.profile import read_profile
 from engines.memory.compatibility import conflicts
-from engines.memory.footprints import generator_footprint, reasoner_footprint
+from engines.memory.footprints import ReasonerFootprint, generator_footprint
 from engines.memory.generator import LAST_SAVINGS, GeneratorDemand
 from engines.memory.plan import Demand, DoesNotFit, Machine, plan_memory
 from engines.memory.published import DEFAULT_GENERATORS, DEFAULT_REASONERS, PUBLISHED
@@ -100,7 +100,7 @@ def _for_reasoners(demands: list[ReasonerDemand], machine: Machine) -> Iterator[
     yield from _for_either_role(demands, machine)
     for name in DEFAULT_REASONERS:
         if len(demands) == 1 and name != demands[0].name:
-            footprint = reasoner_footprint(PUBLISHED[name], PUBLISHED[name].files["config.json"])
+            footprint = ReasonerFootprint(PUBLISHED[name], PUBLISHED[name].files["config.json"])
             yield _setting("reasoner", "model", f"--reasoner {name}", footprint=footprint)
 
 

@@ -23,7 +23,7 @@ def conflicts(args: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
     if args.cfg_parallel_size > 1 and model.is_distilled:
         yield "cfg-parallel-size has nothing to split: a distilled checkpoint has no guidance. Use ulysses-degree."
     yield from _uneven_heads(args, model)
-    if model.is_quantised:
+    if model.stored_format:
         return
     for name in stray_components(args.quantization):
         yield f"quantization names {name}, which is not a method's table or one of {', '.join(TOWERS)}."
@@ -53,7 +53,7 @@ def cautions(args: GeneratorArgs, model: GeneratorFootprint, *, on_gpu: bool) ->
     """The engine starts with these, and does less than they ask for."""
     if args.cache_config and not args.caches_steps:
         yield "cache-config has no effect without a cache-backend."
-    if model.is_quantised and methods_in(args.quantization):
+    if model.stored_format and methods_in(args.quantization):
         yield "quantization saves nothing: the checkpoint is quantised already."
     if args.offload and not on_gpu:
         yield "offload frees no memory on a CPU."

@@ -23,21 +23,6 @@ def gib(size: float) -> str:
 
 
 @dataclass(frozen=True)
-class ReasonerFootprint:
-    weights: int
-    """As 16-bit numbers, unless the checkpoint is quantised."""
-    is_quantised: bool
-    context: int
-    kv_heads: int
-    kv_per_token: int
-    per_batch_token: int
-    per_vision_token: int
-    per_sequence: int
-    unbounded_vision_tokens: int
-    """The size of the profile run's dummy video when nothing bounds it."""
-
-
-@dataclass(frozen=True)
 class GeneratorFootprint:
     transformer: int
     other_weights: int
@@ -49,10 +34,6 @@ class GeneratorFootprint:
     stored_format: str | None = None
     """Set for a checkpoint that is quantised already."""
     is_distilled: bool = False
-
-    @property
-    def is_quantised(self) -> bool:
-        return self.stored_format is not None
 
 
 class _Tower:
@@ -73,30 +54,28 @@ class _Tower:
         self.kv_bytes_per_token: int = 2 * BF16 * layers * self.kv_heads * head_size
 
 
-def reasoner_footprint(checkpoint: Checkpoint, config: Config) -> ReasonerFootprint:
-    text, vision = text_config(config), config.get("vision_config") or {}
-    tower = _Tower(text)
-    context = text.get("max_position_embeddings") or 32768
-    computed = tower.layer_bytes + tower.embedding_bytes * (1 if text.get("tie_word_embeddings") else 2)
-    # A Cosmos3 checkpoint's files hold the generator too, which vLLM skips.
-    is_shared = str(config.get("model_type")).startswith("cosmos3")
-    stored = None if is_shared else checkpoint.weight_bytes("model.safetensors")
-    if stored and "float32" in (text.get("dtype"), text.get("torch_dtype")) and "quantization_config" not in text:
-        stored //= 2  # vLLM loads them as 16-bit numbers.
-    vision_width = 6 * (vision.get("hidden_size") or 1152) + 2 * (vision.get("intermediate_size") or 4304)
-    return ReasonerFootprint(
-        weights=stored or computed + USUAL_VISION_BYTES,
-        is_quantised="quantization_config" in text,
-        context=context,
-        kv_heads=tower.kv_heads,
-        kv_per_token=tower.kv_bytes_per_token,
-        per_batch_token=BF16 * (4 * tower.hidden + 3 * tower.intermediate),
-        # Four patches make a token.
-        per_vision_token=4 * BF16 * vision_width,
-        # Sampling sorts several float32 copies of the logits.
-        per_sequence=8 * 4 * tower.vocabulary,
-        unbounded_vision_tokens=min(context, 16384 * (7 if family_of(config).tells_time_by == "positions" else 1)),
-    )
+class ReasonerFootprint:
+    def __init__(self, checkpoint: Checkpoint, config: Config) -> None:
+        text, vision = text_config(config), config.get("vision_config") or {}
+        tower = _Tower(text)
+        self.is_quantised = "quantization_config" in text
+        # A Cosmos3 checkpoint's files hold the generator too, which vLLM skips.
+        is_shared = str(config.get("model_type")).startswith("cosmos3")
+        stored = None if is_shared else checkpoint.weight_bytes("model.safetensors")
+        if stored and "float32" in (text.get("dtype"), text.get("torch_dtype")) and not self.is_quantised:
+            stored //= 2  # vLLM loads them as 16-bit numbers.
+        computed = tower.layer_bytes + tower.embedding_bytes * (1 if text.get("tie_word_embeddings") else 2)
+        self.weights = stored or computed + USUAL_VISION_BYTES
+        self.context: int = text.get("max_position_embeddings") or 32768
+        self.kv_heads = tower.kv_heads
+        self.kv_per_token = tower.kv_bytes_per_token
+        self.per_batch_token = BF16 * (4 * tower.hidden + 3 * tower.intermediate)
+        vision_width: int = 6 * (vision.get("hidden_size") or 1152) + 2 * (vision.get("intermediate_size") or 4304)
+        self.per_vision_token = 4 * BF16 * vision_width  # Four patches make a token.
+        self.per_sequence = 8 * 4 * tower.vocabulary  # Sampling sorts several float32 copies of the logits.
+        # The size of the profile run's dummy video when nothing bounds it.
+        dummy_video = 16384 * (7 if family_of(config).tells_time_by == "positions" else 1)
+        self.unbounded_vision_tokens = min(self.context, dummy_video)
 
 
 def generator_footprint(checkpoint: Checkpoint) -> GeneratorFootprint:

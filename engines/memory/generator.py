@@ -92,9 +92,8 @@ class GeneratorDemand:
         return GeneratorArgs.of(self.given)
 
     def unsupported_by(self, gpu: Gpu) -> str | None:
-        if gpu.is_older_than(BFLOAT16_CAPABILITY) and "dtype" not in self.given:
-            return "a GPU with bfloat16 (Ampere or newer)"
-        return None
+        is_too_old = gpu.is_older_than(BFLOAT16_CAPABILITY) and "dtype" not in self.given
+        return "a GPU with bfloat16 (Ampere or newer)" if is_too_old else None
 
     def minimum(self, gpu: Gpu) -> float:
         return min(sizing.need for sizing in self._sizings(gpu))
@@ -140,7 +139,7 @@ class GeneratorDemand:
             return True
         # No run of offload beside these accelerators is published, so that is left to the operator.
         is_plain = self.args.gpu_count == 1 and not (self.args.caches_steps or methods_in(self.args.quantization))
-        is_possible = not self.footprint.is_quantised and not gpu.shares_host_memory
+        is_possible = not self.footprint.stored_format and not gpu.shares_host_memory
         return is_plain and is_possible and _may_offload(self.given, saving.offload)
 
 
@@ -152,7 +151,7 @@ class _Sizing:
         self.saving = saving = saving._replace(tiles=saving.tiles and demand.args.tiles is None)
         self.args = args = demand.args.model_copy(update=saving.arguments)
         footprint = demand.footprint
-        self.transformer = footprint.transformer * args.weight_scale(is_quantised=footprint.is_quantised)
+        self.transformer = footprint.transformer * args.weight_scale(is_quantised=bool(footprint.stored_format))
         on_all_gpus = self.transformer + footprint.embedding * (args.tensor_parallel_size - 1)
         self._weights = on_all_gpus * args.resident_share + footprint.other_weights
         self._resident = PROCESS_BYTES + self._weights + GUARDRAIL_WEIGHTS * demand.guardrails

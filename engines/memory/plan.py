@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from engines.base.errors import StartFailed
 from engines.base.gpus import Gpu
 from engines.memory.footprints import GIB, gib
 from engines.memory.generator import GeneratorDemand, GeneratorFit, Saving
@@ -15,7 +16,7 @@ SLACK_SHARE = 0.03
 MIN_SLACK = GIB // 2
 
 
-class DoesNotFit(Exception):
+class DoesNotFit(StartFailed):
     pass
 
 

@@ -133,7 +133,7 @@ class ReasonerDemand:
         if is_alone and self._holds_vllm_defaults(gpu):
             reason = f"The GPU is roomy for {gib(self._weights)} of weights, so vLLM keeps its defaults."
             return ReasonerFit({}, self.vision_tokens, int((given or VLLM_SHARE) * gpu.total_bytes), [reason])
-        share, reason = (given, "") if given else self._share(gpu, allowance, is_alone, beside_generator)
+        share, reasons = (given, []) if given else self._share(gpu, allowance, is_alone, beside_generator)
         size = share * gpu.total_bytes
         unrounded = size + ROUNDING_SHARE * gpu.total_bytes
         tier = self._best_tier(unrounded)
@@ -147,11 +147,10 @@ class ReasonerDemand:
             # On a restart, vLLM's profile run would count a running render's memory as its own.
             arguments["kv_cache_memory_bytes"] = int(self._cache(tier) + max(0, size - need))
         shown = need if size < need <= unrounded else size
-        reasons = [f"It needs about {gib(need)} of its {gib(shown)}: {self._parts(tier)}.", reason]
-        unset = _unset(arguments, self.given)
-        return ReasonerFit(unset, tier.vision_tokens, int(size + OUTSIDE_SHARE), list(filter(None, reasons)))
+        reasons.insert(0, f"It needs about {gib(need)} of its {gib(shown)}: {self._parts(tier)}.")
+        return ReasonerFit(_unset(arguments, self.given), tier.vision_tokens, int(size + OUTSIDE_SHARE), reasons)
 
-    def _share(self, gpu: Gpu, allowance: float, is_alone: bool, beside_generator: bool) -> tuple[float, str]:
+    def _share(self, gpu: Gpu, allowance: float, is_alone: bool, beside_generator: bool) -> tuple[float, list[str]]:
         size = min(allowance - OUTSIDE_SHARE, LARGEST_SHARE * gpu.total_bytes)
         if beside_generator:
             size = min(size, self._need(TIERS[0]) + self._cache(TIERS[0]))
@@ -162,8 +161,8 @@ class ReasonerDemand:
             context, longer = (self._best_tier(part * gpu.total_bytes).context for part in (cautious, share))
             if longer > context:
                 reason += f" --gpu-memory-utilization {share:g} would hold {longer:,} tokens, with less margin."
-            return cautious, reason
-        return share, ""
+            return cautious, [reason]
+        return share, []
 
     def _holds_vllm_defaults(self, gpu: Gpu) -> bool:
         share = self.args.gpu_memory_utilization or VLLM_SHARE
@@ -180,8 +179,9 @@ class ReasonerDemand:
 
     def _own(self, tier: Tier) -> Tier:
         """With what the operator has set in place of the tier's values."""
-        given = self.args.max_model_len
-        context = given if isinstance(given, int) else min(tier.context, self.footprint.context, self._cached_tokens)
+        given, cache = self.args.max_model_len, self.args.kv_cache_memory_bytes
+        cached = max(1, int(cache / self._cache_per_token) - SPARE_TOKENS) if cache else tier.context
+        context = given if isinstance(given, int) else min(tier.context, self.footprint.context, cached)
         vision_tokens = self.vision_tokens or min(tier.vision_tokens, context)
         return Tier(context, vision_tokens, self.args.max_num_seqs or tier.sequences)
 
@@ -201,12 +201,6 @@ class ReasonerDemand:
         scale = 0.5 if "8" in args.kv_cache_dtype else 2 if args.dtype in ("float32", "float") else 1
         return self.footprint.kv_per_token * scale / shards
 
-    @property
-    def _cached_tokens(self) -> int:
-        """The most that a cache of the operator's size holds."""
-        given = self.args.kv_cache_memory_bytes
-        return max(1, int(given / self._cache_per_token) - SPARE_TOKENS) if given else self.footprint.context
-
     def _cache(self, tier: Tier) -> float:
         return self.args.kv_cache_memory_bytes or (self._own(tier).context + SPARE_TOKENS) * self._cache_per_token
 
@@ -220,10 +214,8 @@ class ReasonerDemand:
         )
 
     def _parts(self, tier: Tier) -> str:
-        return (
-            f"{gib(self._weights)} of weights, {gib(self._cache(tier))} of KV cache for {tier.context:,} tokens, "
-            f"and {gib(self._working(tier))} to work in"
-        )
+        cache = f"{gib(self._cache(tier))} of KV cache for {tier.context:,} tokens"
+        return f"{gib(self._weights)} of weights, {cache}, and {gib(self._working(tier))} to work in"
 
 
 def _unset(arguments: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from app.client.batch.rows import BadRow, Row, text_of
+from app.client.batch.rows import BadRow, Row
 from app.client.gateway import Json
 from app.client.output import PART_SUFFIX, append_line, save
 from app.client.renders import actions_beside
@@ -87,7 +87,7 @@ class Folder:
         head = {"line": row.line, "id": row.id, "type": None, "status": "invalid"}
         if isinstance(row, BadRow):
             return head | BLANK | {"error": {"code": "invalid_row", "message": row.error}}
-        asked = {"type": row.work.kind, "question" if row.work.kind == "question" else "prompt": text_of(row.work)}
+        asked = {"type": row.work.kind, "question" if row.work.kind == "question" else "prompt": row.work.text}
         kept = {"notes": row.notes, "metadata": row.work.fields.get("metadata")}
         return head | asked | {name: value for name, value in kept.items() if value} | BLANK | self.state_of(row)
 

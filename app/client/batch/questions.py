@@ -6,7 +6,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,18 +28,10 @@ FIELDS = {*OWN_FIELDS, *ChatBody.model_fields.keys() - NOT_FOR_A_ROW}
 ENGINE_WAITS = 3
 
 
-@dataclass(frozen=True)
 class Query:
-    question: Question
-    files: dict[str, Path]
-    """Those of the question's media that are local, by the name that it has for them."""
-    fields: Json
+    kind, suffix, count = "question", ".txt", 1
 
-    kind = "question"
-    suffix = ".txt"
-
-    @classmethod
-    def of(cls, fields: Json, folder: Path) -> "Query":
+    def __init__(self, fields: Json, folder: Path) -> None:
         """Paths count from `folder`. Raises InvalidInput."""
         if "question" not in fields:
             raise InvalidInput("question", "this field is required. Add it.")
@@ -48,13 +39,12 @@ class Query:
             if not isinstance(fields.get(name, ""), str):
                 raise InvalidInput(name, "it should be text.")
         media = {kind: _listed(kind, fields.get(kind, [])) for kind in ("video", "image")}
-        files = {name: local_file(kind, name, folder) for kind in media for name in media[kind] if not is_remote(name)}
+        local = [(kind, name) for kind in media for name in media[kind] if not is_remote(name)]
+        self.files = {name: local_file(kind, name, folder) for kind, name in local}
         chat = typed({name: value for name, value in fields.items() if name not in OWN_FIELDS}, ChatBody)
-        question = Question(fields.get("system_prompt", ""), fields["question"], media["video"], media["image"], chat)
-        return cls(question, files, fields | chat)
-
-    def targets(self, output: Path) -> list[Path]:
-        return [output]
+        self.fields = fields | chat
+        self.text: str = fields["question"]
+        self.question = Question(fields.get("system_prompt", ""), self.text, media["video"], media["image"], chat)
 
     def fingerprint(self) -> str:
         digests = {name: digest(path) for name, path in self.files.items()}

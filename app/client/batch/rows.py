@@ -14,7 +14,7 @@ from app.client.batch.records import Record, read_records
 from app.client.fields import named
 from app.client.gateway import Json
 from app.client.output import explain
-from app.client.renders import BODIES, MEDIA_NAMES, Render
+from app.client.renders import BODIES, MEDIA_NAMES, Render, numbered
 from app.config.settings import SettingsError
 from engines.base.errors import InvalidInput
 from engines.base.validation import unknown_field
@@ -46,7 +46,7 @@ class Row:
 
     @property
     def files(self) -> list[str]:
-        return [path.name for path in self.work.targets(Path(self.file))]
+        return [path.name for path in numbered(Path(self.file), self.work.count)]
 
 
 @dataclass(frozen=True)
@@ -116,15 +116,13 @@ class _Reader:
         self.unused -= added
         fields |= {name: self._defaults[name] for name in added}
         fields.pop("type", None)
-        if kind == "question":
-            return Query.of(fields, self._folder)
-        return Render.of("image" if kind == "image" else "video", fields, self._folder)
+        return Query(fields, self._folder) if kind == "question" else Render(kind, fields, self._folder)
 
     def _own_name(self, work: Render | Query, fingerprint: str) -> str:
         """From the content and not the line, so that it holds when rows are moved."""
         self._alike[fingerprint] += 1
         count = self._alike[fingerprint]
-        words = re.sub(r"\W+", "-", text_of(work).lower())[:32].strip("-") or work.kind
+        words = re.sub(r"\W+", "-", work.text.lower())[:32].strip("-") or work.kind
         return f"{words}-{fingerprint[:10]}" + (f"_{count}" if count > 1 else "")
 
     def _claim(self, row: Row) -> Row:
@@ -135,10 +133,6 @@ class _Reader:
                 raise InvalidInput("id", f"line {self._taken[name]} uses {name!r} too. Give each row its own.")
         self._taken |= dict.fromkeys(names, row.line)
         return row
-
-
-def text_of(work: Render | Query) -> str:
-    return work.question.user_prompt if isinstance(work, Query) else str(work.body.prompt)
 
 
 def _safe(row_id: str) -> str:

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from app.config.settings import Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
 from app.planning.catalog import Role, ServedModel
-from app.planning.checks import ArgumentCheck, Probes, check_arguments
+from app.planning.checks import ArgumentCheck, Probes, check_arguments, with_remote_model
 from app.planning.deployment import Deployment, plan_deployment
 from app.planning.doctor.findings import Finding, blockers, recording, warning
-from app.planning.doctor.machine import check_machine, check_memory
-from app.planning.doctor.services import check_services
-from app.planning.doctor.weights import Weights, check_disk, check_weights
-from app.planning.models import stored_checkpoint, with_remote_model
+from app.planning.doctor.host import check_machine, check_memory, check_services
+from app.planning.doctor.weights import Weights, check_disk
+from app.planning.models import stored_checkpoint
 from app.planning.report import describe
 from engines.base.checkpoints import Checkpoint, Unreachable
 from engines.base.errors import StartFailed
@@ -90,7 +89,7 @@ class Preflight:
         for entry in self._entries(deployment):
             role: Role = "reasoner" if isinstance(entry, ReasonerEntry) else "generator"
             if (model := ServedModel(entry.served_name, role)) not in self._weights:
-                self._weights[model] = check_weights(entry)
+                self._weights[model] = Weights(entry)
             models.append(self._weights[model])
         findings = [finding for weights in models for finding in weights.findings]
         findings += check_disk(models, installs_engines=self._installs_engines)

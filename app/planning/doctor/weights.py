@@ -4,7 +4,6 @@ import shutil
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from app.config.settings import DEMO_GENERATOR, GeneratorEntry, ReasonerEntry
@@ -20,29 +19,24 @@ from engines.memory.published import PUBLISHED
 ENGINE_BYTES = 10 * 10**9
 
 
-@dataclass
 class Weights:
     """Of one served model, with its adapters and guardrails."""
 
-    findings: list[Finding] = field(default_factory=list)
-    downloads: list[Download] = field(default_factory=list)
-    to_store: dict[Files, int] = field(default_factory=dict)
-
-
-def check_weights(entry: ReasonerEntry | GeneratorEntry) -> Weights:
-    weights = Weights()
-    for topic, files, remedy in _sources(entry):
-        try:
-            download = look_up(files)
-        except StartFailed as error:
-            weights.findings.append(blocker(topic, f"{error}{remedy}"))
-            weights.to_store[files] = files.usual_bytes
-        else:
-            state = f"has {gigabytes(download.size)} to download" if download.missing else "is in the cache"
-            weights.findings.append(ok(topic, f"{files.repository} {state}."))
-            weights.downloads.append(download)
-            weights.to_store[files] = download.size
-    return weights
+    def __init__(self, entry: ReasonerEntry | GeneratorEntry) -> None:
+        self.findings: list[Finding] = []
+        self.downloads: list[Download] = []
+        self.to_store: dict[Files, int] = {}
+        for topic, files, remedy in _sources(entry):
+            try:
+                download = look_up(files)
+            except StartFailed as error:
+                self.findings.append(blocker(topic, f"{error}{remedy}"))
+                self.to_store[files] = files.usual_bytes
+            else:
+                state = f"has {gigabytes(download.size)} to download" if download.missing else "is in the cache"
+                self.findings.append(ok(topic, f"{files.repository} {state}."))
+                self.downloads.append(download)
+                self.to_store[files] = download.size
 
 
 def check_disk(models: list[Weights], *, installs_engines: bool) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli.main import cli
+from app.config.settings import Settings
 from tests.support.gateway import COMMAND, Gateway, error_of
 
 
@@ -26,6 +27,14 @@ def test_help_has_whole_flags_and_no_type_names_in_80_columns(command):
     text = CliRunner().invoke(cli, [*command.split(), "--help"], env={"COLUMNS": "80"}).stdout
     assert "--help" in text
     assert not re.search(r"(?m)<[a-z]+>|…|--[a-z-]*-$", text)
+
+
+@pytest.mark.parametrize("command", ["serve", "doctor", "plan"])
+def test_help_has_each_listed_setting_with_the_default_that_it_has(command):
+    text = " ".join(CliRunner().invoke(cli, [command, "--help"]).stdout.split())
+    for field in Settings.model_fields.values():
+        assert "".join((field.description or "").split()) in text.replace(" ", "")
+    assert f"after SIGTERM. Default: {Settings().drain_seconds}." in text
 
 
 def test_with_no_gpu_serve_says_so_and_names_the_demo(tmp_path):

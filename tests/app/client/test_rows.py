@@ -170,6 +170,13 @@ def test_a_row_is_known_by_its_content_and_its_media(read, tmp_path):
     assert read("prompt,image\none,in/a.png\n")[0].name != before[0]
 
 
+def test_a_row_has_the_name_that_the_last_release_gave_it(read):
+    """Or a batch that is run again after an upgrade would render every row anew."""
+    header = "type,prompt,seed,steps,best_of,size,temperature\n"
+    rows = read(header + "video,a cup,1,2,2,480p,\nimage,a cup,1,2,,,\nquestion,Why?,1,,,,0.5\n")
+    assert [row.file for row in rows] == ["a-cup-fb994a1703.mp4", "a-cup-f264345442.png", "why-d8e48f9b06.txt"]
+
+
 def test_a_default_goes_to_the_rows_that_take_it_and_have_none(read):
     rows = read("prompt,question,steps\na,,\nb,,9\n,Why?,\n", num_inference_steps="4")
     assert [row.work.fields.get("num_inference_steps") for row in rows] == ["4", "9", None]

@@ -1,15 +1,20 @@
-"""Whether this machine can run the engines: its GPUs, driver, build, tools and memory."""
+"""Whether this host can serve: its GPUs, driver, build, tools and memory, and its port and storage."""
 
 import math
+import socket
 import sys
 from collections.abc import Iterator
 
+from app.config.keys import listed_keys
 from app.config.settings import Settings
 from app.planning.deployment import Deployment
-from app.planning.doctor.findings import Finding, blocker, ok, warning
+from app.planning.doctor.findings import Finding, blocker, ok, recording, warning
+from engines.base.errors import StartFailed
 from engines.base.gpus import BFLOAT16_CAPABILITY, OLDEST_CAPABILITY
 from engines.base.hardware import Hardware, HostMemory
 from engines.memory.footprints import GIB, gib
+from storage.data_dir import DataDir
+from storage.probes import CannotDelete, probe_bucket, probe_data_dir, probe_database
 
 OLDEST_DRIVER = 580
 
@@ -115,3 +120,35 @@ def check_memory(deployment: Deployment, memory: HostMemory) -> Iterator[Finding
         )
     else:
         yield ok("Shared memory", f"{text}, and {gib(need.shared) if need.shared else 'next to none'} is needed.")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        message = f"Cannot listen on {host} port {port}: {error.strerror}. Pass another --host or --port."
+        raise StartFailed(f"{message} `ss -ltnp sport = :{port}` shows what holds it.") from error
+
+
+def check_services(settings: Settings, *, listens: bool) -> list[Finding]:
+    findings: list[Finding] = []
+    if listens:
+        with recording(findings, "Keys"):
+            listed_keys(settings)
+        with recording(findings, "Port"), listen(settings.host, settings.port):
+            findings.append(ok("Port", f"{settings.port} on {settings.host} is free."))
+    with recording(findings, "Data folder"):
+        probe_data_dir(settings.data_dir, alone=listens and settings.database_url is None)
+        findings.append(ok("Data folder", f"{settings.data_dir} can be written."))
+    with recording(findings, "Database"):
+        probe_database(settings.database_url or DataDir(settings.data_dir).database)
+        text = "PostgreSQL answers." if settings.database_url else "SQLite, in the data folder."
+        findings.append(ok("Database", text))
+    if settings.storage_url:
+        with recording(findings, "Bucket"):
+            try:
+                probe_bucket(settings.storage_url)
+                findings.append(ok("Bucket", f"{settings.storage_url} can be written."))
+            except CannotDelete as error:
+                findings.append(warning("Bucket", str(error)))
+    return findings
