@@ -4,7 +4,7 @@ from PIL import Image
 from tests.support.media import disc
 
 # No value is a default, so one that is dropped on the way shows.
-KNOBS = {
+FIELDS = {
     "prompt": "a robot lifts a cup",
     "negative_prompt": "blurry",
     "width": 96,
@@ -15,7 +15,7 @@ KNOBS = {
     "seed": 7,
     "extra_params": {"use_resolution_template": True},
 }
-VIDEO = KNOBS | {"num_frames": 9, "fps": 12}
+VIDEO = FIELDS | {"num_frames": 9, "fps": 12}
 SLOW_VIDEO = {"size": "512x512", "num_frames": 17, "num_inference_steps": 200}
 REFERENCE = disc("red", (120, 70))
 
@@ -49,20 +49,20 @@ MODES |= {f"derived_{name}": (PLAIN, CONTROL_FRAMES, TRANSFER | {name: True}) fo
 GUIDANCES = {"edge": (3, 1.5), "blur": (3, 1.5), "depth": (3, 1.5), "seg": (3, 2), "wsm": (1, 3)}
 
 
-def direct_call(knobs, reference, options):
+def direct_call(fields, reference, options):
     media = {"multi_modal_data": {"video" if isinstance(reference, list) else "image": reference}} if reference else {}
     # The engine's own default for transfer is lost before it is read.
     for control in GUIDANCES.keys() & options.keys():
         text, strength = GUIDANCES[control]
-        knobs = knobs | {"guidance_scale": text}
+        fields = fields | {"guidance_scale": text}
         # Stock scales the control's increment, which is strength - 1, by the text's guidance. NVIDIA's does not.
         options = {"control_guidance": 1 + (strength - 1) / text} | options
-    return knobs | media | {"modality": "video", "extra_params": options}
+    return fields | media | {"modality": "video", "extra_params": options}
 
 
 DIRECT_CALLS = {
-    "image": KNOBS | {"modality": "image"},
-    "next_image": KNOBS | {"modality": "image", "seed": 8},
+    "image": FIELDS | {"modality": "image"},
+    "next_image": FIELDS | {"modality": "image", "seed": 8},
     "video": VIDEO | {"modality": "video"},
     "video_from_image": VIDEO | {"modality": "video", "multi_modal_data": {"image": REFERENCE}},
     "one_frame_video": VIDEO | {"modality": "video", "num_frames": 1},
@@ -70,5 +70,5 @@ DIRECT_CALLS = {
     **{name: direct_call(PLAIN, None, TRANSFER | {name: {"control": CONTROL_FRAMES}}) for name in GUIDANCES},
     # No render of ours may equal it.
     "overguided_edge": direct_call(PLAIN, CONTROL_FRAMES, TRANSFER | {"edge": True, "control_guidance": 1.5}),
-    "image_with_lora": KNOBS | {"modality": "image", "lora_scale": 0.7},
+    "image_with_lora": FIELDS | {"modality": "image", "lora_scale": 0.7},
 }

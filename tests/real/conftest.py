@@ -1,16 +1,14 @@
 """Two servers and one bare engine serve this whole tier, because each start takes most of a minute."""
 
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from app.config.settings import DEMO_GENERATOR
-from tests.real import tiny_guardrails, tiny_lora
-from tests.real.cases import DIRECT_CALLS, SLOW_VIDEO
+from tests.real import stock, tiny_guardrails, tiny_lora, tiny_reasoners
+from tests.real.cases import SLOW_VIDEO
+from tests.real.forked import Forked
 from tests.support.gateway import ROOT, Gateway, eventually, is_gone
 
 TIMEOUT = 500
@@ -20,8 +18,9 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: "successor" in item.fixturenames)
 
 
-def run_module(name, *arguments):
-    subprocess.run([sys.executable, "-m", name, *arguments], cwd=ROOT, check=True, timeout=TIMEOUT)
+@pytest.fixture(scope="session")
+def forked(tmp_path_factory):
+    return Forked(tmp_path_factory.mktemp("forked"))
 
 
 @pytest.fixture(scope="session")
@@ -34,12 +33,10 @@ def demo(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def direct(demo, tmp_path_factory):
+def direct(demo, forked):
     """What stock AsyncOmni renders from the demo's checkpoint, by case name."""
-    folder = tmp_path_factory.mktemp("direct")
     checkpoint = demo.data_dir / "models" / DEMO_GENERATOR
-    run_module("tests.real.direct_omni", checkpoint, folder, demo.data_dir.parent / "tiny-lora")
-    return {name: np.load(folder / f"{name}.npz") for name in DIRECT_CALLS}
+    return forked.call(stock.render_all, checkpoint, demo.data_dir.parent / "tiny-lora")
 
 
 @pytest.fixture(scope="session")
@@ -61,10 +58,11 @@ class Succession:
 
 
 @pytest.fixture(scope="session")
-def successor(demo, guardrails_home):
+def successor(demo, forked, guardrails_home):
     """Kills the demo in mid-render, then serves its data folder with the tiny reasoners. Its users run last."""
     folder = demo.data_dir.parent
-    run_module("tests.real.tiny_reasoners", folder)
+    forked.call(tiny_reasoners.build, folder)
+    forked.call(stock.cache_model_info, *tiny_reasoners.ARCHITECTURES)
     finished = demo.submit(seed=5)
     finished_mp4 = demo.content(finished)
     interrupted = demo.reaches(demo.submit(**SLOW_VIDEO | {"num_inference_steps": 60}), "in_progress")

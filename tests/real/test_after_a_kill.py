@@ -42,7 +42,7 @@ def test_a_key_gets_no_hits_from_another_s_cache(tiny):
     assert [cached_tokens(key) > 0 for key in ("first", "first", "second")] == [False, True, False]
 
 
-def test_an_engine_that_ran_out_of_memory_started_with_smaller_unset_knobs(tiny):
+def test_an_engine_that_ran_out_of_memory_started_with_smaller_unset_settings(tiny):
     assert "reason1 ran out of memory (OutOfMemoryError: CUDA out of memory" in tiny.log
     assert "reason1 started with: --max-num-seqs 16. Pass these flags" in tiny.log
 

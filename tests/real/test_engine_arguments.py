@@ -1,8 +1,6 @@
 """An operator's arguments, checked by the engines' own parsers."""
 
-import json
 import subprocess
-import sys
 from contextlib import suppress
 from itertools import product
 
@@ -11,7 +9,8 @@ import pytest
 from engines.base.errors import OutOfMemory, StartFailed
 from engines.base.gpus import Gpu
 from tests.doubles.nvidia_smi import GPUS
-from tests.support.gateway import COMMAND, ROOT
+from tests.real import adapters
+from tests.support.gateway import COMMAND
 from tests.support.planning import EDGE, NANO, plan
 
 CASES = [
@@ -68,36 +67,11 @@ def planned_cases():
 
 
 PLANNED = planned_cases()
-CHECK_ALL = """
-import json, sys, torch
-from engines.base.errors import BadArgument
-from engines.generator.omni.arguments import check as generator
-from engines.reasoner.vllm.arguments import check as reasoner, for_engine
-from engines.reasoner.family import OTHER
-from engines.reasoner.interface import ReasonerSpec
-
-def verdict(role, arguments, _):
-    try:
-        globals()[role](arguments)
-    except BadArgument as error:
-        return str(error)
-
-def dtype_with(**instructions):
-    torch.cpu.get_capabilities = lambda: instructions
-    return for_engine(ReasonerSpec(name="a", source="a", family=OTHER, on_gpu=False, arguments={})).dtype
-
-verdicts = [verdict(*case) for case in json.load(sys.stdin)]
-assert "avx512_bf16" in torch.cpu.get_capabilities() or "bf16" in torch.cpu.get_capabilities()
-print(json.dumps([*verdicts, [dtype_with(avx512_f=True, avx512_bf16=False), dtype_with(amx_bf16=True)]]))
-"""
 
 
 @pytest.fixture(scope="module")
-def verdicts():
-    output = subprocess.check_output(
-        [sys.executable, "-c", CHECK_ALL], input=json.dumps(CASES + PLANNED), text=True, cwd=ROOT
-    )
-    return json.loads(output.splitlines()[-1])
+def verdicts(forked):
+    return forked.call(adapters.refusals, [(role, arguments) for role, arguments, _ in CASES + PLANNED])
 
 
 @pytest.mark.parametrize("case", range(len(CASES)), ids=[str(arguments) for _, arguments, _ in CASES])
@@ -109,11 +83,12 @@ def test_an_argument_is_taken_or_refused_with_the_cause(verdicts, case):
 def test_the_engines_take_every_argument_that_the_plan_fills_in(verdicts):
     filled = {name for _, arguments, _ in PLANNED for name in arguments}
     assert filled >= {"attention_backend", "kv_cache_memory_bytes", "enable_cpu_offload", "enable_layerwise_offload"}
-    assert verdicts[len(CASES) : -1] == [None] * len(PLANNED)
+    assert verdicts[len(CASES) :] == [None] * len(PLANNED)
 
 
-def test_a_cpu_that_only_emulates_bfloat16_gets_float32(verdicts):
-    assert verdicts[-1] == ["float32", "auto"]
+def test_a_cpu_that_only_emulates_bfloat16_gets_float32(forked):
+    emulating, native = {"avx512_f": True, "avx512_bf16": False}, {"amx_bf16": True}
+    assert forked.call(adapters.dtypes_on_cpus, emulating, native) == ["float32", "auto"]
 
 
 def test_a_misspelt_flag_stops_the_server_before_it_listens(tmp_path):

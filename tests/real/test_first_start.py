@@ -1,9 +1,7 @@
 import re
 
-import numpy as np
-
 from app.config.settings import DEMO_GENERATOR
-from tests.real.conftest import run_module
+from tests.real import adapters
 
 
 def test_a_start_prints_a_few_lines_and_keeps_the_engines_own_in_a_file(demo):
@@ -15,8 +13,8 @@ def test_a_start_prints_a_few_lines_and_keeps_the_engines_own_in_a_file(demo):
     assert "DiffusionWorker" in file.read_text()
 
 
-def test_only_a_render_that_the_plan_s_room_does_not_hold_is_tiled(demo, tmp_path):
-    run_module("tests.real.planned_savings", demo.data_dir / "models" / DEMO_GENERATOR, tmp_path)
-    longer, shorter = np.load(tmp_path / "differences.npy")
+def test_only_a_render_beyond_the_plan_s_budget_is_tiled(demo, forked, tmp_path):
+    checkpoint = demo.data_dir / "models" / DEMO_GENERATOR
+    longer, shorter = forked.call(adapters.differences_under_a_budget, checkpoint, tmp_path)
     assert longer > 0
     assert shorter == 0

@@ -10,7 +10,7 @@ from PIL import Image
 from app.config.settings import DEMO_GENERATOR
 from engines.base.checkpoints import StoredCheckpoint
 from engines.generator.profile import STANDARD, read_profile
-from tests.real.cases import KNOBS, REFERENCE, VIDEO
+from tests.real.cases import FIELDS, REFERENCE, VIDEO
 from tests.support.media import assert_plays_everywhere, decoded, disc, frame_rate, luma_psnr, saved
 from tests.support.requests import REFERENCE_FORM, multipart
 
@@ -32,23 +32,23 @@ EXTRA_CHANGES = [
     {"max_sequence_length": 12},
     {"guidance_interval": [0, 500]},
 ]
-CHANGES += [{"extra_params": KNOBS["extra_params"] | change} for change in EXTRA_CHANGES]
+CHANGES += [{"extra_params": FIELDS["extra_params"] | change} for change in EXTRA_CHANGES]
 VIDEO_CHANGES = [
     {"num_frames": 13},
     {"num_frames": None, "seconds": 1},
     {"fps": 30},
-    {"extra_params": KNOBS["extra_params"] | {"use_duration_template": True}},
+    {"extra_params": FIELDS["extra_params"] | {"use_duration_template": True}},
 ]
 
 
-def images(demo, prompt, n=1, **knobs):
-    reply = demo.sdk.images.generate(prompt=prompt, n=n, extra_body=knobs)
+def images(demo, prompt, n=1, **fields):
+    reply = demo.sdk.images.generate(prompt=prompt, n=n, extra_body=fields)
     return [np.asarray(Image.open(io.BytesIO(base64.b64decode(item.b64_json)))) for item in reply.data]
 
 
-def rendered_mp4(demo, prompt, reference=None, **knobs):
+def rendered_mp4(demo, prompt, reference=None, **fields):
     upload = {"input_reference": saved(reference)} if reference else {}
-    video = demo.sdk.videos.create(prompt=prompt, extra_body=knobs, **upload)
+    video = demo.sdk.videos.create(prompt=prompt, extra_body=fields, **upload)
     return demo.content({"id": video.id})
 
 
@@ -69,7 +69,7 @@ def test_a_checkpoint_that_diffusers_saved_is_recognised_as_cosmos3(demo):
 
 
 def test_images_equal_a_direct_call(demo, direct):
-    first, second = images(demo, n=2, **KNOBS)
+    first, second = images(demo, n=2, **FIELDS)
     assert np.array_equal(first, direct["image"]["pixels"])
     assert np.array_equal(second, direct["next_image"]["pixels"])
 
@@ -95,9 +95,9 @@ def test_one_frame_on_the_video_route_is_an_mp4_of_the_engine_s_video_mode(demo,
 
 
 def test_changing_any_one_field_changes_the_image(demo):
-    (base,) = images(demo, **KNOBS)
-    assert np.array_equal(images(demo, **KNOBS)[0], base)
-    assert not [change for change in CHANGES if np.array_equal(images(demo, **KNOBS | change)[0], base)]
+    (base,) = images(demo, **FIELDS)
+    assert np.array_equal(images(demo, **FIELDS)[0], base)
+    assert not [change for change in CHANGES if np.array_equal(images(demo, **FIELDS | change)[0], base)]
 
 
 def test_changing_any_one_field_changes_the_video(demo):
@@ -133,7 +133,7 @@ def test_the_edges_of_what_is_accepted_render_what_the_job_describes(demo, field
 
 
 def test_a_lora_equals_a_direct_call_and_does_not_stay_on(demo, direct):
-    (adapted,), (plain,) = images(demo, lora={"name": "style", "scale": 0.7}, **KNOBS), images(demo, **KNOBS)
+    (adapted,), (plain,) = images(demo, lora={"name": "style", "scale": 0.7}, **FIELDS), images(demo, **FIELDS)
     assert np.array_equal(adapted, direct["image_with_lora"]["pixels"])
     assert np.array_equal(plain, direct["image"]["pixels"])
     assert not np.array_equal(adapted, plain)

@@ -95,8 +95,8 @@ def test_harmless_prompts_pass(guard):
 @pytest.mark.parametrize("frames", [1, 121])
 def test_an_enhanced_prompt_passes_unless_the_request_would_not(guard, frames):
     def enhanced(prompt):
-        knobs = {"num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 1, "seed": 0, "num_frames": frames}
-        request = GenerationRequest(modality="video", prompt=prompt, negative_prompt="", width=64, height=48, **knobs)
+        fields = {"num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 1, "seed": 0, "num_frames": frames}
+        request = GenerationRequest(modality="video", prompt=prompt, negative_prompt="", width=64, height=48, **fields)
         return assemble(longest(schema_for(request, 1)), request)
 
     assert refusal(guard, enhanced("A **red** cup on a desk in a café")) == ""

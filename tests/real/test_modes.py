@@ -43,8 +43,8 @@ def equals(direct, tmp_path_factory):
 
 @pytest.mark.parametrize("name", MODES)
 def test_a_mode_equals_a_direct_call(demo, direct, equals, name):
-    knobs, reference, options = MODES[name]
-    job, mp4 = rendered(demo, knobs, options, input_reference=reference)
+    settings, reference, options = MODES[name]
+    job, mp4 = rendered(demo, settings, options, input_reference=reference)
 
     assert equals(mp4) == [name]
     assert_plays_everywhere(mp4)
@@ -88,12 +88,12 @@ def test_the_edges_of_each_mode_render_what_the_job_describes(demo, fields, refe
 
 
 def test_an_edit_and_an_extension_are_video_to_video_and_a_remix_changes_only_the_prompt(demo, direct, equals):
-    knobs = {name: value for name, value in SMALL.items() if name not in ("prompt", "num_frames")}
+    settings = {name: value for name, value in SMALL.items() if name not in ("prompt", "num_frames")}
     source = {"prompt": "a robot", "video": as_file(FRAMES)}
-    edit = demo.sdk.videos.edit(**source, extra_body=knobs | {"num_frames": 9})
+    edit = demo.sdk.videos.edit(**source, extra_body=settings | {"num_frames": 9})
     assert equals(demo.content({"id": edit.id})) == ["video_to_video"]
 
-    joined = demo.content({"id": demo.sdk.videos.extend(**source, seconds="0.4", extra_body=knobs).id})
+    joined = demo.content({"id": demo.sdk.videos.extend(**source, seconds="0.4", extra_body=settings).id})
     expected = np.concatenate([np.stack(FRAMES) / 255, direct["from_the_last_frames"]["pixels"][0, 5:]])
     assert luma_psnr(joined, expected[None]) > 30
 
@@ -102,7 +102,9 @@ def test_an_edit_and_an_extension_are_video_to_video_and_a_remix_changes_only_th
 
 
 def test_chat_renders_what_the_video_route_renders(demo, equals):
-    knobs = {name: value for name, value in SMALL.items() if name != "prompt"}
+    settings = {name: value for name, value in SMALL.items() if name != "prompt"}
     body = chat_body([part("video", as_file(FRAMES)), text("a robot")], modalities=["video"], max_tokens=5)
-    (content,) = demo.sdk.chat.completions.create(model="cosmos3", **body, extra_body=knobs).choices[0].message.content
+    (content,) = (
+        demo.sdk.chat.completions.create(model="cosmos3", **body, extra_body=settings).choices[0].message.content
+    )
     assert equals(demo.http.get(content["video"]["url"]).content) == ["video_to_video"]

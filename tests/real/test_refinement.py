@@ -1,13 +1,12 @@
 import asyncio
 import json
-import subprocess
-import sys
 
 import pytest
 from PIL import Image, ImageDraw
 
 from app.refine.judge import judge
 from engines.generator.request import GenerationRequest
+from tests.real import stock
 from tests.support.media import data_url, disc, part, saved, text, video_of
 
 
@@ -31,15 +30,15 @@ def rolling(shape, colour):
 
 def test_the_video_that_matches_the_prompt_outranks_one_that_does_not(demo):
     videos = {"A red circle": rolling("ellipse", "red"), "A blue square": rolling("rectangle", "blue")}
-    knobs = {"width": 256, "height": 256, "num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 1, "seed": 0}
+    fields = {"width": 256, "height": 256, "num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 1, "seed": 0}
     for prompt in videos:
-        request = GenerationRequest(modality="video", prompt=prompt, negative_prompt="", **knobs)
+        request = GenerationRequest(modality="video", prompt=prompt, negative_prompt="", **fields)
         verdicts = {name: asyncio.run(judge(OverHttp(demo), video, request, None)) for name, video in videos.items()}
         assert max(verdicts, key=lambda name: verdicts[name]["score"]) == prompt
         assert all(0 < verdict["score"] < 1 and verdict["reason"] for verdict in verdicts.values())
 
 
-def test_one_request_expands_renders_and_judges(demo):
+def test_one_request_expands_renders_and_judges(demo, forked):
     fields = {"image_reference": data_url(saved(disc("red"))), "size": "64x64", "num_frames": 5, "fps": 2.5, "seed": 3}
     job = demo.finished(demo.submit("The ball rolls away", enhance_prompt=True, best_of=2, **fields))
     assert job["status"] == "completed", job["error"]
@@ -50,15 +49,7 @@ def test_one_request_expands_renders_and_judges(demo):
     assert len({take["score"] for take in job["candidates"]}) == 2
     assert demo.content(demo.submit(job["revised_prompt"], **fields | {"seed": job["seed"]})) == demo.content(job)
     assert demo.answer([part("video", job["url"]), text("What?")], max_tokens=1)["media"][0]["frames"]
-
-    # In a process of its own, since importing vLLM-Omni changes vLLM.
-    as_rendered = (
-        "import sys; from vllm_omni.diffusion.models.cosmos3 import pipeline_cosmos3 as p; "
-        "print(p._format_json_object_prompt(sys.argv[1], num_frames=5, frame_rate=2.5, height=64, width=64, "
-        "aspect_ratio=p._aspect_ratio_for_dimensions(64, 64)))"
-    )
-    output = subprocess.check_output([sys.executable, "-c", as_rendered, job["revised_prompt"]], text=True)
-    assert output.splitlines()[-1] == job["revised_prompt"]
+    assert forked.call(stock.prompt_as_rendered, job["revised_prompt"], 5, 2.5, 64) == job["revised_prompt"]
 
 
 @pytest.mark.parametrize("reasoner", ["tiny-reason2", "reason1"])

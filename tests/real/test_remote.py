@@ -2,9 +2,6 @@
 
 import asyncio
 import json
-import os
-import subprocess
-import sys
 from contextlib import aclosing, closing, contextmanager, suppress
 
 import httpx
@@ -14,31 +11,29 @@ from engines.reasoner.family import QWEN3_VL
 from engines.reasoner.interface import ReasonerSpec
 from engines.reasoner.remote.engine import RemoteReasoner
 from tests.cluster.services import free_ports
-from tests.support.gateway import ROOT, Gateway, chat_body, chunks_of, error_of, eventually, streamed
+from tests.real import stock
+from tests.support.gateway import Gateway, chat_body, chunks_of, error_of, eventually, streamed
 from tests.support.media import disc, ffmpeg, part, saved, text
 from tests.support.videos import RATE_DROP, numbered_video
 
 VIDEO = part("video", numbered_video(RATE_DROP, count=68, fps=30))
-ON_A_CPU = {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCH_COMPILE_DISABLE": "1"}
-ON_LOOPBACK = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT)}
 
 
 @contextmanager
-def stock_vllm(model, port, folder, *flags):
-    command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", model, "--api-key", "theirs"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--max-model-len", "4096", "--enforce-eager", *flags]
-    env = os.environ | ON_A_CPU | ON_LOOPBACK | {"VLLM_OMNI_SERVER_STORAGE__PATH": str(folder)}
-    with (folder / f"vllm-{port}.log").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+def stock_vllm(forked, model, port, folder, *flags):
+    flags += ("--model", model, "--api-key", "theirs", "--host", "127.0.0.1", "--port", port)
+    flags += ("--max-model-len", 4096, "--enforce-eager", "--distributed-executor-backend", "uni")
+    process = forked.start(stock.serve_vllm, folder / f"vllm-{port}.log", *flags)
     try:
         yield process
     finally:
         process.terminate()
-        process.wait(60)
+        process.join(60)
+        assert not process.is_alive()
 
 
 @pytest.fixture(scope="module")
-def remote(tiny, tmp_path_factory):
+def remote(tiny, forked, tmp_path_factory):
     folder, models = tmp_path_factory.mktemp("remote"), tiny.data_dir.parent
     absent, second, first = free_ports(3)
     urls = [f"http://127.0.0.1:{port}/v1" for port in (absent, second, first)]
@@ -51,8 +46,8 @@ def remote(tiny, tmp_path_factory):
         ]""")
     probed = ("--max-num-seqs", "16", "--worker-cls", "tests.real.probe.SmallGpuWorker")
     with (
-        stock_vllm(models / "tiny-reason2", second, folder),
-        stock_vllm(models / "tiny-reason1", first, folder, *probed) as reason1,
+        stock_vllm(forked, models / "tiny-reason2", second, folder),
+        stock_vllm(forked, models / "tiny-reason1", first, folder, *probed) as reason1,
         Gateway(folder, "--api-key", "ours", key="ours", timeout=tiny.timeout) as gateway,
     ):
         gateway.reason1, gateway.reason2_url = reason1, urls[1]

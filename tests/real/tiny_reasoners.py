@@ -25,6 +25,7 @@ VISION_TOKENS = {
     "vision_start_token_id": "<|vision_start|>",
     "vision_end_token_id": "<|vision_end|>",
 }
+ARCHITECTURES = [f"{name}ForConditionalGeneration" for name in ("Qwen3VL", "Qwen2_5_VL", "Cosmos3Edge")]
 VISION = {"depth": 2, "hidden_size": 64, "intermediate_size": 128, "out_hidden_size": 128, "num_heads": 2}
 
 
@@ -117,9 +118,13 @@ def build_edge(folder):
         (folder / f"{name}.json").write_text(json.dumps(content))
 
 
-if __name__ == "__main__":
+def build(folder):
     torch.manual_seed(0)
-    build_reason2(Path(sys.argv[1], "tiny-reason2"))
-    build_reason1(Path(sys.argv[1], "tiny-reason1"))
-    build_edge(Path(sys.argv[1], "tiny-edge"))
-    Path(sys.argv[1], "shouting.jinja").write_text(MESSAGES.replace("CALLS", "").replace("role }}", "role | upper }}"))
+    build_reason2(folder / "tiny-reason2")
+    build_reason1(folder / "tiny-reason1")
+    build_edge(folder / "tiny-edge")
+    (folder / "shouting.jinja").write_text(MESSAGES.replace("CALLS", "").replace("role }}", "role | upper }}"))
+
+
+if __name__ == "__main__":
+    build(Path(sys.argv[1]))
