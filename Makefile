@@ -8,6 +8,8 @@ endif
 ARGS ?=
 # Outside the checkout, since PostgreSQL refuses to run as root and another user may not reach a home folder.
 SERVICES ?= $(or $(TMPDIR),/tmp)/cosmos-gateway-services-$(shell id -u)
+# Without bytecode, a process that imports vLLM spends most of a minute compiling it.
+COMPILE_BYTECODE ?= --compile-bytecode
 
 UV := .tools/bin/uv
 INPUTS := pyproject.toml $(wildcard requirements/*.txt)
@@ -29,7 +31,7 @@ identity = "$$("$(1)" -c 'import os, sys; print(os.path.realpath(sys.base_prefix
 if_other_python = $(shell test $(call identity,$(1)/bin/python) = $(call identity,$(PYTHON)) || echo rebuild)
 endif
 
-.PHONY: install demo serve test test-quick test-lifecycle test-browser test-cluster test-real test-install faults bench services chromium lint pins check-pins libnuma rebuild
+.PHONY: install demo serve test test-quick test-lifecycle test-browser test-cluster test-real test-install faults bench services chromium lint pins check-pins uv libnuma rebuild
 .NOTPARALLEL:
 
 install: $(PRODUCT)
@@ -101,18 +103,19 @@ check-pins: $(UV)
 	    --overrides requirements/overrides.txt --constraints requirements/$$extra.txt >/dev/null || exit 1; \
 	done; done
 
+uv: $(UV)
+
 $(UV):
 	"$(ANY_PYTHON)" -m venv .tools
 	.tools/bin/pip install --quiet uv==0.13.15
 
 # The two builds of vLLM share a folder, so a change of extra starts from an empty environment.
 # Before a start, the gateway alone is installed first: its checks take seconds, and the engines are gigabytes.
-# Without bytecode, every process that imports vLLM spends most of a minute compiling it.
 $(PRODUCT): $(INPUTS) $(call if_other_python,.venv) | $(UV) $(if $(filter cpu,$(EXTRA)),libnuma)
 	$(VENV)
 	$(if $(CHECK_FIRST),$(INSTALL) --quiet --python .venv --editable .)
 	$(if $(CHECK_FIRST),.venv/bin/cosmos-gateway $(CHECK_FIRST) --installing $(EXTRA) $(ARGS))
-	$(INSTALL) --python .venv --compile-bytecode --editable '.[$(EXTRA)]'
+	$(INSTALL) --python .venv $(COMPILE_BYTECODE) --editable '.[$(EXTRA)]'
 	touch $@
 
 .venv/.tests-installed: $(PRODUCT)
@@ -122,7 +125,7 @@ $(PRODUCT): $(INPUTS) $(call if_other_python,.venv) | $(UV) $(if $(filter cpu,$(
 # The base install alone, which shows that the quick tests and the gateway need no torch.
 .venv-quick/.installed: $(INPUTS) $(call if_other_python,.venv-quick) | $(UV)
 	$(VENV)
-	$(INSTALL) --python .venv-quick --compile-bytecode --editable . --group test --group lint
+	$(INSTALL) --python .venv-quick $(COMPILE_BYTECODE) --editable . --group test --group lint
 	touch $@
 
 # vLLM's CPU kernels link against this system library. If it stays missing, the server says so at start.

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 from contextlib import aclosing, closing, contextmanager, suppress
 
 import httpx
@@ -35,8 +36,11 @@ def stock_vllm(forked, model, port, folder, *flags):
 @pytest.fixture(scope="module")
 def remote(tiny, forked, tmp_path_factory):
     folder, models = tmp_path_factory.mktemp("remote"), tiny.data_dir.parent
-    absent, second, first = free_ports(3)
-    urls = [f"http://127.0.0.1:{port}/v1" for port in (absent, second, first)]
+    # It never listens, and keeps any other server off its port.
+    absent = socket.socket()
+    absent.bind(("127.0.0.1", 0))
+    second, first = free_ports(2)
+    urls = [f"http://127.0.0.1:{port}/v1" for port in (absent.getsockname()[1], second, first)]
     (folder / "cosmos-gateway.toml").write_text(f"""
         generator = "none"
         reasoner_api_key = "theirs"
@@ -46,6 +50,7 @@ def remote(tiny, forked, tmp_path_factory):
         ]""")
     probed = ("--max-num-seqs", "16", "--worker-cls", "tests.real.probe.SmallGpuWorker")
     with (
+        absent,
         stock_vllm(forked, models / "tiny-reason2", second, folder),
         stock_vllm(forked, models / "tiny-reason1", first, folder, *probed) as reason1,
         Gateway(folder, "--api-key", "ours", key="ours", timeout=tiny.timeout) as gateway,
