@@ -3,7 +3,7 @@
 import logging
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from app.config.settings import SettingsError
 logger = logging.getLogger(__name__)
 
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# These cannot be taken for each other, since the library tries utf_16 only after a byte order mark.
+UNICODE = ("utf_8", "utf_16")
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -35,7 +36,7 @@ class _StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_text(path: Path, warn: Callable[[str], None] = logger.warning) -> str:
+def read_text(path: Path, encodings: Sequence[str] = UNICODE, warn: Callable[[str], None] = logger.warning) -> str:
     try:
         content = path.read_bytes()
     except OSError as error:
@@ -45,10 +46,10 @@ def read_text(path: Path, warn: Callable[[str], None] = logger.warning) -> str:
     # The whole file must decode, but only its start is scored. That is a header or a key, whereas symbols
     # in a prompt make valid UTF-8 look like a wrong guess.
     text = charset_normalizer.from_bytes(
-        content, cp_isolation=ENCODINGS, steps=1, chunk_size=12, threshold=1.5, preemptive_behaviour=False
+        content, cp_isolation=list(encodings), steps=1, chunk_size=12, threshold=1.5, preemptive_behaviour=False
     ).best()
     if text is None:
-        raise SettingsError(f"{path} is not text, or is cut off. Save it as UTF-8.")
+        raise SettingsError(f"{path} is not text, is cut off, or is not UTF-8. Save it as UTF-8.")
     if text.encoding != "utf_8" and not text.bom:
         warn(f"{path} is read as {text.encoding}, which is a guess. If that garbles it, save it as UTF-8 with a BOM.")
     return str(text)

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from app.client.fields import field_name
-from app.config.documents import read_text
+from app.config.documents import UNICODE, read_text
 from app.config.settings import SettingsError
 from engines.base.validation import suggest
 
+ENCODINGS = (*UNICODE, "utf_16_le", "utf_16_be", "utf_32", "cp1252")
 SEPARATORS = ",;\t|"
 # For a file of one column, where a comma is part of the prompt.
 NO_SEPARATOR = "\x1f"
@@ -31,7 +32,7 @@ class Record(NamedTuple):
 
 def read_records(path: Path, columns: Collection[str], warn: Callable[[str], None]) -> list[Record]:
     # DOS ends a file with Ctrl-Z, and files that were joined each begin with a byte order mark.
-    lines = re.split("(?:\r\n|\r|\n)\ufeff?", read_text(path, warn).removesuffix("\x1a"))
+    lines = re.split("(?:\r\n|\r|\n)\ufeff?", read_text(path, ENCODINGS, warn).removesuffix("\x1a"))
     first = next((line.strip() for line in lines if line.strip()), "")
     if not first:
         return []

@@ -71,9 +71,9 @@ def test_a_file_reads_the_same_as_windows_saves_it(encoding):
     assert (settings.max_model_len, settings.guardrails, settings.generator) == (4096, "off", "none")
 
 
-def test_a_file_in_windows_1252_is_read_with_a_warning(caplog):
-    assert from_file("reasoner = 'modèle'", "cp1252").reasoner == "modèle"
-    assert "read as cp1252" in caplog.text
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_symbols_at_the_start_of_a_file_do_not_change_its_encoding(encoding):
+    assert from_file("# 6 ℃, 59 µm\nreasoner = 'modèle'", encoding).reasoner == "modèle"
 
 
 def test_lists_and_aliases_can_be_written_in_every_layer():
@@ -92,7 +92,7 @@ def test_lists_and_aliases_can_be_written_in_every_layer():
         ({"content": "prot = 1"}, r"in cosmos-gateway.toml: prot: .* Did you mean 'port'"),
         ({"content": "port = "}, "not valid TOML.*line 1|not valid TOML.*end of document"),
         ({"content": "data-dir = 'a'\ndata_dir = 'b'"}, "twice"),
-        ({"content": "host = '\x81'\n", "encoding": "latin-1"}, "UTF-8"),
+        ({"content": "host = '\xe9'", "encoding": "cp1252"}, "UTF-8"),
         ({"content": "port = 1", "environ": {"COSMOS_GATEWAY_PORT": "x"}}, r"COSMOS_GATEWAY_\* variable: port"),
         ({"content": "", "flags": {"max_model_len": 0}}, "command line: max_model_len"),
         ({"content": "", "flags": {"aliases": ["a"]}}, "NAME=MODEL"),
