@@ -26,7 +26,7 @@ async def create_file(request: Request, services: ServicesDep, folder: UploadFol
     is_multipart = content_type_of(request) == MULTIPART
     fields, uploads = await read_json_or_form(request, limits, folder, ["file"]) if is_multipart else ({}, {})
     if "file" not in uploads:
-        remedy = "send it as a file in a multipart form, as in: curl -F file=@clip.mp4"
+        remedy = "send it as a file in a multipart form, as in: curl -F file=@video.mp4"
         raise InvalidInput("file", remedy, "missing_required_parameter")
     purpose, upload = validate(FileForm, fields).purpose, uploads["file"]
     with media_errors_for("file"):

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
@@ -24,10 +25,11 @@ MOST_COVERING_PIXELS = 2**27
 DRAFT_RESOLUTIONS = {"720": "480", "704": "480", "480": "256"}
 
 
-class Mode(Generic[Body]):
+class Mode(ABC, Generic[Body]):
     """Resolves one merged body, and adds a warning for each difference between that and what will be rendered."""
 
     shrinks_drafts = True
+    """Whether `quality=draft` lowers the default size too, and not only the steps."""
 
     def __init__(
         self, body: Body, profile: Profile, warnings: list[str], source: GenerationRequest | None = None
@@ -45,14 +47,16 @@ class Mode(Generic[Body]):
             warnings.append("quality has no effect: neither the steps nor the size is left to it.")
         self.full_steps: int | None = None
 
-    def resolve(self) -> GenerationRequest:
-        raise NotImplementedError
+    @abstractmethod
+    def resolve(self) -> GenerationRequest: ...
 
     def default(self, **fields: Any) -> None:
+        """Sets those that the client left out."""
         unset = {name: value for name, value in fields.items() if getattr(self.body, name) is None}
         self.body = self.body.model_copy(update=unset)
 
     def ignore(self, options: Iterable[str], when: str) -> None:
+        """Takes them off the body, with a warning for each that was sent."""
         given = self.body.given(options)
         self.body = self.body.model_copy(update=dict.fromkeys(given))
         self.warnings += [f"{name} has no effect {when}." for name in given]

@@ -25,12 +25,12 @@ class Transfer(VideoMode):
         if reference and not reference.is_video:
             raise InvalidInput(reference.param, "transfer takes a video here, and no image. Send a video, or none.")
         controls = self._controls()
-        needing_it = [name for name in ("show_input", "num_first_chunk_conditional_frames") if getattr(body, name)]
-        if needing_it and reference is None:
-            self.body.refuse(needing_it[0], "it needs a video as input_reference. Add one.")
+        needs_reference = [name for name in ("show_input", "num_first_chunk_conditional_frames") if getattr(body, name)]
+        if needs_reference and reference is None:
+            self.body.refuse(needs_reference[0], "it needs a video as input_reference. Add one.")
         self.ignore(UNUSED, "in transfer")
         videos = dict(self.references)
-        if reference and not needing_it and all(name in videos for name in names):
+        if reference and not needs_reference and all(name in videos for name in names):
             self.warnings.append(f"{reference.param} sets only the shape and rate, since every control is given.")
             del videos[REFERENCE]
 
