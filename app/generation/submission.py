@@ -12,10 +12,9 @@ from tempfile import TemporaryDirectory
 
 from app.access.caller import caller
 from app.core.errors import DO_NOT_RETRY, ApiError, content_missing
-from app.generation.admission import admit, choose_refinement, fit_refinement
 from app.generation.modes.image import TextToImage
 from app.generation.references import Reference, open_reference, with_action_file, write_inputs
-from app.generation.resolve import mode_for, resolve
+from app.generation.resolve import admit, choose_refinement, fit_refinement, mode_for, resolve
 from app.generation.source import remix, request_of
 from app.jobs.inputs import files_of
 from app.jobs.service import JobService, output_of

@@ -5,7 +5,7 @@ from statistics import geometric_mean
 from textwrap import shorten
 from typing import Any
 
-from app.generation.admission import parse_prompt
+from app.generation.resolve import parse_prompt
 from app.refine.asking import Asker, NoAnswer, stored
 from app.refine.scene import CAPTIONS, Json
 from engines.generator.request import GenerationRequest
