@@ -34,7 +34,7 @@ from app.media.stored import StoredMedia
 from app.planning.deployment import Deployment
 from app.refine.asking import BLOB, Asker
 from app.refine.workflow import Refiner
-from engines.media.outbound import Outbound
+from engines.media.urls import Outbound
 from engines.reasoner.interface import Reasoner
 from storage.data_dir import DataDir
 from storage.queue import GATEWAY_QUEUE, REFINE_QUEUE

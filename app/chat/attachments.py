@@ -13,9 +13,9 @@ from app.schemas.chat import ChatBody
 from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part
 from app.schemas.vision import VideoIoOptions, selection_of
 from engines.base.errors import BadMedia, InvalidInput
-from engines.media.fetch import decode_data_url
 from engines.media.items import MediaItem, open_frames, open_image, open_media, open_video
 from engines.media.source import Source, identity_of
+from engines.media.urls import decode_data_url
 from engines.reasoner.fitting.selection import DEFAULT_FPS, FrameSelection
 
 LOW_DETAIL = FrameSelection(max_pixels=512 * 512)

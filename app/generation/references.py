@@ -20,7 +20,6 @@ from engines.generator.request import REFERENCE, GenerationRequest
 from engines.media.conditioning import cropped, write_lossless
 from engines.media.encode import encode_image
 from engines.media.items import MediaItem, open_media, open_video
-from engines.media.sound import has_sound
 from engines.media.source import Source, open_source
 
 MAX_ACTION_FILE_BYTES = 32 * 2**20
@@ -72,8 +71,7 @@ async def open_reference(reader: MediaReader, param: str, given: Path | str) -> 
         with media_errors_for(param):
             file = await fetch(given) if isinstance(given, str) else given
             media = await reader.open(partial(opener, file))
-            reference = Reference(param, file, media, param == "video" and await reader.run(partial(has_sound, file)))
-        yield reference
+        yield Reference(param, file, media, param == "video" and media.info is not None and media.info.has_sound)
 
 
 def write_inputs(

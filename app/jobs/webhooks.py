@@ -13,7 +13,7 @@ from standardwebhooks import Webhook
 from app.config.settings import SettingsError
 from app.core.outages import retry_in_thread
 from engines.base.errors import InvalidInput
-from engines.media.outbound import FAILURES, Outbound, Refused
+from engines.media.urls import FAILURES, Outbound, Refused
 from storage.attempts import Attempt
 from storage.facts import Facts
 from storage.jobs import JobStore

@@ -13,9 +13,9 @@ from typing import TypeVar
 from app.config.settings import Settings
 from engines.base.errors import BadMedia, InvalidInput
 from engines.base.processes import lower_priority
-from engines.media.fetch import Fetcher
 from engines.media.items import MediaItem
 from engines.media.source import Source
+from engines.media.urls import Fetcher
 
 Result = TypeVar("Result")
 Fetch = Callable[[str], Awaitable[Source]]

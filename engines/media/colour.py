@@ -1,5 +1,6 @@
 """Turns decoded frames into 8-bit RGB of one size. HDR is mapped by the constants of ITU-R BT.2100, 2087 and 2408."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -27,31 +28,23 @@ BT2020_TO_BT709 = np.array(
 )
 
 
-class RgbScaler:
-    def __init__(self, size: tuple[int, int]) -> None:
-        self._size = size
-        self._reformatter = VideoReformatter()
-
-    def scale(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
-        if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
-            # Flattened before scaling, or the colour of unseen pixels would bleed into the edges.
-            layer = Image.fromarray(self._convert(frame, "rgba", (frame.width, frame.height)))
-            return np.asarray(on_white(layer).resize(self._size, Image.Resampling.BICUBIC))
-        if frame.color_trc in HDR_TRANSFERS:
-            return _tone_map(self._convert(frame, "rgb48le", self._size), frame.color_trc, frame.color_primaries)
-        return self._convert(frame, "rgb24", self._size)
-
-    def _convert(self, frame: av.VideoFrame, layout: str, size: tuple[int, int]) -> NDArray[Any]:
+def to_rgb(frame: av.VideoFrame, size: tuple[int, int], reformatter: VideoReformatter) -> NDArray[np.uint8]:
+    def convert(layout: str, width: int, height: int) -> NDArray[Any]:
         # FFmpeg refuses a matrix that it does not know, where players fall back on the usual one.
         for matrix in (None, Colorspace.ITU709):
-            try:
-                converted = self._reformatter.reformat(
-                    frame, *size, layout, src_colorspace=matrix, dst_colorspace=matrix, interpolation=SCALING
-                )
-            except av.FFmpegError:
-                continue
-            return converted.to_ndarray()
+            with suppress(av.FFmpegError):
+                return reformatter.reformat(
+                    frame, width, height, layout, src_colorspace=matrix, dst_colorspace=matrix, interpolation=SCALING
+                ).to_ndarray()
         raise BadMedia(f"its {frame.format.name} frames cannot be converted. Encode it as H.264 in yuv420p.")
+
+    if frame.format.has_palette or any(component.is_alpha for component in frame.format.components):
+        # Flattened before scaling, or the colour of unseen pixels would bleed into the edges.
+        layer = Image.fromarray(convert("rgba", frame.width, frame.height))
+        return np.asarray(on_white(layer).resize(size, Image.Resampling.BICUBIC))
+    if frame.color_trc in HDR_TRANSFERS:
+        return _tone_map(convert("rgb48le", *size), frame.color_trc, frame.color_primaries)
+    return convert("rgb24", *size)
 
 
 def on_white(layer: Image.Image) -> Image.Image:
@@ -62,10 +55,8 @@ def on_white(layer: Image.Image) -> Image.Image:
 
 def _tone_map(signal: NDArray[np.uint16], transfer: int, primaries: int) -> NDArray[np.uint8]:
     # einsum, because a matrix product would start BLAS threads for three columns.
-    if transfer == ColorTrc.SMPTE2084:
-        light = _pq_light()[signal]
-    else:
-        light = _hlg_light()[signal]
+    light = _light_table(transfer)[signal]
+    if transfer == ColorTrc.ARIB_STD_B67:
         luminance = np.einsum("hwc,c->hw", light, BT2020_LUMA)[..., None]
         light *= luminance ** (HLG_SYSTEM_GAMMA - 1) * (HLG_PEAK_NITS / WHITE_NITS)
     planes = np.ascontiguousarray(light.transpose(2, 0, 1))
@@ -80,16 +71,12 @@ def _tone_map(signal: NDArray[np.uint16], transfer: int, primaries: int) -> NDAr
 
 
 @cache
-def _pq_light() -> NDArray[np.float32]:
-    """For each 16-bit value, as a share of white."""
-    root = np.linspace(0, 1, 2**16) ** (1 / 78.84375)
-    nits = 10_000 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
-    return np.asarray(nits / WHITE_NITS, np.float32)
-
-
-@cache
-def _hlg_light() -> NDArray[np.float32]:
-    """For each 16-bit value, as a share of the scene's peak."""
+def _light_table(transfer: int) -> NDArray[np.float32]:
+    """For each 16-bit value: as a share of white for PQ, and of the scene's peak for HLG."""
     signal = np.linspace(0, 1, 2**16)
+    if transfer == ColorTrc.SMPTE2084:
+        root = signal ** (1 / 78.84375)
+        nits = 10_000 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+        return np.asarray(nits / WHITE_NITS, np.float32)
     upper = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
     return np.where(signal <= 0.5, signal**2 / 3, upper).astype(np.float32)

@@ -1,12 +1,16 @@
-"""Opens a file's video track and reads its packets, or says why it cannot."""
+"""What a file tells without being decoded: its video track, the packets, and an index of them."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 
 import av
+import numpy as np
 from av.container import InputContainer
+from av.packet import PacketSideData, PktSideDataT
 from av.stream import Discard, Disposition
+from numpy.typing import NDArray
 
 from engines.base.errors import BadMedia
 from engines.media.source import MAX_PIXELS, TOO_LARGE, FileType, Source, file_type, open_source
@@ -36,15 +40,33 @@ REFUSALS = {
     FileType.UNKNOWN: "this is not a video. Send MP4, MOV, MKV, WebM, AVI, TS or GIF.",
 }
 
+ASSUMED_RATE = 25
+# Their clock restarts wherever recordings were joined.
+JOINABLE_FORMATS = ("mpegts", "mpeg", "ogg")
+CLOCK_JUMP_SECONDS = 10
+# They store no presentation times. FFmpeg's guesses at them go wrong around B-frames.
+DECODE_TIME_FORMATS = ("avi", "asf")
+# Two of the longest runs of B-frames. No frame is stored further from its place.
+REORDER_MARGIN = 32
+HIDDEN = -1
+UNKNOWN = np.iinfo(np.int64).min
+# A hidden packet is cut by an edit list, though other frames may be built on it.
+PACKET = np.dtype(
+    [(name, np.int64) for name in ("pts", "dts", "position", "duration", "size")]
+    + [("is_key", bool), ("is_hidden", bool)]
+)
+# Sent once, and needed for every frame from there on.
+SETUP_DATA: tuple[PktSideDataT, ...] = ("new_extradata", "palette")
+
+Packets = NDArray[np.void]
+"""Of type PACKET, in file order. A packet's number is its row."""
+
 
 @dataclass(frozen=True)
 class Track:
     container: InputContainer
     stream: av.VideoStream
-
-    @property
-    def format(self) -> str:
-        return self.container.format.name.partition(",")[0]
+    format: str
 
     def packets(self) -> Iterator["av.Packet[av.VideoStream]"]:
         """From the current position, past any damage."""
@@ -84,7 +106,7 @@ def open_track(source: Source) -> Iterator[Track]:
         for other in container.streams:
             if other is not stream:
                 other.discard = Discard.all
-        yield Track(container, stream)
+        yield Track(container, stream, container.format.name.partition(",")[0])
 
 
 def _main_video(container: InputContainer, kind: FileType) -> av.VideoStream:
@@ -100,3 +122,117 @@ def _main_video(container: InputContainer, kind: FileType) -> av.VideoStream:
         raise BadMedia(TOO_LARGE)
     stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
     return stream
+
+
+class Index:
+    """When frames are shown, and the entries: the packets at which decoding can start. Built in one pass."""
+
+    def __init__(self, track: Track) -> None:
+        self._setups: dict[int, list[PacketSideData]] = {}
+        packets = np.fromiter(self._read_packets(track), PACKET)
+        if packets["is_hidden"].all():
+            raise BadMedia(NO_FRAMES)
+        self.sizes = packets["size"].astype(np.int32)
+        self._find_times(track, packets)
+        self._find_entries(track, packets)
+
+    def entry_for(self, frame: int) -> int:
+        return max(0, int(np.searchsorted(self._entry_frames, frame, "right")) - 1)
+
+    def setup_for(self, packet: int) -> list[PacketSideData]:
+        latest = {data.data_type: data for at, setup in self._setups.items() if at <= packet for data in setup}
+        return list(latest.values())
+
+    def _read_packets(self, track: Track) -> Iterator[tuple[int, ...]]:
+        for number, packet in enumerate(track.packets()):
+            is_key = packet.is_keyframe
+            if is_key and (setup := [packet.get_sidedata(name) for name in SETUP_DATA if packet.has_sidedata(name)]):
+                self._setups[number] = setup
+            place = [UNKNOWN if value is None else value for value in (packet.pts, packet.dts, packet.pos)]
+            yield *place, packet.duration or 0, packet.size, is_key, packet.is_discard
+
+    def _find_times(self, track: Track, packets: Packets) -> None:
+        stream = track.stream
+        tick = float(stream.time_base or 1)
+        usual_duration = max(1, round(1 / (tick * float(stream.guessed_rate or ASSUMED_RATE))))
+        durations = np.where(packets["duration"] > 0, packets["duration"], usual_duration)
+        longest_gap = round(CLOCK_JUMP_SECONDS / tick)
+
+        stamps, dts = packets["pts"], packets["dts"]
+        if track.format in DECODE_TIME_FORMATS:
+            # A frame is shown when it leaves the decoder, which holds a few back.
+            held = stream.codec_context.reorder_depth
+            stamps = _filled_in(np.append(dts, np.full(held, UNKNOWN)), np.pad(durations, (0, held), "edge"))[held:]
+        elif (stamps == UNKNOWN).any():
+            stamps = _filled_in(dts, durations)
+        if track.format in JOINABLE_FORMATS:
+            stamps = _joined_up(stamps, dts, durations, longest_gap)
+        if 2 * len(np.unique(stamps)) < len(stamps):  # The clock stands still.
+            stamps = np.cumsum(durations) - durations
+
+        is_shown = ~packets["is_hidden"]
+        is_shown[is_shown] = ~_far_ahead(stamps[is_shown], longest_gap)
+        # When each frame comes on screen, strictly rising. A frame's number is its place here.
+        self.ticks, frames = np.unique(stamps[is_shown], return_inverse=True)
+        self.frame_of_packet = np.full(len(stamps), HIDDEN, np.int32)
+        self.frame_of_packet[is_shown] = frames
+        last_tick, last_duration = int(self.ticks[-1]), int(durations[np.argmax(self.frame_of_packet)])
+        self.end_tick = last_tick + last_duration
+        # MP4 durations are in decoding order, so the last frame's own is only in the length of the track.
+        if track.format == "mov" and stream.frames == len(packets) and stream.start_time is not None:
+            stated_end = stream.start_time + (stream.duration or 0)
+            if stream.duration and stated_end > last_tick:
+                self.end_tick = stated_end
+        # The times are then right, but only decoding shows which packet has which.
+        self.is_in_file_order = stream.codec_context.has_b_frames and bool((np.diff(stamps) >= 0).all())
+
+    def _find_entries(self, track: Track, packets: Packets) -> None:
+        is_key, listed = packets["is_key"], track.stream.index_entries
+        # A damaged key frame loses its mark, but an MP4's own index still tells it from a start between key frames.
+        if not is_key.any() or (track.format == "mov" and len(listed) and listed[0].is_keyframe):
+            is_key[0] = True
+        self.entry_numbers = keys = np.flatnonzero(is_key)
+        self.entry_ticks = np.where(packets["dts"] == UNKNOWN, packets["pts"], packets["dts"])[keys]
+        self.entry_positions = packets["position"][keys]
+
+        # A hidden key frame leads in to the next frame that is shown.
+        is_hidden = self.frame_of_packet == HIDDEN
+        frames = np.where(is_hidden, len(self.ticks), self.frame_of_packet)
+        earliest_from_here = np.minimum.accumulate(frames[::-1])[::-1]
+        first_frames = np.where(is_hidden, earliest_from_here, frames)[keys]
+        self.first_key_frame = int(first_frames[0])
+        if self.is_in_file_order:
+            # Frames can then be numbered only from the first P-frame after the key frame.
+            first_frames += REORDER_MARGIN
+        # From each of these frames on, nothing before its entry is needed.
+        self._entry_frames = np.maximum.accumulate(first_frames)
+
+
+def _filled_in(stamps: NDArray[np.int64], durations: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A packet with no time follows straight on from the one before."""
+    elapsed = np.cumsum(durations) - durations
+    known = np.flatnonzero(stamps != UNKNOWN)
+    if not len(known):
+        return elapsed
+    anchors = known[np.maximum(np.searchsorted(known, np.arange(len(stamps)), "right") - 1, 0)]
+    return np.asarray(stamps[anchors] + elapsed - elapsed[anchors], np.int64)
+
+
+def _joined_up(
+    stamps: NDArray[np.int64], dts: NDArray[np.int64], durations: NDArray[np.int64], longest_gap: int
+) -> NDArray[np.int64]:
+    """Each recording starts as the one before ends."""
+    clock = _filled_in(dts, durations)
+    steps = np.diff(clock)
+    starts = np.flatnonzero((steps < 0) | (steps > longest_gap + durations[:-1])) + 1
+    joined = stamps.copy()
+    for (before, _), (start, stop) in pairwise(pairwise([0, *starts, len(stamps)])):
+        last = before + np.argmax(joined[before:start])
+        joined[start:stop] += joined[last] + durations[last] - joined[start:stop].min()
+    return joined
+
+
+def _far_ahead(stamps: NDArray[np.int64], longest_gap: int) -> NDArray[np.bool_]:
+    """Which times are damaged: one could make a short video hours long. No frame is stored that early."""
+    later = np.maximum(stamps[REORDER_MARGIN:-1], stamps[REORDER_MARGIN + 1 :])
+    return np.pad(stamps[: len(later)] - later > longest_gap, (0, len(stamps) - len(later)))

@@ -11,8 +11,7 @@ from av.codec.context import ThreadType
 from av.video.frame import PictureType
 
 from engines.base.errors import BadMedia
-from engines.media.containers import NO_FRAMES, Track, open_track
-from engines.media.index import HIDDEN, UNKNOWN, Index
+from engines.media.containers import HIDDEN, NO_FRAMES, UNKNOWN, Index, Track, open_track
 from engines.media.source import Source
 
 MAX_B_FRAMES = 16
@@ -122,7 +121,8 @@ class FrameReader:
                     raise _FalseKeyFrame from error
                 continue  # A player skips a damaged packet too.
             for image in images:
-                if entry > 0 and image.pts == start and not _stands_alone(image):
+                stands_alone = (image.key_frame or image.pict_type == PictureType.I) and not image.is_corrupt
+                if entry > 0 and image.pts == start and not stands_alone:
                     raise _FalseKeyFrame
                 if image.pts is not None:
                     yield image
@@ -151,10 +151,6 @@ class FrameReader:
             recent.append(packet)
             if 0 <= place < len(frame_of_packet) and frame_of_packet[place] != HIDDEN:
                 yield Frame(int(frame_of_packet[place]), image)
-
-
-def _stands_alone(image: av.VideoFrame) -> bool:
-    return (image.key_frame or image.pict_type == PictureType.I) and not image.is_corrupt
 
 
 def _in_order(frames: Iterator[Frame]) -> Iterator[Frame]:

@@ -116,8 +116,12 @@ def _turned(size: tuple[int, int], orientation: int) -> tuple[int, int]:
 
 def _to_rgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
-    if image.mode.startswith("I;16"):
-        image = _from_16_bit_grey(image)
+    if image.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to white.
+        levels = np.asarray(image)
+        grey = (levels >> 8).astype(np.uint8)
+        if "transparency" in image.info:
+            grey[levels == image.info["transparency"]] = 255
+        image = Image.fromarray(grey)
     is_grey = image.mode in ("1", "L", "LA")
     if image.has_transparency_data:
         image = on_white(image.convert("RGBA"))
@@ -127,12 +131,3 @@ def _to_rgb(image: Image.Image) -> Image.Image:
             to_srgb = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
             return to_srgb.apply(image.convert(mode))
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _from_16_bit_grey(image: Image.Image) -> Image.Image:
-    """Pillow would clip it to white."""
-    levels = np.asarray(image)
-    grey = (levels >> 8).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[levels == image.info["transparency"]] = 255
-    return Image.fromarray(grey)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from engines.base.errors import BadMedia
 from engines.media.images import probe_image, read_image
 from engines.media.source import Source
-from engines.media.videos import Video, VideoInfo, probe, sample
+from engines.media.videos import Video, VideoInfo, probe, read_frames
 
 Size = tuple[int, int]
 Kind = Literal["image", "video"]
@@ -34,15 +35,13 @@ class MediaItem:
 def open_image(source: Source) -> MediaItem:
     info = probe_image(source)
     warnings = ["only the first frame of this animation was read. Send a GIF as a video."] if info.is_animated else []
-    return MediaItem("image", (info.width, info.height), np.zeros(1), 0, _reader([source], [0]), warnings=warnings)
+    read = partial(_read_images, [source], [0])
+    return MediaItem("image", (info.width, info.height), np.zeros(1), 0, read, warnings=warnings)
 
 
 def open_video(source: Source, known: VideoInfo | None = None) -> MediaItem:
     info = known or probe(source)
-
-    def read(positions: Sequence[int], size: Size) -> Video:
-        return sample(source, info.times[list(positions)].tolist(), size, info)
-
+    read = partial(read_frames, source, info)
     warnings = []
     if rate := info.assumed_rate:
         warnings.append(
@@ -75,14 +74,11 @@ def open_frames(sources: Sequence[Source], times: Sequence[float], seconds: floa
             raise BadMedia(f"frame {position}: {error}") from error
         sizes.append((info.width, info.height))
     warnings = ["the frames differ in size, and all were scaled to the first one's."] if len(set(sizes)) > 1 else []
-    return MediaItem("video", sizes[0], np.array(times), seconds, _reader(sources, times), True, warnings)
+    return MediaItem("video", sizes[0], np.array(times), seconds, partial(_read_images, sources, times), True, warnings)
 
 
-def _reader(sources: Sequence[Source], times: Sequence[float]) -> Callable[[Sequence[int], Size], Video]:
-    def read(positions: Sequence[int], size: Size) -> Video:
-        frames = np.empty((len(positions), size[1], size[0], 3), np.uint8)
-        for slot, position in enumerate(positions):
-            frames[slot] = np.asarray(read_image(sources[position], size))
-        return Video(frames, [times[position] for position in positions])
-
-    return read
+def _read_images(sources: Sequence[Source], times: Sequence[float], positions: Sequence[int], size: Size) -> Video:
+    frames = np.empty((len(positions), size[1], size[0], 3), np.uint8)
+    for slot, position in enumerate(positions):
+        frames[slot] = np.asarray(read_image(sources[position], size))
+    return Video(frames, [times[position] for position in positions])

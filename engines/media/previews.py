@@ -1,7 +1,5 @@
 """Small images that stand for a video. Every call blocks."""
 
-import math
-
 import numpy as np
 from PIL import Image
 
@@ -11,7 +9,7 @@ from engines.media.source import Source
 
 THUMBNAIL_SIDE = 640
 SPRITE_SIDE = 320
-SPRITES, COLUMNS = 16, 4
+ROWS, COLUMNS = 4, 4
 QUALITY = 85
 
 
@@ -26,8 +24,8 @@ def spritesheet(source: Source) -> bytes:
     """Always the same grid, so that a client can index it. A short video repeats frames. As JPEG."""
     video = open_video(source)
     width, height = size = _within(video, SPRITE_SIDE)
-    positions = np.linspace(0, len(video.times) - 1, SPRITES).round().astype(int).tolist()
-    sheet = Image.new("RGB", (COLUMNS * width, math.ceil(SPRITES / COLUMNS) * height))
+    positions = np.linspace(0, len(video.times) - 1, ROWS * COLUMNS).round().astype(int).tolist()
+    sheet = Image.new("RGB", (COLUMNS * width, ROWS * height))
     for index, frame in enumerate(video.read(positions, size).frames):
         sheet.paste(Image.fromarray(frame), (index % COLUMNS * width, index // COLUMNS * height))
     return encode_image(sheet, "jpeg", QUALITY)

@@ -27,7 +27,7 @@ class Sound:
         if self.rate != SAMPLE_RATE:
             frame = av.AudioFrame.from_ndarray(samples, "fltp", "stereo")
             frame.sample_rate = self.rate
-            resampler = _resampler()
+            resampler = av.AudioResampler("fltp", "stereo", SAMPLE_RATE)
             samples = np.hstack([part.to_ndarray() for part in resampler.resample(frame) + resampler.resample(None)])
         first, stop = round(start * SAMPLE_RATE), round(end * SAMPLE_RATE)
         cut = samples[:, first:stop]
@@ -37,17 +37,12 @@ class Sound:
 SILENCE = Sound(np.zeros((2, 0), np.float32))
 
 
-def has_sound(source: Source) -> bool:
-    with open_track(source) as track:
-        return bool(track.container.streams.audio)
-
-
 def read_sound(source: Source, seconds: float) -> Sound | None:
     """From the video's first frame on. What is damaged stays silent."""
     with open_track(source) as track:
         if not track.container.streams.audio:
             return None
-        stream, resampler = track.container.streams.audio[0], _resampler()
+        stream, resampler = track.container.streams.audio[0], av.AudioResampler("fltp", "stereo", SAMPLE_RATE)
         stream.discard = av.stream.Discard.default
         origin = float((track.stream.start_time or 0) * (track.stream.time_base or 0))
         samples, position = np.zeros((2, round(seconds * SAMPLE_RATE)), np.float32), None
@@ -61,7 +56,3 @@ def read_sound(source: Source, seconds: float) -> Sound | None:
                         span = samples[:, max(0, start) : max(0, position)]
                         span[:] = part.to_ndarray()[:, max(0, -start) :][:, : span.shape[1]]
         return Sound(samples)
-
-
-def _resampler() -> av.AudioResampler:
-    return av.AudioResampler("fltp", "stereo", SAMPLE_RATE)

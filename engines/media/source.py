@@ -21,9 +21,7 @@ HEAD_BYTES = 1024
 class _NamelessReader(io.BufferedReader):
     """FFmpeg takes a file's name as a hint of its format."""
 
-    @property
-    def name(self) -> str:
-        return ""
+    name = ""
 
 
 def open_source(source: Source) -> io.BytesIO | io.BufferedReader:

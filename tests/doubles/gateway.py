@@ -7,7 +7,7 @@ from app.cli.main import cli
 from app.fleet.fleet import Adapters
 from app.planning.report import parse_gpus
 from engines.base.hardware import Hardware
-from engines.media.outbound import Outbound, Refused
+from engines.media.urls import Outbound, Refused
 from tests.doubles.queries import log_queries
 from tests.doubles.reasoner import start_reasoner
 

@@ -11,6 +11,7 @@ import imageio_ffmpeg
 import numpy as np
 
 from engines.media.decoding import FrameReader
+from engines.media.videos import ROUNDING_SECONDS, probe, read_frames
 from tests.support.media import video_of
 
 BITS = 12
@@ -60,6 +61,16 @@ def remuxed(content, file_format, edit):
                 packet.stream = stream
                 target.mux(packet)
     return buffer.getvalue()
+
+
+def sample(source, moments, size):
+    """Reads the frame that is on screen at each moment."""
+    info = probe(source)
+    times, asked = info.times, np.asarray(moments, np.float64)
+    before = np.maximum(np.searchsorted(times, asked, "right") - 1, 0)
+    after = np.minimum(before + 1, len(times) - 1)
+    is_due = times[after] - asked < np.minimum(ROUNDING_SECONDS, asked - times[before])
+    return read_frames(source, info, np.where(is_due, after, before).tolist(), size)
 
 
 @contextmanager

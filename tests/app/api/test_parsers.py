@@ -17,8 +17,8 @@ from app.schemas.chat import ChatBody
 from app.schemas.generation import VideoBody
 from engines.base.errors import BadMedia, InvalidInput
 from engines.base.validation import validate
-from engines.media.fetch import decode_data_url
 from engines.media.items import open_media
+from engines.media.urls import decode_data_url
 from tests.support.gateway import chat_body
 from tests.support.resolving import image, video, video_input
 from tests.support.videos import numbered_video

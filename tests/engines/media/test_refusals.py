@@ -5,9 +5,9 @@ from PIL import Image
 
 from engines.base.errors import BadMedia
 from engines.media.images import probe_image, read_image
-from engines.media.videos import probe, sample
+from engines.media.videos import probe
 from tests.support.media import ffmpeg, saved
-from tests.support.videos import H264, SIZE, numbered_video, numbers_in, packet_spans
+from tests.support.videos import H264, SIZE, numbered_video, numbers_in, packet_spans, sample
 
 RED = Image.new("RGB", (32, 32), "red")
 SOUND = ("-f", "lavfi", "-i", "sine=d=0.1")

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from engines.media.containers import Track
-from engines.media.videos import CACHED_FILES, probe, sample
+from engines.media.videos import CACHED_FILES, probe
 from tests.support.media import ffmpeg
-from tests.support.videos import H264, SIZE, counting, numbered_video, numbers_in
+from tests.support.videos import H264, SIZE, counting, numbered_video, numbers_in, sample
 
 COUNT = 1200
 # A group of frames, the margin for streams without times, and what up to 16 decoder threads read ahead.

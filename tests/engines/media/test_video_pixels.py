@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from engines.media.videos import probe, sample
+from engines.media.videos import probe
 from tests.support.media import ffmpeg, saved, video_of
-from tests.support.videos import played
+from tests.support.videos import played, sample
 
 COLOURS = np.array([(200, 30, 30), (30, 200, 30), (30, 30, 200), (10, 10, 10), (128, 128, 128), (245, 245, 245)])
 BARS = np.tile(np.repeat(COLOURS, 16, axis=0), (32, 1, 1)).astype(np.uint8)

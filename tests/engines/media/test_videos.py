@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from engines.media.videos import probe, sample
+from engines.media.videos import probe
 from tests.support.media import ffmpeg, saved
-from tests.support.videos import H264, HEVC, SIZE, numbered_video, numbers_in, packet_spans, played, remuxed
+from tests.support.videos import H264, HEVC, SIZE, numbered_video, numbers_in, packet_spans, played, remuxed, sample
 
 OPEN_GOP = f"{H264}:open-gop=1"
 VP8 = "-c:v libvpx -pix_fmt yuv420p -g 12 -cpu-used 8"

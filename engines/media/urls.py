@@ -1,10 +1,12 @@
-"""Turns a media URL into bytes or a file, within what the operator allows."""
+"""The URLs that clients name: requests to public or allowed hosts only, and media as bytes or a file."""
 
 import asyncio
 import base64
 import errno
-from collections.abc import Callable, Collection
-from contextlib import suppress
+import socket
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from pathlib import Path
 from urllib.parse import unquote, unquote_to_bytes
 
@@ -12,11 +14,65 @@ import httpx
 import pybase64
 
 from engines.base.errors import BadMedia
-from engines.media.outbound import FAILURES, Outbound, Refused
 from engines.media.source import Source
 
 MAX_REDIRECTS = 5
 CHUNK_BYTES = 2**20
+# What a request raises, besides Refused, when its URL is malformed or its host does not answer.
+FAILURES = (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError)
+NAT64 = IPv6Network("64:ff9b::/96")
+
+
+class Refused(Exception):
+    def __init__(self, host: str | None) -> None:
+        """With no host, the URL is not an http(s) one."""
+        super().__init__(f"{host} is not a public address" if host else "this is not an http(s) URL")
+        self.host = host
+
+
+class Outbound:
+    def __init__(self, allowed_hosts: Collection[str]) -> None:
+        self._allowed_hosts = {host.lower().strip("[]") for host in allowed_hosts}
+        self._tls = httpx.create_ssl_context()
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, url: httpx.URL, headers: Mapping[str, str] | None = None, content: bytes | None = None
+    ) -> AsyncIterator[httpx.Response]:
+        """Follows no redirect, and connects to an address that was checked, so that a second lookup cannot differ."""
+        addresses = await self.addresses(url)
+        headers = {"Host": url.netloc.decode(), "User-Agent": "cosmos-gateway", **(headers or {})}
+        by_name = {"sni_hostname": url.raw_host.decode()}
+        async with httpx.AsyncClient(verify=self._tls, timeout=None, headers=headers) as client:
+            while True:
+                pinned = url.copy_with(host=addresses.pop(0))
+                request = client.build_request(method, pinned, content=content, extensions=by_name)
+                try:
+                    response = await client.send(request, stream=True)
+                    break
+                except httpx.ConnectError:
+                    if not addresses:
+                        raise
+            async with aclosing(response):
+                yield response
+
+    async def addresses(self, url: httpx.URL) -> list[str]:
+        if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+            raise Refused(None)
+        found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
+        addresses = [str(entry[4][0]) for entry in found]
+        if url.host not in self._allowed_hosts and not all(map(is_public, addresses)):
+            raise Refused(url.host)
+        return addresses
+
+
+def is_public(text: str) -> bool:
+    address = ip_address(text)
+    if isinstance(address, IPv6Address):
+        # These forms carry an IPv4 address, and that is where the packets end up.
+        translated = IPv4Address(address.packed[-4:]) if address in NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    return address.is_global and not address.is_multicast and not address.is_reserved
 
 
 class Fetcher:
@@ -71,14 +127,13 @@ class Fetcher:
         for _ in range(MAX_REDIRECTS + 1):
             async with self._outbound.request("GET", url) as response:
                 if not response.has_redirect_location:
-                    return await self._save_body(response, new_path)
+                    return await self._save_body(response, new_path())
                 url = url.join(response.headers["location"])
         raise BadMedia(f"the URL redirects more than {MAX_REDIRECTS} times. Send the final URL.")
 
-    async def _save_body(self, response: httpx.Response, new_path: Callable[[], Path]) -> Path:
+    async def _save_body(self, response: httpx.Response, path: Path) -> Path:
         if not response.is_success:
             raise BadMedia(f"the URL answered HTTP {response.status_code}. Check it, or use a data: URL.")
-        path = new_path()
         with path.open("wb") as file:
             async for chunk in response.aiter_bytes(CHUNK_BYTES):
                 if file.tell() + len(chunk) > self._max_bytes:
@@ -93,9 +148,8 @@ def decode_data_url(url: str) -> bytes:
         return unquote_to_bytes(payload)
     with suppress(ValueError):
         return pybase64.b64decode(payload, validate=True)
-    content = unquote_to_bytes(payload)
     # Wrapped lines, missing padding and the URL-safe alphabet all have one meaning.
-    compact = b"".join(content.split()).rstrip(b"=")
+    compact = b"".join(unquote_to_bytes(payload).split()).rstrip(b"=")
     try:
         return base64.b64decode(compact + b"=" * (-len(compact) % 4), altchars=b"-_", validate=True)
     except ValueError as error:

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from engines.base.errors import BadMedia
-from engines.media.fetch import Fetcher
-from engines.media.outbound import is_public
+from engines.media.urls import Fetcher, is_public
 from tests.support.web import web_server
 
 
