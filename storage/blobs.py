@@ -2,23 +2,20 @@
 
 import asyncio
 import os
-import secrets
 import shutil
+import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from obstore.store import LocalStore, ObjectStore
 
 from storage.buckets import open_bucket
 from storage.faults import Damaged
-
-Result = TypeVar("Result")
 
 THREADS = 16
 CHUNK_BYTES = 256 * 1024
@@ -31,14 +28,17 @@ class BlobStore:
     if it has another.
     """
 
-    def __init__(self, store: ObjectStore) -> None:
+    def __init__(self, store: ObjectStore, folder: Path, leftovers: str) -> None:
+        """`leftovers` matches the files in `folder` that are no blobs."""
         self._store = store
+        self._folder = folder
+        self._leftovers = leftovers
         # Its own, so that a slow store never holds up calls to the database.
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="blobs")
 
     async def put(self, key: str, content: bytes | Path) -> int:
         """Store the content whole and durably, and return its size."""
-        await self._in_thread(partial(self._put, key, content))
+        await self._in_thread(self._put, key, content)
         return await self.size(key)
 
     async def path(self, key: str, size: int | None = None) -> Path:
@@ -72,11 +72,14 @@ class BlobStore:
                 await self.delete(blob["path"])
 
     def tidy(self) -> None:
-        """Removes the files that are no blobs and are no longer needed. Blocks."""
-        raise NotImplementedError
+        """Removes the leftovers that are no longer needed. Blocks."""
+        for path in list(self._folder.glob(self._leftovers)):
+            with suppress(FileNotFoundError):
+                if max(path.stat().st_atime, path.stat().st_mtime) < time.time() - COPY_SECONDS:
+                    path.unlink()
 
-    async def _in_thread(self, work: Callable[[], Result]) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+    async def _in_thread(self, work: Callable[..., None], *args: object) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._threads, work, *args)
 
     def _put(self, key: str, content: bytes | Path) -> None:
         self._store.put(key, content, max_concurrency=4)
@@ -84,25 +87,21 @@ class BlobStore:
 
 class FolderStore(BlobStore):
     def __init__(self, root: Path) -> None:
-        super().__init__(LocalStore(root, mkdir=True))
-        self._root = root
+        # obstore writes to `name#N` first, and a crash leaves that behind.
+        super().__init__(LocalStore(root, mkdir=True), root, leftovers="*/*#[0-9]*")
 
     async def path(self, key: str, size: int | None = None) -> Path:
         await self.size(key, size)
-        return self._root / key
+        return self._folder / key
 
     async def delete_all(self, owner_id: str) -> None:
-        await self._in_thread(partial(shutil.rmtree, self._root / owner_id, ignore_errors=True))
-
-    def tidy(self) -> None:
-        """obstore writes to `name#N` first, and a crash leaves that behind."""
-        _remove_old(list(self._root.glob("*/*#[0-9]*")))
+        await self._in_thread(partial(shutil.rmtree, self._folder / owner_id, ignore_errors=True))
 
     def _put(self, key: str, content: bytes | Path) -> None:
         super()._put(key, content)
         # obstore renames atomically but never syncs.
-        path = self._root / key
-        for entry in (path, path.parent, self._root):
+        path = self._folder / key
+        for entry in (path, path.parent, self._folder):
             descriptor = os.open(entry, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
@@ -112,24 +111,20 @@ class FolderStore(BlobStore):
 
 class BucketStore(BlobStore):
     def __init__(self, url: str, copies: Path) -> None:
-        super().__init__(open_bucket(url))
-        self._copies = copies
+        super().__init__(open_bucket(url), copies, leftovers="copy-*")
         self._downloads: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def path(self, key: str, size: int | None = None) -> Path:
         """A key's content never changes, so a copy stays good. Its access time says when it was last used."""
-        copy = self._copies / f"copy-{key.replace('/', '-')}"
+        copy = self._folder / f"copy-{key.replace('/', '-')}"
         async with self._downloads.setdefault(key, asyncio.Lock()):
-            await self._in_thread(partial(self._copy, key, copy, size))
+            await self._in_thread(self._copy, key, copy, size)
         return copy
 
     async def delete_all(self, owner_id: str) -> None:
-        for copy in await asyncio.to_thread(lambda: list(self._copies.glob(f"copy-{owner_id}-*"))):
+        for copy in await asyncio.to_thread(lambda: list(self._folder.glob(f"copy-{owner_id}-*"))):
             await asyncio.to_thread(copy.unlink, missing_ok=True)
         await super().delete_all(owner_id)
-
-    def tidy(self) -> None:
-        _remove_old(list(self._copies.glob("copy-*")))
 
     def _copy(self, key: str, copy: Path, size: int | None) -> None:
         with suppress(FileNotFoundError):
@@ -137,23 +132,14 @@ class BucketStore(BlobStore):
                 return os.utime(copy, ns=(time.time_ns(), status.st_mtime_ns))
         result = self._store.get(key)
         _checked(result.meta["size"], size)
-        unfinished = copy.with_name(f"partial-{secrets.token_hex(8)}")
-        try:
+        with tempfile.TemporaryDirectory(dir=self._folder) as staging:
+            unfinished = Path(staging, copy.name)
             with unfinished.open("wb") as file:
                 file.writelines(result.stream(min_chunk_size=CHUNK_BYTES))
             unfinished.rename(copy)
-        finally:
-            unfinished.unlink(missing_ok=True)
 
 
 def _checked(found: int, stored: int | None) -> int:
     if stored not in (None, found):
         raise Damaged(f"it has {found:,} bytes, where {stored:,} were stored")
     return found
-
-
-def _remove_old(paths: list[Path]) -> None:
-    for path in paths:
-        with suppress(FileNotFoundError):
-            if max(path.stat().st_atime, path.stat().st_mtime) < time.time() - COPY_SECONDS:
-                path.unlink()

@@ -4,7 +4,6 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,48 +14,22 @@ from storage.faults import StorageUnusable
 LOCK_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
 class DataDir:
-    root: Path
-
-    @property
-    def database(self) -> Path:
-        return self.root / "gateway.db"
-
-    @property
-    def blobs(self) -> Path:
-        return self.root / "blobs"
-
-    @property
-    def models(self) -> Path:
-        return self.root / "models"
-
-    @property
-    def logs(self) -> Path:
-        return self.root / "logs"
-
-    @property
-    def scratch(self) -> Path:
-        return self.root / "gateway-scratch"
-
-    @property
-    def webhook_secret(self) -> Path:
-        return self.root / "webhook-secret"
-
-    @property
-    def link(self) -> Path:
-        return self.root / "link.sock"
-
-    @property
-    def lock(self) -> Path:
-        return self.root / "gateway.lock"
-
-    def in_use(self) -> StorageUnusable:
-        return StorageUnusable(f"Another cosmos-gateway is using {self.root}. Stop it, or pass another --data-dir.")
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.database = root / "gateway.db"
+        self.blobs = root / "blobs"
+        self.models = root / "models"
+        self.logs = root / "logs"
+        self.scratch = root / "gateway-scratch"
+        self.webhook_secret = root / "webhook-secret"
+        self.link = root / "link.sock"
+        self.lock = root / "gateway.lock"
 
     def unusable(self, error: OSError) -> StorageUnusable:
-        cause = f"Cannot use {self.root} as the data folder: {error.strerror}"
-        return StorageUnusable(f"{cause}. Pass another --data-dir.")
+        if isinstance(error, Timeout | BlockingIOError):
+            return StorageUnusable(f"Another cosmos-gateway is using {self.root}. Stop it, or pass another --data-dir.")
+        return StorageUnusable(f"Cannot use {self.root} as the data folder: {error.strerror}. Pass another --data-dir.")
 
     @contextmanager
     def claimed(self, *, alone: bool = True) -> Iterator[Path]:
@@ -71,8 +44,6 @@ class DataDir:
                     self._clear_scratch()
                     own.mkdir()
                     held.enter_context(FileLock(own / "lock"))
-            except Timeout:
-                raise self.in_use() from None
             except OSError as error:
                 raise self.unusable(error) from error
             held.callback(shutil.rmtree, own, ignore_errors=True)

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
-from storage.records import new_id
 from storage.tables import Store, files, paged
 
 ID_PREFIX = "file-"
@@ -27,10 +26,6 @@ class StoredFile:
     @property
     def key(self) -> str:
         return f"{self.id}/content"
-
-
-def new_file_id() -> str:
-    return new_id(ID_PREFIX)
 
 
 class FileStore(Store):

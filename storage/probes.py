@@ -1,6 +1,5 @@
 """Whether a start could use its storage. Each probe blocks, changes nothing, and raises StorageUnusable if not."""
 
-import errno
 import fcntl
 import os
 import re
@@ -8,7 +7,7 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -59,24 +58,20 @@ def probe_bucket(url: str) -> None:
     _in_time(partial(_try_bucket, url), url, remedy)
 
 
-def _in_time(probe: Callable[[], None], name: str, remedy: str) -> None:
+def _in_time(probe: Callable[[], object], name: str, remedy: str) -> None:
     """No client's own timeouts cover a server that takes a connection and says nothing, such as a pooler that waits."""
-    outcome: Future[Exception | None] = Future()
+    outcome: Future[object] = Future()
 
     def run() -> None:
         try:
-            probe()
-            outcome.set_result(None)
+            outcome.set_result(probe())
         except Exception as error:
-            outcome.set_result(error)
+            outcome.set_exception(error)
 
     threading.Thread(target=run, name="probe", daemon=True).start()
-    try:
-        error = outcome.result(TIMEOUT_SECONDS)
-    except TimeoutError:
-        raise StorageUnusable(f"Cannot use {name}: it gave no answer in {TIMEOUT_SECONDS} s. {remedy}") from None
-    if error:
-        raise error
+    if not wait([outcome], TIMEOUT_SECONDS).done:
+        raise StorageUnusable(f"Cannot use {name}: it gave no answer in {TIMEOUT_SECONDS} s. {remedy}")
+    outcome.result()
 
 
 def _try_folder(folder: DataDir, alone: bool) -> None:
@@ -89,7 +84,7 @@ def _try_folder(folder: DataDir, alone: bool) -> None:
             with suppress(FileNotFoundError), folder.lock.open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
-        raise (folder.in_use() if error.errno == errno.EWOULDBLOCK else folder.unusable(error)) from error
+        raise folder.unusable(error) from error
 
 
 def _try_sqlite(path: Path) -> None:

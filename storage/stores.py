@@ -1,8 +1,10 @@
 """Everything that is kept, opened together."""
 
 import asyncio
+import base64
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,14 +14,13 @@ from storage import database
 from storage.blobs import BlobStore, BucketStore, FolderStore
 from storage.buckets import cause_of
 from storage.data_dir import DataDir
-from storage.facts import Facts
 from storage.faults import SUSPECTS, StorageUnusable
 from storage.files import FileStore
 from storage.heartbeats import Heartbeats
 from storage.jobs import JobStore
 from storage.records import stored_key
 from storage.schedule import Schedule
-from storage.tables import Store, files, jobs
+from storage.tables import Store, facts, files, jobs
 from storage.tallies import Tallies
 
 MARK = "deployment"
@@ -31,6 +32,25 @@ class Locations:
     scratch: Path
     database_url: str | None = field(default=None, repr=False)
     storage_url: str | None = None
+
+
+class Facts(Store):
+    """Values that every process on one database must agree on."""
+
+    def get(self, name: str) -> str | None:
+        return next((row.value for row in self.read(facts.select().where(facts.c.name == name))), None)
+
+    def settle(self, name: str, proposal: str) -> str:
+        """The first proposal stands."""
+        if (value := self.get(name)) is not None:
+            return value
+        with suppress(sa.exc.IntegrityError):
+            self.write(facts.insert().values(name=name, value=proposal))
+        return self.get(name) or proposal
+
+    def secret(self, name: str) -> str:
+        """In base64."""
+        return self.settle(name, base64.b64encode(secrets.token_bytes(32)).decode())
 
 
 class Stores(Store):

@@ -18,7 +18,6 @@ from app.schemas.generation import RefinementFields, VideoBody
 from app.schemas.options import ActionOptions, TransferOptions
 from app.schemas.references import LoraChoice
 from engines.base.errors import InvalidInput
-from engines.generator.budget import RenderSize
 from engines.generator.grid import BUCKETS, SIDE_STEP
 from engines.generator.request import CONTROL_TYPES, GenerationRequest, Lora
 from engines.memory.footprints import gib
@@ -169,7 +168,7 @@ def _limit_memory(request: GenerationRequest, generator: ServedGenerator) -> Non
         remedy = f"At this size there is room for {most} frames at once." if most > 1 else "Lower the size."
         raise InvalidInput(
             "num_frames" if most > 1 else "size",
-            f"this needs about {gib(budget.need(RenderSize.of(request)))} of GPU memory to render, and the server has "
+            f"this needs about {gib(budget.need(request.shape_on_gpu))} of GPU memory to render, and the server has "
             f"{gib(budget.size)}. {remedy} Setting max_render_pixels on the server replaces this estimate.",
         )
 

@@ -15,9 +15,9 @@ from app.core.outages import retry_in_thread
 from engines.base.errors import InvalidInput
 from engines.media.urls import FAILURES, Outbound, Refused
 from storage.attempts import Attempt
-from storage.facts import Facts
 from storage.jobs import JobStore
 from storage.records import Delivery, Job
+from storage.stores import Facts
 
 logger = logging.getLogger(__name__)
 

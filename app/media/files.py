@@ -12,7 +12,8 @@ from engines.base.errors import BadMedia
 from engines.media.items import MediaItem
 from storage.blobs import BlobStore
 from storage.faults import outage_of
-from storage.files import FileStore, StoredFile, new_file_id
+from storage.files import ID_PREFIX, FileStore, StoredFile
+from storage.records import new_id
 
 
 class FileService:
@@ -22,7 +23,7 @@ class FileService:
 
     async def add(self, upload: Path, filename: str, purpose: str, media: MediaItem) -> StoredFile:
         file = StoredFile(
-            id=new_file_id(),
+            id=new_id(ID_PREFIX),
             filename=filename,
             purpose=purpose,
             size=(await asyncio.to_thread(upload.stat)).st_size,

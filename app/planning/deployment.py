@@ -13,7 +13,7 @@ from engines.base.arguments import as_flags, merged
 from engines.base.checkpoints import Checkpoint
 from engines.base.downloads import Download
 from engines.base.errors import OutOfMemory
-from engines.base.gpus import Gpu
+from engines.base.hardware import Gpu
 from engines.generator.interface import GeneratorSpec
 from engines.memory.compatibility import cautions, conflicts
 from engines.memory.generator import NO_SAVING, GeneratorFit

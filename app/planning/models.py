@@ -14,10 +14,10 @@ from app.config.vision import operator_sampling, take_over_selection
 from engines.base.arguments import spell
 from engines.base.checkpoints import Checkpoint, Config, StoredCheckpoint
 from engines.base.errors import StartFailed
-from engines.generator.budget import RenderSize
 from engines.generator.engine_args import GeneratorArgs
 from engines.generator.grid import FRAME_STEP
 from engines.generator.profile import STANDARD, Defaults, Profile, read_profile
+from engines.generator.request import Shape
 from engines.memory.footprints import GeneratorFootprint, ReasonerFootprint, generator_footprint
 from engines.memory.generator import GeneratorDemand
 from engines.memory.published import PUBLISHED, PublishedCheckpoint
@@ -135,12 +135,12 @@ class GeneratorModel:
         )
 
 
-def planned_renders(profile: Profile, max_pixels: int | None = None) -> tuple[RenderSize, ...]:
+def planned_renders(profile: Profile, max_pixels: int | None = None) -> tuple[Shape, ...]:
     """The video and the image that must fit."""
     width, height = profile.video.size
     # One step more than the default length takes in NVIDIA's usual 193 frames.
     frames = max(1, max_pixels // (width * height)) if max_pixels else profile.num_frames + FRAME_STEP
-    return RenderSize(width, height, frames), RenderSize(*profile.image.size, 1)
+    return Shape(width, height, frames), Shape(*profile.image.size, 1)
 
 
 def open_reasoner(entry: ReasonerEntry, open_checkpoint: Callable[[Entry], Checkpoint]) -> ReasonerModel:

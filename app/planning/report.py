@@ -10,7 +10,7 @@ from app.planning.models import stored_checkpoint
 from engines.base.arguments import as_flags
 from engines.base.checkpoints import Checkpoint, Unreachable
 from engines.base.errors import StartFailed
-from engines.base.gpus import Gpu
+from engines.base.hardware import Gpu
 from engines.generator.engine_args import GeneratorArgs
 from engines.generator.interface import GeneratorSpec, approximations
 from engines.memory.footprints import GIB, gib

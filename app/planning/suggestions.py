@@ -120,4 +120,4 @@ def _for_generators(demands: list[GeneratorDemand], machine: Machine) -> Iterato
 def _with_a_short_video(demand: GeneratorDemand) -> GeneratorDemand:
     video, *others = demand.renders
     frames = max(1, SHORT_VIDEO_PIXELS // (video.width * video.height))
-    return replace(demand, renders=(video._replace(frames=frames), *others))
+    return replace(demand, renders=(video._replace(num_frames=frames), *others))

@@ -20,7 +20,7 @@ from app.worker.outputs import write_video
 from app.worker.tracking import Tracker
 from engines.base.errors import RenderFailed, invalid_output
 from engines.generator.events import Event
-from engines.generator.interface import Generator, Rendered, RenderedImage, RenderedVideo, approximations
+from engines.generator.interface import Generator, Rendered, RenderedVideo, approximations
 from engines.generator.request import GenerationRequest
 from engines.media.encode import encode_image
 from storage.attempts import MAX_CRASHES, Attempt
@@ -146,10 +146,8 @@ class Render:
 
     async def _store(self, index: int, request: GenerationRequest, rendered: Rendered) -> Output:
         blobs, key = self._stores.blobs, output_key(self.job, self.attempt.number, index)
-        if isinstance(rendered, RenderedImage):
-            content = await asyncio.to_thread(
-                encode_image, rendered.image, request.output_format, request.output_compression
-            )
+        if not isinstance(rendered, RenderedVideo):
+            content = await asyncio.to_thread(encode_image, rendered, request.output_format, request.output_compression)
             return Output(key, f"image/{request.output_format}", await blobs.put(key, content))
         _require_all_parts(request, rendered)
         if rendered.action is not None:
@@ -158,7 +156,7 @@ class Render:
         with tempfile.NamedTemporaryFile(dir=self._stores.locations.scratch) as file:
             shape = await asyncio.to_thread(write_video, request, rendered, source, Path(file.name), self.tracker.warn)
             if shape != request.shape:
-                self.tracker.warn("the model made {}x{} x {} frames, which is not what was planned.".format(*shape))
+                self.tracker.warn(f"the model made {shape}, which is not what was planned.")
                 self.tracker.result["shape"] = shape
             return Output(key, "video/mp4", await blobs.put(key, Path(file.name)))
 

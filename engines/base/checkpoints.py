@@ -126,27 +126,24 @@ def revision_of(source: str) -> str:
     return f"local-{hashlib.sha256(repr(listing).encode()).hexdigest()[:12]}"
 
 
-def _how_to_log_in(repository: str) -> str:
-    return (
-        f"Accept its licence at https://huggingface.co/{repository}, then set HF_TOKEN to a token from "
-        "https://huggingface.co/settings/tokens or run `hf auth login`."
-    )
-
-
 def explain(model: str, error: Exception) -> str:
     if isinstance(error.__cause__, httpx.HTTPError | OSError) and isinstance(error, hub_errors.DryRunError):
         return explain(model, error.__cause__)
     if isinstance(error, hub_errors.HFValidationError):
         return f"{model} is not a folder, nor a hub id such as owner/name."
+    how_to_log_in = (
+        f"Accept its licence at https://huggingface.co/{model}, then set HF_TOKEN to a token from "
+        "https://huggingface.co/settings/tokens or run `hf auth login`."
+    )
     if isinstance(error, hub_errors.GatedRepoError):
-        return f"{model} is a gated model. {_how_to_log_in(model)}"
+        return f"{model} is a gated model. {how_to_log_in}"
     if isinstance(error, hub_errors.RepositoryNotFoundError):
         return (
             f"{model} is not a folder, and the hub has no such model. Check the name. "
             "For a private model, set HF_TOKEN or run `hf auth login`."
         )
     if _is_denial(error):
-        return f"The hub denied access to {model}, which may be gated. {_how_to_log_in(model)}"
+        return f"The hub denied access to {model}, which may be gated. {how_to_log_in}"
     if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS) and error.filename:
         return (
             f"{model} is not whole in the cache, and {error.filename} cannot be written. "

@@ -119,8 +119,8 @@ def watch_owner() -> None:
     owner = int(os.environ[OWNER_VARIABLE])
     if owner != os.getpid():
         threading.Thread(target=_exit_with, args=(owner,), name="owner-watch", daemon=True).start()
-        if path := os.environ.get(FAULT_FILE_VARIABLE):
-            logging.getLogger("vllm").addHandler(_FaultWriter(Path(path)))
+        if FAULT_FILE_VARIABLE in os.environ:
+            logging.getLogger("vllm").addHandler(_FaultWriter(logging.ERROR))
 
 
 def _exit_with(owner: int) -> None:
@@ -154,13 +154,9 @@ def explained_start() -> Iterator[None]:
 
 
 class _FaultWriter(logging.Handler):
-    def __init__(self, path: Path) -> None:
-        super().__init__(logging.ERROR)
-        self._path = path
-
     def emit(self, record: logging.LogRecord) -> None:
         # The file's folder is gone once the engine has started.
-        with suppress(OSError), self._path.open("a") as file:
+        with suppress(OSError), Path(os.environ[FAULT_FILE_VARIABLE]).open("a") as file:
             file.writelines(f"{cause}\n" for cause in _causes(record.exc_info[1] if record.exc_info else None))
 
 

@@ -51,11 +51,6 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class RenderedImage:
-    image: Image.Image
-
-
-@dataclass(frozen=True)
 class RenderedVideo:
     frames: NDArray[np.floating]
     """Shaped (time, height, width, RGB), from 0 to 1."""
@@ -64,13 +59,12 @@ class RenderedVideo:
     """Shaped (time, width)."""
 
 
-Rendered = RenderedImage | RenderedVideo
+Rendered = Image.Image | RenderedVideo
 
 
 class Generator(Protocol):
-    @property
-    def revision(self) -> str:
-        """Of the checkpoint that is loaded."""
+    revision: str
+    """Of the checkpoint that is loaded."""
 
     async def render(
         self, request: GenerationRequest, seed: int, inputs: Inputs, on_event: Callable[[Event], None]

@@ -1,8 +1,9 @@
-"""What a Cosmos3 checkpoint renders by default, told from its own config."""
+"""What a Cosmos3 checkpoint can render and what it does by default, told from its own config."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from engines.base.checkpoints import Checkpoint, Config
+from engines.base.checkpoints import Checkpoint
 from engines.base.errors import StartFailed
 
 EDGE_BACKBONE = "cosmos3_edge_nemotron_dense"
@@ -61,6 +62,39 @@ EDGE = Profile(
 )
 
 
+class Embodiment(NamedTuple):
+    """A body whose actions Cosmos3 was trained on."""
+
+    domain_id: int
+    widths: tuple[int, ...] = ()
+    """The numbers in one action. The first is the usual one, and none means that it depends on the data set."""
+
+
+EMBODIMENTS = {
+    "no_action": Embodiment(0),
+    "av": Embodiment(1, (9,)),
+    "camera_pose": Embodiment(2, (9,)),
+    "hand_pose": Embodiment(3),
+    "pusht": Embodiment(4, (2,)),
+    "libero": Embodiment(5, (10, 7, 13)),
+    "umi": Embodiment(6, (10,)),
+    "bridge_orig_lerobot": Embodiment(7, (10,)),
+    # NVIDIA's DROID policy checkpoint predicts seven joints and the gripper.
+    "droid_lerobot": Embodiment(8, (10, 8)),
+    "robomind-franka": Embodiment(8, (10,)),
+    **dict.fromkeys(("galbot", "embodiment_b"), Embodiment(9, (30,))),
+    "robomind-franka-dual": Embodiment(12, (20,)),
+    "robomind-ur": Embodiment(13, (10,)),
+    **dict.fromkeys(("agibotworld", "agibot_gear_gripper", "agibot_gear_gripper_ext"), Embodiment(15, (29,))),
+    **dict.fromkeys(("embodiment_c_gripper", "embodiment_c_gripper_ext"), Embodiment(15, (29,))),
+    **dict.fromkeys(("xdof_yam", "molmoact2_yam", "abc_yam"), Embodiment(16, (20,))),
+    "fractal": Embodiment(20, (10,)),
+    "drawanything": Embodiment(21, (3,)),
+    "behavior1k_lerobot": Embodiment(22, (23,)),
+    "maniparena": Embodiment(23, (20,)),
+}
+
+
 def read_profile(checkpoint: Checkpoint) -> Profile:
     index = checkpoint.config("model_index.json") or checkpoint.config("modular_model_index.json") or {}
     if not str(index.get("_class_name")).startswith("Cosmos3"):
@@ -70,19 +104,16 @@ def read_profile(checkpoint: Checkpoint) -> Profile:
         )
     transformer = checkpoint.config("transformer/config.json") or {}
     scheduler = checkpoint.config("scheduler/scheduler_config.json") or {}
-    base = _with_abilities(EDGE if transformer.get("backbone_type") == EDGE_BACKBONE else STANDARD, transformer)
-    if scheduler.get("_class_name") != "FlowMatchEulerDiscreteScheduler":
-        return base
-    schedule = (scheduler.get("fixed_step_sampler_config") or {}).get("t_list") or []
-    return replace(base, distilled_steps=len(schedule), takes_videos=False, makes_sound=False, action_width=0)
-
-
-def _with_abilities(base: Profile, transformer: Config) -> Profile:
+    base = EDGE if transformer.get("backbone_type") == EDGE_BACKBONE else STANDARD
     makes_sound = transformer.get("sound_gen")
     action_width = transformer.get("action_dim") or transformer.get("max_action_dim") or base.action_width
-    return replace(
+    profile = replace(
         base,
         makes_sound=base.makes_sound and bool(transformer.get("sound_dim") if makes_sound is None else makes_sound),
         action_width=action_width if transformer.get("action_gen") else 0,
         domains=transformer.get("num_embodiment_domains") or base.domains,
     )
+    if scheduler.get("_class_name") != "FlowMatchEulerDiscreteScheduler":
+        return profile
+    schedule = (scheduler.get("fixed_step_sampler_config") or {}).get("t_list") or []
+    return replace(profile, distilled_steps=len(schedule), takes_videos=False, makes_sound=False, action_width=0)

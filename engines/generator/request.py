@@ -24,6 +24,9 @@ class Shape(NamedTuple):
     height: int
     num_frames: int
 
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height} x {self.num_frames} frames"
+
 
 class _Stored(BaseModel):
     """A stored format: add fields with defaults, and migrate before changing what one means."""
@@ -196,6 +199,12 @@ class GenerationRequest(_Stored):
             frames += self.extension.source_frames - self.extension.overlap
         panels = 1 + len(self.controls) * bool(options.show_control_condition) + bool(options.show_input)
         return Shape(self.width * panels, self.height, frames)
+
+    @property
+    def shape_on_gpu(self) -> Shape:
+        """The chunks that transfer has finished stay on the GPU, but no longer pass through the model."""
+        at_once = self.frames_at_once
+        return Shape(self.width, self.height, at_once + max(0, self.num_frames - at_once) // 2)
 
     @property
     def frames_at_once(self) -> int:

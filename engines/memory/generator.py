@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from engines.base.gpus import BFLOAT16_CAPABILITY, Gpu
-from engines.generator.budget import RenderBudget, RenderSize
+from engines.base.hardware import BFLOAT16_CAPABILITY, Gpu
+from engines.generator.budget import RenderBudget
 from engines.generator.engine_args import CacheArgs, GeneratorArgs, methods_in
+from engines.generator.request import Shape
 from engines.memory.footprints import BF16, GIB, GeneratorFootprint, gib
 from engines.memory.host import HostNeed, worker_need
 
@@ -78,7 +79,7 @@ class GeneratorDemand:
     role = "generator"
     name: str
     footprint: GeneratorFootprint
-    renders: tuple[RenderSize, ...]
+    renders: tuple[Shape, ...]
     """Each of these must fit. The first is a video."""
     guardrails: bool
     given: Mapping[str, Any]

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
-from engines.generator.budget import RenderSize
 from engines.generator.engine_args import GeneratorArgs
+from engines.generator.request import Shape
 from engines.memory.footprints import GIB
 from engines.reasoner.engine_args import ReasonerArgs
 
@@ -52,7 +52,7 @@ def reasoner_need(args: ReasonerArgs) -> HostNeed:
     )
 
 
-def worker_need(args: GeneratorArgs, video: RenderSize, offloaded: float, *, guardrails: bool) -> HostNeed:
+def worker_need(args: GeneratorArgs, video: Shape, offloaded: float, *, guardrails: bool) -> HostNeed:
     """It holds one video that is being encoded, and the next. Ranks hand theirs over in shared memory."""
     ranks, pixels = _ranks(args.gpu_count), FLOAT_BYTES_PER_PIXEL * math.prod(video)
     is_sharded = args.use_hsdp or args.enable_distributed_layerwise_offload

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from engines.base.errors import StartFailed
-from engines.base.gpus import Gpu
+from engines.base.hardware import Gpu
 from engines.memory.footprints import GIB, gib
 from engines.memory.generator import GeneratorDemand, GeneratorFit, Saving
 from engines.memory.host import HostNeed

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from engines.base.gpus import OLDEST_CAPABILITY, Gpu
+from engines.base.hardware import OLDEST_CAPABILITY, Gpu
 from engines.memory.footprints import GIB, ReasonerFootprint, gib
 from engines.memory.host import HostNeed, reasoner_need
 from engines.reasoner.engine_args import ReasonerArgs

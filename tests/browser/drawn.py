@@ -12,7 +12,7 @@ from app.planning.report import parse_gpus
 from app.worker.main import main
 from engines.base.hardware import Hardware
 from engines.generator.events import Event
-from engines.generator.interface import RenderedImage, RenderedVideo
+from engines.generator.interface import RenderedVideo
 from engines.reasoner.instructions import text_of
 from tests.doubles.reasoner import EchoReasoner
 from tests.doubles.worker import FlatColourGenerator
@@ -67,7 +67,7 @@ class DrawingGenerator(FlatColourGenerator):
     async def render(self, request, seed, inputs, note):
         note(Event("stage", "denoising"))
         if request.modality == "image":
-            return RenderedImage(next(frames(seed, request.width, request.height, [0.7])))
+            return next(frames(seed, request.width, request.height, [0.7]))
         drawn = frames(seed, request.width, request.height, np.linspace(0, 1, request.num_frames))
         options, action = request.extra_params, None
         if "action_mode" in options:

@@ -15,7 +15,7 @@ from app.worker.main import main
 from app.worker.outputs import write_video
 from engines.base.errors import OutOfMemory, RenderFailed
 from engines.generator.events import FRAMES, TEXT, Event
-from engines.generator.interface import RenderedImage, RenderedVideo
+from engines.generator.interface import RenderedVideo
 from engines.media.sound import Sound
 from tests.doubles.queries import log_queries
 from tests.support.videos import SIZE, numbers_in
@@ -49,7 +49,7 @@ class FlatColourGenerator:
         note(Event("stage", "decoding"))
         colour = inputs.image.getpixel((0, 0)) if inputs.image else (seed % 256,) * 3
         if request.modality == "image":
-            return RenderedImage(Image.new("RGB", (request.width, request.height), colour))
+            return Image.new("RGB", (request.width, request.height), colour)
         width, height, count = request.model_copy(update={"extension": None}).shape
         shape = (count - 4 * (request.prompt == "too short"), height, width, 3)
         frames = np.broadcast_to(np.float32(colour) / 255, shape)

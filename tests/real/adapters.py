@@ -9,9 +9,9 @@ import numpy as np
 from engines.base.errors import BadArgument
 from engines.base.hardware import Hardware
 from engines.base.processes import prepare_environment
-from engines.generator.budget import RenderBudget, RenderSize
+from engines.generator.budget import RenderBudget
 from engines.generator.interface import GeneratorSpec, Inputs
-from engines.generator.request import GenerationRequest
+from engines.generator.request import GenerationRequest, Shape
 from engines.reasoner.family import OTHER
 from engines.reasoner.interface import ReasonerSpec
 
@@ -37,7 +37,7 @@ async def _differences(checkpoint, on_gpu):
     try:
         unlimited = [await video(frames) for frames in (9, 5)]
         budget = RenderBudget(0, 1, False, 1)
-        generator._spec = replace(spec, untiled_budget=replace(budget, size=budget.need(RenderSize(320, 64, 5))))
+        generator._spec = replace(spec, untiled_budget=replace(budget, size=budget.need(Shape(320, 64, 5))))
         return [np.abs(await video(len(whole)) - whole).max() for whole in unlimited]
     finally:
         generator.shutdown()

@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from engines.base.errors import OutOfMemory, StartFailed
-from engines.base.gpus import Gpu
+from engines.base.hardware import Gpu
 from tests.doubles.nvidia_smi import GPUS
 from tests.real import adapters
 from tests.support.gateway import COMMAND

@@ -7,8 +7,7 @@ from pydantic import BaseModel, Field
 from app.api.routes.health import EngineState, ReadyEngine, look_at
 from app.api.services import Services, ServicesDep
 from app.planning.catalog import Role, ServedModel
-from engines.generator.embodiments import EMBODIMENTS
-from engines.generator.profile import Defaults, Profile
+from engines.generator.profile import EMBODIMENTS, Defaults, Profile
 from storage.faults import SUSPECTS
 
 router = APIRouter(prefix="/v1/models", tags=["models"])

@@ -5,9 +5,8 @@ from app.generation.references import Excerpt, Reference
 from app.schemas.options import ConditionOptions
 from engines.base.errors import InvalidInput
 from engines.base.validation import suggest
-from engines.generator.embodiments import EMBODIMENTS
 from engines.generator.grid import FRAME_STEP, Size, bucket_for, frames_rounded_down
-from engines.generator.profile import Defaults
+from engines.generator.profile import EMBODIMENTS, Defaults
 from engines.generator.request import REFERENCE, ActionParams, GenerationRequest
 
 USUAL_CHUNK = 16

@@ -10,8 +10,7 @@ from app.config.settings import Settings
 from app.planning.deployment import Deployment
 from app.planning.doctor.findings import Finding, blocker, ok, recording, warning
 from engines.base.errors import StartFailed
-from engines.base.gpus import BFLOAT16_CAPABILITY, OLDEST_CAPABILITY
-from engines.base.hardware import Hardware, HostMemory
+from engines.base.hardware import BFLOAT16_CAPABILITY, OLDEST_CAPABILITY, Hardware, HostMemory
 from engines.memory.footprints import GIB, gib
 from storage.data_dir import DataDir
 from storage.probes import CannotDelete, probe_bucket, probe_data_dir, probe_database

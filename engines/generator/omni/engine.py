@@ -21,7 +21,7 @@ from engines.base.errors import EngineLost, RenderFailed
 from engines.base.processes import explained_start
 from engines.generator.events import EVENT_FILE, Event, receiving
 from engines.generator.guardrails import REFUSED
-from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedImage, RenderedVideo
+from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedVideo
 from engines.generator.omni.arguments import for_engine
 from engines.generator.omni.plugin import MUST_TILE, claim_engine
 from engines.generator.request import REFERENCE, GenerationRequest
@@ -119,7 +119,7 @@ def _prompt(request: GenerationRequest, inputs: Inputs) -> dict[str, Any]:
 def _as_rendered(payloads: list[object], others: dict[str, Any]) -> Rendered:
     match payloads:
         case [Image.Image() as image]:
-            return RenderedImage(image)
+            return image
         case [np.ndarray() as batch]:
             samples, action = _first_of(others.get("audio")), _first_of(others.get("actions"))
             sound = None if samples is None else Sound(samples, others.get("audio_sample_rate") or SAMPLE_RATE)

@@ -17,7 +17,7 @@ from app.config.loading import load_settings
 from app.config.settings import Settings, SettingsError
 from storage import database
 from storage.data_dir import DataDir
-from storage.facts import Facts
+from storage.stores import Facts
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import chat_body, error_of, eventually
 from tests.support.media import data_url, disc, part, saved

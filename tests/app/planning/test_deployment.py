@@ -9,8 +9,7 @@ from app.fleet.fleet import Adapters
 from app.fleet.startup import prepare
 from engines.base.checkpoints import revision_of
 from engines.base.errors import StartFailed
-from engines.base.gpus import Gpu
-from engines.base.hardware import Hardware
+from engines.base.hardware import Gpu, Hardware
 from engines.generator.profile import EDGE, STANDARD
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.web import web_server

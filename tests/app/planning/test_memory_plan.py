@@ -9,9 +9,9 @@ from app.config.loading import load_settings
 from app.planning.deployment import plan_deployment
 from app.planning.report import parse_gpus
 from engines.base.errors import InvalidInput, OutOfMemory, StartFailed
-from engines.base.gpus import Gpu
-from engines.generator.budget import RenderSize
+from engines.base.hardware import Gpu
 from engines.generator.engine_args import GeneratorArgs
+from engines.generator.request import Shape
 from engines.memory.footprints import GIB
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.planning import EDGE, NANO, SUPER, plan, published
@@ -326,5 +326,5 @@ def test_attention_needs_no_nvcc_unless_the_operator_chooses_it(capability, give
 )
 def test_the_estimate_is_a_little_above_each_published_peak(arguments, render, published_gib, planned_gib):
     deployment = plan("80GiB", reasoner="none", generator=NANO, guardrails="off", generator_args=arguments)
-    demand = replace(deployment.generators[0].model.demand, renders=(RenderSize(*render),))
+    demand = replace(deployment.generators[0].model.demand, renders=(Shape(*render),))
     assert published_gib < round(demand.minimum(deployment.gpus[0]) / GIB, 1) == planned_gib

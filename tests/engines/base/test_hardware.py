@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from engines.base import hardware
-from engines.base.gpus import Gpu, list_gpus
+from engines.base.hardware import Gpu, list_gpus
 from engines.cpu import detect_platform
 from tests.doubles import nvidia_smi
 
