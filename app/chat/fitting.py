@@ -9,8 +9,7 @@ from app.chat.frame_cache import FrameCache
 from app.media.reader import MediaReader, media_errors_for
 from engines.base.errors import InvalidInput
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.budget import Answer, require_fit, share_context
-from engines.reasoner.fitting.fitter import EngineLimits, Fitter, Plan
+from engines.reasoner.fitting.fitter import Answer, EngineLimits, Fitter, Plan, require_fit, share_context
 from engines.reasoner.fitting.parts import Fitted, decode
 from engines.reasoner.interface import Reasoner
 

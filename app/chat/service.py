@@ -15,7 +15,7 @@ from app.schemas.chat import ChatBody, CompletionBody
 from engines.base.errors import InvalidInput
 from engines.reasoner import instructions
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.budget import Answer, require_fit
+from engines.reasoner.fitting.fitter import Answer, require_fit
 from engines.reasoner.fitting.parts import Fitted
 from engines.reasoner.fitting.selection import FrameSelection
 from engines.reasoner.interface import Json, Reasoner

@@ -21,7 +21,7 @@ from engines.base.errors import StartFailed
 from engines.base.processes import freeze_heap
 from engines.generator.interface import GeneratorSpec
 from engines.reasoner.interface import Reasoner, ReasonerSpec
-from engines.reasoner.remote.engine import RemoteReasoner
+from engines.reasoner.remote import RemoteReasoner
 from storage.stores import Locations
 
 logger = logging.getLogger(__name__)

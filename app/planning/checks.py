@@ -10,7 +10,7 @@ from app.planning.deployment import Deployment
 from engines.base.arguments import Arguments, check_in_subprocess
 from engines.base.errors import BadArgument, EngineLost, StartFailed
 from engines.base.hardware import Hardware
-from engines.reasoner.remote.servers import Server
+from engines.reasoner.remote import Server
 
 ArgumentCheck = Callable[[str, Sequence[Arguments], Collection[str]], None]
 CHECKERS = {"reasoner": "engines.reasoner.vllm.arguments", "generator": "engines.generator.omni.arguments"}

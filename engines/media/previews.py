@@ -23,12 +23,10 @@ def thumbnail(source: Source) -> bytes:
 def spritesheet(source: Source) -> bytes:
     """Always the same grid, so that a client can index it. A short video repeats frames. As JPEG."""
     video = open_video(source)
-    width, height = size = _within(video, SPRITE_SIDE)
     positions = np.linspace(0, len(video.times) - 1, ROWS * COLUMNS).round().astype(int).tolist()
-    sheet = Image.new("RGB", (COLUMNS * width, ROWS * height))
-    for index, frame in enumerate(video.read(positions, size).frames):
-        sheet.paste(Image.fromarray(frame), (index % COLUMNS * width, index // COLUMNS * height))
-    return encode_image(sheet, "jpeg", QUALITY)
+    frames = video.read(positions, _within(video, SPRITE_SIDE)).frames
+    sheet = np.vstack([np.hstack(list(row)) for row in np.split(frames, ROWS)])
+    return encode_image(Image.fromarray(sheet), "jpeg", QUALITY)
 
 
 def is_whole(preview: bytes) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import re
 from enum import Enum
 from functools import lru_cache
@@ -30,20 +31,15 @@ def open_source(source: Source) -> io.BytesIO | io.BufferedReader:
     try:
         return _NamelessReader(io.FileIO(source))
     except OSError as error:
-        raise _unreadable(error) from error
+        remedy = "Check the path, or whether it was just deleted."
+        raise BadMedia(f"the file cannot be read ({error.strerror}). {remedy}") from error
 
 
 def version_of(path: Path) -> tuple[int, ...]:
     """Changes when the file is rewritten or replaced."""
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise _unreadable(error) from error
+    with open_source(path) as file:
+        status = os.fstat(file.fileno())
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
-
-
-def _unreadable(error: OSError) -> BadMedia:
-    return BadMedia(f"the file cannot be read ({error.strerror}). Check the path, or whether it was just deleted.")
 
 
 def identity_of(source: Source) -> str:

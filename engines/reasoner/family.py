@@ -63,22 +63,17 @@ def text_config(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def family_of(config: Mapping[str, Any]) -> Family:
     vision = config.get("vision_config") or {}
+    grid = {"token_side": vision["patch_size"] * vision.get("spatial_merge_size", 2)} if "patch_size" in vision else {}
     match config.get("model_type"):
         case "qwen3_vl" | "qwen3_vl_moe" | "cosmos3_omni":
-            return _on_own_grid(QWEN3_VL, vision)
+            return replace(QWEN3_VL, **grid)
         case "cosmos3_edge":
-            return _on_own_grid(COSMOS3_EDGE, vision)
+            return replace(COSMOS3_EDGE, **grid)
         case "qwen2_5_vl":
             # vLLM has four times as many positions as the context, and dies of one past them.
             spare_positions = 3 * text_config(config).get("max_position_embeddings", 32768)
             seconds = spare_positions / vision.get("tokens_per_second", 4)
-            return replace(_on_own_grid(QWEN2_5_VL, vision), longest_seconds=seconds)
+            return replace(QWEN2_5_VL, **grid, longest_seconds=seconds)
         case "smolvlm" | "idefics3":
             return replace(OTHER, name="SmolVLM", tile_side=vision.get("image_size", 512))
     return OTHER
-
-
-def _on_own_grid(family: Family, vision: Mapping[str, Any]) -> Family:
-    if "patch_size" not in vision:
-        return family
-    return replace(family, token_side=vision["patch_size"] * vision.get("spatial_merge_size", 2))

@@ -27,9 +27,8 @@ class Grammar:
             return f"({' | '.join(map(_literal, constraint['choice']))})"
         if "regex" in constraint:
             escapes = {"/": r"\/", "\n": r"\n"}
-            return (
-                "/" + re.sub(r"(?s)\\.|/|\n", lambda found: escapes.get(found[0], found[0]), constraint["regex"]) + "/"
-            )
+            pattern = re.sub(r"(?s)\\.|/|\n", lambda found: escapes.get(found[0], found[0]), constraint["regex"])
+            return f"/{pattern}/"
         return self._json(constraint.get("json", {"type": "object"}))
 
     def text(self) -> str:

@@ -8,6 +8,7 @@ from engines.reasoner.grammar import CALL, END_CALL
 from engines.reasoner.interface import Json, text_part
 from engines.reasoner.thinking import THINK
 
+SYSTEM_ROLES = ("system", "developer")
 THINK_THEN_TAGGED_ANSWER = (
     "Think before you answer, and reply in this format:\n"
     "<think>\nyour reasoning\n</think>\n\n<answer>\nyour answer\n</answer>"
@@ -27,7 +28,7 @@ def text_of(message: Json) -> str:
 def ask_to_think(messages: list[Json], family: Family) -> list[Json]:
     """Leaves a conversation alone that asks for it in its own words."""
     last_user = max((place for place, message in enumerate(messages) if message["role"] == "user"), default=None)
-    asking = [message for place, message in enumerate(messages) if _is_system(message) or place == last_user]
+    asking = [each for place, each in enumerate(messages) if each["role"] in SYSTEM_ROLES or place == last_user]
     if any(THINK in text_of(message) for message in asking):
         return messages
     if family.tags_its_answer or last_user is None:
@@ -36,7 +37,7 @@ def ask_to_think(messages: list[Json], family: Family) -> list[Json]:
 
 
 def add_to_system(messages: list[Json], text: str) -> list[Json]:
-    if _is_system(messages[0]):
+    if messages[0]["role"] in SYSTEM_ROLES:
         return _appended(messages, 0, text)
     return [{"role": "system", "content": text}, *messages]
 
@@ -48,10 +49,8 @@ def spell_out_tools(messages: list[Json], tools: Sequence[Json]) -> list[Json]:
         if message["role"] == "tool":
             content = message["content"]
             parts = [text_part(content)] if isinstance(content, str) else content
-            message = {
-                "role": "user",
-                "content": [text_part("<tool_response>\n"), *parts, text_part("\n</tool_response>")],
-            }
+            wrapped = [text_part("<tool_response>\n"), *parts, text_part("\n</tool_response>")]
+            message = {"role": "user", "content": wrapped}
         elif message.get("tool_calls"):
             calls = [_call_text(call["function"]) for call in message["tool_calls"]]
             message = {"role": "assistant", "content": "\n".join([text_of(message), *calls]).strip()}
@@ -60,17 +59,12 @@ def spell_out_tools(messages: list[Json], tools: Sequence[Json]) -> list[Json]:
         return spelt
     listing = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
     example = _call_text({"name": "NAME", "arguments": "ARGUMENTS_AS_JSON"})
-    return add_to_system(
-        spelt, f"You can call these functions:\n<tools>\n{listing}\n</tools>\nTo call one, write:\n{example}"
-    )
+    offer = f"You can call these functions:\n<tools>\n{listing}\n</tools>\nTo call one, write:\n{example}"
+    return add_to_system(spelt, offer)
 
 
 def _call_text(function: Json) -> str:
     return f'{CALL}\n{{"name": {json.dumps(function["name"])}, "arguments": {function["arguments"]}}}\n{END_CALL}'
-
-
-def _is_system(message: Json) -> bool:
-    return message["role"] in ("system", "developer")
 
 
 def _appended(messages: list[Json], place: int, text: str) -> list[Json]:

@@ -14,7 +14,7 @@ class ThinkingSplitter:
 
     def __init__(self, *, asked: bool = False, opened: bool = False, constrained: bool = False) -> None:
         """`opened` says that the prompt ends inside a thought. A `constrained` answer may hold tags of its own."""
-        self._asked = asked
+        self._without_thought: State = "answer" if asked and not constrained else "verbatim"
         self._constrained = constrained
         self._state: State = "thought" if opened else "start"
         self._pending = ""
@@ -24,7 +24,11 @@ class ThinkingSplitter:
         """The thinking and the answer that are now certain."""
         self._pending += text
         if self._state == "start":
-            self._choose(last)
+            head = self._pending.lstrip()
+            if head.startswith(THINK):
+                self._state = "thought"
+            elif last or not THINK.startswith(head):
+                self._state = self._without_thought
         thinking = self._take((END_THINK, ANSWER), (THINK,), last) if self._state == "thought" else ""
         if self._state == "answer":
             tags = () if self._constrained else (ANSWER, END_ANSWER, END_THINK)
@@ -33,13 +37,6 @@ class ThinkingSplitter:
             answer, self._pending = self._pending, ""
             return thinking, answer
         return thinking, ""
-
-    def _choose(self, last: bool) -> None:
-        head = self._pending.lstrip()
-        if head.startswith(THINK):
-            self._state = "thought"
-        elif last or not THINK.startswith(head):
-            self._state = "answer" if self._asked and not self._constrained else "verbatim"
 
     def _take(self, closing: tuple[str, ...], dropped: tuple[str, ...], last: bool) -> str:
         """The text up to a closing tag, less the dropped tags and the white space at either end."""

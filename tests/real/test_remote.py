@@ -10,7 +10,7 @@ import pytest
 
 from engines.reasoner.family import QWEN3_VL
 from engines.reasoner.interface import ReasonerSpec
-from engines.reasoner.remote.engine import RemoteReasoner
+from engines.reasoner.remote import RemoteReasoner
 from tests.cluster.services import free_ports
 from tests.real import stock
 from tests.support.gateway import Gateway, chat_body, chunks_of, error_of, eventually, streamed

@@ -1,14 +1,15 @@
-"""Chooses frames and resolution for one image or video, before anything is decoded."""
+"""Shares out a context, and chooses frames and a size for each image or video, before anything is decoded."""
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, Protocol
 
-from engines.media.items import MediaItem, Size
+from engines.base.errors import InvalidInput
+from engines.media.items import Kind, MediaItem, Size
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.costs import Costs, Meter
 from engines.reasoner.fitting.selection import FrameSelection, Pick, Timeline
 
 # Frames are dropped before they are shrunk below the first, or below the second where their number was asked for.
@@ -18,6 +19,18 @@ TINY_TOKENS = 4
 HUGE_TOKENS = 2**17
 # Each size of a model that takes no video is priced by a trial, so there are few of them.
 COARSE_STEP = 0.7
+# A template may put a line break on either side of a part.
+SEPARATOR_TOKENS = 2
+# <|vision_start|> and <|vision_end|>, around each group of frames.
+DELIMITER_TOKENS = 2
+# The answer keeps this share of what the text leaves, up to this many tokens, unless max_tokens says how many.
+PLAIN_RESERVE = (0.25, 2048)
+THINKING_RESERVE = (0.35, 8192)
+# A max_tokens that would leave the media less than this share is taken to mean "as long as there is room for".
+MIN_MEDIA_SHARE = 0.25
+
+FRAME_LABEL = "Video frame at {:.2f}s:"
+START_LABEL = "This clip begins at {:.2f}s of the video."
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,65 @@ class EngineLimits:
     frames: float = math.inf
 
 
+@dataclass(frozen=True)
+class Answer:
+    max_tokens: int | None = None
+    min_tokens: int = 0
+    thinks: bool = False
+
+
+class Meter(Protocol):
+    """Both calls block."""
+
+    def text_tokens(self, text: str) -> int: ...
+
+    def image_tokens(self, size: Size) -> int:
+        """By how much one more image lengthens a prompt. Asked only of a model that takes no video."""
+
+
+class Costs:
+    """What frames cost in a model's prompt."""
+
+    def __init__(self, family: Family, meter: Meter, kind: Kind, timeline: Timeline) -> None:
+        self._family = family
+        self._meter = meter
+        self._is_video = kind == "video"
+        self._image_tokens = cache(meter.image_tokens)
+        # The most that telling the time can cost. Tokenizers group digits differently, so each further one is a token.
+        digits = len(f"{timeline.end:.0f}") - 1
+        opening, stamp = self._opening(timeline.start), self._stamp(0)
+        self._time_once, self._time_per_group = opening and opening + digits, stamp and stamp + digits
+
+    def groups(self, count: int) -> int:
+        return math.ceil(count / self._family.group_frames)
+
+    def _per_group(self, size: Size) -> int:
+        if self._family.takes_video:
+            return size[0] * size[1] // self._family.token_side**2
+        return self._image_tokens(size)
+
+    def at_most(self, count: int, size: Size) -> int:
+        return self._time_once + self.groups(count) * (self._per_group(size) + self._time_per_group)
+
+    def exact(self, timestamps: Sequence[float], size: Size) -> int:
+        padded, step = self._family.in_groups(timestamps), self._family.group_frames
+        middles = [(padded[first] + padded[first + step - 1]) / 2 for first in range(0, len(padded), step)]
+        return self._opening(timestamps[0]) + sum(self._per_group(size) + self._stamp(time) for time in middles)
+
+    def _opening(self, start: float) -> int:
+        if self._family.tells_time_by != "positions" or not start:
+            return 0
+        return self._meter.text_tokens(START_LABEL.format(start)) + SEPARATOR_TOKENS
+
+    def _stamp(self, seconds: float) -> int:
+        match self._is_video and self._family.tells_time_by:
+            case "markers":
+                return self._meter.text_tokens(f"<{seconds:.1f} seconds>") + DELIMITER_TOKENS
+            case "labels":
+                return self._meter.text_tokens(FRAME_LABEL.format(seconds)) + SEPARATOR_TOKENS
+        return 0
+
+
 class Fitter:
     def __init__(
         self,
@@ -52,15 +124,13 @@ class Fitter:
         self.selection = selection
         self.family = family
         self.timeline = Timeline(item, selection, even=family.tells_time_by == "positions")
-        self.costs = Costs(family, meter, item.kind)
+        self.costs = Costs(family, meter, item.kind, self.timeline)
         self.strip = family.token_side if overlay and item.kind == "video" else 0
         self._limits = limits
-        self._time_once, self._time_per_group = self.costs.time_bound(self.timeline.start, self.timeline.end)
         self._asked_count = len(self.timeline.asked.positions)
         self._most_frames = min(self._asked_count, selection.max_frames or self._asked_count)
-        self._least_pixels = max(
-            selection.min_pixels or 0, math.ceil((selection.min_summed_pixels or 0) / self._most_frames)
-        )
+        share_of_sum = math.ceil((selection.min_summed_pixels or 0) / self._most_frames)
+        self._least_pixels = max(selection.min_pixels or 0, share_of_sum)
         shape = selection.size or item.size
         huge = HUGE_TOKENS * family.token_side**2
         self._asked_size = _enlarged(shape, min(self._least_pixels, huge), family.token_side)
@@ -68,10 +138,7 @@ class Fitter:
         allowed = [size for size in every_size if not self._size_limit(size)] or every_size[:1]
         self._sizes = allowed if family.takes_video else _coarser(allowed)
         self._size_cap = self._size_limit(every_size[len(allowed)]) if len(allowed) < len(every_size) else None
-
-    @property
-    def fewest_tokens(self) -> int:
-        return self._tokens(1, self._sizes[0])
+        self.fewest_tokens = self._tokens(1, self._sizes[0])
 
     def plan(self, budget: float) -> Plan:
         """Within `budget` tokens, if that is at least `fewest_tokens`."""
@@ -111,8 +178,7 @@ class Fitter:
         return next((size for size in self._sizes if math.prod(size) >= pixels), self._sizes[-1])
 
     def _tokens(self, count: int, size: Size) -> int:
-        per_group = self.costs.per_group((size[0], size[1] + self.strip)) + self._time_per_group
-        return self._time_once + self.costs.groups(count) * per_group
+        return self.costs.at_most(count, (size[0], size[1] + self.strip))
 
     def _size_limit(self, size: Size) -> str | None:
         if math.prod(size) > (self.selection.max_pixels or math.inf):
@@ -132,6 +198,48 @@ class Fitter:
         if count > self._limits.frames:
             return "limit_mm_per_prompt"
         return "encoder_cache" if pixels > self._limits.encoder_tokens * cell else None
+
+
+def share_context(context: int, text_tokens: int, fitters: Sequence[Fitter], answer: Answer) -> list[Plan]:
+    """A plan for each fitter. Together they leave room for at least one token, or `min_tokens`."""
+    fewest = sum(fitter.fewest_tokens for fitter in fitters)
+    require_fit(context, text_tokens, fewest, answer.min_tokens)
+    free = context - text_tokens
+    ideals = [fitter.plan(math.inf) for fitter in fitters]
+    budget = max(fewest, free - _answer_tokens(free, sum(plan.tokens for plan in ideals), answer))
+
+    # Modest items go first, so that what they leave goes to those that can use it.
+    spare = budget - fewest
+    plans = list(ideals)
+    order = sorted(range(len(fitters)), key=lambda index: ideals[index].tokens - fitters[index].fewest_tokens)
+    for served, index in enumerate(order):
+        least = fitters[index].fewest_tokens
+        allowance = least + spare // (len(order) - served)
+        if ideals[index].tokens > allowance:
+            plans[index] = fitters[index].plan(allowance)
+        spare -= plans[index].tokens - least
+    return plans
+
+
+def require_fit(context: int, text_tokens: int, media_tokens: int, min_tokens: int, param: str = "messages") -> None:
+    left = context - text_tokens - media_tokens
+    if left < 1:
+        media = f", and the media needs at least {media_tokens}" if media_tokens else ""
+        raise InvalidInput(
+            param,
+            f"the text takes {text_tokens} tokens{media}, but the model's context holds {context} with the answer. "
+            f"Cut at least {1 - left} tokens, or raise --max-model-len.",
+            "context_length_exceeded",
+        )
+    if left < min_tokens:
+        raise InvalidInput("min_tokens", f"the context has room for {left} more tokens, not {min_tokens}. Lower it.")
+
+
+def _answer_tokens(free: int, wanted_by_media: int, answer: Answer) -> int:
+    if answer.max_tokens and free - answer.max_tokens >= min(wanted_by_media, MIN_MEDIA_SHARE * free):
+        return answer.max_tokens
+    share, most = THINKING_RESERVE if answer.thinks else PLAIN_RESERVE
+    return max(1, answer.min_tokens, min(int(share * free), most))
 
 
 def _how_many(most: int, fits: Callable[[int], bool]) -> int:

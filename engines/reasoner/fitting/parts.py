@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from engines.reasoner.fitting.costs import frame_label, start_label
-from engines.reasoner.fitting.fitter import Fitter, Plan
+from engines.reasoner.fitting.fitter import FRAME_LABEL, START_LABEL, Fitter, Plan
 from engines.reasoner.fitting.selection import DEFAULT_FPS
 from engines.reasoner.interface import Json, Media, TimedFrames, media_part, text_part
 
@@ -51,13 +50,13 @@ def _present(fitter: Fitter, video: TimedFrames) -> tuple[list[Json], Media]:
         key = _key(video.frames, video.timestamps, video.interval)
         # Positions count from the first frame, wherever it lies in the video.
         starts_late = fitter.family.tells_time_by == "positions" and video.timestamps[0]
-        opening = [text_part(start_label(video.timestamps[0]))] if starts_late else []
+        opening = [text_part(START_LABEL.format(video.timestamps[0]))] if starts_late else []
         return [*opening, media_part("video", key)], {key: video}
     parts: list[Json] = []
     media: Media = {}
     for frame, seconds in zip(video.frames, video.timestamps, strict=True):
         key = _key(frame)
-        parts += [*([text_part(frame_label(seconds))] if is_video else []), media_part("image", key)]
+        parts += [*([text_part(FRAME_LABEL.format(seconds))] if is_video else []), media_part("image", key)]
         media[key] = Image.fromarray(frame)
     return parts, media
 

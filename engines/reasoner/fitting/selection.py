@@ -69,8 +69,8 @@ class Timeline:
         self.start = max(selection.start or 0.0, float(item.times[0]))
         self.end = min(selection.end or item.seconds, item.seconds)
         if item.kind == "image":
-            self.start, self._in_window = 0.0, np.zeros(1, np.intp)
-            self.asked = Pick(self._in_window, 0)
+            self.start, self.available = 0.0, 1
+            self.asked = Pick(np.zeros(1, np.intp), 0)
             return
         if self.start >= self.end:
             raise BadMedia(
@@ -80,18 +80,15 @@ class Timeline:
         first = int(self._on_screen_at(np.array([self.start]))[0])
         stop = int(np.searchsorted(self._times, self.end - ROUNDING_SECONDS * (self.end < item.seconds)))
         self._in_window = np.arange(first, max(stop, first + 1))
-        self.asked = self._as_asked(item, selection)
-
-    @property
-    def available(self) -> int:
-        return len(self._in_window)
+        self.available = len(self._in_window)
+        self.asked = self._as_asked(selection)
 
     def pick(self, count: int) -> Pick:
         """Exactly `count` frames, which is no more than were asked for."""
         return self.asked if count == len(self.asked.positions) else self._spread(count)
 
-    def _as_asked(self, item: MediaItem, selection: FrameSelection) -> Pick:
-        if selection.num_frames or item.is_sampled:
+    def _as_asked(self, selection: FrameSelection) -> Pick:
+        if selection.num_frames or self._is_sampled:
             return self._spread(min(selection.num_frames or self.available, self.available))
         fewest = min(selection.min_frames or 2, self.available)
         pick = self._at_rate(selection.fps or DEFAULT_FPS)

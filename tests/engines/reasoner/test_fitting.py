@@ -8,8 +8,7 @@ import pytest
 from engines.base.errors import InvalidInput
 from engines.media.items import MediaItem, open_video
 from engines.reasoner.family import COSMOS3_EDGE, OTHER, QWEN2_5_VL, QWEN3_VL, family_of
-from engines.reasoner.fitting.budget import Answer, share_context
-from engines.reasoner.fitting.fitter import EngineLimits, Fitter
+from engines.reasoner.fitting.fitter import Answer, EngineLimits, Fitter, share_context
 from engines.reasoner.fitting.parts import decode
 from engines.reasoner.fitting.selection import FrameSelection
 from tests.doubles.reasoner import CharacterMeter

@@ -12,10 +12,10 @@ import pytest
 
 from app.fleet import supervisor
 from engines.base.errors import EngineLost
+from engines.reasoner import remote
 from engines.reasoner.family import QWEN3_VL
 from engines.reasoner.interface import ReasonerSpec
-from engines.reasoner.remote import servers as remote_servers
-from engines.reasoner.remote.engine import RemoteReasoner
+from engines.reasoner.remote import RemoteReasoner
 from tests.support.gateway import chat_body, eventually
 from tests.support.web import web_server
 
@@ -56,8 +56,8 @@ def test_healthy_servers_take_turns():
 
 @pytest.mark.parametrize("fault", [401, 429, 500, "freezes"])
 def test_a_faulty_server_s_requests_go_to_the_other(monkeypatch, fault):
-    monkeypatch.setattr(remote_servers, "CHECK_SECONDS", 0.05)
-    monkeypatch.setattr(remote_servers, "PROBE_SECONDS", 1)
+    monkeypatch.setattr(remote, "CHECK_SECONDS", 0.05)
+    monkeypatch.setattr(remote, "PROBE_SECONDS", 1)
     assert answers(mock_vllm("a"), mock_vllm("b", fault)) == ["a"] * 4
 
 
@@ -110,7 +110,7 @@ class Flaky:
 
 @pytest.fixture
 def flaky(monkeypatch):
-    monkeypatch.setattr(remote_servers, "CHECK_SECONDS", 0.05)
+    monkeypatch.setattr(remote, "CHECK_SECONDS", 0.05)
     monkeypatch.setattr(supervisor, "CHECK_SECONDS", 0.005)
     return Flaky()
 
@@ -147,11 +147,11 @@ def test_a_server_that_keeps_missing_its_checks_is_given_up(flaky):
 
 def test_a_server_in_doubt_goes_last_even_for_its_own_video():
     with mock_vllm("a") as one, mock_vllm("b") as other:
-        pool = remote_servers.Pool([remote_servers.Server(web.url, None) for web in (one, other)])
+        pool = remote.Pool([remote.Server(web.url, None) for web in (one, other)])
         for server in pool.servers:
             server.check()
         home = next(pool.candidates(video="a"))
-        with remote_servers.using(home):
+        with remote.using(home):
             raise httpx.ReadError("reset")
         assert [next(pool.candidates(video=video)) is home for video in ("a", None, None)] == [False] * 3
         home.check()
@@ -160,10 +160,10 @@ def test_a_server_in_doubt_goes_last_even_for_its_own_video():
 
 def test_a_follow_up_goes_to_the_server_that_saw_the_video_unless_it_is_swamped_or_gone():
     def pool():
-        servers = [remote_servers.Server(f"http://127.0.0.1:{port}", None) for port in (1, 2)]
+        servers = [remote.Server(f"http://127.0.0.1:{port}", None) for port in (1, 2)]
         for server in servers:
             server.model = {"id": "model"}
-        return remote_servers.Pool(servers)
+        return remote.Pool(servers)
 
     one, other = pool(), pool()
     homes = {video: next(one.candidates(video=video)) for video in "abcdefgh"}
