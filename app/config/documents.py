@@ -1,6 +1,7 @@
 """Reads the files that people write by hand, however their editor saved them."""
 
 import logging
+import math
 import re
 import tomllib
 from collections.abc import Callable, Sequence
@@ -17,6 +18,8 @@ logger = logging.getLogger(__name__)
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # These cannot be taken for each other, since the library tries utf_16 only after a byte order mark.
 UNICODE = ("utf_8", "utf_16")
+# The library's score is no guide between these, since symbols in a prompt look like a wrong guess to it.
+PREFERENCE = {"utf_8": 2, "cp1252": 1}
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -43,14 +46,16 @@ def read_text(path: Path, encodings: Sequence[str] = UNICODE, warn: Callable[[st
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
     if content.startswith(WORKBOOKS):
         raise SettingsError(f"{path} is a workbook or an archive. Save the sheet as CSV UTF-8.")
-    # The whole file must decode, but only its start is scored. That is a header or a key, whereas symbols
-    # in a prompt make valid UTF-8 look like a wrong guess.
-    text = charset_normalizer.from_bytes(
-        content, cp_isolation=list(encodings), steps=1, chunk_size=12, threshold=1.5, preemptive_behaviour=False
-    ).best()
-    if text is None:
+    matches = charset_normalizer.from_bytes(
+        content, cp_isolation=list(encodings), steps=1, chunk_size=12, threshold=math.inf, preemptive_behaviour=False
+    )
+    readings = [reading for match in matches for reading in (match, *match.submatch)]
+    # Unmarked UTF-16 may decode as UTF-8 too, full of NULs. Among equals, the library's order stands.
+    text = max(readings, key=lambda text: ("\0" not in str(text), PREFERENCE.get(text.encoding, 0)), default=None)
+    is_guess = text is not None and text.encoding != "utf_8" and not text.bom
+    if text is None or (is_guess and "\0" in str(text)):
         raise SettingsError(f"{path} is not text, is cut off, or is not UTF-8. Save it as UTF-8.")
-    if text.encoding != "utf_8" and not text.bom:
+    if is_guess:
         warn(f"{path} is read as {text.encoding}, which is a guess. If that garbles it, save it as UTF-8 with a BOM.")
     return str(text)
 

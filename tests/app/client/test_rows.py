@@ -72,6 +72,13 @@ def test_a_short_file_keeps_its_accents_and_symbols(read, encoding, prompt):
         assert [row.work.body.prompt for row in read(content.encode(encoding))] == [prompt]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["Å", "Åå", "©2024™", "©2024™ ", "ÄÖÜäöüß", "§3 ±1", "½ cup"])
+def test_symbols_at_the_very_start_do_not_change_the_encoding(read, encoding, text):
+    for content in (f"prompt\n{text}", f"{text}\nprompt\n{text}\n"):
+        assert [row.work.body.prompt for row in read(content.encode(encoding))] == [text.strip()]
+
+
 def test_files_that_were_joined_may_each_have_a_mark_and_a_header(read):
     joined = "prompt\none\n".encode("utf-8-sig") + "prompt\ntwo\n".encode("utf-8-sig")
     assert [row.work.body.prompt for row in read(joined)] == ["one", "two"]
