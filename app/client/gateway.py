@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 READY_POLL_SECONDS = 1
 CONNECT_SECONDS = 10
-# Only a POST waits for a model. Any other request that is silent for this long has lost its server.
+# Only a POST waits in silence, for a model. Any other request that is silent for this long has lost its server.
 SILENCE_SECONDS = 60
 AWAY_SECONDS = 300
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 15
@@ -93,14 +93,14 @@ class Gateway:
         async with self.open(method, path, **options) as response:
             return dict(json.loads(await response.aread()))
 
-    async def events(self, path: str, body: Json) -> AsyncGenerator[Json]:
-        async with self.open("POST", path, json=body | {"stream": True}) as response:
+    async def events(self, path: str, body: Json | None = None) -> AsyncGenerator[Json]:
+        async with self.open("POST" if body else "GET", path, json=body and body | {"stream": True}) as response:
             async for line in response.aiter_lines():
                 if line == "data: [DONE]":
                     return
                 if line.startswith("data: "):
                     event = json.loads(line.removeprefix("data: "))
-                    if "error" in event:
+                    if event.keys() == {"error"}:  # A job has that field too.
                         raise RequestFailed(event["error"]["message"], event["error"]["code"])
                     yield event
         raise Unreachable("The gateway stopped in the middle of its answer.")
@@ -186,7 +186,7 @@ async def connect(url: str, key: str | None) -> AsyncIterator[Gateway]:
         client = httpx.AsyncClient(
             base_url=(url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1"),
             headers={"Authorization": f"Bearer {key}"} if key else {},
-            limits=httpx.Limits(max_connections=None),
+            limits=httpx.Limits(max_connections=None),  # Each row that is under way holds one.
         )
     except httpx.InvalidURL as error:
         raise RequestFailed(f"--url {url} is not a URL: {error}") from error

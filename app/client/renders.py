@@ -27,8 +27,7 @@ UPLOADS = (*REFERENCES, "control_reference", "action")
 LABEL = "client_run"
 MEDIA_NAMES = {"image": "image_reference", "video": "video_reference"}
 SWITCHES = ("true", "false", "1", "0", "yes", "no", "on", "off")
-FIRST_POLL_SECONDS = 0.05
-LONGEST_POLL_SECONDS = 1
+RECONNECT_SECONDS = 1
 SUBMIT_GRACE_SECONDS = 5
 REPORTED = ("model", "seed", "size", "num_frames", "fps", "revised_prompt", "score", "action", "warnings")
 
@@ -121,19 +120,17 @@ class Renderer:
         self._run_id = run_id
 
     async def render(self, render: Render, output: Path, key: str, show: Callable[[Json], None]) -> Json:
-        """What there is to know about the result. `show` gets a video's job each time it is read."""
+        """What there is to know about the result. `show` gets a video's job each time it changes."""
         if render.kind == "image":
             return await self._images(render, output)
-        gateway, pause = self._gateway, FIRST_POLL_SECONDS
+        gateway = self._gateway
         job = await gateway.retrying(self._submit, render, key)
         if job["status"] == "failed":  # An earlier run's, which holds the key for as long as it exists.
             await gateway.retrying(gateway.delete, f"/v1/videos/{job['id']}")
             job = await gateway.retrying(self._submit, render, key)
         show(job)
         while job["status"] not in ("completed", "failed"):
-            await asyncio.sleep(pause)
-            pause = min(1.3 * pause, LONGEST_POLL_SECONDS)
-            show(job := await gateway.retrying(gateway.call, "GET", f"/v1/videos/{job['id']}"))
+            job = await gateway.retrying(self._follow, job["id"], show)
         if job["error"]:
             raise RequestFailed(job["error"]["message"], job["error"]["code"])
         await gateway.retrying(self._download, job, output)
@@ -179,6 +176,17 @@ class Renderer:
                 return await post(json=fields)
             form = {name: value if isinstance(value, str) else json.dumps(value) for name, value in fields.items()}
             return await post(data=form, files=uploads)
+
+    async def _follow(self, job_id: str, show: Callable[[Json], None]) -> Json:
+        """The job as the stream left it. If that broke off, the next one goes on, or is refused with the cause."""
+        async with aclosing(self._gateway.events(f"/v1/videos/{job_id}/events")) as events:
+            show(job := await anext(events))
+            try:
+                async for job in events:
+                    show(job)
+            except RequestFailed:
+                await asyncio.sleep(RECONNECT_SECONDS)
+        return job
 
     async def _download(self, job: Json, output: Path) -> None:
         async with self._gateway.open("GET", f"/v1/videos/{job['id']}/content") as response:

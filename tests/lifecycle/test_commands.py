@@ -102,6 +102,20 @@ def test_ctrl_c_leaves_a_batch_queued_and_cancel_stops_its_jobs_alone(gateway, g
     assert statuses() == ["completed"] * 5
 
 
+def test_a_job_that_is_deleted_meanwhile_ends_the_wait(gateway, gate):
+    with started(gateway, f"generate '{gate.prompt}' -o x.mp4") as process:
+        eventually(lambda: render_count(gateway, gate))
+        gateway.sdk.videos.delete(*jobs(gateway, gate))
+        assert "it may have been deleted" in ends_with(process, 1)
+
+
+def test_a_batch_follows_more_jobs_than_a_usual_pool_has_connections(gateway, gate):
+    Path("rows.csv").write_text("prompt\n" + f"{gate.prompt}\n" * 110)
+    with started(gateway, "batch rows.csv --out out --concurrency 110"):
+        eventually(lambda: statuses().count("submitted") == 110)
+        assert "Cancelled 110 jobs" in invoke(gateway, "batch --out out --cancel").stderr
+
+
 def test_cancel_also_stops_a_run_that_is_under_way(gateway, gate):
     with started(gateway, BATCH) as process:
         eventually(lambda: statuses().count("submitted") == 3)

@@ -101,6 +101,17 @@ def test_it_backs_off_under_one_key_and_keeps_no_half_download(monkeypatch):
     assert ({path.name for path in Path().iterdir()}, Path("x.mp4").read_text()) == ({"a.png", "x.mp4"}, "whole")
 
 
+def test_it_follows_the_events_and_each_stream_that_answers_gives_the_gateway_its_time_anew(monkeypatch):
+    monkeypatch.setattr("app.client.gateway.AWAY_SECONDS", 0)
+    monkeypatch.setattr("app.client.renders.RECONNECT_SECONDS", 0)
+    queued, stopping = json.dumps(JOB | {"status": "queued"}), '{"error": {"message": "", "code": "shutting_down"}}'
+    streams = [[queued], [queued, stopping, "[DONE]"], [queued, json.dumps(JOB), "[DONE]"]]
+    replies = ['{"data": []}', queued, *("".join(f"data: {event}\n\n" for event in s) for s in streams), "whole"]
+    with web_server(lambda _: (200, {}, replies.pop(0).encode())) as server:
+        invoke(server, "generate cup -o x.mp4")
+    assert [path.removeprefix("/v1/videos/video_1") for path, _ in server.seen[2:]] == ["/events"] * 3 + ["/content"]
+
+
 def test_when_the_gateway_stays_away_it_says_where_the_video_will_be(monkeypatch):
     monkeypatch.setattr("app.client.gateway.AWAY_SECONDS", 0)
     replies = [(200, {}, b'{"data": []}'), (200, {}, json.dumps(JOB).encode()), (200, {"Content-Length": 9}, b"half")]
