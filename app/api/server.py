@@ -22,7 +22,7 @@ from app.fleet.fleet import Adapters
 from app.fleet.lifetime import Lifetime
 from app.fleet.startup import open_stores, prepare
 from app.planning.deployment import Deployment
-from app.planning.doctor.host import check_services, listen
+from app.planning.doctor.checks import check_services, listen
 from storage.data_dir import DataDir
 from storage.jobs import JobStore
 

@@ -105,14 +105,14 @@ class Gateway:
                     yield event
         raise Unreachable("The gateway stopped in the middle of its answer.")
 
-    async def listed(self, path: str, query: Json) -> list[Json]:
-        found: list[Json] = []
-        while True:
-            after = {"after": found[-1]["id"]} if found else {}
-            page = await self.call("GET", path, params=query | after | {"limit": PAGE})
-            found += page["data"]
-            if not page["has_more"]:
-                return found
+    async def delete_all(self, path: str, query: Json) -> list[str]:
+        """Gives the ids of what was listed."""
+        deleted: list[str] = []
+        while listed := (await self.call("GET", path, params=query | {"limit": PAGE}))["data"]:
+            for item in listed:
+                await self.delete(f"{path}/{item['id']}")
+                deleted.append(item["id"])
+        return deleted
 
     async def delete(self, path: str) -> None:
         """What is gone already counts as deleted."""

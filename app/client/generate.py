@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -40,19 +40,13 @@ async def _render(render: Render, output: Path, gateway: Gateway) -> Json:
     run_id, bars = secrets.token_hex(16), progress_bars()
     bar = bars.add_task(output.name, total=None, detail="")
     job: Json = {}
-    warned: set[str] = set()
-
-    def warn(warnings: list[str]) -> None:
-        for warning in warnings:
-            if warning not in warned:
-                warned.add(warning)
-                say(f"Warning: {warning}")
+    say_once = cache(say)
 
     def show(latest: Json) -> None:
-        if not job:
-            say(f"Queued {latest['id']}. Ctrl-C cancels it.")
         job.update(latest)
-        warn(job["warnings"])
+        say_once(f"Queued {job['id']}. Ctrl-C cancels it.")
+        for warning in job["warnings"]:
+            say_once(f"Warning: {warning}")
         bars.update(bar, **bar_of(job))
 
     await gateway.models()
@@ -67,7 +61,8 @@ async def _render(render: Render, output: Path, gateway: Gateway) -> Json:
         if job:
             say(f"The job is kept. Its video will be at {gateway.url}/v1/videos/{job['id']}/content")
         raise
-    warn(result["warnings"])
+    for warning in result["warnings"]:
+        say_once(f"Warning: {warning}")
     return result
 
 

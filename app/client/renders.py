@@ -7,10 +7,11 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import ExitStack, aclosing
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cachetools import cached
 from pydantic import BaseModel
 
 from app.client.fields import typed
@@ -69,13 +70,8 @@ def fingerprint_of(body: BaseModel, media: Any) -> str:
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 
 
+@cached({}, key=lambda path: (path, path.stat().st_size, path.stat().st_mtime_ns))
 def digest(path: Path) -> str:
-    status = path.stat()
-    return _digest(path, status.st_size, status.st_mtime_ns)
-
-
-@cache
-def _digest(path: Path, _size: int, _changed: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -145,9 +141,7 @@ class Renderer:
         stopped: list[str] = []
         for status in ("queued", "in_progress", "queued"):  # A worker that stops puts its job back.
             query = {"status": status, f"metadata[{LABEL}]": self._run_id}
-            for job in await self._gateway.listed("/v1/videos", query):
-                await self._gateway.delete(f"/v1/videos/{job['id']}")
-                stopped.append(job["id"])
+            stopped += await self._gateway.delete_all("/v1/videos", query)
         return stopped
 
     async def _submit(self, render: Render, key: str) -> Json:

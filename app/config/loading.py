@@ -60,16 +60,13 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], file: Pa
 
 def _with_demo_defaults(settings: Settings, given: Layer) -> Settings:
     """The ceilings keep the demo's own reasoner quick on a CPU, and apply to no other."""
-    defaults = {
-        name: value for name, value in DEMO_DEFAULTS.items() if name != "reasoner" or not settings.reasoner_urls
-    }
-    ceilings = {name: defaults.pop(name) for name in DEMO_CEILINGS}
-    settings = validate(Settings, defaults | given)
+    unset = [*DEMO_CEILINGS, "reasoner"] if settings.reasoner_urls else DEMO_CEILINGS
+    settings = validate(Settings, DEMO_DEFAULTS | dict.fromkeys(unset) | given)
 
     def unset_ceilings(entry: ReasonerEntry) -> Layer:
         entry = settings.completed(entry)
         is_the_demo = entry.model == DEMO_DEFAULTS["reasoner"] and not entry.vision_config
-        return {name: value for name, value in ceilings.items() if is_the_demo and getattr(entry, name) is None}
+        return {name: DEMO_DEFAULTS[name] for name in DEMO_CEILINGS if is_the_demo and getattr(entry, name) is None}
 
     if settings.reasoners is not None:
         listed = [entry.model_copy(update=unset_ceilings(entry)) for entry in settings.reasoners]
@@ -107,16 +104,11 @@ def _normalised(layer: Layer, origin: str) -> Layer:
         entries = _from_json(layer.get(plural), plural, origin)
         if isinstance(entries, dict | list):
             listed = entries if isinstance(entries, list) else [entries]
-            layer[plural] = [_normalised_entry(entry, role, origin) for entry in listed]
+            tables = [entry if isinstance(entry, dict) else {"model": entry} for entry in listed]
+            layer[plural] = [in_snake_case(table, f"one of the {plural} {origin}") for table in tables]
+            for entry in layer[plural]:
+                _normalise_arguments(entry, "args", role, origin)
     return layer
-
-
-def _normalised_entry(entry: Any, role: str, origin: str) -> Any:
-    if not isinstance(entry, dict):
-        return {"model": entry}
-    entry = in_snake_case(entry, f"one of the {role}s {origin}")
-    _normalise_arguments(entry, "args", role, origin)
-    return entry
 
 
 def _normalise_arguments(table: Layer, key: str, role: str, origin: str) -> None:

@@ -15,8 +15,7 @@ from app.fleet.supervisor import StartWithFallback, Supervisor
 from app.fleet.worker_process import WorkerProcess
 from app.link.messages import Load
 from app.planning.catalog import ServedModel
-from app.planning.checks import Probes
-from app.planning.deployment import Deployment, GeneratorPlan
+from app.planning.deployment import Deployment, GeneratorPlan, Probes
 from engines.base.errors import StartFailed
 from engines.base.processes import freeze_heap
 from engines.generator.interface import GeneratorSpec

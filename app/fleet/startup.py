@@ -11,8 +11,7 @@ from app.core.tasks import in_background
 from app.fleet.fleet import Adapters, Fleet
 from app.fleet.lifetime import Lifetime
 from app.planning.deployment import Deployment
-from app.planning.doctor.findings import Finding, raise_for_blockers
-from app.planning.doctor.host import check_services
+from app.planning.doctor.checks import Finding, check_services, raise_for_blockers
 from app.planning.doctor.preflight import Preflight
 from app.planning.report import describe
 from engines.base.processes import allow_expandable_segments, prepare_environment

@@ -1,31 +1,36 @@
 """Works out what to load and where, and refuses what cannot work before any weights are fetched."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
-from app.config.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry, Settings, SettingsError
+from app.config.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry, ReasonerEntry, Settings, SettingsError
 from app.planning.catalog import Catalog, ServedGenerator, ServedModel
 from app.planning.models import GeneratorModel, ReasonerModel, open_reasoner, stored_checkpoint
-from app.planning.selection import Candidate, Selection, Selector
-from engines.base.arguments import as_flags, merged
+from app.planning.selection import Candidate, Selector
+from engines.base.arguments import Arguments, as_flags, check_in_subprocess, merged
 from engines.base.checkpoints import Checkpoint
 from engines.base.downloads import Download
-from engines.base.errors import OutOfMemory
-from engines.base.hardware import Gpu
+from engines.base.errors import BadArgument, EngineLost, OutOfMemory, StartFailed
+from engines.base.hardware import Gpu, Hardware
 from engines.generator.interface import GeneratorSpec
 from engines.memory.compatibility import cautions, conflicts
+from engines.memory.footprints import HostNeed
 from engines.memory.generator import NO_SAVING, GeneratorFit
-from engines.memory.host import HostNeed
 from engines.memory.plan import Machine, MemoryPlan
 from engines.memory.reasoner import ReasonerFit
 from engines.reasoner.interface import ReasonerSpec
+from engines.reasoner.remote import Server
 from storage.data_dir import DataDir
 
 Model = TypeVar("Model", ReasonerModel, GeneratorModel)
 # Clients may send these to any server whose model was left to the default.
 USUAL_DEFAULTS = {"reasoner": "nvidia/Cosmos-Reason2-2B", "generator": "nvidia/Cosmos3-Nano"}
+ArgumentCheck = Callable[[str, Sequence[Arguments], Collection[str]], None]
+CHECKERS = {"reasoner": "engines.reasoner.vllm.arguments", "generator": "engines.generator.omni.arguments"}
 
 
 class ReasonerPlan:
@@ -117,17 +122,19 @@ def plan_deployment(
         reasoners, generators = only, []
     notices = list(_check_accelerators(generators, on_gpu=bool(gpus)))
     if gpus:
-        selected = Selector(settings, Machine(gpus, host_bytes), _local(reasoners), _local(generators)).select()
+        selector = Selector(settings, Machine(gpus, host_bytes), _local(reasoners), _local(generators))
+        chosen, memory, remarks = selector.select()
     else:
-        selected = _on_the_cpu(_local(reasoners) or [], _local(generators) or [])
+        chosen = Candidate(_local(reasoners) or [], _local(generators) or [])
+        memory, remarks = _on_the_cpu(chosen.reasoners, chosen.generators)
     # The published shapes chose the default models. Their own configs say how they are served.
     if reasoners is None:
-        reasoners = [ReasonerModel(model.entry, open_checkpoint(model.entry)) for model in selected.models.reasoners]
+        reasoners = [ReasonerModel(model.entry, open_checkpoint(model.entry)) for model in chosen.reasoners]
     if generators is None:
-        generators = [GeneratorModel(model.entry, open_checkpoint(model.entry)) for model in selected.models.generators]
+        generators = [GeneratorModel(model.entry, open_checkpoint(model.entry)) for model in chosen.generators]
         notices = list(_check_accelerators(generators, on_gpu=bool(gpus)))
 
-    reasoner_fits, generator_fits = iter(selected.memory.reasoners), iter(selected.memory.generators)
+    reasoner_fits, generator_fits = iter(memory.reasoners), iter(memory.generators)
     return Deployment(
         settings,
         gpus,
@@ -139,8 +146,8 @@ def plan_deployment(
             for model in reasoners
         ],
         [_plan_generator(model, generator_fits, settings, bool(gpus)) for model in generators],
-        selected.memory.host,
-        [*selected.notices, *notices],
+        memory.host,
+        [*remarks, *notices],
         generator_is_default=named_generators is None,
     )
 
@@ -168,17 +175,14 @@ def _catalog(settings: Settings, reasoners: list[ReasonerModel], generators: lis
     return Catalog(served, {alias: target for alias, target in aliases.items() if target not in left_out})
 
 
-def _on_the_cpu(reasoners: list[ReasonerModel], generators: list[GeneratorModel]) -> Selection:
+def _on_the_cpu(reasoners: list[ReasonerModel], generators: list[GeneratorModel]) -> tuple[MemoryPlan, list[str]]:
     notices = []
     if any(model.entry.gpu_memory_utilization for model in reasoners):
         notices.append("gpu_memory_utilization has no effect on a CPU. VLLM_CPU_KVCACHE_SPACE sizes the cache.")
     if any(model.entry.devices for model in reasoners) or any(model.entry.devices for model in generators):
         notices.append("Devices have no effect on a CPU.")
-    memory = MemoryPlan(
-        [ReasonerFit(vision_tokens=model.vision_tokens) for model in reasoners],
-        [GeneratorFit([()] * (model.entry.replicas or 1)) for model in generators],
-    )
-    return Selection(Candidate(reasoners, generators), memory, notices)
+    fits = [ReasonerFit(vision_tokens=model.vision_tokens) for model in reasoners]
+    return MemoryPlan(fits, [GeneratorFit([()] * (model.entry.replicas or 1)) for model in generators]), notices
 
 
 def _plan_generator(
@@ -208,3 +212,45 @@ def _plan_generator(
         model=model,
         fit=fit,
     )
+
+
+@dataclass(frozen=True)
+class Probes:
+    """How the plan asks the machine and the engines."""
+
+    detect_hardware: Callable[[], Hardware] = Hardware.detect
+    check_arguments: ArgumentCheck = check_in_subprocess
+
+
+def check_arguments(deployment: Deployment, check: ArgumentCheck) -> None:
+    """Each engine is asked in a process of its own, and only if the operator has given it arguments."""
+    reasoners = [plan.model for plan in deployment.reasoners]
+    generators = [plan.model.entry for plan in deployment.generators if plan.fit.workers]
+    given: dict[str, list[Arguments]] = {
+        "reasoner": [model.arguments for model in reasoners if model.entry.args or model.entry.chat_template],
+        "generator": [entry.args for entry in generators if entry.args],
+    }
+    ours = {"reasoner": list(Settings.model_fields), "generator": []}  # Offered too for a misspelt name.
+    with ThreadPoolExecutor() as pool:
+        checks = {role: pool.submit(check, CHECKERS[role], sets, ours[role]) for role, sets in given.items() if sets}
+    for role, verdict in checks.items():
+        try:
+            verdict.result()
+        except BadArgument as error:
+            is_unknown = role == "reasoner" and "is not one of" in str(error) and deployment.generators
+            hint = " A flag for the generator begins with --generator-." if is_unknown else ""
+            raise SettingsError(f"Bad argument for the {role}: {error}{hint}") from error
+
+
+def with_remote_model(settings: Settings) -> Settings:
+    """Asks the servers behind --reasoner-url what they serve, unless a model is named."""
+    if settings.reasoner_urls and settings.reasoner == "none":
+        raise SettingsError("--reasoner-url has no effect with --reasoner none. Remove one.")
+    if not settings.reasoner_urls or settings.named_reasoners() is not None:
+        return settings
+    for url in settings.reasoner_urls:
+        with suppress(EngineLost):
+            served = Server(url, settings.reasoner_api_key).served()
+            entry = ReasonerEntry(model=served.get("root") or served["id"], name=served["id"])
+            return settings.model_copy(update={"reasoners": [entry]})
+    raise StartFailed("No --reasoner-url answers as vLLM does. Start one first, or name its model with --reasoner.")

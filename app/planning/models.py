@@ -1,19 +1,28 @@
 """What a model's entry in the settings and its checkpoint's config say about it."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from app.config.documents import read_text
+from app.config.documents import read_table, read_text
 from app.config.loading import NAMED_ARGUMENTS
-from app.config.settings import DEMO_GENERATOR, Entry, GeneratorEntry, ReasonerEntry, SettingsError, as_settings_error
-from app.config.vision import operator_sampling, take_over_selection
+from app.config.settings import (
+    DEMO_GENERATOR,
+    Entry,
+    GeneratorEntry,
+    ReasonerEntry,
+    ReasonerOptions,
+    SettingsError,
+    as_settings_error,
+)
+from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions, checked, selection_of
 from engines.base.arguments import spell
 from engines.base.checkpoints import Checkpoint, Config, StoredCheckpoint
 from engines.base.errors import StartFailed
+from engines.base.validation import validate
 from engines.generator.engine_args import GeneratorArgs
 from engines.generator.grid import FRAME_STEP
 from engines.generator.profile import STANDARD, Defaults, Profile, read_profile
@@ -23,12 +32,15 @@ from engines.memory.generator import GeneratorDemand
 from engines.memory.published import PUBLISHED, PublishedCheckpoint
 from engines.memory.reasoner import ReasonerDemand
 from engines.reasoner.engine_args import ReasonerArgs
-from engines.reasoner.family import family_of, text_config
+from engines.reasoner.family import Family, family_of, text_config
+from engines.reasoner.fitting.selection import FrameSelection
 
 logger = logging.getLogger(__name__)
 
 # The demo's generator does not exist until its worker has built it.
 DEMO_FOOTPRINT = GeneratorFootprint(transformer=2**26, other_weights=2**26, hidden=64, intermediate=128, kv_heads=2)
+# vLLM's processor needs these too, to size its profile run.
+PIXEL_OPTIONS = ("min_pixels", "max_pixels", "size")
 
 
 def located(source: str) -> str:
@@ -69,7 +81,7 @@ class ReasonerModel:
         self._config: Config = config
         self.family = family_of(config)
         self.context: int | None = text_config(config).get("max_position_embeddings")
-        from_engine, self.arguments = take_over_selection(reasoner_arguments(entry), self.family)
+        from_engine, self.arguments = _take_over_selection(reasoner_arguments(entry), self.family)
         self.sampling = operator_sampling(entry, from_engine)
         with as_settings_error(f"Bad argument for {entry.served_name}: "):
             ReasonerArgs.of(self.arguments)
@@ -159,3 +171,35 @@ def open_reasoner(entry: ReasonerEntry, open_checkpoint: Callable[[Entry], Check
             )
         unknown = PublishedCheckpoint(entry.model, {"config.json": {}})
         return ReasonerModel(entry, PUBLISHED.get(entry.model, unknown))
+
+
+def operator_sampling(options: ReasonerOptions, from_engine: FrameSelection) -> FrameSelection:
+    """vLLM's own arguments, then the vision config, then the settings."""
+    named = FrameSelection(
+        fps=options.fps,
+        max_frames=options.max_frames,
+        max_pixels=options.max_pixels,
+        total_pixels=options.vision_total_pixels,
+    )
+    path = options.vision_config
+    with as_settings_error(f"Bad option in {path}: "):
+        from_file = selection_of([validate(FrameOptions, read_table(path))]) if path else FrameSelection()
+    together = f"{path} and the settings on top of it" if path else "the settings"
+    with as_settings_error(f"The vision options of {together} disagree: "):
+        return checked(from_engine.overridden_by(from_file).overridden_by(named))
+
+
+def _take_over_selection(arguments: Mapping[str, Any], family: Family) -> tuple[FrameSelection, dict[str, Any]]:
+    """vLLM never samples a video here, so its options for that become ours. Also gives the arguments that remain."""
+    remaining = dict(arguments)
+    processor = remaining.get("mm_processor_kwargs")
+    ours = {}
+    if isinstance(processor, dict):
+        # To any other processor the pixel options mean what it says they do.
+        taken = ProcessorOptions.model_fields.keys() - (set() if family.takes_video else PIXEL_OPTIONS)
+        ours = {name: value for name, value in processor.items() if name in taken}
+        kept = {name: value for name, value in processor.items() if name not in ours or name in PIXEL_OPTIONS}
+        remaining["mm_processor_kwargs"] = kept
+    with as_settings_error("Bad value in media_io_kwargs or mm_processor_kwargs: "):
+        io = validate(MediaIoOptions, remaining.pop("media_io_kwargs", {}))
+        return selection_of([validate(ProcessorOptions, ours), io.video]), remaining

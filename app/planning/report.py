@@ -4,8 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from app.config.settings import Entry, Settings, SettingsError
-from app.planning.checks import Probes, check_arguments, with_remote_model
-from app.planning.deployment import Deployment, GeneratorPlan, ReasonerPlan, plan_deployment
+from app.planning.deployment import (
+    Deployment,
+    Probes,
+    check_arguments,
+    plan_deployment,
+    with_remote_model,
+)
 from app.planning.models import stored_checkpoint
 from engines.base.arguments import as_flags
 from engines.base.checkpoints import Checkpoint, Unreachable
@@ -26,30 +31,23 @@ def describe(deployment: Deployment) -> Iterator[str]:
     for index, gpu in enumerate(deployment.gpus):
         yield f"GPU {index}: {f'{gpu.name}, ' * bool(gpu.name)}{gib(gpu.total_bytes)}, {gib(gpu.free_bytes)} free"
     for reasoner in deployment.reasoners:
-        yield from _reasoner(reasoner)
+        place = "other hosts" if reasoner.model.entry.urls else _place(reasoner.fit.devices)
+        yield f"Reasoner {reasoner.name} ({reasoner.model.family.name}) on {place}"
+        yield from _details(reasoner.flags(reasoner.fit), reasoner.fit.reasons)
     for generator in deployment.generators:
-        yield from _generator(generator)
+        fit, workers = generator.fit, generator.fit.workers
+        count = "1 worker" if len(workers) == 1 else f"{len(workers)} workers"
+        yield f"Generator {generator.name}: {count} on {', '.join(dict.fromkeys(map(_place, workers))) or 'this host'}"
+        accelerators = _accelerators(generator.spec) if workers else ()
+        yield from _details(as_flags(fit.arguments, "generator-"), [*fit.reasons, *accelerators])
     if deployment.host.total:
         yield f"Host memory: about {deployment.host}"
 
 
-def _reasoner(plan: ReasonerPlan) -> Iterator[str]:
-    place = "other hosts" if plan.model.entry.urls else _place(plan.fit.devices)
-    yield f"Reasoner {plan.name} ({plan.model.family.name}) on {place}"
-    if flags := plan.flags(plan.fit):
+def _details(flags: str, reasons: list[str]) -> Iterator[str]:
+    if flags:
         yield f"  Filled in: {flags}"
-    yield from (f"  {reason}" for reason in plan.fit.reasons)
-
-
-def _generator(plan: GeneratorPlan) -> Iterator[str]:
-    workers = plan.fit.workers
-    count = "1 worker" if len(workers) == 1 else f"{len(workers)} workers"
-    yield f"Generator {plan.name}: {count} on {', '.join(dict.fromkeys(map(_place, workers))) or 'this host'}"
-    if plan.fit.arguments:
-        yield f"  Filled in: {as_flags(plan.fit.arguments, 'generator-')}"
-    yield from (f"  {reason}" for reason in plan.fit.reasons)
-    if workers:
-        yield from (f"  {line}" for line in _accelerators(plan.spec))
+    yield from (f"  {reason}" for reason in reasons)
 
 
 def _place(devices: Sequence[int]) -> str:

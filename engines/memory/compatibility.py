@@ -6,8 +6,6 @@ from engines.generator.engine_args import TOWERS, WHILE_LOADING, GeneratorArgs, 
 from engines.memory.footprints import GeneratorFootprint
 
 CACHE_BACKENDS = ("cache_dit", "sea_cache")
-# With the prompt, with the negative prompt, and in transfer without the control.
-MAX_PASSES = 3
 
 
 def conflicts(args: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
@@ -22,18 +20,7 @@ def conflicts(args: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
         yield "diffusion-kv-cache-dtype works only on Ascend NPUs. Remove it."
     if args.cfg_parallel_size > 1 and model.is_distilled:
         yield "cfg-parallel-size has nothing to split: a distilled checkpoint has no guidance. Use ulysses-degree."
-    yield from _uneven_heads(args, model)
-    if model.stored_format:
-        return
-    for name in stray_components(args.quantization):
-        yield f"quantization names {name}, which is not a method's table or one of {', '.join(TOWERS)}."
-    for method in methods_in(args.quantization):
-        if method not in WHILE_LOADING:
-            yield f"quantization {method} cannot be made of this checkpoint while it loads. Use fp8 or int8."
-
-
-def _uneven_heads(args: GeneratorArgs, model: GeneratorFootprint) -> Iterator[str]:
-    """Tensor parallelism deals out the heads, and Ulysses then deals out each GPU's."""
+    # Tensor parallelism deals out the heads, and Ulysses then deals out each GPU's.
     tensor, heads = args.tensor_parallel_size, model.kv_heads
     if heads % tensor:
         yield f"tensor-parallel-size {tensor} does not divide its {heads} key-value heads. Use {_divisors(heads)}."
@@ -43,6 +30,13 @@ def _uneven_heads(args: GeneratorArgs, model: GeneratorFootprint) -> Iterator[st
             f"ulysses-degree {args.ulysses_degree} does not divide the {heads // tensor} key-value heads{left}. "
             f"Use {_divisors(heads // tensor)}, or ulysses-mode advanced_uaa."
         )
+    if model.stored_format:
+        return
+    for name in stray_components(args.quantization):
+        yield f"quantization names {name}, which is not a method's table or one of {', '.join(TOWERS)}."
+    for method in methods_in(args.quantization):
+        if method not in WHILE_LOADING:
+            yield f"quantization {method} cannot be made of this checkpoint while it loads. Use fp8 or int8."
 
 
 def _divisors(number: int) -> str:
@@ -59,8 +53,8 @@ def cautions(args: GeneratorArgs, model: GeneratorFootprint, *, on_gpu: bool) ->
         yield "offload frees no memory on a CPU."
     elif args.offload == "layers" and args.enable_cpu_offload:
         yield "enable-cpu-offload has no effect beside layerwise offload."
-    if args.cfg_parallel_size > 2:
-        idle = f"a step has two passes, and {MAX_PASSES} in transfer"
+    if args.cfg_parallel_size > 2:  # With the prompt, with the negative prompt, and in transfer without the control.
+        idle = "a step has two passes, and 3 in transfer"
         yield f"cfg-parallel-size {args.cfg_parallel_size} leaves GPUs without work: {idle}."
     if args.gpu_count > args.gpus_at_work and not args.use_hsdp and not args.enable_distributed_layerwise_offload:
         yield f"a render uses only {args.gpus_at_work} of its {args.gpu_count} GPUs. Use --generator-replicas."

@@ -1,9 +1,10 @@
-"""What a checkpoint takes on a GPU, worked out from its config and the size of its weights.
+"""What a checkpoint takes on a GPU, by its config and the size of its weights, and what an engine takes of the host.
 
 These are estimates. docs/memory.md has the published figures that the constants were fitted to.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from engines.base.checkpoints import Checkpoint, Config
 from engines.generator.engine_args import method_of
@@ -16,24 +17,14 @@ DIFFUSERS_WEIGHTS = "diffusion_pytorch_model.safetensors"
 VAE_BYTES = int(1.31 * GIB)
 # For a checkpoint whose weights have not been listed.
 USUAL_VISION_BYTES = int(1.1 * GIB)
+# Of the host's memory, for a process that has imported an engine.
+HOST_PROCESS_BYTES = 2 * GIB
+# One of vLLM's message queues between processes. It refuses to start if they do not fit.
+QUEUE_BYTES = 240 * 2**20
 
 
 def gib(size: float) -> str:
     return f"{size / GIB:.1f} GiB"
-
-
-@dataclass(frozen=True)
-class GeneratorFootprint:
-    transformer: int
-    other_weights: int
-    hidden: int
-    intermediate: int
-    kv_heads: int
-    embedding: int = 0
-    """The part of the transformer that tensor parallelism leaves whole on each GPU."""
-    stored_format: str | None = None
-    """Set for a checkpoint that is quantised already."""
-    is_distilled: bool = False
 
 
 class _Tower:
@@ -51,31 +42,43 @@ class _Tower:
         attention, mlp = 2 * (heads + self.kv_heads) * head_size, (2 if is_edge else 3) * self.intermediate
         self.layer_bytes: int = BF16 * layers * self.hidden * (attention + mlp)
         self.embedding_bytes = BF16 * self.vocabulary * self.hidden
-        self.kv_bytes_per_token: int = 2 * BF16 * layers * self.kv_heads * head_size
+        self.kv_per_token: int = 2 * BF16 * layers * self.kv_heads * head_size
 
 
-class ReasonerFootprint:
+class ReasonerFootprint(_Tower):
     def __init__(self, checkpoint: Checkpoint, config: Config) -> None:
         text, vision = text_config(config), config.get("vision_config") or {}
-        tower = _Tower(text)
+        super().__init__(text)
         self.is_quantised = "quantization_config" in text
         # A Cosmos3 checkpoint's files hold the generator too, which vLLM skips.
         is_shared = str(config.get("model_type")).startswith("cosmos3")
         stored = None if is_shared else checkpoint.weight_bytes("model.safetensors")
         if stored and "float32" in (text.get("dtype"), text.get("torch_dtype")) and not self.is_quantised:
             stored //= 2  # vLLM loads them as 16-bit numbers.
-        computed = tower.layer_bytes + tower.embedding_bytes * (1 if text.get("tie_word_embeddings") else 2)
+        computed = self.layer_bytes + self.embedding_bytes * (1 if text.get("tie_word_embeddings") else 2)
         self.weights = stored or computed + USUAL_VISION_BYTES
         self.context: int = text.get("max_position_embeddings") or 32768
-        self.kv_heads = tower.kv_heads
-        self.kv_per_token = tower.kv_bytes_per_token
-        self.per_batch_token = BF16 * (4 * tower.hidden + 3 * tower.intermediate)
+        self.per_batch_token = BF16 * (4 * self.hidden + 3 * self.intermediate)
         vision_width: int = 6 * (vision.get("hidden_size") or 1152) + 2 * (vision.get("intermediate_size") or 4304)
         self.per_vision_token = 4 * BF16 * vision_width  # Four patches make a token.
-        self.per_sequence = 8 * 4 * tower.vocabulary  # Sampling sorts several float32 copies of the logits.
+        self.per_sequence = 8 * 4 * self.vocabulary  # Sampling sorts several float32 copies of the logits.
         # The size of the profile run's dummy video when nothing bounds it.
         dummy_video = 16384 * (7 if family_of(config).tells_time_by == "positions" else 1)
         self.unbounded_vision_tokens = min(self.context, dummy_video)
+
+
+@dataclass(frozen=True)
+class GeneratorFootprint:
+    transformer: int
+    hidden: int
+    intermediate: int
+    kv_heads: int
+    other_weights: int = VAE_BYTES
+    embedding: int = 0
+    """The part of the transformer that tensor parallelism leaves whole on each GPU."""
+    stored_format: str | None = None
+    """Set for a checkpoint that is quantised already."""
+    is_distilled: bool = False
 
 
 def generator_footprint(checkpoint: Checkpoint) -> GeneratorFootprint:
@@ -87,7 +90,6 @@ def generator_footprint(checkpoint: Checkpoint) -> GeneratorFootprint:
     return GeneratorFootprint(
         # One tower reads the prompt and another renders.
         transformer=stored or 2 * tower.layer_bytes + tower.embedding_bytes,
-        other_weights=VAE_BYTES,
         hidden=tower.hidden,
         intermediate=tower.intermediate,
         kv_heads=tower.kv_heads,
@@ -95,3 +97,27 @@ def generator_footprint(checkpoint: Checkpoint) -> GeneratorFootprint:
         stored_format=(method_of(quantised) or "quantization") if quantised else None,
         is_distilled=read_profile(checkpoint).distilled_steps is not None,
     )
+
+
+class HostNeed(NamedTuple):
+    engines: float = 0
+    guardrails: float = 0
+    offloaded: float = 0
+    shared: float = 0
+    """In /dev/shm."""
+
+    @property
+    def total(self) -> float:
+        return sum(self)
+
+    def __str__(self) -> str:
+        names = ("the engines", "the guardrails", "offloaded weights", "shared memory")
+        parts = [f"{size / GIB:.1f} for {name}" for name, size in zip(names, self, strict=True) if size]
+        return gib(self.total) + f" ({', '.join(parts)})" * (len(parts) > 1)
+
+
+def engine_need(processes: int, gpu_count: int, *, offloaded: float, video: float = 0) -> HostNeed:
+    """On several GPUs each has a further process, which hands its video over in shared memory."""
+    ranks = gpu_count if gpu_count > 1 else 0
+    engines = (processes + ranks) * HOST_PROCESS_BYTES + 2 * video  # One video is being encoded, and there is the next.
+    return HostNeed(engines, offloaded=offloaded, shared=ranks and (processes + ranks) * QUEUE_BYTES + video)

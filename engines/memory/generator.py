@@ -10,8 +10,7 @@ from engines.base.hardware import BFLOAT16_CAPABILITY, Gpu
 from engines.generator.budget import RenderBudget
 from engines.generator.engine_args import CacheArgs, GeneratorArgs, methods_in
 from engines.generator.request import Shape
-from engines.memory.footprints import BF16, GIB, GeneratorFootprint, gib
-from engines.memory.host import HostNeed, worker_need
+from engines.memory.footprints import BF16, GIB, GeneratorFootprint, HostNeed, engine_need, gib
 
 PROCESS_BYTES = int(1.5 * GIB)
 VIDEO_BYTES_PER_PIXEL = 8
@@ -22,6 +21,11 @@ GUARDRAIL_WEIGHTS = int(1.75 * GIB)
 # The face filter holds two float32 copies of the video, once the transformer has let go of its activations.
 GUARDRAIL_BYTES_PER_PIXEL = 24
 GUIDED_PASSES = 2
+# On the host, the face filter's way to and from the GPU makes several float32 copies of the video.
+GUARDRAIL_HOST_BYTES, GUARDRAIL_HOST_VIDEOS = 6 * GIB, 4
+FLOAT_BYTES_PER_PIXEL = 12
+# torch rounds each pinned block up to a power of two, which for a layer of Edge or Nano adds up to this much.
+PINNED_OVERHEAD = 1.4
 
 Offload = Literal["towers", "layers"]
 OFFLOAD_ARGUMENTS: dict[Offload, str] = {"towers": "enable_cpu_offload", "layers": "enable_layerwise_offload"}
@@ -39,10 +43,6 @@ class Saving(NamedTuple):
     @property
     def arguments(self) -> dict[str, Any]:
         return {OFFLOAD_ARGUMENTS[self.offload]: True} if self.offload else {}
-
-    def with_cheaper(self) -> list["Saving"]:
-        """Cheapest first. One that needs no host memory has none before it that does."""
-        return [saving for saving in SAVINGS[: SAVINGS.index(self) + 1] if self.offload or not saving.offload]
 
 
 NO_SAVING = Saving()
@@ -110,11 +110,9 @@ class GeneratorDemand:
         sizing = next((sizing for sizing in sizings if sizing.need <= allowance), smallest)
         budget = sizing.budget(allowance, is_tiled=self.args.tiles is not False)
         untiled = sizing.budget(allowance, is_tiled=False) if self.args.tiles is None else None
-        offloaded = sizing.transformer if sizing.args.offload else 0
-        host = worker_need(self.args, self.renders[0], offloaded, guardrails=self.guardrails)
         reasons = [f"It needs about {gib(sizing.need)} of its {gib(allowance)}: {sizing.parts}."]
         reasons += self._reasons(sizing, budget, untiled)
-        return GeneratorFit(workers, sizing.saving.arguments, budget, reasons, sizing.saving, untiled, host)
+        return GeneratorFit(workers, sizing.saving.arguments, budget, reasons, sizing.saving, untiled, sizing.host)
 
     def _reasons(self, sizing: "_Sizing", budget: RenderBudget, untiled: RenderBudget | None) -> Iterator[str]:
         width, height, _ = video = self.renders[0]
@@ -129,19 +127,29 @@ class GeneratorDemand:
             yield f"That is on each of a worker's {self.args.gpu_count} GPUs."
         if cache := sizing.step_cache(self.args.sequence_degree) * math.prod(video):
             yield f"The step cache takes {gib(cache)} of it."
-        if sizing.args.offload:
-            yield _cost_of(sizing.args.offload, sizing.transformer)
+        tower = sizing.transformer / 2
+        seconds = tower / COPY_BYTES_PER_SECOND
+        if sizing.args.offload == "towers":
+            yield (
+                f"It swaps its two towers of {gib(tower)} through host memory, which is lossless. "
+                f"That adds about {4 * seconds:.1f} s to a render on PCIe 4.0."
+            )
+        elif sizing.args.offload:
+            yield (
+                f"Its layers wait in host memory, which is lossless. Copying takes {2 * seconds:.1f} s "
+                "a step on PCIe 4.0: a long video's computation hides that, and an image's does not."
+            )
 
     def _sizings(self, gpu: Gpu) -> list["_Sizing"]:
-        return [_Sizing(self, saving) for saving in self.max_saving.with_cheaper() if self._allows(saving, gpu)]
+        """Cheapest first."""
+        savings = SAVINGS[: SAVINGS.index(self.max_saving) + 1]
+        return [_Sizing(self, saving) for saving in savings if not saving.offload or self._may_use(saving.offload, gpu)]
 
-    def _allows(self, saving: Saving, gpu: Gpu) -> bool:
-        if saving.offload is None:
-            return True
+    def _may_use(self, offload: Offload, gpu: Gpu) -> bool:
         # No run of offload beside these accelerators is published, so that is left to the operator.
         is_plain = self.args.gpu_count == 1 and not (self.args.caches_steps or methods_in(self.args.quantization))
-        is_possible = not self.footprint.stored_format and not gpu.shares_host_memory
-        return is_plain and is_possible and _may_offload(self.given, saving.offload)
+        is_possible = bool(self.max_saving.offload) and not (self.footprint.stored_format or gpu.shares_host_memory)
+        return is_plain and is_possible and _may_offload(self.given, offload)
 
 
 class _Sizing:
@@ -162,6 +170,15 @@ class _Sizing:
     def budget(self, allowance: float, *, is_tiled: bool) -> RenderBudget:
         per_pixel = self._per_pixel(self.args.sequence_degree)
         return RenderBudget(allowance - self._resident, per_pixel, is_tiled, self._per_pixel(1))
+
+    @property
+    def host(self) -> HostNeed:
+        args, video = self.args, FLOAT_BYTES_PER_PIXEL * math.prod(self._demand.renders[0])
+        is_sharded = args.use_hsdp or args.enable_distributed_layerwise_offload
+        copies = 1 if is_sharded else args.gpu_count // args.tensor_parallel_size
+        offloaded = PINNED_OVERHEAD * self.transformer * copies if args.offload else 0
+        guardrails = max(GUARDRAIL_HOST_BYTES, GUARDRAIL_HOST_VIDEOS * video) * self._demand.guardrails
+        return engine_need(1, args.gpu_count, offloaded=offloaded, video=video)._replace(guardrails=guardrails)
 
     @property
     def parts(self) -> str:
@@ -195,16 +212,3 @@ def _may_offload(given: Mapping[str, Any], offload: Offload) -> bool:
     """Not if the operator has chosen an offload, or has ruled this one out."""
     is_chosen = any("offload" in name and value for name, value in given.items())
     return not is_chosen and given.get(OFFLOAD_ARGUMENTS[offload]) is None
-
-
-def _cost_of(offload: Offload, transformer_bytes: float) -> str:
-    tower = transformer_bytes / 2
-    if offload == "towers":
-        return (
-            f"It swaps its two towers of {gib(tower)} through host memory, which is lossless. "
-            f"That adds about {4 * tower / COPY_BYTES_PER_SECOND:.1f} s to a render on PCIe 4.0."
-        )
-    return (
-        f"Its layers wait in host memory, which is lossless. Copying takes {2 * tower / COPY_BYTES_PER_SECOND:.1f} s "
-        "a step on PCIe 4.0: a long video's computation hides that, and an image's does not."
-    )

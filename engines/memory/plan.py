@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 from engines.base.errors import StartFailed
 from engines.base.hardware import Gpu
-from engines.memory.footprints import GIB, gib
+from engines.memory.footprints import GIB, HostNeed, gib
 from engines.memory.generator import GeneratorDemand, GeneratorFit, Saving
-from engines.memory.host import HostNeed
 from engines.memory.reasoner import ReasonerDemand, ReasonerFit
 
 Demand = ReasonerDemand | GeneratorDemand
@@ -47,8 +46,8 @@ class MemoryPlan:
 
     @property
     def host(self) -> HostNeed:
-        workers = [fit.host for fit in self.generators for _ in fit.workers]
-        return HostNeed.sum([*(fit.host for fit in self.reasoners), *workers])
+        needs = [fit.host for fit in self.reasoners] + [fit.host for fit in self.generators for _ in fit.workers]
+        return HostNeed(*map(sum, zip(*needs, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +83,6 @@ def plan_memory(
     return plan
 
 
-def _worker_count(demand: GeneratorDemand) -> int:
-    return demand.replicas or max(1, len(demand.devices) // demand.args.gpu_count)
-
-
 class _Placement:
     def __init__(self, gpus: Sequence[Gpu], check: bool, *, spare_is_for_renders: bool) -> None:
         self._spare_is_for_renders = spare_is_for_renders
@@ -103,7 +98,9 @@ class _Placement:
     def arrange(
         self, reasoners: Sequence[ReasonerDemand], generators: Sequence[GeneratorDemand], spare_workers: int
     ) -> MemoryPlan:
-        wanted: list[Demand] = [*reasoners, *(demand for demand in generators for _ in range(_worker_count(demand)))]
+        wanted: list[Demand] = [*reasoners]
+        for generator in generators:
+            wanted += [generator] * (generator.replicas or max(1, len(generator.devices) // generator.args.gpu_count))
         for demand in sorted(wanted, key=self._hardest_first):
             self._place(demand)
         growing = [demand for demand in generators if demand.replicas is None and not demand.devices]

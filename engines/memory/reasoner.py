@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from engines.base.hardware import OLDEST_CAPABILITY, Gpu
-from engines.memory.footprints import GIB, ReasonerFootprint, gib
-from engines.memory.host import HostNeed, reasoner_need
+from engines.memory.footprints import GIB, HostNeed, ReasonerFootprint, engine_need, gib
 from engines.reasoner.engine_args import ReasonerArgs
 
 
@@ -113,7 +112,9 @@ class ReasonerDemand:
         return f"about {gib(self._need(tier) + OUTSIDE_SHARE)} ({self._parts(tier)}){limit}"
 
     def fit(self, gpu: Gpu, allowance: float, *, is_alone: bool, beside_generator: bool) -> ReasonerFit:
-        fit = replace(self._fit(gpu, allowance, is_alone, beside_generator), host=reasoner_need(self.args))
+        # Its processes are the front end and the core.
+        host = engine_need(2, self.args.gpu_count, offloaded=self.args.cpu_offload_gb * GIB * self.args.gpu_count)
+        fit = replace(self._fit(gpu, allowance, is_alone, beside_generator), host=host)
         if self._would_need_nvcc(gpu):
             fit.arguments["attention_backend"] = "TRITON_ATTN"
             fit.reasons.append("vLLM's own choice of attention for this GPU compiles with nvcc, and Triton's does not.")

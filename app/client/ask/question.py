@@ -7,8 +7,7 @@ from typing import Any
 
 from app.client.gateway import Json
 from app.config.documents import read_table
-from app.config.settings import ReasonerOptions, SettingsError, as_settings_error
-from app.config.vision import operator_sampling
+from app.config.settings import SettingsError, as_settings_error
 from engines.base.validation import StrictModel, validate
 from engines.reasoner.fitting.selection import FrameSelection
 
@@ -63,11 +62,6 @@ def read_prompts(file: Path | None, question: str | None) -> tuple[str, str]:
     if not (user_prompt := (question or prompts.user_prompt).strip()):
         raise SettingsError("There is nothing to ask. Pass --question, or --prompt with a user_prompt.")
     return prompts.system_prompt.strip(), user_prompt
-
-
-def request_vision(flags: Mapping[str, Any]) -> FrameSelection:
-    with as_settings_error("Bad flag: "):
-        return operator_sampling(validate(ReasonerOptions, flags), FrameSelection())
 
 
 def _as_fields(vision: FrameSelection) -> Json:

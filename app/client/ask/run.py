@@ -1,4 +1,4 @@
-"""Asks the question, once or window by window, and shows the answers."""
+"""Asks a running gateway or a reasoner of its own, once or window by window, and shows the answers."""
 
 import asyncio
 import json
@@ -6,27 +6,85 @@ import logging
 import os
 import signal
 import sys
+import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, aclosing, contextmanager, nullcontext
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+)
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TextIO
 
-from app.client.ask.backends import Backend
+from app.chat.frame_cache import FrameCache
+from app.chat.service import ChatService
 from app.client.ask.question import Question, local_path
 from app.client.ask.windows import Windowing, answered_windows, holds_answers
-from app.client.gateway import Json, RequestFailed
+from app.client.gateway import Json, RequestFailed, connect
 from app.client.output import append_line, say
-from app.config.settings import SettingsError, as_settings_error
+from app.config.settings import ReasonerOptions, Settings, SettingsError, as_settings_error
+from app.fleet.fleet import Adapters, Fleet
+from app.fleet.startup import prepare
+from app.media.reader import MediaReader
+from app.planning.models import operator_sampling
 from app.schemas.chat import ChatBody
 from engines.base.errors import EngineLost, InvalidInput, StartFailed
 from engines.base.validation import validate
 from engines.media import videos
 from engines.media.images import probe_image
+from engines.reasoner.fitting.selection import FrameSelection
+from storage.stores import Locations
 
+Backend = Callable[[Question], AsyncGenerator[Json]]
+"""Streams the answer to a question about the files that it was opened with."""
 # The engine batches them, and one is decoded while another is answered.
 WINDOWS_AT_ONCE = 4
+
+
+@asynccontextmanager
+async def running_gateway(url: str, key: str | None, question: Question) -> AsyncIterator[Backend]:
+    """Removes its uploads at the end."""
+    async with connect(url, key) as gateway, AsyncExitStack() as uploads:
+        await gateway.wait_until_ready(question.model)
+        ids = {}
+        for name, path in question.files.items():
+            ids[name] = await gateway.upload(path)
+            uploads.push_async_callback(gateway.discard_upload, ids[name])
+        yield lambda asked: gateway.events("/v1/chat/completions", asked.request(ids) | {"model": question.model})
+
+
+@asynccontextmanager
+async def own_engine(settings: Settings, adapters: Adapters, question: Question) -> AsyncIterator[Backend]:
+    """Opens no port and leaves the data folder alone, so it can run beside a server."""
+    only_the_first = settings.model_copy(update={"reasoners": settings.reasoners and settings.reasoners[:1]})
+    with tempfile.TemporaryDirectory() as scratch:
+        deployment = prepare(only_the_first, adapters, Path(scratch))
+        if not deployment.reasoners:
+            raise StartFailed("There is no reasoner to ask. Name one with --reasoner, or pass --url.")
+        (plan,) = deployment.reasoners
+        fleet = Fleet(deployment, adapters, Locations(Path(scratch), Path(scratch)), "ask")
+        reasoner = await fleet.reasoners[plan.name].start_once()
+        reader, cache = MediaReader(settings, Path(scratch)), FrameCache(settings.frame_cache_bytes)
+        chat = ChatService(reasoner, plan.model.family, plan.model.sampling, reader, cache)
+        urls = {name: path.as_uri() for name, path in question.files.items()}
+
+        async def stream(asked: Question) -> AsyncGenerator[Json]:
+            first, rest = await (await chat.chat(validate(ChatBody, asked.request(urls) | {"stream": True}))).stream()
+            async with aclosing(rest):
+                yield first
+                async for chunk in rest:
+                    yield chunk
+
+        try:
+            yield stream
+        finally:
+            reader.close()
+            await asyncio.to_thread(reasoner.shutdown)
 
 
 @dataclass
@@ -145,6 +203,11 @@ async def _reply(backend: Backend, question: Question, stdout: TextIO | None = N
                 reply.answer += answer
                 reply.finish_reason = choice.get("finish_reason")
     return reply
+
+
+def request_vision(flags: Json) -> FrameSelection:
+    with as_settings_error("Bad flag: "):
+        return operator_sampling(validate(ReasonerOptions, flags), FrameSelection())
 
 
 def _check(question: Question) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from app.client.batch.folder import Folder
 from app.client.batch.questions import Asker, Query
 from app.client.batch.rows import BadRow, Row, read_rows
-from app.client.fields import named
+from app.client.fields import assignments, named
 from app.client.gateway import Gateway, Json, RequestFailed, Unreachable, run_command
 from app.client.output import bar_of, explain, progress_bars, say
 from app.client.renders import Renderer, actions_beside
@@ -25,9 +25,9 @@ CLEAN_UP_SECONDS = 10
 MAX_ROW_BARS = 10
 
 
-def read(file: Path, defaults: list[tuple[str, str]]) -> list[Row | BadRow]:
+def read(file: Path, defaults: list[str]) -> list[Row | BadRow]:
     with as_settings_error("--set "):
-        rows = read_rows(file, named(defaults), lambda warning: say(f"Warning: {warning}"))
+        rows = read_rows(file, named(assignments(defaults)), lambda warning: say(f"Warning: {warning}"))
     for row in rows:
         if isinstance(row, BadRow):
             say(f"Line {row.line}: {row.error}")

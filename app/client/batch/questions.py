@@ -100,8 +100,7 @@ class Asker:
     async def remove_all(self) -> None:
         """Also what a killed run left. If that fails, the next run tries again."""
         with suppress(RequestFailed):
-            for file in await self._gateway.listed("/v1/files", {"purpose": self._purpose}):
-                await self._gateway.delete(f"/v1/files/{file['id']}")
+            await self._gateway.delete_all("/v1/files", {"purpose": self._purpose})
 
     async def _upload(self, path: Path) -> str:
         async with self._uploading[path]:

@@ -7,11 +7,25 @@ from pathlib import Path
 
 from app.config.settings import Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
 from app.planning.catalog import Role, ServedModel
-from app.planning.checks import ArgumentCheck, Probes, check_arguments, with_remote_model
-from app.planning.deployment import Deployment, plan_deployment
-from app.planning.doctor.findings import Finding, blockers, recording, warning
-from app.planning.doctor.host import check_machine, check_memory, check_services
-from app.planning.doctor.weights import Weights, check_disk
+from app.planning.deployment import (
+    ArgumentCheck,
+    Deployment,
+    Probes,
+    check_arguments,
+    plan_deployment,
+    with_remote_model,
+)
+from app.planning.doctor.checks import (
+    Finding,
+    Weights,
+    blockers,
+    check_disk,
+    check_machine,
+    check_memory,
+    check_services,
+    recording,
+    warning,
+)
 from app.planning.models import stored_checkpoint
 from app.planning.report import describe
 from engines.base.checkpoints import Checkpoint, Unreachable

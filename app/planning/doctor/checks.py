@@ -1,21 +1,71 @@
-"""Whether this host can serve: its GPUs, driver, build, tools and memory, and its port and storage."""
+"""Each check before a start, and what it finds: of the host's GPUs, tools, memory and services, and of the weights."""
 
 import math
+import shutil
 import socket
 import sys
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
 
 from app.config.keys import listed_keys
-from app.config.settings import Settings
+from app.config.settings import DEMO_GENERATOR, GeneratorEntry, ReasonerEntry, Settings, SettingsError
 from app.planning.deployment import Deployment
-from app.planning.doctor.findings import Finding, blocker, ok, recording, warning
+from app.planning.models import located, stored_checkpoint
+from engines.base import downloads
+from engines.base.checkpoints import StoredCheckpoint
+from engines.base.downloads import GUARDRAIL_FILES, Download, Files, gigabytes, look_up, nearest_existing
 from engines.base.errors import StartFailed
 from engines.base.hardware import BFLOAT16_CAPABILITY, OLDEST_CAPABILITY, Hardware, HostMemory
 from engines.memory.footprints import GIB, gib
+from engines.memory.published import PUBLISHED
 from storage.data_dir import DataDir
+from storage.faults import StorageUnusable
 from storage.probes import CannotDelete, probe_bucket, probe_data_dir, probe_database
 
 OLDEST_DRIVER = 580
+# Either extra, unpacked and with its bytecode.
+ENGINE_BYTES = 10 * 10**9
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Literal["ok", "warning", "blocker"]
+    topic: str
+    text: str
+    """Unless it is ok, with how to fix it."""
+    is_bad_setting: bool = False
+
+
+ok = partial(Finding, "ok")
+warning = partial(Finding, "warning")
+blocker = partial(Finding, "blocker")
+
+
+def blockers(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.verdict == "blocker"]
+
+
+@contextmanager
+def recording(findings: list[Finding], topic: str) -> Iterator[None]:
+    """What would have stopped a start is added to the findings, so that the other checks still run."""
+    try:
+        yield
+    except (SettingsError, StartFailed, StorageUnusable) as error:
+        if all(finding.text != str(error) for finding in findings):
+            findings.append(blocker(topic, str(error), isinstance(error, SettingsError)))
+
+
+def raise_for_blockers(findings: Iterable[Finding]) -> None:
+    if found := blockers(findings):
+        texts = [finding.text for finding in found]
+        listed = "\n- ".join([f"{len(texts)} things stop the start:", *texts])
+        kind = SettingsError if any(finding.is_bad_setting for finding in found) else StartFailed
+        raise kind(texts[0] if len(texts) == 1 else listed)
 
 
 def check_machine(settings: Settings, hardware: Hardware) -> Iterator[Finding]:
@@ -151,3 +201,76 @@ def check_services(settings: Settings, *, listens: bool) -> list[Finding]:
             except CannotDelete as error:
                 findings.append(warning("Bucket", str(error)))
     return findings
+
+
+class Weights:
+    """Of one served model, with its adapters and guardrails."""
+
+    def __init__(self, entry: ReasonerEntry | GeneratorEntry) -> None:
+        self.findings: list[Finding] = []
+        self.downloads: list[Download] = []
+        self.to_store: dict[Files, int] = {}
+        for topic, files, remedy in _sources(entry):
+            try:
+                download = look_up(files)
+            except StartFailed as error:
+                self.findings.append(blocker(topic, f"{error}{remedy}"))
+                self.to_store[files] = files.usual_bytes
+            else:
+                state = f"has {gigabytes(download.size)} to download" if download.missing else "is in the cache"
+                self.findings.append(ok(topic, f"{files.repository} {state}."))
+                self.downloads.append(download)
+                self.to_store[files] = download.size
+
+
+def check_disk(models: list[Weights], *, installs_engines: bool) -> Iterator[Finding]:
+    """A repository that several models use is stored once, and folders on one file system add up."""
+    largest: dict[tuple[Path, str], int] = {}
+    for files, size in (item for model in models for item in model.to_store.items()):
+        place = (files.cache, files.repository)
+        largest[place] = max(size, largest.get(place, 0))
+    if installs_engines:
+        largest[Path(sys.prefix), "engines"] = ENGINE_BYTES
+    by_device: dict[int, Counter[Path]] = defaultdict(Counter)
+    for (folder, _), size in largest.items():
+        by_device[nearest_existing(folder).stat().st_dev][folder] += size
+    for sizes in by_device.values():
+        needed, free = sum(sizes.values()), shutil.disk_usage(nearest_existing(next(iter(sizes)))).free
+        places = " and ".join(f"{gigabytes(size)} in {folder}" for folder, size in sizes.items() if size)
+        if needed > free:
+            remedy = "Free some, as `hf cache prune` does, or move the cache: `export HF_HOME=/a/larger/disk`."
+            text = f"It has yet to download {places}, and that disk has {gigabytes(free)} free."
+            yield blocker("Disk", f"{text} {remedy}")
+        elif needed:
+            yield ok("Disk", f"It has yet to download {places}. That disk has {gigabytes(free)} free.")
+        else:
+            yield ok("Disk", "Nothing is left to download.")
+
+
+def _sources(entry: ReasonerEntry | GeneratorEntry) -> Iterator[tuple[str, Files, str]]:
+    if entry.is_remote:
+        return
+    checkpoint = stored_checkpoint(entry)
+    is_on_the_hub = entry.model != DEMO_GENERATOR and not Path(checkpoint.source).is_dir()
+    # With a load format of the operator's, only the engine knows which files it reads.
+    if is_on_the_hub and entry.args.get("load_format", "auto") in ("auto", "safetensors"):
+        yield "Model", _own_files(entry, checkpoint), ""
+    if isinstance(entry, ReasonerEntry):
+        return
+    for source in map(located, entry.loras.values()):
+        if not Path(source).is_dir():
+            yield "Adapter", Files(source, ("*",), ("adapter_model.*",)), ""
+    if entry.guardrails != "off":
+        for files in GUARDRAIL_FILES:
+            yield "Guardrails", files, " The guardrails need it. To run without them, pass --guardrails off."
+
+
+def _own_files(entry: ReasonerEntry | GeneratorEntry, checkpoint: StoredCheckpoint) -> Files:
+    is_reasoner = isinstance(entry, ReasonerEntry)
+    try:
+        patterns, essential = (downloads.reasoner_patterns if is_reasoner else downloads.generator_patterns)(checkpoint)
+    except StartFailed:
+        patterns = essential = ("*.safetensors",)  # The look-up then says why.
+    cache_dir = entry.args.get("download_dir") if is_reasoner else None
+    usual_bytes = PUBLISHED[checkpoint.source].download_bytes if checkpoint.source in PUBLISHED else 0
+    return Files(checkpoint.source, patterns, essential, checkpoint.revision, checkpoint.token, cache_dir, usual_bytes)
