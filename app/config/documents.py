@@ -50,8 +50,8 @@ def read_text(path: Path, encodings: Sequence[str] = UNICODE, warn: Callable[[st
         content, cp_isolation=list(encodings), steps=1, chunk_size=12, threshold=math.inf, preemptive_behaviour=False
     )
     readings = [reading for match in matches for reading in (match, *match.submatch)]
-    # Unmarked UTF-16 may decode as UTF-8 too, full of NULs. Among equals, the library's order stands.
-    text = max(readings, key=lambda text: ("\0" not in str(text), PREFERENCE.get(text.encoding, 0)), default=None)
+    # Unmarked UTF-16 may decode as UTF-8 too, with a NUL at its start. Among equals, the library's order stands.
+    text = max(readings, key=lambda text: ("\0" not in str(text)[:2], PREFERENCE.get(text.encoding, 0)), default=None)
     is_guess = text is not None and text.encoding != "utf_8" and not text.bom
     if text is None or (is_guess and "\0" in str(text)):
         raise SettingsError(f"{path} is not text, is cut off, or is not UTF-8. Save it as UTF-8.")

@@ -79,6 +79,12 @@ def test_symbols_at_the_very_start_do_not_change_the_encoding(read, encoding, te
         assert [row.work.body.prompt for row in read(content.encode(encoding))] == [text.strip()]
 
 
+@pytest.mark.parametrize("bad", ["a\0b", "a\0bc"])
+def test_a_stray_nul_spoils_only_its_row(read, bad):
+    first, second = read(f"prompt\né\n{bad}\n")
+    assert (first.work.body.prompt, "NUL character" in second.error) == ("é", True)
+
+
 def test_files_that_were_joined_may_each_have_a_mark_and_a_header(read):
     joined = "prompt\none\n".encode("utf-8-sig") + "prompt\ntwo\n".encode("utf-8-sig")
     assert [row.work.body.prompt for row in read(joined)] == ["one", "two"]
