@@ -195,7 +195,7 @@ def _plan_generator(
         on_gpu=on_gpu,
         guardrails=model.entry.guardrails,
         is_demo_checkpoint=model.is_demo,
-        arguments=merged(fit.arguments, model.entry.args),
+        arguments=merged(fit.saving.arguments, model.entry.args),
         loras=model.entry.loras if model.entry.is_remote else model.loras,
         untiled_budget=fit.untiled_budget,
         stored_format=None if model.entry.is_remote else model.demand.footprint.stored_format,

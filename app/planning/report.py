@@ -39,7 +39,7 @@ def describe(deployment: Deployment) -> Iterator[str]:
         count = "1 worker" if len(workers) == 1 else f"{len(workers)} workers"
         yield f"Generator {generator.name}: {count} on {', '.join(dict.fromkeys(map(_place, workers))) or 'this host'}"
         accelerators = _accelerators(generator.spec) if workers else ()
-        yield from _details(as_flags(fit.arguments, "generator-"), [*fit.reasons, *accelerators])
+        yield from _details(as_flags(fit.saving.arguments, "generator-"), [*fit.reasons, *accelerators])
     if deployment.host.total:
         yield f"Host memory: about {deployment.host}"
 

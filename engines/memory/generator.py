@@ -56,8 +56,6 @@ SAVINGS = (*LOSSLESS_SAVINGS, *LAST_SAVINGS)
 class GeneratorFit:
     workers: list[tuple[int, ...]]
     """The devices of each."""
-    arguments: dict[str, Any] = field(default_factory=dict)
-    """Only those that the operator left unset."""
     budget: RenderBudget | None = None
     reasons: list[str] = field(default_factory=list)
     saving: Saving = NO_SAVING
@@ -69,7 +67,7 @@ class GeneratorFit:
     def smaller(self, given: Mapping[str, Any], *, on_gpu: bool) -> dict[str, Any]:
         """The arguments for one more try after the engine ran out of memory at start."""
         tiling = {"vae_use_tiling": True} if given.get("vae_use_tiling") is None else {}
-        return tiling | (Saving("layers").arguments if on_gpu and _may_offload(given, "layers") else self.arguments)
+        return tiling | (Saving("layers") if on_gpu and _may_offload(given, "layers") else self.saving).arguments
 
 
 @dataclass(frozen=True)
@@ -112,7 +110,7 @@ class GeneratorDemand:
         untiled = sizing.budget(allowance, is_tiled=False) if self.args.tiles is None else None
         reasons = [f"It needs about {gib(sizing.need)} of its {gib(allowance)}: {sizing.parts}."]
         reasons += self._reasons(sizing, budget, untiled)
-        return GeneratorFit(workers, sizing.saving.arguments, budget, reasons, sizing.saving, untiled, sizing.host)
+        return GeneratorFit(workers, budget, reasons, sizing.saving, untiled, sizing.host)
 
     def _reasons(self, sizing: "_Sizing", budget: RenderBudget, untiled: RenderBudget | None) -> Iterator[str]:
         width, height, _ = video = self.renders[0]
