@@ -1,9 +1,10 @@
-"""Durable workflows and their queues. The only module that knows DBOS.
+"""Durable workflows, their queues, and the heartbeats of the executors that run them. The only module that knows DBOS.
 
 A workflow carries only a job's id. It has no DBOS steps: it records its work in the job, and goes on from there.
 DBOS's row for it is the one place that says who holds the job.
 """
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -21,7 +22,7 @@ from dbos import (
 )
 from dbos._migration import ensure_dbos_schema, run_dbos_migrations
 
-from storage.tables import IS_ALIVE, NOW, Store, heartbeats
+from storage.tables import NOW, Store, heartbeats
 
 # These are stored with every workflow. Changing one strands the jobs of earlier releases.
 APPLICATION = "cosmos-gateway"
@@ -35,6 +36,7 @@ GATEWAY_QUEUE = "gateway"
 
 # A queue is read when `wake` is called, so DBOS's own timers can be slow.
 POLL_SECONDS = 3600
+HEARTBEAT_KEPT_SECONDS = 30 * 24 * 3600
 PORTABLE = WorkflowSerializationFormat.PORTABLE
 # In SQL, since a partial index is used only for a literal.
 IS_PENDING, IS_IN_FLIGHT = sa.text("status = 'PENDING'"), sa.text("status IN ('ENQUEUED', 'PENDING')")
@@ -61,6 +63,10 @@ def migrate(engine: sa.Engine) -> None:
 
 def _workflow_id(workflow: Workflow, job_id: str) -> str:
     return f"webhook:{job_id}" if workflow == "webhook" else job_id
+
+
+def _is_alive(timeout: float) -> sa.ColumnElement[bool]:
+    return sa.and_(heartbeats.c.seen_at > NOW - timeout, ~heartbeats.c.has_left)
 
 
 class Queues(Store):
@@ -104,12 +110,34 @@ class Queues(Store):
             return Claim(job_id, number, sa.exists().where(is_it, row.owner_xid == token))
         return None
 
+    def beat(self, executor_id: str, queues: Collection[str], timeout: float) -> bool:
+        """Says whether there may be dead holders, which saves most beats a second query."""
+        update = heartbeats.update().filter_by(executor=executor_id).values(seen_at=NOW)
+        if rows := self.read(update.returning(self._held_by_the_dead(queues, timeout).exists())):
+            return bool(rows[0][0])
+        self.write(heartbeats.delete().where(heartbeats.c.seen_at < NOW - HEARTBEAT_KEPT_SECONDS))
+        first = {"executor": executor_id, "seen_at": NOW, "has_left": False}
+        self.write(heartbeats.insert().values([first | {"queue": queue} for queue in queues]))
+        return True
+
+    def leave(self, id_prefix: str) -> None:
+        """So that others need not wait for the timeout. The rows stay, to say when each queue was last served."""
+        is_it = heartbeats.c.executor.startswith(id_prefix, autoescape=True)
+        self.write(heartbeats.update().where(is_it, ~heartbeats.c.has_left).values(has_left=True))
+
+    def workers(self, timeout: float) -> Counter[str]:
+        """How many of each model's workers are alive."""
+        alive = self.read(sa.select(heartbeats.c.queue).where(_is_alive(timeout)))
+        return Counter(queue.removeprefix(RENDER_QUEUE) for (queue,) in alive if queue.startswith(RENDER_QUEUE))
+
     def dead_holders(self, queues: Collection[str], timeout: float) -> set[str]:
         """The executors that hold workflows of these queues, and have left or sent no heartbeat for this long."""
+        return {executor_id for (executor_id,) in self.read(self._held_by_the_dead(queues, timeout))}
+
+    def _held_by_the_dead(self, queues: Collection[str], timeout: float) -> sa.Select[Any]:
         row = self.workflows.c
-        is_dead = row.executor_id.not_in(sa.select(heartbeats.c.executor).where(IS_ALIVE))
-        holders = sa.select(row.executor_id).where(IS_IN_FLIGHT, IS_PENDING, row.queue_name.in_(queues), is_dead)
-        return {executor_id for (executor_id,) in self.read(holders, timeout=timeout)}
+        is_dead = row.executor_id.not_in(sa.select(heartbeats.c.executor).where(_is_alive(timeout)).correlate(None))
+        return sa.select(row.executor_id).where(IS_IN_FLIGHT, IS_PENDING, row.queue_name.in_(queues), is_dead)
 
     def move_orphans(self, own_queues: Collection[str], seconds: float) -> bool:
         """Gives any gateway the refinements whose reasoner none has served for this long. Says if there were any."""

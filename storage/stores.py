@@ -16,7 +16,6 @@ from storage.buckets import cause_of
 from storage.data_dir import DataDir
 from storage.faults import SUSPECTS, StorageUnusable
 from storage.files import FileStore
-from storage.heartbeats import Heartbeats
 from storage.jobs import JobStore
 from storage.records import stored_key
 from storage.schedule import Schedule
@@ -62,7 +61,6 @@ class Stores(Store):
         self.queues = self.jobs.queues
         self.files = FileStore(self.engine)
         self.schedule = Schedule(self.engine)
-        self.heartbeats = Heartbeats(self.engine)
         self.tallies = Tallies(self.engine)
         self.facts = Facts(self.engine)
         self.blobs: BlobStore = BucketStore(url, locations.scratch) if url else FolderStore(data_dir.blobs)

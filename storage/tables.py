@@ -145,7 +145,6 @@ heartbeats = sa.Table(
     sa.Column("seen_at", sa.Double, nullable=False),
     sa.Column("has_left", sa.Boolean, nullable=False),
 )
-IS_ALIVE = sa.and_(heartbeats.c.seen_at > NOW - sa.bindparam("timeout"), ~heartbeats.c.has_left)
 
 facts = sa.Table("facts", schema, sa.Column("name", Text, primary_key=True), sa.Column("value", Text, nullable=False))
 
@@ -164,9 +163,12 @@ class Store:
 
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
+        # A lone statement needs no transaction, which on PostgreSQL costs two more round trips.
+        self._direct = engine if engine.name == "sqlite" else engine.execution_options(isolation_level="AUTOCOMMIT")
 
     def read(self, query: sa.Executable, **parameters: object) -> list[Any]:
-        with self.engine.connect() as connection:
+        """The rows of a query, or those that a write returns."""
+        with self._direct.begin() as connection:
             return list(connection.execute(query, parameters))
 
     def read_in(self, query: sa.Select[Any], column: sa.Column[str], ids: Collection[str]) -> list[Any]:
@@ -176,8 +178,8 @@ class Store:
 
     def write(self, statement: sa.Executable) -> int:
         """Returns the number of rows that it changed."""
-        with self.engine.begin() as transaction:
-            return transaction.execute(statement).rowcount
+        with self._direct.begin() as connection:
+            return connection.execute(statement).rowcount
 
 
 def paged(

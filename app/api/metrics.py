@@ -71,7 +71,7 @@ class Metrics(Collector):
         wait = GaugeMetricFamily(f"{PREFIX}_queue_wait_seconds", "The age of the oldest queued job", labels=["model"])
         workers = GaugeMetricFamily(f"{PREFIX}_workers", "Workers with a heartbeat, on any host", labels=["model"])
         found = {(row.model, row.name): row for row in self._stores.tallies.backlog()}
-        alive = self._stores.heartbeats.workers(self._worker_timeout)
+        alive = self._stores.queues.workers(self._worker_timeout)
         for model in sorted({*self._models, *alive, *(model for model, _ in found)}):
             queued, running = found.get((model, "queued")), found.get((model, "in_progress"))
             depth.add_metric([model, "queued"], queued.number if queued else 0)

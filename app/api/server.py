@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import os
 import socket
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +31,7 @@ from storage.jobs import JobStore
 logger = logging.getLogger(__name__)
 
 GRACE_SECONDS = 10
+EXIT_SECONDS = 10
 
 
 def serve(settings: Settings, adapters: Adapters) -> None:
@@ -82,6 +85,15 @@ async def _run(services: Services, listener: socket.socket, url: str, deployment
         async with services.lifetime.of(services.fleet, services.settings.drain_seconds):
             server.should_exit = True
             await http
+    deadline = threading.Timer(EXIT_SECONDS, _exit_at_once)
+    deadline.daemon = True
+    deadline.start()
+
+
+def _exit_at_once() -> None:
+    """Python waits for every pool's threads as it ends, and a query can hold one for as long as the database likes."""
+    logger.error("Ending, though a thread is still waiting for the database or the blob store.")
+    os._exit(1)
 
 
 async def _say_when_ready(services: Services, url: str, deployment: Deployment) -> None:

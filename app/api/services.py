@@ -55,7 +55,7 @@ class Services:
         self.chats = ChatQuota(settings.max_concurrent_chats)
         self._frames = FrameCache(settings.frame_cache_bytes)
         self.blobs = stores.blobs
-        self.heartbeats = stores.heartbeats
+        self.queues = stores.queues
         self._stores = stores
         self._link = link = link_to(stores, is_gateway=True)
         self.jobs = JobService(stores, link, lifetime.stopping, deployment)
@@ -100,6 +100,8 @@ class Services:
             await self._refiner.adopt_orphans(self._queues)
             await asyncio.Future()
         finally:
+            # Without them the gateway would accept refinements and webhooks that nothing delivers.
+            self.lifetime.draining.set()
             await self._executor.stop()
 
     def chat_for(self, model: str | None, spool: Spool | None = None) -> ChatService:

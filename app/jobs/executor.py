@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 
 from app.core.logs import context_id
 from app.core.outages import logging_errors, retry_in_thread, suppress_outages
@@ -15,7 +16,7 @@ from app.core.tasks import keep_current_task_in
 from app.link.hints import Link
 from app.link.messages import Done, Hint, Recheck, Wake
 from storage.attempts import Attempt, JobGone
-from storage.queue import GATEWAY_QUEUE, RENDER_QUEUE, Workflow
+from storage.queue import GATEWAY_QUEUE, Workflow
 from storage.records import Job
 from storage.stores import Stores
 
@@ -31,7 +32,7 @@ def announce_end(link: Link, job: Job) -> None:
 
 
 class Executor:
-    """A workflow is done when its function returns or raises JobGone. Otherwise it waits for the next executor."""
+    """A workflow is done when its function returns or raises JobGone. After another error it is tried again."""
 
     def __init__(
         self,
@@ -51,13 +52,13 @@ class Executor:
         self._stores = stores
         self._link = link
         self._timeout = timeout
-        self._slots: dict[Attempt, Callable[[], None]] = {}
+        self._slots: dict[asyncio.Task[object] | None, Callable[[], None]] = {}
         self._stopped = threading.Event()
 
     async def start(self) -> None:
         self._loop = asyncio.get_running_loop()
-        await retry_in_thread(self._stores.heartbeats.leave, self._name)
-        await retry_in_thread(self._stores.heartbeats.beat, self._id, self._queues)
+        await retry_in_thread(self._stores.queues.leave, self._name)
+        await retry_in_thread(self._stores.queues.beat, self._id, self._queues, self._timeout)
         await asyncio.to_thread(self._stores.queues.listen, self._id, self._queues, self._hand_over)
         # Before the first wake, so that they keep their places at the front.
         await retry_in_thread(self._recover)
@@ -77,24 +78,18 @@ class Executor:
             task.cancel()
         await asyncio.gather(*self.running, return_exceptions=True)
         with suppress_outages():
-            await asyncio.to_thread(self._stores.heartbeats.leave, self._id)
+            await asyncio.to_thread(self._stores.queues.leave, self._id)
         await self._link.flush()
 
-    def free_slot(self, attempt: Attempt) -> None:
-        """Lets a worker take its next job while this one's workflow goes on."""
-        if free := self._slots.pop(attempt, None):
+    def free_slot(self) -> None:
+        """Lets a worker take its next job, though the workflow that calls this may go on."""
+        if free := self._slots.pop(asyncio.current_task(), None):
             free()
-            self._wake_renders()
-
-    def _wake_renders(self) -> None:
-        for queue in self._queues:
-            if queue.startswith(RENDER_QUEUE):
-                self._on_hint(Wake(queue=queue))
+            self._on_hint(Recheck())
 
     def _on_hint(self, hint: Hint) -> None:
         for queue in self._queues:
-            has_room = not (self.is_draining or (self._slots and queue.startswith(RENDER_QUEUE)))
-            if has_room and (isinstance(hint, Recheck) or hint == Wake(queue=queue)):
+            if hint in (Wake(queue=queue), Recheck()) and not (self.is_draining or self._slots):
                 self._stores.queues.wake(queue)
 
     async def _hand_over(self, workflow: Workflow, job_id: str, free_slot: Callable[[], None]) -> None:
@@ -110,35 +105,35 @@ class Executor:
 
     async def _run(self, workflow: Workflow, job_id: str, free_slot: Callable[[], None]) -> bool:
         """Says whether DBOS should record the workflow as done."""
-        if self.is_draining:
-            return False
         context_id.set(job_id)
         keep_current_task_in(self.running)
-        if claim := await retry_in_thread(self._stores.queues.claim_of, self._id, workflow, job_id):
-            self._slots[attempt := Attempt(self._stores.jobs, claim)] = free_slot
-            try:
-                with suppress(JobGone):
-                    await self._workflows[workflow](attempt)
-            except Exception:
-                logger.exception("The %s workflow of %s broke off, and goes on after a restart", workflow, job_id)
-                return False
-            self._slots.pop(attempt, None)
-        free_slot()
-        self._wake_renders()
-        # If another has taken it over, DBOS would poll for that one's outcome.
-        return await retry_in_thread(self._stores.queues.claim_of, self._id, workflow, job_id) is not None
+        if workflow == "render":
+            self._slots[asyncio.current_task()] = free_slot
+        read_claim = partial(self._stores.queues.claim_of, self._id, workflow, job_id)
+        while not self.is_draining:
+            # An error that reached DBOS would end the workflow for good.
+            with logging_errors(f"The {workflow} workflow broke off"):
+                if claim := await retry_in_thread(read_claim):
+                    with suppress(JobGone):
+                        await self._workflows[workflow](Attempt(self._stores.jobs, claim))
+                self.free_slot()
+                # If it was taken back, DBOS would poll for the next holder's outcome.
+                latest = await retry_in_thread(read_claim)
+                return bool(claim and latest and latest.number == claim.number)
+            await asyncio.sleep(self._timeout)
+        return False
 
     def _keep_beating(self) -> None:
         last_beat, trusted_from = time.monotonic(), 0.0
         while not self._stopped.wait(self._timeout / BEATS_IN_A_TIMEOUT):
             with logging_errors("The heartbeat failed"):
-                self._stores.heartbeats.beat(self._id, self._queues)
+                has_dead = self._stores.queues.beat(self._id, self._queues, self._timeout)
                 now = time.monotonic()
                 if now - last_beat > self._timeout / 2:
                     # The database was away, so the others have missed their beats too.
                     trusted_from = now + self._timeout
                 last_beat = now
-                if now >= trusted_from and self._recover():
+                if has_dead and now >= trusted_from and self._recover():
                     self._loop.call_soon_threadsafe(self._link.send, *(Wake(queue=name) for name in self._queues))
 
     def _recover(self) -> bool:

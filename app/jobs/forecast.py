@@ -59,7 +59,7 @@ class Forecaster:
         """Why this model's jobs do not move, if nothing is there to render them."""
         if self.is_served(model) and model in self._rendered_here:
             return None
-        if self._stores.heartbeats.workers(self._worker_timeout)[model]:
+        if self._stores.queues.workers(self._worker_timeout)[model]:
             return None
         if self.is_served(model):
             return f"No worker is running for {model}. This job waits until `cosmos-gateway worker` has started one."

@@ -136,11 +136,10 @@ class Turn:
             if standing.is_settled:
                 await self._settle(standing)
                 return []
-            workers = await asyncio.to_thread(self._stores.heartbeats.workers, self._settings.worker_timeout_seconds)
+            workers = await asyncio.to_thread(self._stores.queues.workers, self._settings.worker_timeout_seconds)
             if numbers := standing.more_takes(workers[self._job.model]):
-                await self._record(
-                    self._attempt.add_takes, new_takes(self._job, numbers, self._result.get("revised_prompt"))
-                )
+                more = new_takes(self._job, numbers, self._result.get("revised_prompt"))
+                await asyncio.to_thread(self._attempt.add_takes, more)
                 self._link.send(Wake(queue=RENDER_QUEUE + self._job.model))
             elif standing.unjudged:
                 await self._judge(standing.unjudged[0])
@@ -182,7 +181,8 @@ class Turn:
         return {"timings": self._timings, "attempts": 0, "stage": None}
 
     async def _record(self, write: Callable[..., object], *arguments: object, **values: object) -> None:
-        await asyncio.to_thread(write, *arguments, **values)
+        """Waits out an outage, or else the next turn would take the question for a crash."""
+        await retry_in_thread(write, *arguments, **values)
         self._link.send(Progress(job_id=self._job.id))
 
     async def _settle(self, standing: Standing) -> None:

@@ -82,7 +82,7 @@ class JobRunner:
             await _all_done(self._encoding)  # So that at most two renders are in memory.
             keep_current_task_in(self._encoding)
             if not is_suspect:
-                self.executor.free_slot(attempt)
+                self.executor.free_slot()
 
         if is_suspect:
             await _all_done(self._encoding)

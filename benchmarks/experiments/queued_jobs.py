@@ -70,7 +70,7 @@ def _time(server: Server, stores: Stores, count: int) -> tuple[float, float]:
 
 def _report_as_a_worker(stores: Stores, model: str) -> None:
     """So that there is an ETA to work out."""
-    stores.heartbeats.beat("benchmark", [RENDER_QUEUE + model])
+    stores.queues.beat("benchmark", [RENDER_QUEUE + model], 600)
     stores.schedule.record_pace(model, 10**6, 1, 1)
 
 

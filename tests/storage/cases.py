@@ -59,15 +59,16 @@ def a_host_s_clock_moves_no_heartbeat_webhook_or_expiry(stores):
 
     with skewed(-WEEK):
         job = submit(stores, callback_url="http://localhost", keep_seconds=600)
-        stores.heartbeats.beat("one", ["render:model"])
+        stores.queues.beat("one", ["render:model"], 600)
     with skewed(WEEK):
         assert 0 <= stores.tallies.backlog()[0].seconds < 600
         attempt = claim(stores.jobs, job.id)
         assert 0 <= attempt.start_render().timings["queued"] < 600
-        assert (stores.heartbeats.workers(600), stores.queues.dead_holders(["render:model"], 600)) == (
+        assert (stores.queues.workers(600), stores.queues.dead_holders(["render:model"], 600)) == (
             {"model": 1},
             set(),
         )
+        assert not stores.queues.beat("one", ["render:model"], 600)
     with skewed(-WEEK):
         done = attempt.finish()
     with skewed(WEEK):
@@ -79,18 +80,19 @@ def only_holders_that_have_left_or_fallen_silent_are_dead(stores):
     for executor in ("alive#1", "left#1", "left_#1", "unknown#1"):
         claim(stores.jobs, submit(stores).id, executor)
         if executor != "unknown#1":
-            stores.heartbeats.beat(executor, ["render:model", GATEWAY_QUEUE])
-    stores.heartbeats.leave("left#")
+            stores.queues.beat(executor, ["render:model", GATEWAY_QUEUE], 600)
+    stores.queues.leave("left#")
     assert stores.queues.dead_holders(["render:model"], 600) == {"left#1", "unknown#1"}
     assert len(stores.queues.dead_holders(["render:model"], -1)) == 4
     assert stores.queues.dead_holders(["render:another"], 600) == set()
-    assert stores.heartbeats.workers(600) == {"model": 2}
+    assert stores.queues.workers(600) == {"model": 2}
+    assert [stores.queues.beat("alive#1", [name], 600) for name in ("render:model", "render:another")] == [True, False]
 
 
 def a_refinement_waits_for_a_reasoner_that_was_served_lately(stores):
     ids = [submit(stores, refinement=Refinement(reasoner=name)).id for name in ("own", "restarting", "gone")]
-    stores.heartbeats.beat("gateway#1", ["refine:restarting"])
-    stores.heartbeats.leave("gateway#1")
+    stores.queues.beat("gateway#1", ["refine:restarting"], 600)
+    stores.queues.leave("gateway#1")
     render = submit(stores).id
     assert [stores.queues.move_orphans(["refine:own"], 600) for _ in range(2)] == [True, False]
     assert list(map(queues_of(stores).get, [*ids, render])) == [

@@ -120,6 +120,13 @@ def test_an_orderly_stop_does_not_count_as_an_attempt(engine):
     assert [claim(store, job_id).start_render().attempts for _ in range(2)] == [1, 2]
 
 
+def test_a_start_or_release_that_is_repeated_after_an_outage_counts_once(engine):
+    store = JobStore(engine)
+    attempt = claim(store, submit(store))
+    assert attempt.release_render().attempts == 0  # It was stopped before its start was recorded.
+    assert [attempt.start_render().attempts for _ in range(2)] == [1, 1]
+
+
 def test_only_the_latest_holder_can_finish_a_job_and_then_it_never_changes(engine):
     def refused(attempt):
         for write in (attempt.start_render, attempt.release_render, attempt.finish, lambda: attempt.add_takes([])):

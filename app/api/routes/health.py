@@ -67,7 +67,7 @@ async def look_at(services: Services, served: ServedModel) -> ReadyEngine | Engi
     loaded = [engine for supervisor in supervisors if (engine := supervisor.engine)]
     loaded = [engine for engine in loaded if not isinstance(engine, WorkerProcess) or engine.is_responsive]
     if not supervisors:
-        alive = await asyncio.to_thread(services.heartbeats.workers, services.settings.worker_timeout_seconds)
+        alive = await asyncio.to_thread(services.queues.workers, services.settings.worker_timeout_seconds)
         count = alive[served.name]
         return ReadyEngine(model=served.name, role=served.role, workers=count) if count else "no_worker"
     if not loaded:
