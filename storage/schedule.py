@@ -60,9 +60,6 @@ def work_class(step_work: int) -> int:
 # These run for every submit and poll, and building a statement costs more than running it.
 _OF_MODEL = jobs.c.model == sa.bindparam("model")
 _PLACE = (jobs.c.priority, jobs.c.sequence)
-_FIRST, _LAST = (
-    sa.tuple_(sa.bindparam(f"{end}_priority"), sa.bindparam(f"{end}_sequence")) for end in ("first", "last")
-)
 _PRIORITY = sa.select(jobs.c.priority).where(_OF_MODEL, jobs.c.id != sa.bindparam("but")).limit(1)
 _WAITING = sa.select(
     jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work, jobs.c.stage, *_PLACE
@@ -77,12 +74,6 @@ FRONT_AND_OWN_LAST = sa.select(
 FRONT = sa.union_all(
     _WAITING.where(jobs.c.status == "in_progress", IS_RENDER, _OF_MODEL),
     _IN_LINE.limit(sa.bindparam("limit")).subquery().select(),
-)
-STRETCH = _IN_LINE.where(sa.tuple_(*_PLACE) >= _FIRST, sa.tuple_(*_PLACE) <= _LAST)
-LOADS = (
-    sa.select(jobs.c.step_work, sa.func.count(), sa.func.sum(jobs.c.steps))
-    .where(IS_IN_LINE, _OF_MODEL, sa.tuple_(*_PLACE) > _FIRST, sa.tuple_(*_PLACE) < _LAST)
-    .group_by(jobs.c.step_work)
 )
 PACES = sa.select(*(paces.c[name] for name in Pace._fields)).where(paces.c.model == sa.bindparam("model"))
 
@@ -111,11 +102,14 @@ class Schedule(Store):
 
     def stretch(self, model: str, first: Place, last: Place) -> list[Waiting]:
         """The queued jobs from one place to another, both included."""
-        return list(map(Waiting._make, self.read(STRETCH, model=model, **_ends(first, last))))
+        stretch = _IN_LINE.where(sa.tuple_(*_PLACE) >= first, sa.tuple_(*_PLACE) <= last)
+        return list(map(Waiting._make, self.read(stretch, model=model)))
 
     def loads_between(self, model: str, first: Place, last: Place) -> list[Load]:
         """Without the jobs at those two places."""
-        return list(map(Load._make, self.read(LOADS, model=model, **_ends(first, last))))
+        sums = sa.select(jobs.c.step_work, sa.func.count(), sa.func.sum(jobs.c.steps)).group_by(jobs.c.step_work)
+        between = sums.where(IS_IN_LINE, _OF_MODEL, sa.tuple_(*_PLACE) > first, sa.tuple_(*_PLACE) < last)
+        return list(map(Load._make, self.read(between, model=model)))
 
     def paces(self, model: str) -> list[Pace]:
         return list(map(Pace._make, self.read(PACES, model=model)))
@@ -129,7 +123,3 @@ class Schedule(Store):
         with suppress(sa.exc.IntegrityError):
             if not self.write(paces.update().filter_by(**key).values(rates)):
                 self.write(paces.insert().values(key | rates))
-
-
-def _ends(first: Place, last: Place) -> dict[str, int]:
-    return {"first_priority": first[0], "first_sequence": first[1], "last_priority": last[0], "last_sequence": last[1]}

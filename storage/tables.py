@@ -45,7 +45,6 @@ class LongText(Text):
 
 
 schema = sa.MetaData()
-_IS_TAKE = sa.text("parent_id IS NOT NULL")
 
 # These pick the rows of the queue's indexes. A query gets such an index by having the same condition.
 IS_IN_LINE = sa.text("status = 'queued' AND refinement IS NULL")
@@ -87,7 +86,7 @@ jobs = sa.Table(
     sa.Column("keep_seconds", sa.Double),
     *(sa.Column(name, sa.JSON(none_as_null=True)) for name in ("refinement", "verdict")),
     sa.Column("parent_id", Text),
-    _partial_index("jobs_by_parent", _IS_TAKE, "parent_id"),
+    _partial_index("jobs_by_parent", sa.text("parent_id IS NOT NULL"), "parent_id"),
     _partial_index("jobs_in_line", IS_IN_LINE, "model", "priority", "sequence", "step_work", "steps"),
     _partial_index("jobs_by_owner_and_place", HAS_A_PLACE, "model", "owner", "priority"),
     _partial_index("jobs_to_overtake", CAN_BE_OVERTAKEN, "model", "priority", "sequence"),

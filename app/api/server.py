@@ -21,7 +21,6 @@ from app.config.settings import DEMO_GENERATOR, Settings
 from app.core.logs import engine_output
 from app.core.tasks import in_background
 from app.fleet.fleet import Adapters
-from app.fleet.lifetime import Lifetime
 from app.fleet.startup import open_stores, prepare
 from app.planning.deployment import Deployment
 from app.planning.doctor.checks import check_services, listen
@@ -46,7 +45,7 @@ def serve(settings: Settings, adapters: Adapters) -> None:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         with engine_output(data_dir.logs, verbose=settings.verbose):
-            services = Services(deployment, adapters, stores, keyring, Lifetime())
+            services = Services(deployment, adapters, stores, keyring)
             _announce(deployment, url, stores.jobs)
             uvloop.run(_run(services, listener, url, deployment))
 
@@ -72,7 +71,7 @@ def _renders_noise(deployment: Deployment) -> bool:
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """They are the lifetime's to handle."""
+        """They are the fleet's to handle."""
         yield
 
 
@@ -81,8 +80,8 @@ async def _run(services: Services, listener: socket.socket, url: str, deployment
     server = _Server(uvicorn.Config(create_app(services), timeout_graceful_shutdown=GRACE_SECONDS, **options))
     async with services.running(), in_background(_say_when_ready(services, url, deployment)):
         http = asyncio.create_task(server.serve([listener]))
-        http.add_done_callback(lambda _: services.lifetime.draining.set())
-        async with services.lifetime.of(services.fleet, services.settings.drain_seconds):
+        http.add_done_callback(lambda _: services.fleet.draining.set())
+        async with services.fleet.until_stopped():
             server.should_exit = True
             await http
     deadline = threading.Timer(EXIT_SECONDS, _exit_at_once)

@@ -21,7 +21,6 @@ from app.chat.frame_cache import FrameCache
 from app.chat.service import ChatService
 from app.core.tasks import in_background
 from app.fleet.fleet import Adapters, Fleet
-from app.fleet.lifetime import Lifetime
 from app.generation.submission import Submitter
 from app.jobs.executor import Executor
 from app.jobs.retention import keep_sweeping
@@ -42,13 +41,13 @@ from storage.stores import Stores
 
 
 class Services:
-    def __init__(
-        self, deployment: Deployment, adapters: Adapters, stores: Stores, keyring: Keyring, lifetime: Lifetime
-    ) -> None:
+    def __init__(self, deployment: Deployment, adapters: Adapters, stores: Stores, keyring: Keyring) -> None:
         self.settings = settings = deployment.settings
         self.catalog = deployment.catalog
         self.scratch = stores.locations.scratch
-        self.lifetime = lifetime
+        # Alone on its folder, a server keeps its name and its workers', and so takes their jobs up again at once.
+        node = self.scratch.name if settings.database_url else "local"
+        self.fleet = Fleet(deployment, adapters, stores.locations, node)
         self.keyring = keyring
         self.links = Links(settings, stores.facts.secret("url_secret") if keyring else None)
         self.limits = Limits.of(settings)
@@ -58,7 +57,7 @@ class Services:
         self.queues = stores.queues
         self._stores = stores
         self._link = link = link_to(stores, is_gateway=True)
-        self.jobs = JobService(stores, link, lifetime.stopping, deployment)
+        self.jobs = JobService(stores, link, self.fleet.stopping, deployment)
         self.files = FileService(stores.files, stores.blobs)
         reader = MediaReader(settings, self.scratch)
         self.stored = StoredMedia(self.jobs, self.files, self.blobs, self.links, reader)
@@ -66,9 +65,6 @@ class Services:
         signing = signer(settings.webhook_secret, stores.facts, DataDir(settings.data_dir).webhook_secret)
         self.webhooks = Webhooks(stores.jobs, Outbound(settings.allowed_media_hosts), signing)
         self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)
-        # Alone on its folder, a server keeps its name and its workers', and so takes their jobs up again at once.
-        node = self.scratch.name if settings.database_url else "local"
-        self.fleet = Fleet(deployment, adapters, stores.locations, node)
         self.metrics = Metrics(deployment, self.fleet, stores)
         self.generators = {plan.name: plan for plan in deployment.generators}
         self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}
@@ -101,7 +97,7 @@ class Services:
             await asyncio.Future()
         finally:
             # Without them the gateway would accept refinements and webhooks that nothing delivers.
-            self.lifetime.draining.set()
+            self.fleet.draining.set()
             await self._executor.stop()
 
     def chat_for(self, model: str | None, spool: Spool | None = None) -> ChatService:

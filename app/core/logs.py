@@ -69,9 +69,16 @@ def engine_output(folder: Path, *, verbose: bool) -> Iterator[None]:
         return
     path = _new_file(folder)
     logging.getLogger(__name__).info("The engines' own output goes to %s. --verbose shows it here.", path)
+    originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    os.environ[TERMINAL_VARIABLE] = str(originals[2])
+    with path.open("ab") as file:
+        _point(dict.fromkeys(originals, file.fileno()))
     try:
-        with _redirected(path):
+        try:
             yield
+        finally:
+            _point(originals)
+            del os.environ[TERMINAL_VARIABLE]
     except StartFailed as error:
         # A process that was killed, or crashed in native code, has told us nothing.
         last = path.read_text(errors="replace").splitlines()[-SHOWN_LINES:]
@@ -85,19 +92,6 @@ def _new_file(folder: Path) -> Path:
         for old in sorted(folder.glob("engines-*.log"), key=lambda path: path.stat().st_mtime)[:-KEPT_FILES]:
             old.unlink()
     return folder / f"engines-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
-
-
-@contextmanager
-def _redirected(path: Path) -> Iterator[None]:
-    originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    os.environ[TERMINAL_VARIABLE] = str(originals[2])
-    with path.open("ab") as file:
-        _point(dict.fromkeys(originals, file.fileno()))
-    try:
-        yield
-    finally:
-        _point(originals)
-        del os.environ[TERMINAL_VARIABLE]
 
 
 def _point(targets: dict[int, int]) -> None:

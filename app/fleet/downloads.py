@@ -26,43 +26,38 @@ class Downloader:
         for download in (download for download in downloads if download.missing and download not in self._done):
             async with self._turn:
                 if download not in self._done:
-                    await _Progress(download).follow()
+                    await _fetch_with_progress(download)
                     self._done.append(download)
 
 
-class _Progress:
-    def __init__(self, download: Download) -> None:
-        self._download = download
-        self._name = download.files.repository
-        self._bytes = 0
-        self._began = time.monotonic()
+async def _fetch_with_progress(download: Download) -> None:
+    name, began, fetched = download.files.repository, time.monotonic(), 0
 
-    async def follow(self) -> None:
-        logger.info("Downloading %s: %s", self._name, gigabytes(self._download.size))
-        fetching = in_daemon_thread(lambda: fetch(self._download, self._count), "download")
-        stream = terminal()
-        try:
-            while not (await asyncio.wait([fetching], timeout=REDRAW_SECONDS if stream.isatty() else LINE_SECONDS))[0]:
-                if stream.isatty():
-                    print(f"{ERASE_LINE}{self}", end="", file=stream, flush=True)
-                else:
-                    logger.info("%s", self)
-        finally:
-            fetching.cancel()
-        fetching.result()
-        logger.info("Downloaded %s in %s", self._name, _clock(time.monotonic() - self._began))
+    def count(size: int) -> None:
+        nonlocal fetched
+        fetched += size
 
-    def _count(self, size: int) -> None:
-        self._bytes += size
+    logger.info("Downloading %s: %s", name, gigabytes(download.size))
+    fetching = in_daemon_thread(lambda: fetch(download, count), "download")
+    stream = terminal()
+    try:
+        while not (await asyncio.wait([fetching], timeout=REDRAW_SECONDS if stream.isatty() else LINE_SECONDS))[0]:
+            line = _progress(name, min(fetched, download.size), max(1, download.size), time.monotonic() - began)
+            if stream.isatty():
+                print(ERASE_LINE + line, end="", file=stream, flush=True)
+            else:
+                logger.info("%s", line)
+    finally:
+        fetching.cancel()
+    fetching.result()
+    logger.info("Downloaded %s in %s", name, _clock(time.monotonic() - began))
 
-    def __str__(self) -> str:
-        total = max(1, self._download.size)
-        done = min(self._bytes, total)
-        rate = done / (time.monotonic() - self._began)
-        left = f", {_clock((total - done) / rate)} left" if done else ""
-        # Short enough for 80 columns, since a line that wraps cannot be redrawn.
-        name = self._name.rpartition("/")[2][:30]
-        return f"{name}: {done / total:.0%} of {gigabytes(total)}, {rate / 1e6:.0f} MB/s{left}"
+
+def _progress(name: str, done: int, total: int, seconds: float) -> str:
+    """Short enough for 80 columns, since a line that wraps cannot be redrawn."""
+    rate = done / seconds
+    left = f", {_clock((total - done) / rate)} left" if done else ""
+    return f"{name.rpartition('/')[2][:30]}: {done / total:.0%} of {gigabytes(total)}, {rate / 1e6:.0f} MB/s{left}"
 
 
 def _clock(seconds: float) -> timedelta:

@@ -9,7 +9,6 @@ from app.config.settings import Settings, SettingsError
 from app.core.logs import engine_output
 from app.core.tasks import in_background
 from app.fleet.fleet import Adapters, Fleet
-from app.fleet.lifetime import Lifetime
 from app.planning.deployment import Deployment
 from app.planning.doctor.checks import Finding, check_services, raise_for_blockers
 from app.planning.doctor.preflight import Preflight
@@ -63,10 +62,10 @@ def work(settings: Settings, adapters: Adapters) -> None:
         if settings.database_url is None:
             logger.warning("With no --database-url, only a gateway on %s can give this worker jobs.", data_dir.root)
         with engine_output(data_dir.logs, verbose=settings.verbose):
-            asyncio.run(_run(Fleet(deployment, adapters, stores.locations, scratch.name), stores, settings))
+            asyncio.run(_run(Fleet(deployment, adapters, stores.locations, scratch.name), stores))
 
 
-async def _run(fleet: Fleet, stores: Stores, settings: Settings) -> None:
+async def _run(fleet: Fleet, stores: Stores) -> None:
     async def announce_and_tidy() -> None:
         await fleet.loaded()
         logger.info("Ready, with %d workers.", len(fleet.supervisors))
@@ -74,5 +73,5 @@ async def _run(fleet: Fleet, stores: Stores, settings: Settings) -> None:
             await asyncio.sleep(TIDY_SECONDS)
             await asyncio.to_thread(stores.blobs.tidy)
 
-    async with in_background(announce_and_tidy()), Lifetime().of(fleet, settings.drain_seconds):
+    async with in_background(announce_and_tidy()), fleet.until_stopped():
         pass

@@ -21,8 +21,6 @@ LONGEST_BACKOFF_SECONDS = 60
 # An engine that dies sooner than this after its start waits longer each time.
 STEADY_SECONDS = 5
 
-State = Literal["loading", "ready", "restarting"]
-
 
 class Process(Protocol):
     def is_alive(self) -> bool: ...
@@ -50,7 +48,7 @@ class Supervisor(Generic[Engine]):
         return self._engine if self._engine is not None and self._engine.is_alive() else None
 
     @property
-    def state(self) -> State:
+    def state(self) -> Literal["loading", "ready", "restarting"]:
         if self.engine is not None:
             return "ready"
         return "restarting" if self.loaded_once.is_set() else "loading"
@@ -69,10 +67,9 @@ class Supervisor(Generic[Engine]):
 
     async def run(self, stopping: asyncio.Event) -> None:
         """Raises StartFailed if the first start fails, which is a matter of set-up that retries won't mend."""
-        label = self._label
         backoff = FIRST_BACKOFF_SECONDS
         while not stopping.is_set():
-            logger.info("Starting the %s", label)
+            logger.info("Starting the %s", self._label)
             try:
                 self._engine = await self._start()
             except Exception as error:
@@ -80,11 +77,11 @@ class Supervisor(Generic[Engine]):
                     traceback.print_exception(error)  # Among the engines' own output.
                 may_try_again = isinstance(error, DiedLoading) and self.restarts < FIRST_START_RETRIES
                 if not (self.loaded_once.is_set() or may_try_again):
-                    raise StartFailed(f"The {label} did not start: {error}") from error
-                logger.error("The %s did not start: %s", label, error)
+                    raise StartFailed(f"The {self._label} did not start: {error}") from error
+                logger.error("The %s did not start: %s", self._label, error)
                 backoff = min(2 * backoff, LONGEST_BACKOFF_SECONDS)
             else:
-                logger.info("The %s is ready", label)
+                logger.info("The %s is ready", self._label)
                 self.loaded_once.set()
                 ready_at, self.down_since = time.monotonic(), None
                 await self._hold(self._engine)
@@ -93,7 +90,7 @@ class Supervisor(Generic[Engine]):
                 backoff = FIRST_BACKOFF_SECONDS if was_steady else min(2 * backoff, LONGEST_BACKOFF_SECONDS)
             if not stopping.is_set():
                 self.restarts += 1
-                logger.error("The %s is down. Restarting it in %d s", label, backoff)
+                logger.error("The %s is down. Restarting it in %d s", self._label, backoff)
             await asyncio.sleep(backoff)
 
     async def _hold(self, engine: Engine) -> None:

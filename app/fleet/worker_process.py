@@ -54,19 +54,16 @@ class WorkerProcess:
 
     @property
     def is_responsive(self) -> bool:
-        return self._silent_seconds() <= self._spec.worker_timeout
+        return time.monotonic() - self._heard_at <= self._spec.worker_timeout
 
     def is_alive(self) -> bool:
         """One that is frozen whole cannot time its own render out."""
         longest = max(self._spec.render_timeout, self._spec.worker_timeout)
-        if self._silent_seconds() > longest and self._process.poll() is None:
+        if time.monotonic() - self._heard_at > longest and self._process.poll() is None:
             logger.error("A worker for %s has been frozen for %g s, and is replaced", self._spec.model, longest)
             self._process.kill()
             return False
         return self._process.poll() is None
-
-    def _silent_seconds(self) -> float:
-        return time.monotonic() - self._heard_at
 
     def drain(self) -> None:
         self._process.terminate()
@@ -91,11 +88,7 @@ class WorkerProcess:
                 await asyncio.sleep(self._spec.worker_timeout / PINGS_IN_A_TIMEOUT)
                 await connection.request(Ping())
 
-        async def hang_up() -> None:
-            async for _ in connection.messages():
-                pass
-
-        self._talking = asyncio.create_task(run_guarded(hang_up(), talk()))
+        self._talking = asyncio.create_task(run_guarded(connection.receive(lambda _: None), talk()))
         await asyncio.wait([loaded, self._talking], return_when=asyncio.FIRST_COMPLETED)
         if not loaded.done():
             await asyncio.to_thread(self.shutdown)

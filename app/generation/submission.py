@@ -67,7 +67,7 @@ class Submitter:
     async def _create(
         self, route: str, body: Body, key: str | None, fingerprint: str | None, uploads: Uploads, warnings: list[str]
     ) -> Job:
-        await self.jobs.require_fit()
+        await self.jobs.require_queue_space()
         if isinstance(body, Tracking) and body.callback_url is not None:
             await self.webhooks.check(body.callback_url)
         source = await self._source(route, body)

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from app.core.logs import context_id
@@ -31,40 +32,35 @@ def announce_end(link: Link, job: Job) -> None:
         link.send(Wake(queue=GATEWAY_QUEUE))
 
 
+@dataclass
 class Executor:
     """A workflow is done when its function returns or raises JobGone. After another error it is tried again."""
 
-    def __init__(
-        self,
-        name: str,
-        queues: Collection[str],
-        workflows: Mapping[Workflow, Callable[[Attempt], Awaitable[None]]],
-        stores: Stores,
-        link: Link,
-        timeout: float,
-    ) -> None:
-        """A process that takes the place of a dead one has its `name`, and so takes its jobs back without a wait."""
+    name: str
+    """A process that takes the place of a dead one has its name, and so takes its jobs back without a wait."""
+    queues: Collection[str]
+    workflows: Mapping[Workflow, Callable[[Attempt], Awaitable[None]]]
+    stores: Stores
+    link: Link
+    timeout: float
+
+    def __post_init__(self) -> None:
         self.is_draining = False
         self.running: set[asyncio.Task[object]] = set()
-        self._name, self._id = f"{name}#", f"{name}#{secrets.token_hex(4)}"
-        self._queues = queues
-        self._workflows = workflows
-        self._stores = stores
-        self._link = link
-        self._timeout = timeout
+        self._id = f"{self.name}#{secrets.token_hex(4)}"
         self._slots: dict[asyncio.Task[object] | None, Callable[[], None]] = {}
         self._stopped = threading.Event()
 
     async def start(self) -> None:
         self._loop = asyncio.get_running_loop()
-        await retry_in_thread(self._stores.queues.leave, self._name)
-        await retry_in_thread(self._stores.queues.beat, self._id, self._queues, self._timeout)
-        await asyncio.to_thread(self._stores.queues.listen, self._id, self._queues, self._hand_over)
+        await retry_in_thread(self.stores.queues.leave, f"{self.name}#")
+        await retry_in_thread(self.stores.queues.beat, self._id, self.queues, self.timeout)
+        await asyncio.to_thread(self.stores.queues.listen, self._id, self.queues, self._hand_over)
         # Before the first wake, so that they keep their places at the front.
         await retry_in_thread(self._recover)
         # A thread of its own, so that neither a busy loop nor a full pool looks like death.
         threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
-        self._link.listen(self._on_hint)
+        self.link.listen(self._on_hint)
         self._on_hint(Recheck())
 
     def drain(self) -> None:
@@ -78,8 +74,8 @@ class Executor:
             task.cancel()
         await asyncio.gather(*self.running, return_exceptions=True)
         with suppress_outages():
-            await asyncio.to_thread(self._stores.queues.leave, self._id)
-        await self._link.flush()
+            await asyncio.to_thread(self.stores.queues.leave, self._id)
+        await self.link.flush()
 
     def free_slot(self) -> None:
         """Lets a worker take its next job, though the workflow that calls this may go on."""
@@ -88,9 +84,9 @@ class Executor:
             self._on_hint(Recheck())
 
     def _on_hint(self, hint: Hint) -> None:
-        for queue in self._queues:
+        for queue in self.queues:
             if hint in (Wake(queue=queue), Recheck()) and not (self.is_draining or self._slots):
-                self._stores.queues.wake(queue)
+                self.stores.queues.wake(queue)
 
     async def _hand_over(self, workflow: Workflow, job_id: str, free_slot: Callable[[], None]) -> None:
         """From DBOS's event loop to ours, and without its context."""
@@ -109,35 +105,35 @@ class Executor:
         keep_current_task_in(self.running)
         if workflow == "render":
             self._slots[asyncio.current_task()] = free_slot
-        read_claim = partial(self._stores.queues.claim_of, self._id, workflow, job_id)
+        read_claim = partial(self.stores.queues.claim_of, self._id, workflow, job_id)
         while not self.is_draining:
             # An error that reached DBOS would end the workflow for good.
             with logging_errors(f"The {workflow} workflow broke off"):
                 if claim := await retry_in_thread(read_claim):
                     with suppress(JobGone):
-                        await self._workflows[workflow](Attempt(self._stores.jobs, claim))
+                        await self.workflows[workflow](Attempt(self.stores.jobs, claim))
                 self.free_slot()
                 # If it was taken back, DBOS would poll for the next holder's outcome.
                 latest = await retry_in_thread(read_claim)
                 return bool(claim and latest and latest.number == claim.number)
-            await asyncio.sleep(self._timeout)
+            await asyncio.sleep(self.timeout)
         return False
 
     def _keep_beating(self) -> None:
         last_beat, trusted_from = time.monotonic(), 0.0
-        while not self._stopped.wait(self._timeout / BEATS_IN_A_TIMEOUT):
+        while not self._stopped.wait(self.timeout / BEATS_IN_A_TIMEOUT):
             with logging_errors("The heartbeat failed"):
-                has_dead = self._stores.queues.beat(self._id, self._queues, self._timeout)
+                has_dead = self.stores.queues.beat(self._id, self.queues, self.timeout)
                 now = time.monotonic()
-                if now - last_beat > self._timeout / 2:
+                if now - last_beat > self.timeout / 2:
                     # The database was away, so the others have missed their beats too.
-                    trusted_from = now + self._timeout
+                    trusted_from = now + self.timeout
                 last_beat = now
-                if has_dead and now >= trusted_from and self._recover():
-                    self._loop.call_soon_threadsafe(self._link.send, *(Wake(queue=name) for name in self._queues))
+                if has_dead and now >= trusted_from:
+                    self._recover()
 
-    def _recover(self) -> bool:
-        if dead := self._stores.queues.dead_holders(self._queues, self._timeout):
+    def _recover(self) -> None:
+        if dead := self.stores.queues.dead_holders(self.queues, self.timeout):
             logger.info("Taking back the jobs of %s, which is gone", ", ".join(sorted(dead)))
-            self._stores.queues.recover(dead)
-        return bool(dead)
+            self.stores.queues.recover(dead)
+            self._loop.call_soon_threadsafe(self.link.send, *(Wake(queue=name) for name in self.queues))

@@ -43,13 +43,11 @@ class Forecaster:
         takes: dict[str | None, list[Job]] = {job.id: [] for job in jobs}
         for take in all_takes:
             takes[take.parent_id].append(take)
-        outlooks: dict[str, Outlook] = {}
+        renders = [job for job in (*jobs, *all_takes) if not (job.finished or job.refinement)]
         stalls = {model: self.stall(model) for model in {job.model for job in jobs if not job.finished}}
+        outlooks: dict[str, Outlook] = {}
         for model in stalls:
-            renders = [
-                job for job in (*jobs, *all_takes) if job.model == model and not (job.finished or job.refinement)
-            ]
-            outlooks |= read_forecast(self._stores.schedule, model, renders)
+            outlooks |= read_forecast(self._stores.schedule, model, [job for job in renders if job.model == model])
         return [_snapshot(job, takes[job.id], outlooks, stalls.get(job.model)) for job in jobs]
 
     def is_served(self, model: str) -> bool:
@@ -113,18 +111,22 @@ def forecast(
 
     `further` is a stretch of the queue from further back, and `skipped` sums up what is between the front and that.
     """
+
+    def outlook(position: int | None, seconds: float) -> Outlook:
+        return Outlook(position, round(seconds, 1) if paces else None)
+
     running = {job.id: _seconds_left(job, paces) for job in front if job.status == "in_progress"}
-    outlooks = {job_id: Outlook(None, _shown(seconds, paces)) for job_id, seconds in running.items()}
+    outlooks = {job_id: outlook(None, seconds) for job_id, seconds in running.items()}
     encoding = {job.id for job in front if job.stage == "encoding" and job.steps_left <= 0}
     free_at = sorted(seconds for job_id, seconds in running.items() if job_id not in encoding) or [0.0]
     queued = [job for job in front if job.status == "queued"]
     for position, job in enumerate(queued, start=1):
         done_at = free_at[0] + _seconds_left(job, paces)
         heapq.heapreplace(free_at, done_at)
-        outlooks[job.id] = Outlook(position, _shown(done_at, paces))
+        outlooks[job.id] = outlook(position, done_at)
     starts_at = fmean(free_at) + sum(_seconds_of(load, paces) for load in skipped) / len(free_at)
     for position, job in enumerate(further, start=len(queued) + sum(load.jobs for load in skipped) + 1):
-        outlooks[job.id] = Outlook(position, _shown(starts_at + (own := _seconds_left(job, paces)), paces))
+        outlooks[job.id] = outlook(position, starts_at + (own := _seconds_left(job, paces)))
         starts_at += own / len(free_at)
     return outlooks
 
@@ -138,7 +140,3 @@ def _seconds_of(load: Load, paces: Sequence[Pace]) -> float:
     nearest = sorted(paces, key=lambda pace: abs(pace.work_class - own_class))
     other_rate = next((pace.other_rate for pace in nearest if pace.other_rate is not None), 0)
     return load.step_work * (load.steps * nearest[0].step_rate + load.jobs * other_rate) if paces else 0
-
-
-def _shown(seconds: float, paces: Sequence[Pace]) -> float | None:
-    return round(seconds, 1) if paces else None

@@ -1,7 +1,6 @@
 """What a job's render starts from, as files beside its outputs."""
 
 import asyncio
-from pathlib import Path
 
 from engines.base.errors import BadMedia, RenderFailed
 from engines.generator.interface import Inputs
@@ -24,20 +23,17 @@ def files_of(request: GenerationRequest) -> list[str]:
 
 
 async def load_inputs(blobs: BlobStore, job_id: str, request: GenerationRequest) -> Inputs:
-    paths = {name: await blobs.path(f"{job_id}/{name}") for name in files_of(request)}
-
     def load() -> Inputs:
-        if extension := request.extension:
-            _require_frames(paths[SOURCE], request.fps, extension.source_frames)
+        extension = request.extension
+        if extension and len(played_at(open_video(paths[SOURCE]), request.fps)) < extension.source_frames:
+            raise BadMedia("some of its frames are lost.")
         image = read_image(paths[IMAGE]) if request.has_reference else None
         return Inputs(image, {name: read_lossless(paths[video_file(name)]) for name in request.videos})
 
     try:
+        paths = {name: await blobs.path(f"{job_id}/{name}") for name in files_of(request)}
         return await asyncio.to_thread(load)
+    except FileNotFoundError as error:
+        raise RenderFailed("content_missing", "Its inputs are no longer in the blob store. Submit it again.") from error
     except BadMedia as error:
         raise RenderFailed("content_damaged", "Its stored inputs are damaged. Submit it again.") from error
-
-
-def _require_frames(source: Path, fps: float, count: int) -> None:
-    if len(played_at(open_video(source), fps)) < count:
-        raise BadMedia("some of its frames are lost.")

@@ -21,7 +21,7 @@ from app.planning.deployment import Deployment
 from engines.media.source import Source
 from storage.faults import outage_of
 from storage.jobs import QueueFull, queue_of
-from storage.records import Job, Kind, NewJob, Output, Status, stored_key
+from storage.records import Job, Kind, NewJob, Output, stored_key
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,6 @@ class JobService:
         self.watcher = Watcher(stores.jobs, self._forecaster, link)
         self._stores = stores
         self._jobs = stores.jobs
-        self._blobs = stores.blobs
         self._link = link
         self._stopping = stopping
 
@@ -44,19 +43,19 @@ class JobService:
         takes = first_takes(new, new.refinement) if new.refinement else []
         try:
             for name, content in files.items():
-                await self._blobs.put(f"{new.id}/{name}", content)
+                await self._stores.blobs.put(f"{new.id}/{name}", content)
             job = await asyncio.to_thread(self._jobs.submit, new, self._most_queued, takes)
         except Exception as error:
             # A database that was lost while it committed may have the job. If not, the sweep takes the files.
             if files and outage_of(error) != "database_unavailable":
                 with suppress_outages():
-                    await self._blobs.delete_all(new.id)
+                    await self._stores.blobs.delete_all(new.id)
             raise (self._queue_full() if isinstance(error, QueueFull) else error) from error.__cause__
         self._link.send(*(Wake(queue=queue_of(queued)) for queued in (new, *takes[:1])))
         logger.info("Queued %s", job.id)
         return job
 
-    async def require_fit(self) -> None:
+    async def require_queue_space(self) -> None:
         """Asked before any media is fetched, so that the refusal is quick."""
         if await asyncio.to_thread(self._jobs.count_queued, caller.get().owner) >= self._most_queued:
             raise self._queue_full()
@@ -91,19 +90,9 @@ class JobService:
                 return job
         return await asyncio.to_thread(self._jobs.with_key, idempotency_key)
 
-    async def videos(
-        self, *, after: str | None, limit: int, newest_first: bool, status: Status | None, metadata: Mapping[str, str]
-    ) -> list[Job]:
-        return await asyncio.to_thread(
-            self._jobs.page,
-            "video",
-            caller.get().sees,
-            after=after,
-            limit=limit,
-            newest_first=newest_first,
-            status=status,
-            metadata=metadata,
-        )
+    async def videos(self, **filters: Any) -> list[Job]:
+        """A page of those that the caller sees. The filters are those of `JobStore.page`."""
+        return await asyncio.to_thread(self._jobs.page, "video", caller.get().sees, **filters)
 
     async def snapshots(self, jobs: Sequence[Job]) -> list[Snapshot]:
         return await asyncio.to_thread(self._forecaster.snapshots, jobs)
@@ -172,7 +161,8 @@ class JobService:
                 with suppress_outages():
                     job = await self.get(job.kind, job.id)
             if job.error_code is not None:
-                raise _failure_of(job)
+                status, param = (400, "prompt") if job.error_code == "content_policy_violation" else (500, None)
+                raise ApiError(status, job.error_code, job.error_message or "", param, DO_NOT_RETRY)
         except ApiError as error:
             if job.kind == "image":
                 await self.abandon(job)
@@ -184,7 +174,10 @@ class JobService:
         """Ends a wait when the server stops, after a moment in which the last renders' results can arrive."""
         await self._stopping.wait()
         await asyncio.sleep(LAST_RESULTS_SECONDS)
-        raise _interruption_of(job)
+        if job.kind == "image" or job.idempotency_key:
+            raise ApiError(503, "shutting_down", "The server is stopping. Send the request again later.")
+        message = f"The server is stopping. The job resumes when it is back: poll /v1/videos/{job.id}."
+        raise ApiError(503, "shutting_down", message, headers=DO_NOT_RETRY)
 
 
 def no_such_job(kind: Kind, job_id: str) -> ApiError:
@@ -196,18 +189,6 @@ def headers_of(job: Job) -> dict[str, str]:
     """For the routes that wait."""
     warnings = " ".join(job.warnings).encode("unicode_escape").decode()
     return {"X-Video-Id": job.id, "X-Seed": str(job.seeds[0])} | ({"X-Warnings": warnings} if warnings else {})
-
-
-def _interruption_of(job: Job) -> ApiError:
-    if job.kind == "image" or job.idempotency_key:
-        return ApiError(503, "shutting_down", "The server is stopping. Send the request again later.")
-    message = f"The server is stopping. The job resumes when it is back: poll /v1/videos/{job.id}."
-    return ApiError(503, "shutting_down", message, headers=DO_NOT_RETRY)
-
-
-def _failure_of(job: Job) -> ApiError:
-    status, param = (400, "prompt") if job.error_code == "content_policy_violation" else (500, None)
-    return ApiError(status, job.error_code or "", job.error_message or "", param, DO_NOT_RETRY)
 
 
 def output_of(job: Job, index: int = 0) -> Output:

@@ -78,10 +78,9 @@ class Standing:
     def more_takes(self, workers: int) -> range:
         """Their numbers. With min_score only one a worker is under way, since the next may not be needed."""
         count, most = len(self.takes), self.refinement.best_of or 1
-        room = (
-            most if self.refinement.min_score is None else max(1, workers) - len(self.unfinished) - len(self.unjudged)
-        )
-        return range(count, min(most, count + room))
+        if self.refinement.min_score is not None:
+            most = min(most, count + max(1, workers) - len(self.unfinished) - len(self.unjudged))
+        return range(count, most)
 
     def warnings(self) -> list[str]:
         if not self.refinement.best_of:

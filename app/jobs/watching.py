@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
@@ -23,7 +22,7 @@ class Watcher:
     def __init__(self, jobs: JobStore, forecaster: Forecaster, link: Link) -> None:
         self._jobs = jobs
         self._forecaster = forecaster
-        self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._waiters: dict[asyncio.Event, set[str]] = {}
         self._unchecked: set[str] = set()
         self._inboxes: dict[Inbox, str] = {}
         self._needs_check, self._needs_snapshots = asyncio.Event(), asyncio.Event()
@@ -35,16 +34,12 @@ class Watcher:
     async def ended(self, ids: Collection[str]) -> None:
         """Returns once one of these jobs has finished or is gone. The caller reads the record, which is the truth."""
         event = asyncio.Event()
-        for job_id in ids:
-            self._waiters[job_id].add(event)
+        self._waiters[event] = set(ids)
         self._check(ids)  # Its hint may have come already.
         try:
             await event.wait()
         finally:
-            for job_id in ids:
-                self._waiters[job_id].discard(event)
-                if not self._waiters[job_id]:
-                    del self._waiters[job_id]
+            del self._waiters[event]
 
     @contextmanager
     def following(self, job_id: str) -> Iterator[Inbox]:
@@ -61,17 +56,17 @@ class Watcher:
         # Any job's change can move the others' places and times.
         self._needs_snapshots.set()
         if isinstance(hint, Done | Cancel):
-            self._release([hint.job_id])
+            self._release({hint.job_id})
         elif isinstance(hint, Recheck):
-            self._check(self._waiters)
+            self._check(*self._waiters.values())
 
-    def _check(self, ids: Collection[str]) -> None:
-        self._unchecked.update(ids)
+    def _check(self, *ids: Collection[str]) -> None:
+        self._unchecked.update(*ids)
         self._needs_check.set()
 
-    def _release(self, ids: Collection[str]) -> None:
-        for job_id in ids:
-            for event in self._waiters.get(job_id, ()):
+    def _release(self, ended: set[str]) -> None:
+        for event, awaited in self._waiters.items():
+            if awaited & ended:
                 event.set()
 
     async def _check_for_ends(self) -> None:

@@ -67,9 +67,8 @@ class Webhooks:
             tries = job.callback.attempts + 1
             pause = min(2 ** min(tries - 1, 16), LONGEST_PAUSE_SECONDS)
             # A server that was down for days still tries a few times.
-            gives_up = (
-                tries > 10 and await retry_in_thread(self._jobs.now) + pause > (job.finished_at or 0) + GIVE_UP_SECONDS
-            )
+            deadline = (job.finished_at or 0) + GIVE_UP_SECONDS
+            gives_up = tries > 10 and await retry_in_thread(self._jobs.now) + pause > deadline
             delivery = Delivery("delivered" if error is None else "abandoned" if gives_up else "pending", tries, error)
             if error:
                 logger.warning("The webhook for %s failed (%s), and is %s", job.id, error, delivery.status)

@@ -1,7 +1,7 @@
 """Messages over one socket, in both directions."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
@@ -23,7 +23,7 @@ class Connection:
             self._writer.write(encode(message))
 
     async def request(self, body: Load | Ping) -> Reply:
-        """The reply comes while another task reads `messages`."""
+        """The reply comes while another task runs `receive`."""
         request = Request(id=next(self._ids), body=body)
         self._awaited[request.id] = asyncio.Future()
         try:
@@ -32,13 +32,13 @@ class Connection:
         finally:
             del self._awaited[request.id]
 
-    async def messages(self) -> AsyncIterator[Message]:
-        """All but replies, until the peer hangs up."""
+    async def receive(self, handle: Callable[[Message], None]) -> None:
+        """Hands on all but replies, until the peer hangs up."""
         try:
             with suppress(ConnectionError):
                 while (line := await self._reader.readline()).endswith(b"\n"):
                     if not isinstance(message := decode(line), Reply):
-                        yield message
+                        handle(message)
                     elif (reply := self._awaited.get(message.id)) and not reply.done():
                         reply.set_result(message)
         finally:

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 from app.core.outages import suppress_outages
 from app.link.connection import Connection
@@ -22,35 +23,21 @@ DISCONNECTED_RECHECK_SECONDS = 0.25
 
 
 class Link:
-    def __init__(self, stores: Stores) -> None:
-        self._stores = stores
+    def __init__(self) -> None:
         self._listeners: list[Callable[[Hint], None]] = []
 
     def listen(self, listener: Callable[[Hint], None]) -> None:
         self._listeners.append(listener)
 
-    @contextmanager
-    def listening(self, listener: Callable[[Hint], None]) -> Iterator[None]:
-        self.listen(listener)
-        try:
-            yield
-        finally:
-            self._listeners.remove(listener)
-
     def send(self, *hints: Hint) -> None:
         """To this process too. Never waits or fails."""
-        for hint in hints:
-            self._deliver(hint)
-            self._forward(hint)
+        raise NotImplementedError
 
     async def run(self) -> None:
         await asyncio.gather(self._stay_connected(), self._recheck_every(RECHECK_SECONDS))
 
     async def flush(self) -> None:
         """For a process that is about to end."""
-
-    def _forward(self, hint: Hint) -> None:
-        raise NotImplementedError
 
     async def _receive(self) -> None:
         """Connects, and delivers hints until the connection is lost."""
@@ -78,16 +65,18 @@ class _SocketLink(Link):
     """The gateway listens in the data folder, and passes each worker's hints on to the others."""
 
     def __init__(self, stores: Stores, *, is_gateway: bool) -> None:
-        super().__init__(stores)
+        super().__init__()
         self._is_gateway = is_gateway
         self._peers: set[Connection] = set()
         path = DataDir(stores.locations.data_dir).link
         # A socket's path may have only 107 bytes, so it is reached through its folder's descriptor.
         self._path = f"/proc/self/fd/{os.open(path.parent, os.O_RDONLY)}/{path.name}"
 
-    def _forward(self, hint: Message, sender: Connection | None = None) -> None:
-        for peer in self._peers - {sender}:
-            peer.send(hint)
+    def send(self, *hints: Message, sender: Connection | None = None) -> None:
+        for hint in hints:
+            self._deliver(hint)
+            for peer in self._peers - {sender}:
+                peer.send(hint)
 
     async def _receive(self) -> None:
         if not self._is_gateway:
@@ -102,16 +91,15 @@ class _SocketLink(Link):
         self._peers.add(peer := Connection(reader, writer))
         self._deliver(Recheck())
         try:
-            async for hint in peer.messages():
-                self._deliver(hint)
-                self._forward(hint, peer)
+            await peer.receive(partial(self.send, sender=peer))
         finally:
             self._peers.remove(peer)
 
 
 class _PostgresLink(Link):
     def __init__(self, stores: Stores) -> None:
-        super().__init__(stores)
+        super().__init__()
+        self._stores = stores
         self._unsent: list[str] = []
         self._sending: asyncio.Task[None] | None = None
 
@@ -119,8 +107,10 @@ class _PostgresLink(Link):
         if self._sending:
             await asyncio.wait([self._sending], timeout=1)
 
-    def _forward(self, hint: Hint) -> None:
-        self._unsent.append(hint.model_dump_json())
+    def send(self, *hints: Hint) -> None:
+        for hint in hints:
+            self._deliver(hint)
+            self._unsent.append(hint.model_dump_json())
         if self._sending is None or self._sending.done():
             self._sending = asyncio.create_task(self._send_all())
 
@@ -131,14 +121,10 @@ class _PostgresLink(Link):
                 await asyncio.to_thread(notifications.notify, self._stores.engine, batch)
 
     async def _receive(self) -> None:
-        try:
-            async with notifications.listening(self._stores.engine) as payloads:
-                self._deliver(Recheck())
-                async for payload in payloads:
-                    self._deliver(decode(payload))
-        except notifications.BehindPooler:
-            logger.info("A pooler passes on no notifications, so this process will poll the database.")
-            await self._recheck_every(DISCONNECTED_RECHECK_SECONDS)
+        recheck = partial(self._deliver, Recheck())
+        await notifications.listen(self._stores.engine, recheck, lambda payload: self._deliver(decode(payload)))
+        logger.info("A pooler passes on no notifications, so this process will poll the database.")
+        await self._recheck_every(DISCONNECTED_RECHECK_SECONDS)
 
 
 def link_to(stores: Stores, *, is_gateway: bool) -> Link:

@@ -22,7 +22,8 @@ LONGEST_PAUSE_SECONDS = 15
 
 
 class NoAnswer(Exception):
-    """Its text goes on from "the reasoner failed: "."""
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"The reasoner failed: {cause}.")
 
 
 def stored(kind: str, key: str, **options: Any) -> Json:

@@ -7,9 +7,9 @@ from typing import Any
 
 from app.generation.resolve import parse_prompt
 from app.refine.asking import Asker, NoAnswer, stored
-from app.refine.scene import CAPTIONS, Json
+from app.refine.enhance import CAPTIONS
 from engines.generator.request import GenerationRequest
-from engines.reasoner.interface import text_part
+from engines.reasoner.interface import Json, text_part
 
 # A long prompt must not crowd the frames out of a small context.
 GIST_CHARACTERS = 1200

@@ -7,10 +7,10 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import partial
-from typing import Any, NoReturn, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
 
 from app.config.settings import Settings
 from app.core.errors import INTERNAL_FAILURE
@@ -34,7 +34,6 @@ from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 # The reasoner batches them, and keeps room for chat.
 TURNS_AT_ONCE = 8
 
@@ -56,23 +55,21 @@ class Turns:
             self._free.release()
 
 
+@dataclass
 class Refiner:
-    def __init__(
-        self, stores: Stores, link: Link, watcher: Watcher, asker_for: Callable[[str, str], Asker], settings: Settings
-    ) -> None:
-        """`asker_for` takes a reasoner's name and an owner."""
-        self.stores = stores
-        self.link = link
-        self.asker_for = asker_for
-        self.settings = settings
-        self._watcher = watcher
-        self._turns = Turns(TURNS_AT_ONCE)
+    stores: Stores
+    link: Link
+    watcher: Watcher
+    asker_for: Callable[[str, str], Asker]
+    """Takes a reasoner's name and an owner."""
+    settings: Settings
+    turns: Turns = field(default_factory=lambda: Turns(TURNS_AT_ONCE))
 
     async def refine(self, attempt: Attempt) -> None:
         owner = (await retry_in_thread(attempt.read)).owner
         try:
             while takes := await run_guarded(self._deletion(attempt), self._take_turn(attempt, owner)):
-                await self._watcher.ended([attempt.job_id, *takes])
+                await self.watcher.ended([attempt.job_id, *takes])
         except JobGone:
             raise
         except Exception:
@@ -97,13 +94,13 @@ class Refiner:
             job = await asyncio.to_thread(attempt.read)
             return [] if job.finished else await Turn(job, attempt, self).take()
 
-        async with self._turns.of(owner):
+        async with self.turns.of(owner):
             return await retry_outages(from_the_record)
 
     async def _deletion(self, attempt: Attempt) -> NoReturn:
         """Raises JobGone, which takes a question back from the reasoner."""
         while True:
-            await self._watcher.ended([attempt.job_id])
+            await self.watcher.ended([attempt.job_id])
             if (await retry_in_thread(attempt.read)).finished:
                 await asyncio.Future()  # The turn has ended it, and is clearing up.
 
@@ -124,11 +121,12 @@ class Turn:
         """The takes to wait for. With none, the job has ended."""
         if self._refinement.enhance_prompt and "revised_prompt" not in self._result:
             try:
-                revising = partial(enhance, self._asker, self._job.id, self._request, self._settings.enhance_detail)
-                self._result["revised_prompt"] = await self._consult("enhancing", revising)
+                async with self._asking("enhancing"):
+                    prompt = await enhance(self._asker, self._job.id, self._request, self._settings.enhance_detail)
             except NoAnswer as error:
-                await self._finish([], [], error_code="enhancement_failed", error_message=_cause(error))
+                await self._finish([], [], error_code="enhancement_failed", error_message=str(error))
                 return []
+            self._result["revised_prompt"] = prompt
             await self._record(self._attempt.write, result=self._result, **self._answered())
         while True:
             takes = await asyncio.to_thread(self._stores.jobs.takes_of, [self._job.id])
@@ -147,14 +145,15 @@ class Turn:
                 return [take.id for take in standing.unfinished]
 
     async def _judge(self, take: Job) -> None:
-        judging = partial(judge, self._asker, take.outputs[0].key, self._request, self._refinement.criteria)
         try:
-            verdict = await self._consult("judging", judging)
+            async with self._asking("judging"):
+                verdict = await judge(self._asker, take.outputs[0].key, self._request, self._refinement.criteria)
         except NoAnswer as error:
-            verdict = {"error": _cause(error)}
+            verdict = {"error": str(error)}
         await self._record(self._attempt.record_verdict, take.id, verdict, **self._answered())
 
-    async def _consult(self, stage: str, work: Callable[[], Awaitable[Result]]) -> Result:
+    @asynccontextmanager
+    async def _asking(self, stage: str) -> AsyncIterator[None]:
         """It counts as a crash until its outcome is recorded, since a question may be what kills the gateway."""
         crashes, self._crashes = self._crashes, 0
         if crashes >= MAX_CRASHES:
@@ -162,7 +161,7 @@ class Turn:
         await self._record(self._attempt.write, status="in_progress", stage=stage, attempts=crashes + 1)
         began = time.monotonic()
         try:
-            return await work()
+            yield
         except NoAnswer:
             raise
         except InvalidInput as error:
@@ -216,7 +215,3 @@ class Turn:
         logger.info("%s %s", "Completed" if winners else "Failed", self._job.id)
         with suppress_outages():
             await self._stores.delete_files(ids)
-
-
-def _cause(error: NoAnswer) -> str:
-    return f"The reasoner failed: {error}."

@@ -17,7 +17,7 @@ from app.core.logs import configure_logging
 from app.core.tasks import in_background
 from app.link.connection import Connection
 from app.link.hints import link_to
-from app.link.messages import STOP_SECONDS, Load, Reply, Request, encode
+from app.link.messages import STOP_SECONDS, Load, Message, Reply, Request, encode
 from app.worker.runner import JobRunner
 from engines.base.errors import OutOfMemory
 from engines.base.processes import claim_child_processes, freeze_heap, reserve_rendezvous_port
@@ -65,7 +65,12 @@ async def _serve(spec: Load, generator: Generator, gateway: socket.socket, ready
     # A service manager signals every process at once, and that is no crash.
     signal.signal(signal.SIGTERM, lambda *_: executor.drain())
     connection = Connection(*await asyncio.open_unix_connection(sock=gateway.dup()))
-    async with in_background(link.run(), _answer_pings(connection)):
+
+    def answer_ping(message: Message) -> None:
+        if isinstance(message, Request):
+            connection.send(Reply(id=message.id))
+
+    async with in_background(link.run(), connection.receive(answer_ping)):
         await executor.start()
         connection.send(ready)
         while not (stop.is_set() or runner.failure):
@@ -77,12 +82,6 @@ async def _serve(spec: Load, generator: Generator, gateway: socket.socket, ready
         await runner.stop(STOP_SECONDS / 2)
     if runner.failure:
         raise runner.failure
-
-
-async def _answer_pings(connection: Connection) -> None:
-    async for request in connection.messages():
-        if isinstance(request, Request):
-            connection.send(Reply(id=request.id))
 
 
 def _watch_gateway(gateway: socket.socket, serving: threading.Event, stop: threading.Event) -> None:

@@ -1,6 +1,7 @@
-"""One job's render: from its inputs to its stored files."""
+"""One job's render: from its inputs to its stored files and its finished record."""
 
 import asyncio
+import logging
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
@@ -10,22 +11,26 @@ from typing import NoReturn, TypeVar
 
 import numpy as np
 
-from app.core.outages import retry_outages, suppress_outages
+from app.core.errors import INTERNAL_FAILURE
+from app.core.outages import retry_in_thread, retry_outages, suppress_outages
 from app.core.tasks import run_guarded
+from app.jobs.executor import announce_end
 from app.jobs.inputs import SOURCE, load_inputs
 from app.link.hints import Link
 from app.link.messages import Cancel, Hint, Load, Progress, Recheck
-from app.worker.guardrails import Guarding
 from app.worker.outputs import write_video
 from app.worker.tracking import Tracker
-from engines.base.errors import RenderFailed, invalid_output
+from engines.base.errors import EngineLost, RenderFailed, invalid_output
 from engines.generator.events import Event
 from engines.generator.interface import Generator, Rendered, RenderedVideo, approximations
 from engines.generator.request import GenerationRequest
 from engines.media.encode import encode_image
-from storage.attempts import MAX_CRASHES, Attempt
+from storage.attempts import MAX_CRASHES, Attempt, JobGone
+from storage.faults import SUSPECTS
 from storage.records import Job, Output
 from storage.stores import Stores
+
+logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 REPORT_SECONDS = 0.1
@@ -36,8 +41,8 @@ class Render:
         self, job: Job, attempt: Attempt, generator: Generator, spec: Load, stores: Stores, link: Link
     ) -> None:
         self.job = job
-        self.attempt = attempt
-        self.tracker = Tracker(job)
+        self._attempt = attempt
+        self._tracker = Tracker(job, spec.generator)
         self._generator = generator
         self._spec = spec.generator
         self._stores = stores
@@ -49,35 +54,56 @@ class Render:
     def silent_seconds(self) -> float:
         """For how long the engine has had the job and said nothing."""
         since = self._rendering_since
-        return 0 if since is None else time.time() - max(since, self.tracker.last_event_at)
+        return 0 if since is None else time.time() - max(since, self._tracker.last_event_at)
 
-    async def produce(self, on_rendered: Callable[[], Awaitable[None]]) -> list[Output]:
-        with self._link.listening(self._on_hint):
-            return await self._produce(on_rendered)
+    def on_hint(self, hint: Hint) -> None:
+        if hint in (Cancel(job_id=self.job.id), Recheck()):
+            self._has_news.set()
+
+    async def run(self, on_rendered: Callable[[], Awaitable[None]]) -> None:
+        """To the job's end. Raises JobGone or EngineLost."""
+        try:
+            outputs = await self._produce(on_rendered)
+        except (JobGone, EngineLost):
+            raise
+        except Exception as error:
+            logger.exception("%s failed", self.job.id)
+            known = isinstance(error, RenderFailed) and {"error_code": error.code, "error_message": str(error)}
+            return await self.finish([], **known or INTERNAL_FAILURE)
+        finally:
+            self._rendering_since = None
+        await self.finish(outputs)
+        await self._record_pace(self._tracker.other_seconds)
+        logger.info("Completed %s", self.job.id)
+
+    async def finish(self, outputs: list[Output], **error: str) -> None:
+        self._tracker.enter("failed" if error else "completed")
+        announce_end(self._link, await retry_in_thread(self._attempt.finish, outputs, **self._tracker.progress | error))
+
+    async def clear_up(self) -> None:
+        """Removes the outputs of this and earlier attempts that the record does not name."""
+        if (job := await asyncio.to_thread(self._stores.jobs.get, self.job.id)) is None:
+            return await self._stores.blobs.delete_all(self.job.id)
+        attempts, indexes = range(1, self._attempt.number + 1), range(job.request["n"])
+        written = {_output_key(job, number, index) for number in attempts for index in indexes}
+        for key in written - {output.key for output in job.outputs}:
+            await self._stores.blobs.delete(key)
 
     async def _produce(self, on_rendered: Callable[[], Awaitable[None]]) -> list[Output]:
         request = GenerationRequest.model_validate(self.job.request)
         self._admit(request)
-        guarding = Guarding(request, self._spec, self.tracker)
-        try:
-            inputs = await self._retry_outages(partial(load_inputs, self._stores.blobs, self.job.inputs_id, request))
-        except FileNotFoundError as error:
-            raise RenderFailed(
-                "content_missing", "Its inputs are no longer in the blob store. Submit it again."
-            ) from error
+        inputs = await self._retry_outages(partial(load_inputs, self._stores.blobs, self.job.inputs_id, request))
 
         def note(event: Event) -> None:
-            guarding.note(event)
+            self._tracker.note(event)
             self._has_news.set()
 
         outputs = []
         for index, seed in enumerate(request.seeds):
             self._rendering_since = time.time()
-            rendering = self._generator.render(request, seed, inputs, note)
-            rendered = await run_guarded(self._follow(guarding), rendering)
+            rendered = await run_guarded(self._follow(), self._generator.render(request, seed, inputs, note))
             self._rendering_since = None
-            guarding.end_render()
-            self.tracker.enter("encoding")
+            self._tracker.end_render(request)
             if seed == request.seeds[-1]:
                 await on_rendered()
             if isinstance(rendered, RenderedVideo):  # An image is encoded in a moment.
@@ -85,8 +111,8 @@ class Render:
             outputs.append(await self._retry_outages(partial(self._store, index, request, rendered)))
         return outputs
 
-    async def record_pace(self, other_seconds: float | None = None) -> None:
-        if (step_seconds := self.tracker.step_seconds) is not None:
+    async def _record_pace(self, other_seconds: float | None = None) -> None:
+        if (step_seconds := self._tracker.step_seconds) is not None:
             with suppress_outages():
                 record = self._stores.schedule.record_pace
                 await asyncio.to_thread(record, self.job.model, self.job.step_work, step_seconds, other_seconds)
@@ -94,41 +120,33 @@ class Render:
     def _admit(self, request: GenerationRequest) -> None:
         """The worker may have other settings than the server that took the job."""
         if self.job.attempts > MAX_CRASHES:
-            raise RenderFailed(
-                "worker_crashed",
-                f"The worker died {MAX_CRASHES} times on this job, perhaps for lack of memory. "
-                "Lower size or num_frames.",
-            )
+            cause = f"The worker died {MAX_CRASHES} times on this job, perhaps for lack of memory."
+            raise RenderFailed("worker_crashed", f"{cause} Lower size or num_frames.")
         if request.lora and request.lora.name not in self._spec.loras:
             raise RenderFailed("lora_not_found", f"The worker does not have the LoRA {request.lora.name}.")
-        self.tracker.result["revision"] = self._generator.revision
-        self.tracker.result["approximations"] = approximations(self._spec, request)
+        self._tracker.result["revision"] = self._generator.revision
+        self._tracker.result["approximations"] = approximations(self._spec, request)
+        self._tracker.expect_guardrails(request)
 
     async def _retry_outages(self, work: Callable[[], Awaitable[Result]]) -> Result:
         """Waits out an outage, for as long as the job is ours. A render is too dear to throw away."""
 
-        has_failed = False
-
-        async def if_still_held() -> Result:
-            nonlocal has_failed
-            if has_failed:
+        async def once() -> Result:
+            try:
+                return await work()
+            except SUSPECTS:
                 await self._report()
-            has_failed = True
-            return await work()
+                raise
 
-        return await retry_outages(if_still_held)
+        return await retry_outages(once)
 
     async def _report(self) -> None:
         """Raises JobGone."""
         with suppress_outages():
-            await asyncio.to_thread(self.attempt.write, **self.tracker.progress)
+            await asyncio.to_thread(self._attempt.write, **self._tracker.progress)
             self._link.send(Progress(job_id=self.job.id))
 
-    def _on_hint(self, hint: Hint) -> None:
-        if hint in (Cancel(job_id=self.job.id), Recheck()):
-            self._has_news.set()
-
-    async def _follow(self, guarding: Guarding) -> NoReturn:
+    async def _follow(self) -> NoReturn:
         """Records the engine's progress, and raises as soon as the render should stop."""
         reported = None
         while True:
@@ -136,32 +154,32 @@ class Render:
             if reported:
                 await self._has_news.wait()
             self._has_news.clear()
-            guarding.enforce()
-            if reported == (reported := self.tracker.progress):
+            self._tracker.enforce_guardrails()
+            if reported == (reported := self._tracker.progress):
                 with suppress_outages():
-                    await asyncio.to_thread(self.attempt.read)
+                    await asyncio.to_thread(self._attempt.read)
             else:
-                await self.record_pace()
+                await self._record_pace()
                 await self._report()
 
     async def _store(self, index: int, request: GenerationRequest, rendered: Rendered) -> Output:
-        blobs, key = self._stores.blobs, output_key(self.job, self.attempt.number, index)
+        blobs, key = self._stores.blobs, _output_key(self.job, self._attempt.number, index)
         if not isinstance(rendered, RenderedVideo):
             content = await asyncio.to_thread(encode_image, rendered, request.output_format, request.output_compression)
             return Output(key, f"image/{request.output_format}", await blobs.put(key, content))
         _require_all_parts(request, rendered)
         if rendered.action is not None:
-            self.tracker.result["action"] = rendered.action.tolist()
+            self._tracker.result["action"] = rendered.action.tolist()
         source = await blobs.path(f"{self.job.inputs_id}/{SOURCE}") if request.extension else Path()
         with tempfile.NamedTemporaryFile(dir=self._stores.locations.scratch) as file:
-            shape = await asyncio.to_thread(write_video, request, rendered, source, Path(file.name), self.tracker.warn)
+            shape = await asyncio.to_thread(write_video, request, rendered, source, Path(file.name), self._tracker.warn)
             if shape != request.shape:
-                self.tracker.warn(f"the model made {shape}, which is not what was planned.")
-                self.tracker.result["shape"] = shape
+                self._tracker.warn(f"the model made {shape}, which is not what was planned.")
+                self._tracker.result["shape"] = shape
             return Output(key, "video/mp4", await blobs.put(key, Path(file.name)))
 
 
-def output_key(job: Job, attempt_number: int, index: int) -> str:
+def _output_key(job: Job, attempt_number: int, index: int) -> str:
     """Each attempt has its own, so that a worker that wakes up late overwrites nothing."""
     suffix = job.request["output_format"] if job.kind == "image" else "mp4"
     return f"{job.id}/{index}{f'-{attempt_number}' if attempt_number > 1 else ''}.{suffix}"

@@ -2,21 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from app.core.errors import INTERNAL_FAILURE
 from app.core.outages import retry_in_thread, suppress_outages
 from app.core.tasks import keep_current_task_in
-from app.jobs.executor import Executor, announce_end
+from app.jobs.executor import Executor
 from app.link.hints import Link
-from app.link.messages import Load, Wake
-from app.worker.render import Render, output_key
-from engines.base.errors import EngineLost, RenderFailed
+from app.link.messages import Hint, Load, Wake
+from app.worker.render import Render
 from engines.generator.interface import Generator
 from storage.attempts import Attempt, JobGone
 from storage.queue import RENDER_QUEUE
-from storage.records import Output
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
@@ -28,14 +24,13 @@ class JobRunner:
         self._spec = spec
         self._stores = stores
         self._link = link
-        self._queue = RENDER_QUEUE + spec.model
+        queues = [RENDER_QUEUE + spec.model]
         self._render: Render | None = None
         self._encoding: set[asyncio.Task[object]] = set()
-        self.executor = Executor(
-            spec.worker_name, [self._queue], {"render": self._run}, stores, link, spec.worker_timeout
-        )
+        self.executor = Executor(spec.worker_name, queues, {"render": self._run}, stores, link, spec.worker_timeout)
         self.failure: Exception | None = None
         """What ends the worker. Its job then counts a crash."""
+        link.listen(self._on_hint)
 
     async def stop(self, seconds: float) -> None:
         """A finished render is worth a short wait."""
@@ -53,7 +48,7 @@ class JobRunner:
         logger.error("%s has hung", self._render.job.id)
         message = f"The engine made no progress for {timeout:g} s, which is render_timeout_seconds."
         with suppress(JobGone):
-            await self._finish(self._render, [], error_code="render_timeout", error_message=message)
+            await self._render.finish([], error_code="render_timeout", error_message=message)
         await self._link.flush()
         return True
 
@@ -74,7 +69,7 @@ class JobRunner:
     async def _render_and_store(self, attempt: Attempt) -> None:
         job = await retry_in_thread(attempt.start_render)
         # On SQLite, a worker that lost the race for this job has taken no other.
-        self._link.send(Wake(queue=self._queue))
+        self._link.send(Wake(queue=RENDER_QUEUE + job.model))
         # After a crash a job runs alone, so that the next crash is counted against the right one.
         is_suspect = job.attempts > 1
 
@@ -87,47 +82,17 @@ class JobRunner:
         if is_suspect:
             await _all_done(self._encoding)
         logger.info("Rendering %s", job.id)
+        self._render = render = Render(job, attempt, self._generator, self._spec, self._stores, self._link)
         try:
-            await self._complete(
-                Render(job, attempt, self._generator, self._spec, self._stores, self._link), free_the_engine
-            )
+            await render.run(free_the_engine)
         except JobGone:
             logger.info("Stopped %s, which was deleted or has moved to another worker", job.id)
         with suppress_outages():
-            await self._clear_up(attempt)
+            await render.clear_up()
 
-    async def _complete(self, render: Render, on_rendered: Callable[[], Awaitable[None]]) -> None:
-        self._render = render
-        try:
-            outputs = await render.produce(on_rendered)
-        except (JobGone, EngineLost):
-            raise
-        except Exception as error:
-            logger.exception("%s failed", render.job.id)
-            known = isinstance(error, RenderFailed) and {"error_code": error.code, "error_message": str(error)}
-            return await self._finish(render, [], **known or INTERNAL_FAILURE)
-        finally:
-            if self._render is render:
-                self._render = None
-        await self._finish(render, outputs)
-        await render.record_pace(render.tracker.other_seconds)
-        logger.info("Completed %s", render.job.id)
-
-    async def _finish(self, render: Render, outputs: list[Output], **error: str) -> None:
-        render.tracker.enter("failed" if error else "completed")
-        announce_end(
-            self._link, await retry_in_thread(render.attempt.finish, outputs, (), **render.tracker.progress | error)
-        )
-
-    async def _clear_up(self, attempt: Attempt) -> None:
-        """Removes the outputs of this and earlier attempts that the record does not name."""
-        job = await asyncio.to_thread(self._stores.jobs.get, attempt.job_id)
-        if job is None:
-            return await self._stores.blobs.delete_all(attempt.job_id)
-        indexes = range(job.request["n"])
-        written = {output_key(job, number, index) for number in range(1, attempt.number + 1) for index in indexes}
-        for key in written - {output.key for output in job.outputs}:
-            await self._stores.blobs.delete(key)
+    def _on_hint(self, hint: Hint) -> None:
+        if self._render:
+            self._render.on_hint(hint)
 
 
 async def _all_done(tasks: set[asyncio.Task[object]], seconds: float | None = None) -> None:

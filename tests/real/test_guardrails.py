@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import constants
 from PIL import Image
 
-from app.refine.scene import assemble, schema_for
+from app.refine.enhance import assemble, schema_for
 from engines.base.errors import RenderFailed
 from engines.generator.blocklist import Blocklist
 from engines.generator.guardrails import NoVerdict, SafetyChecker

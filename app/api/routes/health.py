@@ -41,7 +41,7 @@ async def alive() -> Alive:
 @router.get("/v1/health/ready", response_model_exclude_none=True)
 async def ready(services: ServicesDep, model: str | None = None) -> Ready:
     """200 once every model is loaded, or the one named. 503 until then. One ready worker is enough for a generator."""
-    if services.lifetime.draining.is_set():
+    if services.fleet.draining.is_set():
         raise not_ready("The server is stopping.")
     engines, waiting = [], []
     for served in services.catalog.find(model) if model else services.catalog.models:

@@ -21,14 +21,14 @@ async def connected():
 def test_replies_find_their_requests_in_any_order():
     async def talk():
         gateway, worker = (Connection(*end) for end in await connected())
-        reading = asyncio.ensure_future(anext(gateway.messages()))
+        hints, requests = asyncio.Queue(), asyncio.Queue()
+        reading = asyncio.gather(gateway.receive(hints.put_nowait), worker.receive(requests.put_nowait))
         replies = asyncio.gather(gateway.request(Ping()), gateway.request(Ping()))
-        requests = worker.messages()
-        first, second = await anext(requests), await anext(requests)
+        first, second = await requests.get(), await requests.get()
         for message in (Reply(id=second.id, error="second"), Reply(id=first.id, error="first"), Done(job_id="a")):
             worker.send(message)
-        assert ([reply.error for reply in await replies], await reading) == (["first", "second"], Done(job_id="a"))
-        await requests.aclose()
+        assert ([reply.error for reply in await replies], await hints.get()) == (["first", "second"], Done(job_id="a"))
+        reading.cancel()
 
     asyncio.run(talk())
 
