@@ -6,10 +6,9 @@ DBOS's row for it is the one place that says who holds the job.
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import sqlalchemy as sa
 from dbos import (
@@ -42,8 +41,7 @@ PORTABLE = WorkflowSerializationFormat.PORTABLE
 IS_PENDING, IS_IN_FLIGHT = sa.text("status = 'PENDING'"), sa.text("status IN ('ENQUEUED', 'PENDING')")
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """One executor's hold on a job's workflow."""
 
     job_id: str

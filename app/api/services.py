@@ -26,7 +26,7 @@ from app.jobs.executor import Executor
 from app.jobs.retention import keep_sweeping
 from app.jobs.service import JobService
 from app.jobs.webhooks import Webhooks, signer
-from app.link.hints import link_to
+from app.link.transport import link_to
 from app.media.files import FileService
 from app.media.reader import MediaReader
 from app.media.stored import StoredMedia

@@ -18,8 +18,8 @@ from typing import Any
 
 from app.core.logs import terminal_descriptors
 from app.core.tasks import run_guarded
-from app.link.connection import Connection
 from app.link.messages import STOP_SECONDS, Load, Ping
+from app.link.transport import Connection
 from engines.base.errors import DiedLoading, OutOfMemory, StartFailed
 
 logger = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from functools import partial
 from app.core.logs import context_id
 from app.core.outages import logging_errors, retry_in_thread, suppress_outages
 from app.core.tasks import keep_current_task_in
-from app.link.hints import Link
 from app.link.messages import Done, Hint, Recheck, Wake
+from app.link.transport import Link
 from storage.attempts import Attempt, JobGone
 from storage.queue import GATEWAY_QUEUE, Workflow
 from storage.records import Job

@@ -15,8 +15,8 @@ from app.core.tasks import run_guarded
 from app.jobs.forecast import Forecaster, Snapshot
 from app.jobs.takes import first_takes
 from app.jobs.watching import Watcher
-from app.link.hints import Link
 from app.link.messages import Cancel, Wake
+from app.link.transport import Link
 from app.planning.deployment import Deployment
 from engines.media.source import Source
 from storage.faults import outage_of

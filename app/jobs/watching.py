@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from app.core.outages import logging_errors, retry_in_thread
 from app.jobs.forecast import Forecaster, Snapshot
-from app.link.hints import Link
 from app.link.messages import Cancel, Done, Hint, Recheck
+from app.link.transport import Link
 from storage.jobs import JobStore
 
 FASTEST_SNAPSHOT_SECONDS, SLOWEST_SNAPSHOT_SECONDS = 0.1, 2

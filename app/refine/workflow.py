@@ -19,8 +19,8 @@ from app.core.tasks import run_guarded
 from app.jobs.executor import announce_end
 from app.jobs.takes import Standing, new_takes
 from app.jobs.watching import Watcher
-from app.link.hints import Link
 from app.link.messages import Cancel, Progress, Wake
+from app.link.transport import Link
 from app.refine.asking import Asker, NoAnswer
 from app.refine.enhance import enhance
 from app.refine.judge import judge

@@ -15,9 +15,8 @@ from typing import NoReturn
 
 from app.core.logs import configure_logging
 from app.core.tasks import in_background
-from app.link.connection import Connection
-from app.link.hints import link_to
 from app.link.messages import STOP_SECONDS, Load, Message, Reply, Request, encode
+from app.link.transport import Connection, link_to
 from app.worker.runner import JobRunner
 from engines.base.errors import OutOfMemory
 from engines.base.processes import claim_child_processes, freeze_heap, reserve_rendezvous_port

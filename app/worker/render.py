@@ -16,8 +16,8 @@ from app.core.outages import retry_in_thread, retry_outages, suppress_outages
 from app.core.tasks import run_guarded
 from app.jobs.executor import announce_end
 from app.jobs.inputs import SOURCE, load_inputs
-from app.link.hints import Link
-from app.link.messages import Cancel, Hint, Load, Progress, Recheck
+from app.link.messages import Load, Progress
+from app.link.transport import Link
 from app.worker.outputs import write_video
 from app.worker.tracking import Tracker
 from engines.base.errors import EngineLost, RenderFailed, invalid_output
@@ -47,7 +47,7 @@ class Render:
         self._spec = spec.generator
         self._stores = stores
         self._link = link
-        self._has_news = asyncio.Event()
+        self.has_news = asyncio.Event()
         self._rendering_since: float | None = None
 
     @property
@@ -55,10 +55,6 @@ class Render:
         """For how long the engine has had the job and said nothing."""
         since = self._rendering_since
         return 0 if since is None else time.time() - max(since, self._tracker.last_event_at)
-
-    def on_hint(self, hint: Hint) -> None:
-        if hint in (Cancel(job_id=self.job.id), Recheck()):
-            self._has_news.set()
 
     async def run(self, on_rendered: Callable[[], Awaitable[None]]) -> None:
         """To the job's end. Raises JobGone or EngineLost."""
@@ -96,7 +92,7 @@ class Render:
 
         def note(event: Event) -> None:
             self._tracker.note(event)
-            self._has_news.set()
+            self.has_news.set()
 
         outputs = []
         for index, seed in enumerate(request.seeds):
@@ -152,8 +148,8 @@ class Render:
         while True:
             await asyncio.sleep(REPORT_SECONDS)
             if reported:
-                await self._has_news.wait()
-            self._has_news.clear()
+                await self.has_news.wait()
+            self.has_news.clear()
             self._tracker.enforce_guardrails()
             if reported == (reported := self._tracker.progress):
                 with suppress_outages():

@@ -7,8 +7,8 @@ from contextlib import suppress
 from app.core.outages import retry_in_thread, suppress_outages
 from app.core.tasks import keep_current_task_in
 from app.jobs.executor import Executor
-from app.link.hints import Link
-from app.link.messages import Hint, Load, Wake
+from app.link.messages import Cancel, Hint, Load, Recheck, Wake
+from app.link.transport import Link
 from app.worker.render import Render
 from engines.generator.interface import Generator
 from storage.attempts import Attempt, JobGone
@@ -91,8 +91,8 @@ class JobRunner:
             await render.clear_up()
 
     def _on_hint(self, hint: Hint) -> None:
-        if self._render:
-            self._render.on_hint(hint)
+        if self._render and hint in (Cancel(job_id=self._render.job.id), Recheck()):
+            self._render.has_news.set()
 
 
 async def _all_done(tasks: set[asyncio.Task[object]], seconds: float | None = None) -> None:

@@ -3,8 +3,8 @@
 import asyncio
 
 from app.core.tasks import in_background
-from app.link.hints import link_to
 from app.link.messages import Cancel, Done, Recheck, Wake
+from app.link.transport import link_to
 
 
 def hints_reach_every_process(stores):

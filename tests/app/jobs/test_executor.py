@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from app.jobs.executor import Executor
-from app.link.hints import link_to
+from app.link.transport import link_to
 from tests.storage.cases import check, claim, submit
 
 

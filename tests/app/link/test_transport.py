@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from app.link.connection import MAX_UNSENT_BYTES, Connection
 from app.link.messages import Done, Ping, Reply
+from app.link.transport import MAX_UNSENT_BYTES, Connection
 from tests.storage.cases import check
 from tests.support.links import hints_reach_every_process
 
