@@ -8,14 +8,19 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
 
-from obstore.store import LocalStore, ObjectStore
+from obstore.exceptions import BaseError as StoreError
+from obstore.store import LocalStore, ObjectStore, from_url
 
-from storage.buckets import open_bucket
-from storage.faults import Damaged
+from storage.faults import Damaged, StorageUnusable, cause_of
+
+if TYPE_CHECKING:
+    from obstore.store import ClientConfig, RetryConfig
 
 THREADS = 16
 CHUNK_BYTES = 256 * 1024
@@ -137,6 +142,48 @@ class BucketStore(BlobStore):
             with unfinished.open("wb") as file:
                 file.writelines(result.stream(min_chunk_size=CHUNK_BYTES))
             unfinished.rename(copy)
+
+
+class Provider(NamedTuple):
+    """Of buckets. Its client takes the endpoint and the credentials from these variables."""
+
+    endpoint_variables: tuple[str, ...]
+    credentials: str
+    create_command: str
+
+
+PROVIDERS = {
+    "s3": Provider(
+        ("AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
+        "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION",
+        "aws s3 mb s3://{}",
+    ),
+    "gs": Provider(("GOOGLE_BASE_URL",), "GOOGLE_APPLICATION_CREDENTIALS", "gcloud storage buckets create gs://{}"),
+    "az": Provider(
+        ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
+        "AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY",
+        "az storage container create --name {}",
+    ),
+}
+
+
+def provider_of(url: str) -> Provider:
+    return PROVIDERS[url.partition(":")[0]]
+
+
+def open_bucket(url: str, *, retry_seconds: float = 10) -> ObjectStore:
+    provider = provider_of(url)
+    is_plain = any(os.environ.get(name, "").startswith("http:") for name in provider.endpoint_variables)
+    # The default limit of 30 s is on a whole download, which a slow client or a large file exceeds.
+    client: ClientConfig = {"allow_http": is_plain, "timeout": "6h", "read_timeout": "30s"}
+    retry: RetryConfig = {"max_retries": 3, "retry_timeout": timedelta(seconds=retry_seconds)}
+    try:
+        if url.startswith("s3:"):
+            # Not every store with S3's API has bulk deletes, and we delete one key at a time anyway.
+            return from_url(url, client_options=client, retry_config=retry, disable_bulk_delete=True)
+        return from_url(url, client_options=client, retry_config=retry)
+    except (StoreError, ValueError) as error:
+        raise StorageUnusable(f"Cannot use {url}: {cause_of(error)}. Check {provider.credentials}.") from error
 
 
 def _checked(found: int, stored: int | None) -> int:

@@ -1,6 +1,7 @@
 """How storage fails, free of any one library's exception types."""
 
 import errno
+import re
 from typing import Literal
 
 import sqlalchemy as sa
@@ -31,3 +32,11 @@ def outage_of(error: BaseException) -> Outage | None:
     if any(words in str(error).lower() for words in FULL_DISK_WORDS):
         return "disk_full"
     return "storage_unavailable" if isinstance(error, StoreError) else "database_unavailable"
+
+
+def cause_of(error: Exception) -> str:
+    """Without the reply's body and the URL's query, which may hold a token."""
+    text = str(error)
+    cause = re.sub(r"\?\S*", "", text.partition("\n")[0].partition("<")[0]).rstrip(":. \ufeff")
+    code = re.search(r"<Code>(\w+)</Code>", text)
+    return f"{cause} ({code[1]})" if code else cause

@@ -19,9 +19,9 @@ from alembic.script import ScriptDirectory
 from obstore.exceptions import BaseError as StoreError
 
 from storage import database, queue
-from storage.buckets import cause_of, open_bucket, provider_of
+from storage.blobs import open_bucket, provider_of
 from storage.data_dir import DataDir
-from storage.faults import StorageUnusable, outage_of
+from storage.faults import StorageUnusable, cause_of, outage_of
 
 TIMEOUT_SECONDS = 15
 RIGHTS = sa.text(

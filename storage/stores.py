@@ -12,9 +12,8 @@ import sqlalchemy as sa
 
 from storage import database
 from storage.blobs import BlobStore, BucketStore, FolderStore
-from storage.buckets import cause_of
 from storage.data_dir import DataDir
-from storage.faults import SUSPECTS, StorageUnusable
+from storage.faults import SUSPECTS, StorageUnusable, cause_of
 from storage.files import FileStore
 from storage.jobs import JobStore
 from storage.records import stored_key

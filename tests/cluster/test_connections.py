@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from app.config.settings import Settings
 from storage import database
-from storage.buckets import open_bucket
+from storage.blobs import open_bucket
 from storage.faults import StorageUnusable
 from storage.probes import probe_bucket, probe_database
 from tests.storage.cases import CASES, check, check_that_unfinished_work_becomes_workflows
