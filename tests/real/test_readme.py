@@ -17,7 +17,7 @@ def example(demo, pattern):
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_the_shell_examples_save_videos_ask_about_one_and_print_a_plan(demo, tmp_path):
     subprocess.run(["sh", "-ec", example(demo, r"```sh\n(curl .*?)```")], cwd=tmp_path, check=True)
-    assert_plays_everywhere((tmp_path / "clip.mp4").read_bytes())
+    assert_plays_everywhere((tmp_path / "video.mp4").read_bytes())
     commands = example(demo, r"```sh\n(\.venv/.*?)```").replace(".venv/bin/cosmos-gateway", COMMAND[0])
     output = subprocess.check_output(["sh", "-ec", commands], cwd=tmp_path, text=True)
     assert re.match(r"(?s)best.mp4\n\s*\S.*\nThe memory plan", output)
