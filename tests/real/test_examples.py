@@ -29,7 +29,7 @@ def beam_python():
     if not (stamp.exists() and python.exists()):
         if uv.exists():
             create = [uv, "venv", "--python", sys.executable]
-            install = [uv, "pip", "install", "--python", python, "--compile-bytecode"]
+            install = [uv, "pip", "install", "--python", python]
         else:
             create, install = [sys.executable, "-m", "venv"], [python, "-m", "pip", "install"]
         subprocess.run([*create, "--clear", folder], check=True)
@@ -61,15 +61,15 @@ def ids(gateway, kind):
     return [item["id"] for item in gateway.http.get(f"/v1/{kind}").json()["data"]]
 
 
-def test_the_sdk_example_saves_the_winner_and_asks_about_it(demo, tmp_path):
-    result = run("openai_sdk.py", demo, tmp_path)
+def test_the_sdk_example_saves_the_winner_and_asks_about_it(tiny, tmp_path):
+    result = run("openai_sdk.py", tiny, tmp_path, "--api-key", "first")
 
-    job = demo.job({"id": re.search(r"^Saved (\S+) as clip.mp4$", result.stdout, re.MULTILINE)[1]})
+    job = tiny.job({"id": re.search(r"^Saved (\S+) as clip.mp4$", result.stdout, re.MULTILINE)[1]})
     assert f"Revised prompt: {job['revised_prompt']}\n" in result.stdout
     assert sorted(take["winner"] for take in job["candidates"]) == [False, True]
     for take in job["candidates"]:
         assert f"{'Winner' if take['winner'] else 'Other'}: seed {take['seed']}, score {take['score']}" in result.stdout
-    assert (tmp_path / "clip.mp4").read_bytes() == demo.content(job)
+    assert (tmp_path / "clip.mp4").read_bytes() == tiny.content(job)
     assert re.search(r"\nAnswer: \s*\S", result.stdout)
     assert result.stderr == "".join(f"Warning: {warning}\n" for warning in job["warnings"])
 

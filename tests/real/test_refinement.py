@@ -38,17 +38,17 @@ def test_the_video_that_matches_the_prompt_outranks_one_that_does_not(demo):
         assert all(0 < verdict["score"] < 1 and verdict["reason"] for verdict in verdicts.values())
 
 
-def test_one_request_expands_renders_and_judges(demo, forked):
+def test_one_request_expands_renders_and_judges(tiny, forked):
     fields = {"image_reference": data_url(saved(disc("red"))), "size": "64x64", "num_frames": 5, "fps": 2.5, "seed": 3}
-    job = demo.finished(demo.submit("The ball rolls away", enhance_prompt=True, best_of=2, **fields))
+    job = tiny.finished(tiny.submit("The ball rolls away", enhance_prompt=True, best_of=2, **fields))
     assert job["status"] == "completed", job["error"]
     assert not [warning for warning in job["warnings"] if "Judging" in warning]
     scene = json.loads(job["revised_prompt"])
     assert (scene["resolution"], scene["duration"], scene["fps"]) == ({"H": 64, "W": 64}, "2s", 2.5)
     assert job["score"] == max(take["score"] for take in job["candidates"])
     assert len({take["score"] for take in job["candidates"]}) == 2
-    assert demo.content(demo.submit(job["revised_prompt"], **fields | {"seed": job["seed"]})) == demo.content(job)
-    assert demo.answer([part("video", job["url"]), text("What?")], max_tokens=1)["media"][0]["frames"]
+    assert tiny.content(tiny.submit(job["revised_prompt"], **fields | {"seed": job["seed"]})) == tiny.content(job)
+    assert tiny.answer([part("video", job["url"]), text("What?")], max_tokens=1)["media"][0]["frames"]
     assert forked.call(stock.prompt_as_rendered, job["revised_prompt"], 5, 2.5, 64) == job["revised_prompt"]
 
 
