@@ -14,7 +14,11 @@ from tests.support.gateway import ROOT, Gateway, eventually, is_gone
 TIMEOUT = 500
 
 
+@pytest.hookimpl(tryfirst=True)  # Before -m selects.
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if "demo" in item.fixturenames:
+            item.add_marker("shared_servers")
     items.sort(key=lambda item: "successor" in item.fixturenames)
 
 
