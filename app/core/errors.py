@@ -64,7 +64,7 @@ def not_ready(message: str) -> ApiError:
     return ApiError(503, "model_not_ready", message, "model", {"Retry-After": "5"})
 
 
-def as_api_error(error: Exception) -> ApiError:
+def as_api_error(error: BaseException) -> ApiError:
     match error:
         case ApiError():
             return error

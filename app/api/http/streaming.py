@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, closing, suppress
+from contextlib import aclosing, suppress
 from typing import Any, NoReturn
 
 from pydantic_core import to_json
@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 Event = dict[str, Any]
 HEARTBEAT: Event = {}
+LAST_FRAME = b"data: [DONE]\n\n"
 # A stream's first events go out singly, so that the time to the first token is not touched.
 NEVER_HELD = 8
 # The source waits once a slow client is this many frames behind.
@@ -53,85 +54,46 @@ class EventStream(StreamingResponse):
                 await run_guarded(disconnected(receive), self.stream_response(send))
 
 
-class Backlog:
-    """The frames that wait to be written, between one task that adds and one that takes."""
-
-    def __init__(self) -> None:
-        self._frames: list[bytes] = []
-        self._is_closed = False
-        self._has_news, self._is_urgent, self._has_space = asyncio.Event(), asyncio.Event(), asyncio.Event()
-
-    @property
-    def is_over(self) -> bool:
-        return self._is_closed and not self._frames
-
-    async def add(self, frame: bytes) -> None:
-        self._frames.append(frame)
-        self._has_news.set()
-        if len(self._frames) >= MOST_WAITING:
-            self._is_urgent.set()
-            self._has_space.clear()
-            await self._has_space.wait()
-
-    def close(self) -> None:
-        self._is_closed = True
-        self._has_news.set()
-        self._is_urgent.set()
-
-    async def let_fill(self, seconds: float) -> None:
-        """Returns early once it is full or closed."""
-        await _wait(self._is_urgent, seconds)
-
-    async def take(self, timeout_seconds: float | None) -> list[bytes]:
-        """All that there is, as soon as there is any."""
-        await _wait(self._has_news, timeout_seconds)
-        frames, self._frames = self._frames, []
-        if not self._is_closed:
-            self._has_news.clear()
-            self._is_urgent.clear()
-        self._has_space.set()
-        return frames
-
-
-async def _wait(event: asyncio.Event, seconds: float | None) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-
-
 async def _writes(
     first: Event, rest: AsyncGenerator[Event], heartbeat_seconds: float | None, flush_seconds: float
 ) -> AsyncGenerator[bytes]:
-    """A write costs more than making a token's event, so events that follow each other closely share one."""
+    """A write costs more than making a token's event, so the events of `flush_seconds` share one."""
     yield _frame(first)
-    backlog, written = Backlog(), 1
+    backlog: asyncio.Queue[bytes] = asyncio.Queue(MOST_WAITING)
     reading = asyncio.create_task(_read(rest, backlog))
+    frames, written = list[bytes](), 1
     try:
-        while not backlog.is_over:
-            if frames := await backlog.take(heartbeat_seconds):
-                yield b"".join(frames)
-            elif not backlog.is_over:
-                # A proxy would take a long silence for a dead connection.
-                yield _frame(HEARTBEAT)
-            written += len(frames)
+        while LAST_FRAME not in frames:
+            frames = []
             if flush_seconds and written >= NEVER_HELD:
-                await backlog.let_fill(flush_seconds)
-        await reading
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(flush_seconds):
+                        while len(frames) < MOST_WAITING and LAST_FRAME not in frames:
+                            frames.append(await backlog.get())
+            if not frames:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(heartbeat_seconds):
+                        frames.append(await backlog.get())
+            frames += [backlog.get_nowait() for _ in range(backlog.qsize())]
+            written += len(frames)
+            # A proxy would take a long silence for a dead connection.
+            yield b"".join(frames) or _frame(HEARTBEAT)
     finally:
         reading.cancel()
         await asyncio.wait([reading])
 
 
-async def _read(events: AsyncGenerator[Event], backlog: Backlog) -> None:
-    with closing(backlog):
-        try:
-            async for event in events:
-                await backlog.add(_frame(event))
-        except Exception as error:
-            if not isinstance(error, ApiError):
-                logger.exception("A stream ended on an error")
-            await backlog.add(_frame(as_api_error(error).body.model_dump()))
-        await backlog.add(b"data: [DONE]\n\n")
+async def _read(events: AsyncGenerator[Event], backlog: asyncio.Queue[bytes]) -> None:
+    try:
+        async for event in events:
+            await backlog.put(_frame(event))
+    except (Exception, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():  # The client has left.
+            raise
+        if not isinstance(error, ApiError):
+            logger.exception("A stream ended on an error")
+        await backlog.put(_frame(as_api_error(error).body.model_dump()))
+    await backlog.put(LAST_FRAME)
 
 
 def _frame(event: Event) -> bytes:

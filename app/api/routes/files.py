@@ -1,22 +1,61 @@
+"""The file routes, with what they accept and return."""
+
 from dataclasses import replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
 from app.api.http.body import MULTIPART, content_type_of, read_json_or_form
 from app.api.http.content import content_response
 from app.api.http.openapi import upload_body
 from app.api.services import ServicesDep, UploadFolder
-from app.api.views.files import File, FileForm, FilePage, FileQuery
-from app.api.views.results import Deleted
+from app.api.views.results import Deleted, Page, Record
 from app.media.reader import media_errors_for
+from app.schemas.fields import Numeric
 from engines.base.errors import InvalidInput
-from engines.base.validation import validate
+from engines.base.validation import StrictModel, validate
 from engines.media.items import open_media
+from storage.files import StoredFile
 from storage.records import Output
 
 router = APIRouter(prefix="/v1/files", tags=["files"])
+
+
+class FileForm(StrictModel):
+    purpose: Annotated[str, Field(max_length=64, description="Your own label, which the list filters by.")] = (
+        "user_data"
+    )
+
+
+class FileQuery(StrictModel):
+    after: Annotated[str, Field(pattern=r"^file-[0-9a-f]+$")] | None = None
+    limit: Annotated[int, Field(ge=1, le=10_000), Numeric] = 10_000
+    order: Literal["asc", "desc"] = "desc"
+    purpose: str | None = None
+
+
+class File(Record):
+    object: Literal["file"] = "file"
+    bytes: int
+    created_at: int
+    expires_at: None = None
+    filename: str
+    purpose: str
+    status: Literal["processed"] = "processed"
+    type: str
+    width: int
+    height: int
+    seconds: float | None
+
+    @classmethod
+    def of(cls, file: StoredFile) -> "File":
+        return cls(**vars(file) | {"created_at": int(file.created_at)}, bytes=file.size, type=file.kind)
+
+
+class FilePage(Page[File]):
+    pass
 
 
 @router.post("", openapi_extra=upload_body(FileForm, "file"))

@@ -1,13 +1,16 @@
+"""The image routes, with what they return."""
+
 import asyncio
 import base64
 import io
 import zipfile
 from collections.abc import AsyncGenerator
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 
 from app.api.http.body import read_generation
 from app.api.http.content import content_response
@@ -15,17 +18,40 @@ from app.api.http.openapi import request_body
 from app.api.http.streaming import HEARTBEAT, EventStream, disconnected
 from app.api.routes.videos import approximations_header
 from app.api.services import Services, ServicesDep, UploadFolder
-from app.api.views.images import Image, Images
 from app.api.views.results import Deleted
-from app.api.views.videos import candidates_of
+from app.api.views.videos import Candidate, candidates_of
 from app.generation.submission import IDEMPOTENCY_KEY
 from app.jobs.service import headers_of, output_of
 from app.schemas.generation import ImageBody
 from engines.base.errors import InvalidInput
-from engines.generator.request import GenerationRequest
+from engines.generator.request import GenerationRequest, ImageFormat
 from storage.records import Job
 
 router = APIRouter(prefix="/v1/images", tags=["images"])
+
+
+class Image(BaseModel):
+    seed: int
+    b64_json: str | None = None
+    url: str | None = None
+    revised_prompt: str | None = None
+    score: float | None = None
+
+
+class Images(BaseModel):
+    id: str | None = None
+    created: int
+    model: str
+    size: str
+    output_format: ImageFormat
+    warnings: list[str]
+    revision: str | None = None
+    guardrails: bool | None = None
+    quality: Literal["draft"] | None = None
+    approximations: list[str] | None = None
+    stage_durations: dict[str, float]
+    data: list[Image]
+    candidates: list[Candidate] | None = None
 
 
 @router.post("/generations", openapi_extra=request_body(ImageBody, form=True), response_model=Images)

@@ -141,8 +141,8 @@ def test_a_client_that_leaves_closes_the_source(is_reading):
 
 
 def test_a_source_that_is_cancelled_ends_the_response():
-    with pytest.raises(asyncio.CancelledError):
-        played(lambda wire: wire.give(1, asyncio.CancelledError()))
+    written = b"".join(played(lambda wire: wire.give(1, asyncio.CancelledError())).writes)
+    assert (b"internal_error" in written, written.endswith(b"data: [DONE]\n\n")) == (True, True)
 
 
 def test_no_text_can_be_taken_for_the_end_of_a_line():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.api.views.files import FileQuery
+from app.api.routes.files import FileQuery
 from app.client.fields import typed
 from app.config.settings import Settings
 from app.schemas.chat import ChatBody
