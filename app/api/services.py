@@ -33,6 +33,7 @@ from app.media.stored import StoredMedia
 from app.planning.deployment import Deployment
 from app.refine.asking import BLOB, Asker
 from app.refine.workflow import Refiner
+from engines.base.errors import StartFailed
 from engines.media.urls import Outbound
 from engines.reasoner.interface import Reasoner
 from storage.data_dir import DataDir
@@ -70,6 +71,7 @@ class Services:
         self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}
         self._refiner = Refiner(stores, link, self.jobs.watcher, self._asker_for, settings)
         self._queues = [GATEWAY_QUEUE, *(REFINE_QUEUE + name for name in self._reasoners)]
+        self._failure: Exception | None = None
         self._executor = Executor(
             f"gateway@{node}",
             self._queues,
@@ -89,15 +91,19 @@ class Services:
         ):
             yield
         self.media.close()
+        if self._failure:
+            raise StartFailed(f"The gateway could not run its workflows: {self._failure}") from self._failure
 
     async def _run_workflows(self) -> None:
         try:
             await self._executor.start()
             await self._refiner.adopt_orphans(self._queues)
             await asyncio.Future()
-        finally:
-            # Without them the gateway would accept refinements and webhooks that nothing delivers.
+        except Exception as error:
+            # It stops, or else it would accept refinements and webhooks that nothing delivers.
+            self._failure = error
             self.fleet.draining.set()
+        finally:
             await self._executor.stop()
 
     def chat_for(self, model: str | None, spool: Spool | None = None) -> ChatService:
