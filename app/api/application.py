@@ -42,4 +42,4 @@ def create_app(services: Services) -> ASGIApp:
     app = with_final_slash(app, settings.prefix)
     if origins := settings.allowed_origins:
         app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=SHOWN_HEADERS)
-    return traced(app, services.metrics, settings.prefix)
+    return traced(app, services.metrics.registry, settings.prefix)

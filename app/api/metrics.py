@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
@@ -12,7 +12,6 @@ from storage.faults import SUSPECTS
 from storage.stores import Stores
 
 PREFIX = "cosmos_gateway"
-BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 OUTCOMES = ("completed", "failed")
 
 
@@ -22,21 +21,9 @@ class Metrics(Collector):
         self._worker_timeout = deployment.settings.worker_timeout_seconds
         self._fleet = fleet
         self._stores = stores
-        self._registry = registry = CollectorRegistry()
-        self._requests = Counter(f"{PREFIX}_requests", "HTTP requests", ["route", "status"], registry=registry)
-        self._seconds = Histogram(
-            f"{PREFIX}_request_seconds", "Their time", ["route"], registry=registry, buckets=BUCKETS
-        )
-        ProcessCollector(registry=registry)
-        registry.register(self)
-
-    def count_request(self, route: str, status: int, seconds: float) -> None:
-        self._requests.labels(route, status).inc()
-        self._seconds.labels(route).observe(seconds)
-
-    def text(self) -> bytes:
-        """Blocks."""
-        return generate_latest(self._registry)
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._engines()

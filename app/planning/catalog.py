@@ -8,8 +8,7 @@ from typing import Literal
 
 from app.config.settings import SettingsError
 from app.core.errors import ApiError
-from engines.generator.budget import RenderBudget
-from engines.generator.interface import GeneratorSpec
+from engines.generator.interface import GeneratorSpec, RenderBudget
 from engines.generator.profile import Profile
 
 Role = Literal["reasoner", "generator"]

@@ -2,23 +2,51 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from engines.generator.budget import RenderBudget
 from engines.generator.engine_args import GeneratorArgs, methods_in
 from engines.generator.events import Event
-from engines.generator.request import GenerationRequest
+from engines.generator.request import GenerationRequest, Shape
 from engines.media.sound import Sound
 
 Guardrails = Literal["on", "required", "off"]
 # The VAE takes a frame up to this size whole.
 TILE_SIDE = 256
 LOSSY_ATTENTION = ("SAGE_ATTN", "FASTVIDEO_VSA", "RAINFUSION_ATTN")
+
+
+# The untiled VAE, for each pixel of one frame. A lone frame has no neighbours in time, and takes a quarter.
+DECODER_BYTES_PER_PIXEL = 14_000
+
+
+@dataclass(frozen=True)
+class RenderBudget:
+    """What is left of a GPU for one render, and what a render takes of it."""
+
+    size: float
+    per_pixel: float
+    is_tiled: bool
+    unsplit_per_pixel: float
+    """Where sequence parallelism does not apply."""
+
+    def for_request(self, request: GenerationRequest) -> "RenderBudget":
+        return replace(self, per_pixel=self.unsplit_per_pixel) if len(request.controls) > 1 else self
+
+    def holds(self, request: GenerationRequest) -> bool:
+        return self.for_request(request).need(request.shape_on_gpu) <= self.size
+
+    def need(self, render: Shape) -> float:
+        decoder = 0 if self.is_tiled else DECODER_BYTES_PER_PIXEL / (4 if render.num_frames == 1 else 1)
+        return render.width * render.height * (decoder + render.num_frames * self.per_pixel)
+
+    def most_frames(self, width: int, height: int) -> int:
+        left = self.size - self.need(Shape(width, height, 0))
+        return max(0, int(left / (width * height * self.per_pixel)))
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from engines.base.hardware import BFLOAT16_CAPABILITY, Gpu
-from engines.generator.budget import RenderBudget
 from engines.generator.engine_args import CacheArgs, GeneratorArgs, methods_in
+from engines.generator.interface import RenderBudget
 from engines.generator.request import Shape
 from engines.memory.footprints import BF16, GIB, GeneratorFootprint, HostNeed, engine_need, gib
 

@@ -9,8 +9,7 @@ import numpy as np
 from engines.base.errors import BadArgument
 from engines.base.hardware import Hardware
 from engines.base.processes import prepare_environment
-from engines.generator.budget import RenderBudget
-from engines.generator.interface import GeneratorSpec, Inputs
+from engines.generator.interface import GeneratorSpec, Inputs, RenderBudget
 from engines.generator.request import GenerationRequest, Shape
 from engines.reasoner.family import OTHER
 from engines.reasoner.interface import ReasonerSpec

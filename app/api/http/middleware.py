@@ -6,20 +6,24 @@ import secrets
 import time
 from urllib.parse import quote
 
+from prometheus_client import CollectorRegistry, Counter, Histogram
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.metrics import Metrics
+from app.api.metrics import PREFIX
 from app.core.logs import context_id
 
 logger = logging.getLogger(__name__)
 
 QUIET_ROUTES = ("/health", "/v1/health/ready", "/metrics")
+BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 
 
-def traced(app: ASGIApp, metrics: Metrics, prefix: str) -> ASGIApp:
+def traced(app: ASGIApp, registry: CollectorRegistry, prefix: str) -> ASGIApp:
     """Takes the proxy's prefix off, and gives each request an id, a log line and a measure."""
+    requests = Counter(f"{PREFIX}_requests", "HTTP requests", ["route", "status"], registry=registry)
+    times = Histogram(f"{PREFIX}_request_seconds", "Their time", ["route"], registry=registry, buckets=BUCKETS)
 
     async def tracing(scope: Scope, receive: Receive, send: Send) -> None:
         # Some proxies strip the prefix and some do not.
@@ -41,8 +45,9 @@ def traced(app: ASGIApp, metrics: Metrics, prefix: str) -> ASGIApp:
             await app(scope, receive, send_with_id)
         except Exception:
             logger.exception("The request failed")
-        seconds = time.monotonic() - began
-        metrics.count_request(getattr(scope.get("route"), "path", "none"), status, seconds)
+        route, seconds = getattr(scope.get("route"), "path", "none"), time.monotonic() - began
+        requests.labels(route, status).inc()
+        times.labels(route).observe(seconds)
         if scope["path"] not in QUIET_ROUTES:
             # Clients poll, and one render would otherwise fill the log.
             level = logging.DEBUG if scope["method"] in ("GET", "HEAD") and status < 400 else logging.INFO

@@ -2,6 +2,7 @@ import asyncio
 from typing import Literal
 
 from fastapi import APIRouter, Response
+from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from app.api.services import Services, ServicesDep
@@ -58,7 +59,8 @@ async def ready(services: ServicesDep, model: str | None = None) -> Ready:
 @router.get("/metrics", responses={200: {"content": {"text/plain": {}}}})
 async def metrics(services: ServicesDep) -> Response:
     """In Prometheus's text format."""
-    return Response(await asyncio.to_thread(services.metrics.text), media_type="text/plain; version=0.0.4")
+    text = await asyncio.to_thread(generate_latest, services.metrics.registry)
+    return Response(text, media_type="text/plain; version=0.0.4")
 
 
 async def look_at(services: Services, served: ServedModel) -> ReadyEngine | EngineState:
