@@ -16,7 +16,7 @@ class CpuOmniPlatform(OmniPlatform, CpuPlatform):
 
     @classmethod
     def get_diffusion_attn_backend_cls(cls, *args: object, **kwargs: object) -> str:
-        return "engines.cpu.attention.CpuAttentionBackend"
+        return "engines.cpu.ranks.CpuAttentionBackend"
 
     @classmethod
     def get_torch_device(cls, local_rank: int | None = None) -> torch.device:

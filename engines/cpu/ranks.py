@@ -1,13 +1,27 @@
-"""Lets the engine run its model in processes of their own on a CPU, as it does on several GPUs."""
+"""What a rank, which runs the model, needs on a CPU. There may be several, as there are on several GPUs."""
 
 import os
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from vllm_omni.diffusion import ipc
+from vllm_omni.diffusion.attention.backends.sdpa import SDPABackend, SDPAImpl
 from vllm_omni.diffusion.worker import diffusion_worker
+
+
+class CpuAttention(SDPAImpl):
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        # The stock dispatch has no CPU branch, but its CUDA branch is plain torch.
+        return self.forward_cuda(*args, **kwargs)
+
+
+class CpuAttentionBackend(SDPABackend):
+    @staticmethod
+    def get_impl_cls() -> type[CpuAttention]:
+        return CpuAttention
 
 
 def join_ranks() -> None:
@@ -24,10 +38,7 @@ def send_outputs_without_a_stream() -> None:
     """A rank's output thread makes a stream on torch's accelerator, and copies its tensors to the host on that."""
 
     class TorchOnCpu:
-        class accelerator:
-            @staticmethod
-            def current_accelerator() -> Any:
-                return torch.device("cpu")
+        accelerator = SimpleNamespace(current_accelerator=lambda: torch.device("cpu"))
 
         def __getattr__(self, name: str) -> Any:
             return getattr(torch, name)

@@ -8,7 +8,6 @@ Checking for cancellation is a collective call, so it stands only where every ra
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -42,8 +41,10 @@ def get_cosmos3_pre_process_func(od_config: Any) -> Callable[[Any], Any]:
         if EVENT_FILE in (sampling.extra_args or {}) and guardrails.is_guardrails_enabled(od_config, sampling):
             texts = {"prompt": request.prompt["prompt"], "system_prompt": sampling.extra_args.get("system_prompt")}
             try:
-                with _as_client_error():
-                    _safety_checker().check({name: text for name, text in texts.items() if text})
+                _safety_checker().check({name: text for name, text in texts.items() if text})
+            except RenderFailed as refusal:
+                # No other error keeps its code on the way through the engine.
+                raise OmniClientError(str(refusal), error_type=refusal.code) from refusal
             except NoVerdict as failure:
                 _report(sampling, Event("unguarded", str(failure)))
             else:
@@ -62,8 +63,10 @@ def get_cosmos3_post_process_func(od_config: Any) -> Callable[..., Any]:
         if not guardrails.is_guardrails_enabled(od_config, sampling_params):
             return post_process(output, sampling_params=sampling_params)
         before = _safety_checker().videos_checked
-        with _as_client_error():
+        try:
             processed = post_process(output, sampling_params=sampling_params)
+        except RenderFailed as refusal:
+            raise OmniClientError(str(refusal), error_type=refusal.code) from refusal
         if _safety_checker().videos_checked > before:
             _report(sampling_params, Event("guarded", FRAMES))
         return processed
@@ -74,15 +77,6 @@ def get_cosmos3_post_process_func(od_config: Any) -> Callable[..., Any]:
 @cache
 def _safety_checker() -> SafetyChecker:
     return SafetyChecker(import_module("cosmos_guardrail").CosmosSafetyChecker())
-
-
-@contextmanager
-def _as_client_error() -> Iterator[None]:
-    """No other error keeps its code on the way through the engine."""
-    try:
-        yield
-    except RenderFailed as error:
-        raise OmniClientError(str(error), error_type=error.code) from error
 
 
 def _report(sampling: Any, event: Event) -> None:
