@@ -20,7 +20,6 @@ from app.api.services import Services
 from app.config.settings import DEMO_GENERATOR, Settings
 from app.core.logs import engine_output
 from app.core.tasks import in_background
-from app.fleet.fleet import Adapters
 from app.fleet.startup import open_stores, prepare
 from app.planning.deployment import Deployment
 from app.planning.doctor.checks import check_services, listen
@@ -33,9 +32,9 @@ GRACE_SECONDS = 10
 EXIT_SECONDS = 10
 
 
-def serve(settings: Settings, adapters: Adapters) -> None:
+def serve(settings: Settings) -> None:
     data_dir = DataDir(settings.data_dir)
-    deployment = prepare(settings, adapters, data_dir.scratch, check_services(settings, listens=True))
+    deployment = prepare(settings, data_dir.scratch, check_services(settings, listens=True))
     keyring, is_alone = Keyring(settings), settings.database_url is None
     with data_dir.claimed(alone=is_alone) as scratch, listen(settings.host, settings.port) as listener:
         # Connections inherit this. asyncio sets it only on sockets that it made itself.
@@ -45,7 +44,7 @@ def serve(settings: Settings, adapters: Adapters) -> None:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         with engine_output(data_dir.logs, verbose=settings.verbose):
-            services = Services(deployment, adapters, stores, keyring)
+            services = Services(deployment, stores, keyring)
             _announce(deployment, url, stores.jobs)
             uvloop.run(_run(services, listener, url, deployment))
 

@@ -20,7 +20,7 @@ from app.api.metrics import Metrics
 from app.chat.frame_cache import FrameCache
 from app.chat.service import ChatService
 from app.core.tasks import in_background
-from app.fleet.fleet import Adapters, Fleet
+from app.fleet.fleet import Fleet
 from app.generation.submission import Submitter
 from app.jobs.executor import Executor
 from app.jobs.retention import keep_sweeping
@@ -42,13 +42,13 @@ from storage.stores import Stores
 
 
 class Services:
-    def __init__(self, deployment: Deployment, adapters: Adapters, stores: Stores, keyring: Keyring) -> None:
+    def __init__(self, deployment: Deployment, stores: Stores, keyring: Keyring) -> None:
         self.settings = settings = deployment.settings
         self.catalog = deployment.catalog
         self.scratch = stores.locations.scratch
         # Alone on its folder, a server keeps its name and its workers', and so takes their jobs up again at once.
         node = self.scratch.name if settings.database_url else "local"
-        self.fleet = Fleet(deployment, adapters, stores.locations, node)
+        self.fleet = Fleet(deployment, stores.locations, node)
         self.keyring = keyring
         self.links = Links(settings, stores.facts.secret("url_secret") if keyring else None)
         self.limits = Limits.of(settings)

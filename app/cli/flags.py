@@ -159,13 +159,6 @@ def settings_of(context: typer.Context, **overrides: Any) -> Settings:
     return loaded
 
 
-def adapters_of(context: typer.Context) -> Any:
-    """The real machine and engines, unless whoever called the command has passed others."""
-    from app.fleet.fleet import Adapters
-
-    return context.obj or Adapters()
-
-
 class PlainCommand(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         """In sections. Rich's tables cut a long flag short on a terminal of 80 columns."""

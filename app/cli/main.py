@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from app.cli import flags
-from app.cli.flags import adapters_of, given_settings, option, settings_of, with_flags
+from app.cli.flags import given_settings, option, settings_of, with_flags
 from app.config.settings import SettingsError
 from engines.base.arguments import spell
 
@@ -48,7 +48,7 @@ def serve(context: typer.Context, **_: Any) -> None:
     """Serve chat, video and images. Flags win over COSMOS_GATEWAY_* variables, which win over the file."""
     from app.api import server
 
-    server.serve(settings_of(context), adapters_of(context))
+    server.serve(settings_of(context))
 
 
 @with_flags(flags.COMMON | flags.STORAGE | flags.GENERATOR)
@@ -56,7 +56,7 @@ def worker(context: typer.Context, **_: Any) -> None:
     """Render jobs for a cluster. Run it on any number of hosts that share the gateways' database and storage."""
     from app.fleet.startup import work
 
-    work(settings_of(context, reasoner="none", reasoner_urls=[], aliases={}), adapters_of(context))
+    work(settings_of(context, reasoner="none", reasoner_urls=[], aliases={}))
 
 
 @with_flags(flags.EVERY_SETTING)
@@ -70,7 +70,7 @@ def doctor(
     """List all that would stop `serve`, and how to fix it. Takes the same flags, and downloads no weights."""
     from app.planning.doctor.preflight import diagnose
 
-    lines, is_blocked = diagnose(settings_of(context), adapters_of(context), installing)
+    lines, is_blocked = diagnose(settings_of(context), installing)
     typer.echo("\n".join(lines))
     raise typer.Exit(int(is_blocked))
 
@@ -87,7 +87,7 @@ def plan(
     """Print the memory plan that `serve` would follow. Takes the same flags, needs no GPU, and downloads no weights."""
     from app.planning.report import preview
 
-    for line in preview(settings_of(context), gpu or [], adapters_of(context)):
+    for line in preview(settings_of(context), gpu or []):
         typer.echo(line)
 
 
@@ -134,7 +134,7 @@ def ask(
         backend = partial(running_gateway, url, api_key)
     else:
         settings = settings_of(context, reasoner=model, generator="none", aliases={}, allowed_local_media_path="/")
-        backend = partial(own_engine, settings, adapters_of(context))
+        backend = partial(own_engine, settings)
     Ask(asked, backend, output, verbose).run(Windowing.of(window, overlap, asked))
 
 

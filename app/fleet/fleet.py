@@ -7,9 +7,8 @@ import asyncio
 import logging
 import os
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,7 +18,7 @@ from app.fleet.supervisor import StartWithFallback, Supervisor
 from app.fleet.worker_process import WorkerProcess
 from app.link.messages import Load
 from app.planning.catalog import ServedModel
-from app.planning.deployment import Deployment, GeneratorPlan, Probes
+from app.planning.deployment import Deployment, GeneratorPlan
 from engines.base.errors import StartFailed
 from engines.base.processes import freeze_heap
 from engines.generator.interface import GeneratorSpec
@@ -48,22 +47,13 @@ def _load_vllm(spec: ReasonerSpec) -> Reasoner:
     return reasoner
 
 
-@dataclass(frozen=True)
-class Adapters(Probes):
-    """Where the gateway meets the machine and the engines."""
-
-    start_reasoner: Callable[[ReasonerSpec], Awaitable[Reasoner]] = start_vllm
-    worker_module: str = "app.worker.main"
-
-
 class Fleet:
-    def __init__(self, deployment: Deployment, adapters: Adapters, locations: Locations, node: str) -> None:
+    def __init__(self, deployment: Deployment, locations: Locations, node: str) -> None:
         """`node` tells its workers from those of every other process on the database."""
         self.draining, self.stopping = asyncio.Event(), asyncio.Event()
         self._locations = locations
         self._node = node
         self._deployment = deployment
-        self._adapters = adapters
         # vLLM is set up through this process's environment, so reasoners load one at a time.
         self._loading = asyncio.Lock()
         # Taken now, since a reasoner changes it as it loads.
@@ -157,7 +147,7 @@ class Fleet:
     async def _start_reasoner(self, spec: ReasonerSpec) -> Reasoner:
         await self._downloader.complete(self._deployment.downloads.get(ServedModel(spec.name, "reasoner"), ()))
         async with nullcontext() if spec.urls else self._loading:
-            return await self._adapters.start_reasoner(spec)
+            return await start_vllm(spec)
 
     async def _start_worker(
         self, plan: GeneratorPlan, replica: int, earlier: list[Supervisor[Any]], generator: GeneratorSpec
@@ -176,4 +166,4 @@ class Fleet:
         # A MIG slice is the only device that there is, and vLLM cannot look one up by its id.
         gpus = [gpu for device in plan.fit.workers[replica] if not (gpu := self._deployment.gpus[device]).is_slice]
         visible = {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus)} if gpus else {}
-        return await WorkerProcess.start(self._adapters.worker_module, spec, self._environment | visible)
+        return await WorkerProcess.start(spec, self._environment | visible)

@@ -8,11 +8,12 @@ from pathlib import Path
 from app.config.settings import Settings, SettingsError
 from app.core.logs import engine_output
 from app.core.tasks import in_background
-from app.fleet.fleet import Adapters, Fleet
+from app.fleet.fleet import Fleet
 from app.planning.deployment import Deployment
 from app.planning.doctor.checks import Finding, check_services, raise_for_blockers
 from app.planning.doctor.preflight import Preflight
 from app.planning.report import describe
+from engines.base.hardware import Hardware
 from engines.base.processes import allow_expandable_segments, prepare_environment
 from storage.data_dir import DataDir
 from storage.stores import Locations, Stores
@@ -22,11 +23,11 @@ logger = logging.getLogger(__name__)
 TIDY_SECONDS = 600
 
 
-def prepare(settings: Settings, adapters: Adapters, scratch: Path, earlier: Sequence[Finding] = ()) -> Deployment:
+def prepare(settings: Settings, scratch: Path, earlier: Sequence[Finding] = ()) -> Deployment:
     """Raises with all that blocks the start, which includes `earlier` findings."""
-    hardware = adapters.detect_hardware()
+    hardware = Hardware.detect()
     prepare_environment(on_gpu=hardware.on_gpu, scratch=scratch)
-    findings, deployment = Preflight(settings, hardware).run(adapters.check_arguments)
+    findings, deployment = Preflight(settings, hardware).run()
     findings += earlier
     raise_for_blockers(findings)
     assert deployment is not None
@@ -51,10 +52,10 @@ def open_stores(settings: Settings, scratch: Path) -> Stores:
     return stores
 
 
-def work(settings: Settings, adapters: Adapters) -> None:
+def work(settings: Settings) -> None:
     """Runs a host's workers with no gateway."""
     data_dir = DataDir(settings.data_dir)
-    deployment = prepare(settings, adapters, data_dir.scratch, check_services(settings, listens=False))
+    deployment = prepare(settings, data_dir.scratch, check_services(settings, listens=False))
     if not any(plan.fit.workers for plan in deployment.generators):
         raise SettingsError("There is nothing to render with. Name a model with --generator.")
     with data_dir.claimed(alone=False) as scratch:
@@ -62,7 +63,7 @@ def work(settings: Settings, adapters: Adapters) -> None:
         if settings.database_url is None:
             logger.warning("With no --database-url, only a gateway on %s can give this worker jobs.", data_dir.root)
         with engine_output(data_dir.logs, verbose=settings.verbose):
-            asyncio.run(_run(Fleet(deployment, adapters, stores.locations, scratch.name), stores))
+            asyncio.run(_run(Fleet(deployment, stores.locations, scratch.name), stores))
 
 
 async def _run(fleet: Fleet, stores: Stores) -> None:

@@ -24,17 +24,18 @@ from engines.base.errors import DiedLoading, OutOfMemory, StartFailed
 
 logger = logging.getLogger(__name__)
 
+MODULE = "app.worker.main"
 PINGS_IN_A_TIMEOUT = 8
 
 
 class WorkerProcess:
-    def __init__(self, module: str, spec: Load, environment: Mapping[str, str]) -> None:
+    def __init__(self, spec: Load, environment: Mapping[str, str]) -> None:
         self._spec = spec
         self._heard_at = time.monotonic()
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", module, str(theirs.fileno())],
+                [sys.executable, "-m", MODULE, str(theirs.fileno())],
                 pass_fds=[theirs.fileno(), *terminal_descriptors()],
                 stdin=subprocess.DEVNULL,
                 env=environment,
@@ -43,8 +44,8 @@ class WorkerProcess:
             )
 
     @classmethod
-    async def start(cls, module: str, spec: Load, environment: Mapping[str, str]) -> "WorkerProcess":
-        worker = cls(module, spec, environment)
+    async def start(cls, spec: Load, environment: Mapping[str, str]) -> "WorkerProcess":
+        worker = cls(spec, environment)
         try:
             await worker._load()
         except BaseException:

@@ -1,6 +1,6 @@
 """Works out what to load and where, and refuses what cannot work before any weights are fetched."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from engines.base.arguments import Arguments, as_flags, check_in_subprocess, mer
 from engines.base.checkpoints import Checkpoint
 from engines.base.downloads import Download
 from engines.base.errors import BadArgument, EngineLost, OutOfMemory, StartFailed
-from engines.base.hardware import Gpu, Hardware
+from engines.base.hardware import Gpu
 from engines.generator.interface import GeneratorSpec
 from engines.memory.compatibility import cautions, conflicts
 from engines.memory.footprints import HostNeed
@@ -29,7 +29,6 @@ from storage.data_dir import DataDir
 Model = TypeVar("Model", ReasonerModel, GeneratorModel)
 # Clients may send these to any server whose model was left to the default.
 USUAL_DEFAULTS = {"reasoner": "nvidia/Cosmos-Reason2-2B", "generator": "nvidia/Cosmos3-Nano"}
-ArgumentCheck = Callable[[str, Sequence[Arguments], Collection[str]], None]
 CHECKERS = {"reasoner": "engines.reasoner.vllm.arguments", "generator": "engines.generator.omni.arguments"}
 
 
@@ -214,15 +213,7 @@ def _plan_generator(
     )
 
 
-@dataclass(frozen=True)
-class Probes:
-    """How the plan asks the machine and the engines."""
-
-    detect_hardware: Callable[[], Hardware] = Hardware.detect
-    check_arguments: ArgumentCheck = check_in_subprocess
-
-
-def check_arguments(deployment: Deployment, check: ArgumentCheck) -> None:
+def check_arguments(deployment: Deployment) -> None:
     """Each engine is asked in a process of its own, and only if the operator has given it arguments."""
     reasoners = [plan.model for plan in deployment.reasoners]
     generators = [plan.model.entry for plan in deployment.generators if plan.fit.workers]
@@ -232,7 +223,8 @@ def check_arguments(deployment: Deployment, check: ArgumentCheck) -> None:
     }
     ours = {"reasoner": list(Settings.model_fields), "generator": []}  # Offered too for a misspelt name.
     with ThreadPoolExecutor() as pool:
-        checks = {role: pool.submit(check, CHECKERS[role], sets, ours[role]) for role, sets in given.items() if sets}
+        check = partial(pool.submit, check_in_subprocess)
+        checks = {role: check(CHECKERS[role], sets, ours[role]) for role, sets in given.items() if sets}
     for role, verdict in checks.items():
         try:
             verdict.result()

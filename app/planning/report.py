@@ -4,18 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from app.config.settings import Entry, Settings, SettingsError
-from app.planning.deployment import (
-    Deployment,
-    Probes,
-    check_arguments,
-    plan_deployment,
-    with_remote_model,
-)
+from app.planning.deployment import Deployment, check_arguments, plan_deployment, with_remote_model
 from app.planning.models import stored_checkpoint
 from engines.base.arguments import as_flags
 from engines.base.checkpoints import Checkpoint, Unreachable
 from engines.base.errors import StartFailed
-from engines.base.hardware import Gpu
+from engines.base.hardware import Gpu, Hardware
 from engines.generator.engine_args import GeneratorArgs
 from engines.generator.interface import GeneratorSpec, approximations
 from engines.memory.footprints import GIB, gib
@@ -75,8 +69,8 @@ def _accelerators(spec: GeneratorSpec) -> Iterator[str]:
         yield "No accelerator is on. `--help` lists them."
 
 
-def preview(settings: Settings, sizes: Sequence[str], probes: Probes) -> Iterator[str]:
-    settings, hardware = with_remote_model(settings), probes.detect_hardware()
+def preview(settings: Settings, sizes: Sequence[str]) -> Iterator[str]:
+    settings, hardware = with_remote_model(settings), Hardware.detect()
     gpus = parse_gpus(sizes) or hardware.gpus
     if not gpus:
         cause = hardware.gpu_fault or "No NVIDIA GPU was found."
@@ -99,7 +93,7 @@ def preview(settings: Settings, sizes: Sequence[str], probes: Probes) -> Iterato
     host_bytes = None if sizes or hardware.memory is None else hardware.memory.available_bytes
     deployment = plan_deployment(settings, gpus, open_checkpoint, host_bytes)
     try:
-        check_arguments(deployment, probes.check_arguments)
+        check_arguments(deployment)
     except StartFailed as error:
         notes.append(f"The engine arguments were not checked. {error}")
     yield from describe(deployment)

@@ -6,14 +6,11 @@ import sys
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from app.cli.main import cli
-from app.fleet.fleet import Adapters
-from app.planning.report import parse_gpus
 from app.worker.main import main
-from engines.base.hardware import Hardware
 from engines.generator.events import Event
 from engines.generator.interface import RenderedVideo
 from engines.reasoner.instructions import text_of
+from tests.doubles.gateway import run
 from tests.doubles.reasoner import EchoReasoner
 from tests.doubles.worker import FlatColourGenerator
 
@@ -100,5 +97,4 @@ async def start_judge(spec):
 if __name__ == "__main__":
     if sys.argv[1:2] != ["serve"]:
         sys.exit(main(DrawingGenerator))
-    hardware = Hardware("cuda", parse_gpus(["2x80GiB"]))
-    sys.exit(cli(obj=Adapters(lambda: hardware, lambda *_: None, start_judge, "tests.browser.drawn")))
+    run("2x80GiB", start_judge, "tests.browser.drawn")

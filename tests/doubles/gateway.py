@@ -4,7 +4,8 @@ import os
 import sys
 
 from app.cli.main import cli
-from app.fleet.fleet import Adapters
+from app.fleet import fleet, worker_process
+from app.planning import deployment
 from app.planning.report import parse_gpus
 from engines.base.hardware import Hardware
 from engines.media.urls import Outbound, Refused
@@ -16,9 +17,15 @@ async def no_addresses(_outbound, url):
     raise Refused(url.host or None)
 
 
+def run(gpus, start_reasoner, worker_module):
+    Hardware.detect = lambda: Hardware("cuda", parse_gpus([gpus]))
+    deployment.check_in_subprocess = lambda *_: None
+    fleet.start_vllm, worker_process.MODULE = start_reasoner, worker_module
+    sys.exit(cli())
+
+
 if __name__ == "__main__":
     if "DOUBLE_RESOLVES_NOTHING" in os.environ:  # So that a drawn text never becomes a request to another host.
         Outbound.addresses = no_addresses
     log_queries()
-    hardware = Hardware("cuda", parse_gpus([os.environ.get("DOUBLE_GPUS", "2x80GiB")]))
-    sys.exit(cli(obj=Adapters(lambda: hardware, lambda *_: None, start_reasoner, "tests.doubles.worker")))
+    run(os.environ.get("DOUBLE_GPUS", "2x80GiB"), start_reasoner, "tests.doubles.worker")

@@ -28,7 +28,7 @@ from app.client.ask.windows import Windowing, answered_windows, holds_answers
 from app.client.gateway import Json, RequestFailed, connect
 from app.client.output import append_line, say
 from app.config.settings import ReasonerOptions, Settings, SettingsError, as_settings_error
-from app.fleet.fleet import Adapters, Fleet
+from app.fleet.fleet import Fleet
 from app.fleet.startup import prepare
 from app.media.reader import MediaReader
 from app.planning.models import operator_sampling
@@ -59,15 +59,15 @@ async def running_gateway(url: str, key: str | None, question: Question) -> Asyn
 
 
 @asynccontextmanager
-async def own_engine(settings: Settings, adapters: Adapters, question: Question) -> AsyncIterator[Backend]:
+async def own_engine(settings: Settings, question: Question) -> AsyncIterator[Backend]:
     """Opens no port and leaves the data folder alone, so it can run beside a server."""
     only_the_first = settings.model_copy(update={"reasoners": settings.reasoners and settings.reasoners[:1]})
     with tempfile.TemporaryDirectory() as scratch:
-        deployment = prepare(only_the_first, adapters, Path(scratch))
+        deployment = prepare(only_the_first, Path(scratch))
         if not deployment.reasoners:
             raise StartFailed("There is no reasoner to ask. Name one with --reasoner, or pass --url.")
         (plan,) = deployment.reasoners
-        fleet = Fleet(deployment, adapters, Locations(Path(scratch), Path(scratch)), "ask")
+        fleet = Fleet(deployment, Locations(Path(scratch), Path(scratch)), "ask")
         reasoner = await fleet.reasoners[plan.name].start_once()
         reader, cache = MediaReader(settings, Path(scratch)), FrameCache(settings.frame_cache_bytes)
         chat = ChatService(reasoner, plan.model.family, plan.model.sampling, reader, cache)

@@ -7,25 +7,9 @@ from pathlib import Path
 
 from app.config.settings import Entry, GeneratorEntry, ReasonerEntry, Settings, SettingsError
 from app.planning.catalog import Role, ServedModel
-from app.planning.deployment import (
-    ArgumentCheck,
-    Deployment,
-    Probes,
-    check_arguments,
-    plan_deployment,
-    with_remote_model,
-)
-from app.planning.doctor.checks import (
-    Finding,
-    Weights,
-    blockers,
-    check_disk,
-    check_machine,
-    check_memory,
-    check_services,
-    recording,
-    warning,
-)
+from app.planning.deployment import Deployment, check_arguments, plan_deployment, with_remote_model
+from app.planning.doctor import checks
+from app.planning.doctor.checks import Finding, Weights, blockers, recording, warning
 from app.planning.models import stored_checkpoint
 from app.planning.report import describe
 from engines.base.checkpoints import Checkpoint, Unreachable
@@ -46,20 +30,20 @@ class Preflight:
         self._findings: list[Finding] = []
         self._weights: dict[ServedModel, Weights] = {}
 
-    def run(self, check: ArgumentCheck | None) -> tuple[list[Finding], Deployment | None]:
-        """There is a deployment unless a finding blocks the start, and no `check` before the engines are there."""
+    def run(self, *, asks_engines: bool = True) -> tuple[list[Finding], Deployment | None]:
+        """There is a deployment unless a finding blocks the start."""
         with recording(self._findings, "Reasoner"):
             self._settings = with_remote_model(self._settings)
-        self._findings += check_machine(self._settings, self._hardware)
+        self._findings += checks.check_machine(self._settings, self._hardware)
         deployment = self._plan()
         needs = self._check_resources(deployment)
         if deployment and deployment.generator_is_default and deployment.reasoners and deployment.generators:
             deployment, needs = self._drop_blocked_generator(deployment, needs)
         # The plan stops at the first model that it cannot read, and that model's own check says the same.
         self._findings = [found for found in self._findings if found.text not in {need.text for need in needs}] + needs
-        if deployment and check and not any(finding.topic == "Engines" for finding in blockers(self._findings)):
+        if deployment and asks_engines and not any(finding.topic == "Engines" for finding in blockers(self._findings)):
             with recording(self._findings, "Arguments"):
-                check_arguments(deployment, check)
+                check_arguments(deployment)
         if deployment:
             self._findings += [warning("Plan", notice) for notice in deployment.notices]
             downloads = {model: weights.downloads for model, weights in self._weights.items()}
@@ -106,9 +90,9 @@ class Preflight:
                 self._weights[model] = Weights(entry)
             models.append(self._weights[model])
         findings = [finding for weights in models for finding in weights.findings]
-        findings += check_disk(models, installs_engines=self._installs_engines)
+        findings += checks.check_disk(models, installs_engines=self._installs_engines)
         if deployment and self._hardware.memory:
-            findings += check_memory(deployment, self._hardware.memory)
+            findings += checks.check_memory(deployment, self._hardware.memory)
         return findings
 
     def _entries(self, deployment: Deployment | None) -> Sequence[ReasonerEntry | GeneratorEntry]:
@@ -138,16 +122,16 @@ class Preflight:
         return deployment if blockers(remaining) else smaller, [*remaining, notice]
 
 
-def diagnose(settings: Settings, probes: Probes, installing: Build | None) -> tuple[list[str], bool]:
+def diagnose(settings: Settings, installing: Build | None) -> tuple[list[str], bool]:
     """The lines that `doctor` prints, and whether a start is blocked."""
-    hardware = probes.detect_hardware()
+    hardware = Hardware.detect()
     installs_engines = installing not in (None, hardware.build)
     hardware = replace(hardware, build=installing or hardware.build)
     with tempfile.TemporaryDirectory() as scratch:
         prepare_environment(on_gpu=hardware.on_gpu, scratch=Path(scratch))
-        check = None if installing else probes.check_arguments
-        findings, deployment = Preflight(settings, hardware, installs_engines=installs_engines).run(check)
-    findings += check_services(settings, listens=True)
+        preflight = Preflight(settings, hardware, installs_engines=installs_engines)
+        findings, deployment = preflight.run(asks_engines=not installing)
+    findings += checks.check_services(settings, listens=True)
     lines = []
     if deployment and deployment.gpus:
         lines += ["The memory plan, which is an estimate:", *describe(deployment), ""]

@@ -7,19 +7,18 @@ from huggingface_hub import constants
 from typer.testing import CliRunner
 
 from app.cli.main import cli
-from app.fleet.fleet import Adapters
 from app.planning import report
 from engines.base.hardware import Hardware
 from tests.doubles import hub as hub_double
-from tests.support.planning import published
+from tests.support.planning import on_machine, published
 
 
 @pytest.fixture
 def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(report, "stored_checkpoint", published)
-    no_gpu = Adapters(lambda: Hardware(None, ()), check_arguments=lambda *_: None)
-    return lambda flags: CliRunner().invoke(cli, ["plan", *shlex.split(flags)], obj=no_gpu)
+    with on_machine(Hardware(None, ())):
+        yield lambda flags: CliRunner().invoke(cli, ["plan", *shlex.split(flags)])
 
 
 @pytest.fixture

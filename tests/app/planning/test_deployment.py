@@ -5,13 +5,13 @@ from huggingface_hub import constants
 
 from app.config.loading import load_settings
 from app.config.settings import SettingsError
-from app.fleet.fleet import Adapters
 from app.fleet.startup import prepare
 from engines.base.checkpoints import revision_of
 from engines.base.errors import StartFailed
 from engines.base.hardware import Gpu, Hardware
 from engines.generator.profile import EDGE, STANDARD
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
+from tests.support.planning import on_machine
 from tests.support.web import web_server
 
 GPU = Gpu("GPU-a", 80 * 2**30, 80 * 2**30)
@@ -23,7 +23,8 @@ def plan(tmp_path, hub):
 
     def planned(build="cuda", gpus=(GPU,), **flags):
         settings = load_settings(models | {"guardrails": "off"} | flags, {})
-        return prepare(settings, Adapters(lambda: Hardware(build, gpus), check_arguments=lambda *_: None), tmp_path)
+        with on_machine(Hardware(build, gpus)):
+            return prepare(settings, tmp_path)
 
     return planned
 

@@ -11,13 +11,12 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli.main import cli
-from app.fleet.fleet import Adapters
 from engines.base import hardware
 from engines.base.hardware import Hardware, HostMemory
 from engines.memory.footprints import GIB
 from tests.doubles import nvidia_smi
 from tests.doubles.hub import GUARDRAIL
-from tests.support.planning import EDGE, NANO
+from tests.support.planning import EDGE, NANO, on_machine
 
 SMALL = "nvidia/Cosmos-Reason2-2B"
 
@@ -33,9 +32,9 @@ def run(hub, tmp_path):
         memory = HostMemory(ram * GIB, ram * GIB, int(shm * GIB))
         hardware = replace(Hardware.detect(), build=build, memory=memory, lacks=frozenset(lacks))
         command, *flags = shlex.split(line)
-        adapters = Adapters(lambda: hardware, check_arguments=lambda *_: None)
         arguments = [command, "--port", "0", "--data-dir", "data", *flags]
-        return CliRunner().invoke(cli, arguments, obj=adapters, catch_exceptions=False)
+        with on_machine(hardware):
+            return CliRunner().invoke(cli, arguments, catch_exceptions=False)
 
     return invoke
 
