@@ -1,25 +1,20 @@
 """Reads the files that people write by hand, however their editor saved them."""
 
 import logging
-import math
 import re
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 import yaml
 
 from app.config.settings import SettingsError
 
 logger = logging.getLogger(__name__)
 
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# These cannot be taken for each other, since the library tries utf_16 only after a byte order mark.
-UNICODE = ("utf_8", "utf_16")
-# The library's score is no guide between these, since symbols in a prompt look like a wrong guess to it.
-PREFERENCE = {"utf_8": 2, "cp1252": 1}
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -39,25 +34,18 @@ class _StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_text(path: Path, encodings: Sequence[str] = UNICODE, warn: Callable[[str], None] = logger.warning) -> str:
+def read_text(path: Path, warn: Callable[[str], None] = logger.warning) -> str:
     try:
-        content = path.read_bytes()
+        content = path.read_bytes().removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z.
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
-    if content.startswith(WORKBOOKS):
-        raise SettingsError(f"{path} is a workbook or an archive. Save the sheet as CSV UTF-8.")
-    matches = charset_normalizer.from_bytes(
-        content, cp_isolation=list(encodings), steps=1, chunk_size=12, threshold=math.inf, preemptive_behaviour=False
-    )
-    readings = [reading for match in matches for reading in (match, *match.submatch)]
-    # Unmarked UTF-16 may decode as UTF-8 too, with a NUL at its start. Among equals, the library's order stands.
-    text = max(readings, key=lambda text: ("\0" not in str(text)[:2], PREFERENCE.get(text.encoding, 0)), default=None)
-    is_guess = text is not None and text.encoding != "utf_8" and not text.bom
-    if text is None or (is_guess and "\0" in str(text)):
-        raise SettingsError(f"{path} is not text, is cut off, or is not UTF-8. Save it as UTF-8.")
-    if is_guess:
-        warn(f"{path} is read as {text.encoding}, which is a guess. If that garbles it, save it as UTF-8 with a BOM.")
-    return str(text)
+    encoding = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1)["encoding"]
+    if encoding is None:
+        raise SettingsError(f"{path} is not text. Save it as UTF-8, and a workbook's sheet as CSV UTF-8.")
+    text = content.decode(encoding, errors="replace")
+    if "1252" in encoding or "\N{REPLACEMENT CHARACTER}" in text:
+        warn(f"{path} is read as {encoding}, which is a guess. If that garbles it, save it as UTF-8.")
+    return text
 
 
 def read_toml(path: Path) -> dict[str, Any]:

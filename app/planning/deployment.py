@@ -11,7 +11,7 @@ from app.config.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry
 from app.planning.catalog import Catalog, ServedGenerator, ServedModel
 from app.planning.models import GeneratorModel, ReasonerModel, open_reasoner, stored_checkpoint
 from app.planning.selection import Candidate, Selector
-from engines.base.arguments import Arguments, as_flags, check_in_subprocess, merged
+from engines.base.arguments import as_flags, check_in_subprocess, merged
 from engines.base.checkpoints import Checkpoint
 from engines.base.downloads import Download
 from engines.base.errors import BadArgument, EngineLost, OutOfMemory, StartFailed
@@ -217,14 +217,14 @@ def check_arguments(deployment: Deployment) -> None:
     """Each engine is asked in a process of its own, and only if the operator has given it arguments."""
     reasoners = [plan.model for plan in deployment.reasoners]
     generators = [plan.model.entry for plan in deployment.generators if plan.fit.workers]
-    given: dict[str, list[Arguments]] = {
+    given = {
         "reasoner": [model.arguments for model in reasoners if model.entry.args or model.entry.chat_template],
         "generator": [entry.args for entry in generators if entry.args],
     }
     ours = {"reasoner": list(Settings.model_fields), "generator": []}  # Offered too for a misspelt name.
+    asked = [role for role in given if given[role]]
     with ThreadPoolExecutor() as pool:
-        check = partial(pool.submit, check_in_subprocess)
-        checks = {role: check(CHECKERS[role], sets, ours[role]) for role, sets in given.items() if sets}
+        checks = {role: pool.submit(check_in_subprocess, CHECKERS[role], given[role], ours[role]) for role in asked}
     for role, verdict in checks.items():
         try:
             verdict.result()

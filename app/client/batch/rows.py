@@ -18,7 +18,7 @@ from app.client.fields import field_name, named
 from app.client.gateway import Json
 from app.client.output import explain
 from app.client.renders import BODIES, MEDIA_NAMES, Render, numbered
-from app.config.documents import UNICODE, read_text
+from app.config.documents import read_text
 from app.config.settings import SettingsError
 from engines.base.errors import InvalidInput
 from engines.base.validation import suggest, unknown_field
@@ -32,7 +32,6 @@ REQUEST_FIELDS = {name for names in FIELDS.values() for name in names}
 COLUMNS = {"id", "type", "notes", *REQUEST_FIELDS}
 # Four bytes a character still fit a file name.
 LONGEST_NAME = 50
-ENCODINGS = (*UNICODE, "utf_16_le", "utf_16_be", "utf_32", "cp1252")
 SEPARATORS = ",;\t|"
 # For a file of one column, where a comma is part of the prompt.
 NO_SEPARATOR = "\x1f"
@@ -155,8 +154,8 @@ def _safe(row_id: str) -> str:
 
 
 def _records(path: Path, warn: Callable[[str], None]) -> Iterable[Record | BadRow]:
-    # DOS ends a file with Ctrl-Z, and files that were joined each begin with a byte order mark.
-    lines = re.split("(?:\r\n|\r|\n)\ufeff?", read_text(path, ENCODINGS, warn).removesuffix("\x1a"))
+    # Files that were joined each begin with a byte order mark.
+    lines = re.split("(?:\r\n|\r|\n)\ufeff?", read_text(path, warn))
     first = next((line.strip() for line in lines if line.strip()), "")
     if not first:
         return []

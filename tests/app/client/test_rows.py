@@ -27,6 +27,7 @@ SAVED = {
     "utf-32": CLEAN.encode("utf-32"),
     "ctrl-z": f"{CLEAN}\x1a",
     "windows-1252": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "windows-1252 with ctrl-z": f"{CLEAN}\x1a".encode("cp1252"),
     "cr": CLEAN.replace("\n", "\r"),
     "german": GERMAN.replace("true", "WAHR").replace("false", "FALSCH"),
     "sep": f"sep=;\n{GERMAN}",
@@ -92,8 +93,14 @@ def test_files_that_were_joined_may_each_have_a_mark_and_a_header(read):
 
 def test_what_is_guessed_or_skipped_earns_a_warning(read):
     read("Monday\nprompt,seed\ncafé,1\n".encode("cp1252"), seed="2")
-    causes = ("read as cp1252", "Line 1 is above the header", "--set seed has no effect")
+    causes = ("read as Windows-1252", "Line 1 is above the header", "--set seed has no effect")
     assert [cause in warning for cause, warning in zip(causes, read.warnings, strict=True)] == [True] * 3
+
+
+@pytest.mark.parametrize("ending", ["“quoted”".encode(), b"\x81 is undefined", "café".encode()])
+def test_a_file_in_two_encodings_is_read_with_a_warning(read, ending):
+    first, _ = read("prompt\nGröße\n".encode("cp1252") + ending + b"\n")
+    assert (first.work.body.prompt, "is a guess" in read.warnings[0]) == ("Größe", True)
 
 
 def test_a_number_that_a_comma_may_have_split_earns_a_warning(read):
@@ -156,7 +163,7 @@ def test_a_bad_jsonl_row_has_its_line_and_the_rest_are_read(read, bad, cause):
     [
         ("prompt,Sead\na,1\n", "the column 'Sead' is not known. Did you mean 'seed'"),
         ("promt,seed\na,1\n", "should name a column 'prompt' or 'question'"),
-        (b"PK\x03\x04\x14\0", "Save the sheet as CSV"),
+        (b"PK\x03\x04\x14\0", "sheet as CSV"),
         (b"\x89PNG\r\n\x1a\n\0\0", "is not text"),
         ("prompt,seed\n,\n", "has no rows"),
         ("", "has no rows"),

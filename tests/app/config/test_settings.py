@@ -71,9 +71,9 @@ def test_a_file_reads_the_same_as_windows_saves_it(encoding):
     assert (settings.max_model_len, settings.guardrails, settings.generator) == (4096, "off", "none")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_symbols_at_the_start_of_a_file_do_not_change_its_encoding(encoding):
-    assert from_file("# 6 ℃, 59 µm\nreasoner = 'modèle'", encoding).reasoner == "modèle"
+    assert from_file("# 6 °C, 59 µm\nreasoner = 'modèle'", encoding).reasoner == "modèle"
 
 
 def test_lists_and_aliases_can_be_written_in_every_layer():
@@ -92,7 +92,7 @@ def test_lists_and_aliases_can_be_written_in_every_layer():
         ({"content": "prot = 1"}, r"in cosmos-gateway.toml: prot: .* Did you mean 'port'"),
         ({"content": "port = "}, "not valid TOML.*line 1|not valid TOML.*end of document"),
         ({"content": "data-dir = 'a'\ndata_dir = 'b'"}, "twice"),
-        ({"content": "host = '\xe9'", "encoding": "cp1252"}, "UTF-8"),
+        ({"content": "\0\1\2\3\0\0\7"}, "is not text"),
         ({"content": "port = 1", "environ": {"COSMOS_GATEWAY_PORT": "x"}}, r"COSMOS_GATEWAY_\* variable: port"),
         ({"content": "", "flags": {"max_model_len": 0}}, "command line: max_model_len"),
         ({"content": "", "flags": {"aliases": ["a"]}}, "NAME=MODEL"),
