@@ -5,9 +5,9 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from weakref import WeakValueDictionary
 from obstore.exceptions import BaseError as StoreError
 from obstore.store import LocalStore, ObjectStore, from_url
 
-from storage.faults import Damaged, StorageUnusable, cause_of
+from storage.faults import SUSPECTS, Damaged, StorageUnusable, cause_of, outage_of
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
@@ -45,6 +45,25 @@ class BlobStore:
         """Store the content whole and durably, and return its size."""
         await self._in_thread(self._put, key, content)
         return await self.size(key)
+
+    @asynccontextmanager
+    async def storing(self, owner_id: str, files: Mapping[str, bytes | Path]) -> AsyncIterator[None]:
+        """For a block that records them. They are removed if it fails."""
+        try:
+            for name, content in files.items():
+                await self.put(f"{owner_id}/{name}", content)
+            yield
+        except Exception as error:
+            # A database that was lost while it committed may have the record. If not, the sweep takes the files.
+            if files and outage_of(error) != "database_unavailable":
+                await self.discard(owner_id)
+            raise
+
+    async def discard(self, *owner_ids: str) -> None:
+        """For files whose records are gone. The sweep takes what an outage leaves."""
+        with suppress(*SUSPECTS):
+            for owner_id in owner_ids:
+                await self.delete_all(owner_id)
 
     async def path(self, key: str, size: int | None = None) -> Path:
         """A file with its content, for readers that seek."""

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from storage.tables import Store, files, paged
 
-ID_PREFIX = "file-"
+ID_PREFIX, CONTENT = "file-", "content"
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class StoredFile:
 
     @property
     def key(self) -> str:
-        return f"{self.id}/content"
+        return f"{self.id}/{CONTENT}"
 
 
 class FileStore(Store):
@@ -36,7 +36,7 @@ class FileStore(Store):
         return next(iter(self._select(files.select().where(files.c.id == file_id))), None)
 
     def page(
-        self, owners: Collection[str] | None, *, purpose: str | None, after: str | None, limit: int, newest_first: bool
+        self, owners: Collection[str] | None, purpose: str | None, after: str | None, limit: int, newest_first: bool
     ) -> list[StoredFile]:
         query = paged(files, files.c.id, owners, after, newest_first).limit(limit)
         return self._select(query if purpose is None else query.where(files.c.purpose == purpose))

@@ -86,10 +86,6 @@ class Stores(Store):
                 move = jobs.update().where(jobs.c.owner == new, key.startswith(prefix), is_free)
                 transaction.execute(move.values(idempotency_key=moved))
 
-    async def delete_files(self, ids: list[str]) -> None:
-        for owner_id in ids:
-            await self.blobs.delete_all(owner_id)
-
     def known(self, ids: list[str]) -> set[str]:
         """Those that have a record. Blocks."""
         return {row.id for table in (jobs, files) for row in self.read_in(sa.select(table.c.id), table.c.id, ids)}

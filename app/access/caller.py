@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from starlette.requests import Request
+
 from app.core.errors import too_many
 
 
@@ -22,8 +24,8 @@ class Caller:
     """The one job that a signed URL opens."""
     linked_until: float = math.inf
     """When that URL expires. It gets none that lasts longer."""
-    host: str = ""
-    """The name by which it has reached us."""
+    request: Request | None = None
+    """Has the name by which it has reached us."""
 
     def may_use(self, record_id: str, owner: str) -> bool:
         return self.sees is None or owner in self.sees or record_id == self.linked_job

@@ -58,7 +58,7 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             request = Request(scope)
-            caller.set(replace(self._admit(request), host=request.headers.get("host", "")))
+            caller.set(replace(self._admit(request), request=request))
         except ApiError as error:
             return await error.response()(scope, receive, send)
         await self.app(scope, receive, send)
@@ -74,8 +74,8 @@ class Gate:
             return known
         if path in OPEN_ROUTES or (is_reading and path in self.open_files):
             return NOBODY
-        if is_reading and (job_id := job_of(path)) and self.links.is_signed(path, request.query_params):
-            if (expires := int(request.query_params["expires"])) < time.time():
+        if is_reading and (job_id := job_of(path)) and (expires := self.links.signed_until(path, request.query_params)):
+            if expires < time.time():
                 raise _unauthorised("url_expired", "This URL has expired. Get the job again for a new one.")
             return Caller(sees=frozenset(), linked_job=job_id, linked_until=expires)
         raise _unauthorised("invalid_api_key", "Send one of this server's keys, as `Authorization: Bearer KEY`.")

@@ -5,9 +5,8 @@ import math
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
-
-from starlette.requests import Request
 
 from app.access.caller import caller
 from app.config.settings import Settings
@@ -15,34 +14,33 @@ from app.config.settings import Settings
 LINKED_ROUTES = re.compile(r"/v1/(?:videos/(video_\w+)/(?:content|events)|images/(image_\w+)/content/\d+)")
 
 
+@dataclass
 class Links:
-    def __init__(self, settings: Settings, secret: str | None) -> None:
-        self._settings = settings
-        self._secret = secret
-        self._prefix = settings.prefix
+    settings: Settings
+    secret: str | None
 
-    def to(self, request: Request, path: str, **query: str) -> str:
-        settings = self._settings
-        base = (settings.public_url or f"{request.url.scheme}://{request.url.netloc}").removesuffix(self._prefix)
-        if self._secret and job_of(path):
+    def to(self, path: str, **query: str) -> str:
+        settings, asking = self.settings, caller.get()
+        assert asking.request
+        base = settings.public_url or f"{asking.request.url.scheme}://{asking.request.url.netloc}"
+        if self.secret and job_of(path):
             # In steps, so that a job that is polled keeps its URL and a player keeps its cache.
             step = max(1, int(settings.url_seconds / 4))
-            expires = str(min(math.ceil((time.time() + settings.url_seconds) / step) * step, caller.get().linked_until))
+            expires = str(min(math.ceil((time.time() + settings.url_seconds) / step) * step, asking.linked_until))
             query |= {"expires": expires, "signature": self._sign(path, expires)}
-        return f"{base}{self._prefix}{path}" + (f"?{urlencode(query)}" if query else "")
+        return base.removesuffix(settings.prefix) + settings.prefix + path + (f"?{urlencode(query)}" if query else "")
 
-    def is_signed(self, path: str, query: Mapping[str, str]) -> bool:
-        expected = self._sign(path, query.get("expires", ""))
-        return hmac.compare_digest(expected.encode(), query.get("signature", "").encode())
-
-    def is_valid(self, path: str, query: Mapping[str, str]) -> bool:
-        return bool(self._secret) and self.is_signed(path, query) and int(query["expires"]) >= time.time()
+    def signed_until(self, path: str, query: Mapping[str, str]) -> int:
+        """0 unless we signed it."""
+        expected, given = self._sign(path, query.get("expires", "")), query.get("signature", "")
+        return int(query["expires"]) if self.secret and hmac.compare_digest(expected.encode(), given.encode()) else 0
 
     def is_own_host(self, host: str) -> bool:
-        return host.lower() in (caller.get().host.lower(), urlsplit(self._settings.public_url or "").netloc.lower())
+        reached_as = request.headers.get("host", "") if (request := caller.get().request) else ""
+        return host.lower() in (reached_as.lower(), urlsplit(self.settings.public_url or "").netloc.lower())
 
     def _sign(self, path: str, expires: str) -> str:
-        return hmac.digest(str(self._secret).encode(), f"{path}\n{expires}".encode(), "sha256").hex()
+        return hmac.digest(str(self.secret).encode(), f"{path}\n{expires}".encode(), "sha256").hex()
 
 
 def job_of(path: str) -> str | None:

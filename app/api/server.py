@@ -21,7 +21,6 @@ from app.config.settings import DEMO_GENERATOR, Settings
 from app.core.logs import engine_output
 from app.core.tasks import in_background
 from app.fleet.startup import open_stores, prepare
-from app.planning.deployment import Deployment
 from app.planning.doctor.checks import check_services, listen
 from storage.data_dir import DataDir
 from storage.jobs import JobStore
@@ -45,26 +44,22 @@ def serve(settings: Settings) -> None:
         url = f"http://{host}:{listener.getsockname()[1]}"
         with engine_output(data_dir.logs, verbose=settings.verbose):
             services = Services(deployment, stores, keyring)
-            _announce(deployment, url, stores.jobs)
-            uvloop.run(_run(services, listener, url, deployment))
+            _announce(services, url, stores.jobs)
+            uvloop.run(_run(services, listener, url))
 
 
-def _announce(deployment: Deployment, url: str, jobs: JobStore) -> None:
-    settings = deployment.settings
+def _announce(services: Services, url: str, jobs: JobStore) -> None:
+    settings = services.settings
     logger.info("Listening on %s, with data in %s", url, settings.data_dir)
     if settings.retention:
         logger.warning("New videos are deleted %s after they end.", timedelta(seconds=settings.retention))
-    if _renders_noise(deployment):
+    if services.renders_noise:
         logger.warning("%s has random weights: its videos and images are noise.", DEMO_GENERATOR)
     for model, count in Counter(job.model for job in jobs.unfinished("video")).items():
-        if any(plan.name == model for plan in deployment.generators):
+        if model in services.generators:
             logger.info("Unfinished jobs that resume once the generator is ready: %d", count)
         else:
             logger.warning("Unfinished jobs that wait for --generator %s: %d", model, count)
-
-
-def _renders_noise(deployment: Deployment) -> bool:
-    return any(plan.model.is_demo for plan in deployment.generators)
 
 
 class _Server(uvicorn.Server):
@@ -74,10 +69,10 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def _run(services: Services, listener: socket.socket, url: str, deployment: Deployment) -> None:
+async def _run(services: Services, listener: socket.socket, url: str) -> None:
     options: dict[str, Any] = {"lifespan": "off", "ws": "none", "access_log": False, "log_config": None}
     server = _Server(uvicorn.Config(create_app(services), timeout_graceful_shutdown=GRACE_SECONDS, **options))
-    async with services.running(), in_background(_say_when_ready(services, url, deployment)):
+    async with services.running(), in_background(_say_when_ready(services, url)):
         http = asyncio.create_task(server.serve([listener]))
         http.add_done_callback(lambda _: services.fleet.draining.set())
         async with services.fleet.until_stopped():
@@ -94,7 +89,7 @@ def _exit_at_once() -> None:
     os._exit(1)
 
 
-async def _say_when_ready(services: Services, url: str, deployment: Deployment) -> None:
+async def _say_when_ready(services: Services, url: str) -> None:
     await services.fleet.loaded()
-    noise = f" {DEMO_GENERATOR} renders noise." if _renders_noise(deployment) else ""
+    noise = f" {DEMO_GENERATOR} renders noise." if services.renders_noise else ""
     logger.info("Ready on %s/v1, serving %s.%s", url, ", ".join(services.catalog.names) or "stored files", noise)

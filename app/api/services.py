@@ -22,7 +22,7 @@ from app.chat.service import ChatService
 from app.core.tasks import in_background
 from app.fleet.fleet import Fleet
 from app.generation.submission import Submitter
-from app.jobs.executor import Executor
+from app.jobs.executor import Executor, Workflows
 from app.jobs.retention import keep_sweeping
 from app.jobs.service import JobService
 from app.jobs.webhooks import Webhooks, signer
@@ -68,27 +68,21 @@ class Services:
         self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)
         self.metrics = Metrics(deployment, self.fleet, stores)
         self.generators = {plan.name: plan for plan in deployment.generators}
+        self.renders_noise = any(plan.model.is_demo for plan in deployment.generators)
         self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}
         self._refiner = Refiner(stores, link, self.jobs.watcher, self._asker_for, settings)
-        self._queues = [GATEWAY_QUEUE, *(REFINE_QUEUE + name for name in self._reasoners)]
+        queues = [GATEWAY_QUEUE, *(REFINE_QUEUE + name for name in self._reasoners)]
         self._failure: Exception | None = None
-        self._executor = Executor(
-            f"gateway@{node}",
-            self._queues,
-            {"refine": self._refiner.refine, "webhook": self.webhooks.deliver},
-            stores,
-            link,
-            settings.worker_timeout_seconds,
-        )
+        workflows: Workflows = {"refine": self._refiner.refine, "webhook": self.webhooks.deliver}
+        self._executor = Executor(f"gateway@{node}", queues, workflows, stores, link, settings.worker_timeout_seconds)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Does the gateway's work that is no request's."""
         if self.settings.database_url is None:
             await self.jobs.drop_abandoned()
-        async with in_background(
-            self._link.run(), self.jobs.watcher.run(), keep_sweeping(self._stores), self._run_workflows()
-        ):
+        work = self._link.run(), self.jobs.watcher.run(), keep_sweeping(self._stores), self._run_workflows()
+        async with in_background(*work):
             yield
         self.media.close()
         if self._failure:
@@ -97,7 +91,7 @@ class Services:
     async def _run_workflows(self) -> None:
         try:
             await self._executor.start()
-            await self._refiner.adopt_orphans(self._queues)
+            await self._refiner.adopt_orphans(self._executor.queues)
             await asyncio.Future()
         except Exception as error:
             # It stops, or else it would accept refinements and webhooks that nothing delivers.

@@ -98,6 +98,15 @@ RENDER_FIELDS = _flags(
     lora=("NAME", "An adapter that the gateway serves."),
     model=("NAME", "A served name."),
 )
+# In the order in which the fingerprint of a file of answers has them.
+CHAT_FIELDS = _flags(
+    "Options",
+    max_tokens=("N", "The longest answer, thinking included."),
+    temperature=("0..2", "0 gives the likeliest answer."),
+    seed=("N", "Makes sampling repeatable."),
+    reasoning=("", "Have the model think first."),
+    timestamps=("", "Draw times on the frames.", "--timestamp", "--timestamps"),
+)
 ACTION_FIELDS = _flags(
     "Actions and transfer",
     action_mode=("MODE", "policy, forward_dynamics or inverse_dynamics."),

@@ -21,8 +21,6 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_CONCURRENCY = 4
 # These travel with each request, so they work on a server too.
 VISION_SETTINGS = {"fps", "vision_total_pixels", "vision_config"}
-# In the order in which the fingerprint of a file of answers has them.
-CHAT_FIELDS = ("max_tokens", "temperature", "seed", "reasoning", "timestamps")
 
 Url = Annotated[str, typer.Option("--url", help="A running gateway.", metavar="URL")]
 ApiKey = Annotated[str | None, option("KEY", "That gateway's key.", envvar="COSMOS_GATEWAY_API_KEY")]
@@ -91,18 +89,13 @@ def plan(
         typer.echo(line)
 
 
-@with_flags(flags.COMMON | flags.REASONER)
+@with_flags(flags.CHAT_FIELDS | flags.COMMON | flags.REASONER)
 def ask(
     context: typer.Context,
     videos: Annotated[list[str] | None, option("FILE...", "Videos, as paths or URLs.")] = None,
     images: Annotated[list[str] | None, option("FILE...", "Images, as paths or URLs.")] = None,
     question: Annotated[str | None, option("TEXT", "What to ask. Takes the place of the prompt's user_prompt.")] = None,
     prompt: Annotated[Path | None, option("FILE", "YAML with system_prompt and user_prompt.")] = None,
-    reasoning: Annotated[bool | None, option("", "Have the model think first.", "--reasoning")] = None,
-    timestamps: Annotated[bool | None, option("", "Draw times on the frames.", "--timestamp", "--timestamps")] = None,
-    max_tokens: Annotated[int | None, option("N", "The longest answer, thinking included.")] = None,
-    temperature: Annotated[float | None, option("0..2", "0 gives the likeliest answer.")] = None,
-    seed: Annotated[int | None, option("N", "Makes sampling repeatable.")] = None,
     window: Annotated[str | None, option("30s", "Ask about each span of this length in turn, as JSON lines.")] = None,
     overlap: Annotated[str | None, option("5s", "How much of a window the next one sees again.")] = None,
     output: Annotated[
@@ -116,7 +109,7 @@ def ask(
 ) -> None:
     """Ask about videos and images. The answer goes to standard output, and all else to standard error."""
     from app.client.ask.question import Question, read_prompts
-    from app.client.ask.run import Ask, own_engine, request_vision, running_gateway
+    from app.client.ask.run import Ask, own_engine, request_fields, request_vision, running_gateway
     from app.client.ask.windows import Windowing
 
     given = given_settings(context)
@@ -128,7 +121,7 @@ def ask(
         name = next(iter(given[unusable[0]])) if unusable[0].endswith("_args") else unusable[0]
         raise SettingsError(f"--{spell(name)} sets up an engine, so it has no effect with --url. Remove one.")
     vision = request_vision({name: value for name, value in given.items() if name in VISION_SETTINGS})
-    fields = {name: context.params[name] for name in CHAT_FIELDS}
+    fields = request_fields({name: others[name] for name in flags.CHAT_FIELDS})
     asked = Question(*read_prompts(prompt, question), videos or [], images or [], fields, vision, model)
     if url:
         backend = partial(running_gateway, url, api_key)

@@ -24,6 +24,7 @@ from storage.stores import Stores
 logger = logging.getLogger(__name__)
 
 BEATS_IN_A_TIMEOUT = 5
+Workflows = Mapping[Workflow, Callable[[Attempt], Awaitable[None]]]
 
 
 def announce_end(link: Link, job: Job) -> None:
@@ -39,7 +40,7 @@ class Executor:
     name: str
     """A process that takes the place of a dead one has its name, and so takes its jobs back without a wait."""
     queues: Collection[str]
-    workflows: Mapping[Workflow, Callable[[Attempt], Awaitable[None]]]
+    workflows: Workflows
     stores: Stores
     link: Link
     timeout: float

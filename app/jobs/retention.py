@@ -20,7 +20,7 @@ GRACE_SECONDS = 6 * 3600
 async def keep_sweeping(stores: Stores) -> None:
     async def expired() -> None:
         for job in await asyncio.to_thread(stores.jobs.expired):
-            await stores.delete_files(await asyncio.to_thread(stores.jobs.delete, job.id))
+            await stores.blobs.discard(*await asyncio.to_thread(stores.jobs.delete, job.id))
 
     async def leftovers() -> None:
         old = [found for found in await stores.blobs.ids() if (age_of(found) or 0) > GRACE_SECONDS]

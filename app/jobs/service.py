@@ -19,7 +19,6 @@ from app.link.messages import Cancel, Wake
 from app.link.transport import Link
 from app.planning.deployment import Deployment
 from engines.media.source import Source
-from storage.faults import outage_of
 from storage.jobs import QueueFull, queue_of
 from storage.records import Job, Kind, NewJob, Output, stored_key
 from storage.stores import Stores
@@ -42,15 +41,10 @@ class JobService:
     async def submit(self, new: NewJob, files: Mapping[str, Source]) -> Job:
         takes = first_takes(new, new.refinement) if new.refinement else []
         try:
-            for name, content in files.items():
-                await self._stores.blobs.put(f"{new.id}/{name}", content)
-            job = await asyncio.to_thread(self._jobs.submit, new, self._most_queued, takes)
-        except Exception as error:
-            # A database that was lost while it committed may have the job. If not, the sweep takes the files.
-            if files and outage_of(error) != "database_unavailable":
-                with suppress_outages():
-                    await self._stores.blobs.delete_all(new.id)
-            raise (self._queue_full() if isinstance(error, QueueFull) else error) from error.__cause__
+            async with self._stores.blobs.storing(new.id, files):
+                job = await asyncio.to_thread(self._jobs.submit, new, self._most_queued, takes)
+        except QueueFull:
+            raise self._queue_full() from None
         self._link.send(*(Wake(queue=queue_of(queued)) for queued in (new, *takes[:1])))
         logger.info("Queued %s", job.id)
         return job
@@ -118,8 +112,7 @@ class JobService:
         ids = await asyncio.to_thread(self._jobs.delete, job.id)
         if not job.finished:
             self._link.send(*(Cancel(job_id=job_id) for job_id in ids))
-        with suppress_outages():  # The sweep takes what is left.
-            await self._stores.delete_files(ids)
+        await self._stores.blobs.discard(*ids)
 
     async def drop_abandoned(self) -> None:
         """For start-up. An image's id goes out only with its result, so only a key can claim an unfinished one."""

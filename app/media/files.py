@@ -7,12 +7,10 @@ from pathlib import Path
 
 from app.access.caller import caller
 from app.core.errors import ApiError
-from app.core.outages import suppress_outages
 from engines.base.errors import BadMedia
 from engines.media.items import MediaItem
 from storage.blobs import BlobStore
-from storage.faults import outage_of
-from storage.files import ID_PREFIX, FileStore, StoredFile
+from storage.files import CONTENT, ID_PREFIX, FileStore, StoredFile
 from storage.records import new_id
 
 
@@ -34,14 +32,8 @@ class FileService:
             created_at=time.time(),
             owner=caller.get().owner,
         )
-        try:
-            await self._blobs.put(file.key, upload)
+        async with self._blobs.storing(file.id, {CONTENT: upload}):
             await asyncio.to_thread(self._files.add, file)
-        except Exception as error:
-            if outage_of(error) != "database_unavailable":
-                with suppress_outages():
-                    await self._blobs.delete_all(file.id)
-            raise
         return file
 
     async def get(self, file_id: str) -> StoredFile:
@@ -56,15 +48,12 @@ class FileService:
                 return await self._blobs.path(file.key, file.size)
         raise BadMedia(f"there is {_no_such(file_id)}")
 
-    async def page(self, *, purpose: str | None, after: str | None, limit: int, newest_first: bool) -> list[StoredFile]:
-        return await asyncio.to_thread(
-            self._files.page, caller.get().sees, purpose=purpose, after=after, limit=limit, newest_first=newest_first
-        )
+    async def page(self, purpose: str | None, after: str | None, limit: int, newest_first: bool) -> list[StoredFile]:
+        return await asyncio.to_thread(self._files.page, caller.get().sees, purpose, after, limit, newest_first)
 
     async def delete(self, file: StoredFile) -> None:
         await asyncio.to_thread(self._files.delete, file.id)
-        with suppress_outages():  # The sweep takes what is left.
-            await self._blobs.delete_all(file.id)
+        await self._blobs.discard(file.id)
 
     async def _own(self, file_id: str) -> StoredFile | None:
         file = await asyncio.to_thread(self._files.get, file_id)

@@ -1,6 +1,7 @@
 """Finds stored renders, their previews and uploads, by id or by their content URL, with no HTTP request."""
 
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +12,6 @@ from urllib.parse import parse_qsl, urlsplit
 from app.access.caller import caller
 from app.access.links import Links
 from app.core.errors import ApiError, naming_losses
-from app.core.outages import suppress_outages
 from app.jobs.service import JobService, output_of
 from app.media.files import FileService
 from app.media.reader import MediaReader
@@ -61,7 +61,7 @@ class StoredMedia:
         path, video_id, image_id, index, file_id = found.groups()
         query, asking = dict(parse_qsl(url.query)), caller.get()
         # Whoever holds a signed URL may download its content, and so may ask about it.
-        is_signed = self.links.is_valid(f"/{path}", query)
+        is_signed = self.links.signed_until(f"/{path}", query) >= time.time()
         token = caller.set(replace(asking, linked_job=video_id or image_id) if is_signed else asking)
         try:
             if file_id:
@@ -106,6 +106,5 @@ class StoredMedia:
             try:
                 await self.jobs.get(job.kind, job.id)
             except ApiError:  # It was deleted meanwhile.
-                with suppress_outages():
-                    await self.blobs.delete_all(job.id)
+                await self.blobs.discard(job.id)
                 raise

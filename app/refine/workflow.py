@@ -213,5 +213,4 @@ class Turn:
         announce_end(self._link, await asyncio.to_thread(self._attempt.finish, outputs, ids, **values))
         self._link.send(*(Cancel(job_id=take_id) for take_id in ids))
         logger.info("%s %s", "Completed" if winners else "Failed", self._job.id)
-        with suppress_outages():
-            await self._stores.delete_files(ids)
+        await self._stores.blobs.discard(*ids)

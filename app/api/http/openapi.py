@@ -5,34 +5,28 @@ from typing import Any
 
 from pydantic import BaseModel
 
+Schema = dict[str, Any]
 
-def request_body(model: type[BaseModel], *, form: bool = False, uploads: Collection[str] = ()) -> dict[str, Any]:
+
+def request_body(model: type[BaseModel], uploads: Collection[str] | None = None, *, json: bool = True) -> Schema:
+    """With `uploads`, it may be a form, in which those fields take a file."""
     full = model.model_json_schema()
     schema = _inline(full, full.pop("$defs", {}))
-    content = {"application/json": {"schema": schema}}
-    if form:
+    content = {"application/json": {"schema": schema}} if json else {}
+    if uploads is not None:
         files = {name: {"type": "string", "format": "binary"} for name in uploads}
         content["multipart/form-data"] = {"schema": schema | {"properties": schema["properties"] | files}}
     return {"requestBody": {"required": True, "content": content}}
 
 
-def upload_body(model: type[BaseModel], upload: str) -> dict[str, Any]:
-    body = request_body(model, form=True, uploads=[upload])
-    del body["requestBody"]["content"]["application/json"]
-    return body
-
-
-def query_parameters(model: type[BaseModel]) -> dict[str, Any]:
+def query_parameters(model: type[BaseModel]) -> Schema:
     properties = model.model_json_schema()["properties"]
-    styles = {name: "deepObject" if schema.get("type") == "object" else "form" for name, schema in properties.items()}
-    return {
-        "parameters": [
-            {"name": name, "in": "query", "schema": properties[name], "style": styles[name]} for name in styles
-        ]
-    }
+    listed = [{"name": name, "in": "query", "schema": schema} for name, schema in properties.items()]
+    styles = ("deepObject" if schema.get("type") == "object" else "form" for schema in properties.values())
+    return {"parameters": [parameter | {"style": style} for parameter, style in zip(listed, styles, strict=True)]}
 
 
-def _inline(node: Any, definitions: dict[str, Any]) -> Any:
+def _inline(node: Any, definitions: Schema) -> Any:
     if isinstance(node, list):
         return [_inline(item, definitions) for item in node]
     if not isinstance(node, dict):

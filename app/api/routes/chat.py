@@ -71,11 +71,11 @@ async def _answer_with_a_render(request: Request, services: Services, fields: Js
             raise InvalidInput(reference[0], error.reason, error.code) from error
         raise
     if chat.stream:
-        chunks = _render_chunks(request, services, job)
+        chunks = _render_chunks(services, job)
         response: Response = EventStream(await anext(chunks), chunks, services.settings.heartbeat_seconds)
     else:
         job = await services.jobs.wait(job, disconnected(request.receive))
-        message = {"role": "assistant", "content": await _render_content(request, services, job)}
+        message = {"role": "assistant", "content": await _render_content(services, job)}
         response = JSONResponse(
             _completion(job, "chat.completion", {"message": message}, "stop") | {"usage": NO_TOKENS}
         )
@@ -83,21 +83,21 @@ async def _answer_with_a_render(request: Request, services: Services, fields: Js
     return response
 
 
-async def _render_chunks(request: Request, services: Services, job: Job) -> AsyncGenerator[Json]:
+async def _render_chunks(services: Services, job: Job) -> AsyncGenerator[Json]:
     async with services.jobs.awaited_by_a_stream(job):
         yield _completion(job, "chat.completion.chunk", {"delta": {"role": "assistant"}}, None)
         job = await services.jobs.completed(job)
-    delta = {"content": await _render_content(request, services, job)}
+    delta = {"content": await _render_content(services, job)}
     yield _completion(job, "chat.completion.chunk", {"delta": delta}, "stop") | {"usage": NO_TOKENS}
 
 
-async def _render_content(request: Request, services: Services, job: Job) -> list[Json]:
+async def _render_content(services: Services, job: Job) -> list[Json]:
     if job.kind == "image":
         prefix = f"data:{job.outputs[0].media_type};base64,"
         return [
             {"type": "image_url", "image_url": {"url": prefix + image}} for image in await take_in_base64(services, job)
         ]
-    video = await describe(request, services, job)
+    video = await describe(services, job)
     shown = video.model_dump(include={"id", "url", "fps", "num_frames", "action"}, exclude_none=True)
     if video.candidates:
         shown |= video.model_dump(include={"score", "candidates"})

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from app.api.http.body import MULTIPART, content_type_of, read_json_or_form
 from app.api.http.content import content_response
-from app.api.http.openapi import upload_body
+from app.api.http.openapi import request_body
 from app.api.services import ServicesDep, UploadFolder
 from app.api.views.results import Deleted, Page, Record
 from app.media.reader import media_errors_for
@@ -24,9 +24,7 @@ router = APIRouter(prefix="/v1/files", tags=["files"])
 
 
 class FileForm(StrictModel):
-    purpose: Annotated[str, Field(max_length=64, description="Your own label, which the list filters by.")] = (
-        "user_data"
-    )
+    purpose: str = Field("user_data", max_length=64, description="Your own label, which the list filters by.")
 
 
 class FileQuery(StrictModel):
@@ -58,7 +56,7 @@ class FilePage(Page[File]):
     pass
 
 
-@router.post("", openapi_extra=upload_body(FileForm, "file"))
+@router.post("", openapi_extra=request_body(FileForm, ["file"], json=False))
 async def create_file(request: Request, services: ServicesDep, folder: UploadFolder) -> File:
     """Store a video or image. Its id then works wherever a media URL does."""
     limits = replace(services.limits, body_bytes=services.settings.max_file_bytes, setting="max_file_bytes")
@@ -75,9 +73,7 @@ async def create_file(request: Request, services: ServicesDep, folder: UploadFol
 
 @router.get("")
 async def list_files(services: ServicesDep, query: Annotated[FileQuery, Query()]) -> FilePage:
-    found = await services.files.page(
-        purpose=query.purpose, after=query.after, limit=query.limit + 1, newest_first=query.order == "desc"
-    )
+    found = await services.files.page(query.purpose, query.after, query.limit + 1, query.order == "desc")
     return FilePage.of([File.of(file) for file in found], query.limit)
 
 

@@ -5,7 +5,6 @@ import base64
 import io
 import zipfile
 from collections.abc import AsyncGenerator
-from functools import partial
 from typing import Any, Literal, NoReturn
 
 from fastapi import APIRouter, Request, Response
@@ -54,7 +53,7 @@ class Images(BaseModel):
     candidates: list[Candidate] | None = None
 
 
-@router.post("/generations", openapi_extra=request_body(ImageBody, form=True), response_model=Images)
+@router.post("/generations", openapi_extra=request_body(ImageBody, ()), response_model=Images)
 async def create_images(request: Request, services: ServicesDep, folder: UploadFolder) -> Response:
     """Render images and wait for them."""
     body, _ = await read_generation(request, services.limits, ImageBody, folder)
@@ -62,14 +61,14 @@ async def create_images(request: Request, services: ServicesDep, folder: UploadF
         raise InvalidInput("stream", "a stream holds its images as b64_json. Leave response_format out.")
     job = await services.submitter.submit("image", body, request.headers.get(IDEMPOTENCY_KEY))
     if body.stream:
-        events = _completions(request, services, job)
+        events = _completions(services, job)
         response: Response = EventStream(await anext(events), events, services.settings.heartbeat_seconds)
     else:
         job = await services.jobs.wait(job, disconnected(request.receive))
         if body.response_format == "file":
             response = await asyncio.to_thread(_as_file, job, await _take_images(services, job))
         else:
-            images = await _images(request, services, job, are_linked=body.response_format == "url")
+            images = await _images(services, job, are_linked=body.response_format == "url")
             response = JSONResponse(images.model_dump(exclude_none=True))
     response.headers.update(headers_of(job) | approximations_header(job))
     return response
@@ -96,9 +95,9 @@ async def delete_images(image_id: str, services: ServicesDep) -> Deleted:
     return Deleted(id=image_id, object="image.deleted")
 
 
-async def _images(request: Request, services: Services, job: Job, *, are_linked: bool) -> Images:
+async def _images(services: Services, job: Job, *, are_linked: bool) -> Images:
     resolved = GenerationRequest.model_validate(job.request)
-    is_kept, link = bool(are_linked or job.idempotency_key), partial(services.links.to, request)
+    is_kept, link = bool(are_linked or job.idempotency_key), services.links.to
     candidates = candidates_of(job, (await services.jobs.snapshot(job)).takes, link if is_kept else None)
     scores = {take.seed: take.score for take in candidates}
     if are_linked:
@@ -125,11 +124,11 @@ async def _images(request: Request, services: Services, job: Job, *, are_linked:
     )
 
 
-async def _completions(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
+async def _completions(services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
     async with services.jobs.awaited_by_a_stream(job):
         yield HEARTBEAT
         job = await services.jobs.completed(job)
-    images = await _images(request, services, job, are_linked=False)
+    images = await _images(services, job, are_linked=False)
     shared = images.model_dump(exclude={"data", "created"}, exclude_none=True) | {"created_at": images.created}
     for image in images.data:
         yield {"type": "image_generation.completed"} | shared | image.model_dump(exclude_none=True)

@@ -1,7 +1,6 @@
 """The playground's files. They hold no data, so they are served without a key."""
 
 import hashlib
-from dataclasses import dataclass
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
@@ -33,30 +32,17 @@ HEADERS = {
     # So that an upgrade never mixes old modules with new ones.
     "Cache-Control": "no-cache",
 }
-
-
-@dataclass(frozen=True)
-class Asset:
-    content: bytes
-    media_type: str
-
-    def response(self, request: Request) -> Response:
-        headers = HEADERS | {"ETag": f'"{hashlib.sha256(self.content).hexdigest()[:32]}"'}
-        if headers["ETag"] in request.headers.get("if-none-match", ""):
-            return Response(status_code=304, headers=headers)
-        return Response(self.content, headers=headers, media_type=self.media_type)
-
-
-ASSETS = {
-    "/" if file.name == "index.html" else f"/static/{file.name}": Asset(file.read_bytes(), MEDIA_TYPES[file.suffix])
-    for file in FOLDER.iterdir()
-    if file.suffix in MEDIA_TYPES
-}
+FILES = [file for file in FOLDER.iterdir() if file.suffix in MEDIA_TYPES]
+ASSETS = {"/" if file.name == "index.html" else f"/static/{file.name}": file for file in FILES}
 
 
 @router.api_route("/", methods=["GET", "HEAD"])
 @router.api_route("/static/{name}", methods=["GET", "HEAD"])
-async def get_asset(request: Request) -> Response:
-    if asset := ASSETS.get(request.scope["path"]):
-        return asset.response(request)
-    raise HTTPException(404)
+def get_asset(request: Request) -> Response:
+    if (file := ASSETS.get(request.scope["path"])) is None:
+        raise HTTPException(404)
+    content = file.read_bytes()
+    headers = HEADERS | {"ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"'}
+    if headers["ETag"] in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(content, headers=headers, media_type=MEDIA_TYPES[file.suffix])

@@ -1,6 +1,5 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,18 +22,18 @@ from storage.records import Job
 router = APIRouter(prefix="/v1/videos", tags=["videos"])
 
 UPLOADS = (*REFERENCES, "control_reference", "action")
-DERIVED_UPLOADS = ("video", *UPLOADS)
-BODY = request_body(VideoBody, form=True, uploads=UPLOADS)
-DERIVED_BODY = request_body(DerivedBody, form=True, uploads=DERIVED_UPLOADS)
+DERIVED = DerivedBody, ("video", *UPLOADS)
+# Each with the fields that take a file.
+BODIES: dict[str, Any] = {"create": (VideoBody, UPLOADS), "edit": DERIVED, "extend": DERIVED, "remix": (RemixBody, ())}
 
 
-@router.post("", openapi_extra=BODY)
+@router.post("", openapi_extra=request_body(*BODIES["create"]))
 async def create_video(request: Request, services: ServicesDep, folder: UploadFolder) -> Video:
     """Queue a render and return its job at once."""
-    return await describe(request, services, await _submit(request, services, folder, "create"))
+    return await describe(services, await _submit(request, services, folder, "create"))
 
 
-@router.post("/sync", openapi_extra=BODY, responses={200: {"content": {"video/mp4": {}}}})
+@router.post("/sync", openapi_extra=request_body(*BODIES["create"]), responses={200: {"content": {"video/mp4": {}}}})
 async def create_video_and_wait(request: Request, services: ServicesDep, folder: UploadFolder) -> Response:
     """Queue a render, wait for it, and return the MP4."""
     job = await _submit(request, services, folder, "create")
@@ -45,24 +44,22 @@ async def create_video_and_wait(request: Request, services: ServicesDep, folder:
     return response
 
 
-@router.post("/edits", openapi_extra=DERIVED_BODY)
+@router.post("/edits", openapi_extra=request_body(*DERIVED))
 async def edit_video(request: Request, services: ServicesDep, folder: UploadFolder) -> Video:
     """Video-to-video, with the source's settings unless others are given."""
-    return await describe(request, services, await _submit(request, services, folder, "edit"))
+    return await describe(services, await _submit(request, services, folder, "edit"))
 
 
-@router.post("/extensions", openapi_extra=DERIVED_BODY)
+@router.post("/extensions", openapi_extra=request_body(*DERIVED))
 async def extend_video(request: Request, services: ServicesDep, folder: UploadFolder) -> Video:
     """Add `seconds` to a video. The job's content is the joined video."""
-    return await describe(request, services, await _submit(request, services, folder, "extend"))
+    return await describe(services, await _submit(request, services, folder, "extend"))
 
 
-@router.post("/{video_id}/remix", openapi_extra=request_body(RemixBody, form=True))
+@router.post("/{video_id}/remix", openapi_extra=request_body(*BODIES["remix"]))
 async def remix_video(video_id: str, request: Request, services: ServicesDep, folder: UploadFolder) -> Video:
     """The stored request again, with a new prompt."""
-    body, _ = await read_generation(request, services.limits, RemixBody, folder)
-    job = await services.submitter.submit(f"remix {video_id}", body, request.headers.get(IDEMPOTENCY_KEY))
-    return await describe(request, services, job)
+    return await describe(services, await _submit(request, services, folder, f"remix {video_id}"))
 
 
 @router.get("", openapi_extra=query_parameters(VideoQuery))
@@ -70,19 +67,19 @@ async def list_videos(request: Request, services: ServicesDep) -> VideoPage:
     query = validate(VideoQuery, read_query(request, services.limits))
     filters = query.model_dump(include={"after", "status", "metadata"})
     jobs = await services.jobs.videos(limit=query.limit + 1, newest_first=query.order == "desc", **filters)
-    link = partial(services.links.to, request)
-    return VideoPage.of([Video.of(snapshot, link) for snapshot in await services.jobs.snapshots(jobs)], query.limit)
+    snapshots = await services.jobs.snapshots(jobs)
+    return VideoPage.of([Video.of(snapshot, services.links.to) for snapshot in snapshots], query.limit)
 
 
 @router.get("/{video_id}")
-async def get_video(video_id: str, request: Request, services: ServicesDep) -> Video:
-    return await describe(request, services, await services.jobs.get("video", video_id))
+async def get_video(video_id: str, services: ServicesDep) -> Video:
+    return await describe(services, await services.jobs.get("video", video_id))
 
 
 @router.get("/{video_id}/events", responses={200: {"content": {"text/event-stream": {}}}})
-async def stream_video_events(video_id: str, request: Request, services: ServicesDep) -> Response:
+async def stream_video_events(video_id: str, services: ServicesDep) -> Response:
     """The job now and at each change, until it has ended."""
-    changes = _changes(request, services, await services.jobs.get("video", video_id))
+    changes = _changes(services, await services.jobs.get("video", video_id))
     return EventStream(await anext(changes), changes, services.settings.heartbeat_seconds)
 
 
@@ -105,13 +102,13 @@ async def get_video_content(
 
 
 async def _submit(request: Request, services: Services, folder: Path, route: str) -> Job:
-    kind, file_fields = (VideoBody, UPLOADS) if route == "create" else (DerivedBody, DERIVED_UPLOADS)
+    kind, file_fields = BODIES[route.split()[0]]
     body, uploads = await read_generation(request, services.limits, kind, folder, file_fields)
     return await services.submitter.submit(route, body, request.headers.get(IDEMPOTENCY_KEY), uploads)
 
 
-async def describe(request: Request, services: Services, job: Job) -> Video:
-    return Video.of(await services.jobs.snapshot(job), partial(services.links.to, request))
+async def describe(services: Services, job: Job) -> Video:
+    return Video.of(await services.jobs.snapshot(job), services.links.to)
 
 
 def approximations_header(job: Job) -> dict[str, str]:
@@ -120,9 +117,9 @@ def approximations_header(job: Job) -> dict[str, str]:
     return {"X-Approximations": ", ".join(used)} if used else {}
 
 
-async def _changes(request: Request, services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
+async def _changes(services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
     shown = None
     async with aclosing(services.jobs.follow(job)) as snapshots:
         async for snapshot in snapshots:
-            if (video := Video.of(snapshot, partial(services.links.to, request))) != shown:
+            if (video := Video.of(snapshot, services.links.to)) != shown:
                 yield (shown := video).model_dump(mode="json")

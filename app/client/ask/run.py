@@ -210,6 +210,12 @@ def request_vision(flags: Json) -> FrameSelection:
         return operator_sampling(validate(ReasonerOptions, flags), FrameSelection())
 
 
+def request_fields(flags: Json) -> Json:
+    with as_settings_error("Bad flag: "):
+        body = validate(ChatBody, flags | {"messages": [{"role": "user", "content": ""}]})
+    return {name: getattr(body, name) for name, text in flags.items() if text is not None}
+
+
 def _check(question: Question) -> None:
     """Mistakes are found now, and not after minutes of loading or uploading."""
     with as_settings_error("Bad flag: "):

@@ -25,7 +25,7 @@ def locked(tmp_path_factory):
 def test_its_files_alone_are_open_and_only_to_read(locked):
     with locked.client(None) as stranger:
         for path in ASSETS:
-            assert stranger.get(path).content == stranger.get(f"/a/gw{path}").content == ASSETS[path].content
+            assert stranger.get(path).content == stranger.get(f"/a/gw{path}").content == ASSETS[path].read_bytes()
         for path in ("/static/", "/static/missing.js", "/static/..%2Fapi.py", "/static/main.js/", "/openapi.json"):
             error_of(stranger.get(path), 401)
         error_of(stranger.post("/"), 401)
