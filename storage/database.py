@@ -1,12 +1,13 @@
-"""Opens the database and brings its tables up to date."""
+"""Opens the database, brings its tables up to date, and passes notifications through it."""
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
 
+import psycopg
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
@@ -17,6 +18,7 @@ from storage import queue
 from storage.faults import StorageUnusable
 
 MIGRATION_LOCK = 0xC05305
+CHANNEL = "cosmos_gateway"
 # So that a server that has gone silent is noticed in seconds, and not after the system's two hours.
 POSTGRES_TIMEOUTS = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
 
@@ -107,3 +109,29 @@ def _advisory_lock(engine: sa.Engine) -> Iterator[None]:
                 yield
                 return
         time.sleep(0.2)
+
+
+def notify(engine: sa.Engine, payloads: Sequence[str]) -> None:
+    """Blocks."""
+    with engine.begin() as transaction:
+        statement = sa.text("SELECT pg_notify(:channel, payload) FROM unnest(CAST(:payloads AS text[])) AS payload")
+        transaction.execute(statement, {"channel": CHANNEL, "payloads": list(payloads)})
+
+
+async def listen(engine: sa.Engine, on_connected: Callable[[], None], handle: Callable[[str], None]) -> None:
+    """On a connection of its own. Raises ConnectionError if that fails or is lost.
+
+    Returns at once behind a pooler, which lends out its sessions in turn, so that what one hears does not reach us.
+    """
+    _, options = engine.dialect.create_connect_args(engine.url)
+    options.pop("context", None)
+    try:
+        async with await psycopg.AsyncConnection.connect(**options, autocommit=True) as connection:
+            # A pooler makes up the process id that it greets us with.
+            if await (await connection.execute("SELECT pg_backend_pid()")).fetchone() == (connection.info.backend_pid,):
+                await connection.execute(f"LISTEN {CHANNEL}")
+                on_connected()
+                async for notification in connection.notifies():
+                    handle(notification.payload)
+    except psycopg.Error as error:
+        raise ConnectionError(str(error)) from error

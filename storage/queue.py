@@ -10,15 +10,10 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any, Literal, NamedTuple, get_args
 
+import dbos._scheduler
+import dbos._workflow_commands
 import sqlalchemy as sa
-from dbos import (
-    DBOS,
-    DBOSClient,
-    DBOSPortableJSONSerializer,
-    WorkflowSerializationFormat,
-    _scheduler,
-    _workflow_commands,
-)
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 from dbos._migration import ensure_dbos_schema, run_dbos_migrations
 
 from storage.tables import NOW, Store, heartbeats
@@ -224,8 +219,8 @@ def _track_slots(instance: Any) -> dict[str, Any]:
 
 def _launch_without_polls(instance: Any) -> None:
     """Each second DBOS looks for new queues, schedules, delays, deadlines and internal work. We have none of them."""
-    _workflow_commands._BACKGROUND_JOBS_INTERVAL_SEC = POLL_SECONDS
-    _scheduler._STARTUP_FAST_POLL_DURATION_SEC = 0
+    dbos._workflow_commands._BACKGROUND_JOBS_INTERVAL_SEC = POLL_SECONDS
+    dbos._scheduler._STARTUP_FAST_POLL_DURATION_SEC = 0
     instance._registry.get_internal_queue()._polling_interval_sec = POLL_SECONDS
     DBOS.launch()
     instance._sys_db.list_queues = cache(instance._sys_db.list_queues)

@@ -3,10 +3,15 @@
 from typing import NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from storage.records import Job
 from storage.tables import IS_RENDER, NOW, Store, jobs, tallies
+
+# SQLite and PostgreSQL spell this alike, where SQLAlchemy has a construct for each.
+ADD = sa.text(
+    "INSERT INTO tallies (model, name, count, seconds) VALUES (:model, :name, 1, :seconds) ON CONFLICT (model, name) "
+    "DO UPDATE SET count = tallies.count + 1, seconds = tallies.seconds + :seconds"
+)
 
 
 class Tally(NamedTuple):
@@ -23,12 +28,9 @@ def add(transaction: sa.Connection, job: Job) -> None:
         seconds_by_name = {name: job.timings[name] for name in ("enhancing", "judging") if name in job.timings}
     else:
         seconds_by_name = job.timings | {job.status: (job.finished_at or 0) - job.created_at}
-    insert = sqlite.insert if transaction.dialect.name == "sqlite" else postgresql.insert
     # In one order, so that two workers cannot lock each other out.
     for name, seconds in sorted(seconds_by_name.items()):
-        more = {"count": tallies.c["count"] + 1, "seconds": tallies.c.seconds + seconds}
-        first = insert(tallies).values(model=job.model, name=name, count=1, seconds=seconds)
-        transaction.execute(first.on_conflict_do_update(index_elements=["model", "name"], set_=more))
+        transaction.execute(ADD, {"model": job.model, "name": name, "seconds": seconds})
 
 
 class Tallies(Store):

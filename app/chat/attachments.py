@@ -1,4 +1,4 @@
-"""Fetches and measures the media of a conversation, and works out what is asked of each piece."""
+"""The media of a conversation: fetched and measured first, and decoded once it has its share of the context."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -16,12 +16,18 @@ from engines.base.errors import BadMedia, InvalidInput
 from engines.media.items import MediaItem, open_frames, open_image, open_media, open_video
 from engines.media.source import Source, identity_of
 from engines.media.urls import decode_data_url
+from engines.reasoner.family import Family
+from engines.reasoner.fitting.fitter import Answer, EngineLimits, Fitter, Plan, require_fit, share_context
+from engines.reasoner.fitting.parts import Fitted, decode
 from engines.reasoner.fitting.selection import DEFAULT_FPS, FrameSelection
+from engines.reasoner.interface import Reasoner
 
 LOW_DETAIL = FrameSelection(max_pixels=512 * 512)
 JPEG_FRAMES = "data:video/jpeg"
 OPENERS = {"image_url": open_image, "image": open_image, "file": open_media}
 FOR_VIDEOS_ONLY = ("fps", "num_frames", "min_frames", "max_frames", "start", "end")
+# So that a decoding thread cannot outlast an event loop that has stopped.
+METER_TIMEOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -33,21 +39,28 @@ class Attachment:
     """Of its content. A list of frames has none."""
 
 
-class AttachmentOpener:
-    """For one request."""
+@dataclass(frozen=True)
+class _BlockingMeter:
+    reasoner: Reasoner
+    loop: asyncio.AbstractEventLoop
 
-    def __init__(
-        self, body: ChatBody, operator_selection: FrameSelection, reader: MediaReader, fetch: Fetch, cache: FrameCache
-    ) -> None:
-        self._cache = cache
-        self._body = body
+    def text_tokens(self, text: str) -> int:
+        return self.reasoner.text_tokens(text)
+
+    def image_tokens(self, size: tuple[int, int]) -> int:
+        trial = asyncio.run_coroutine_threadsafe(self.reasoner.image_tokens(size), self.loop)
+        return trial.result(METER_TIMEOUT_SECONDS)
+
+
+class Attachments:
+    """Of one request."""
+
+    def __init__(self, body: ChatBody, operators: FrameSelection, reader: MediaReader, cache: FrameCache) -> None:
+        self._body, self._operator_selection, self._reader, self._cache = body, operators, reader, cache
         self._io = (body.media_io_kwargs and body.media_io_kwargs.video) or VideoIoOptions()
         self._asked = selection_of([body, body.mm_processor_kwargs, self._io])
-        self._operator_selection = operator_selection
-        self._reader = reader
-        self._fetch = fetch
 
-    async def open_all(self) -> list[Attachment]:
+    async def open(self, fetch: Fetch) -> list[Attachment]:
         parts = {
             f"messages[{position}].content[{index}]": part
             for position, message in enumerate(self._body.messages)
@@ -58,14 +71,45 @@ class AttachmentOpener:
         if (count := sum(map(_media_count, parts.values()))) > (most := self._reader.settings.max_media_parts):
             reason = f"it names {count:,} images, videos and frames, over max_media_parts ({most:,})."
             raise InvalidInput("messages", reason)
-        attachments = [await self._open(place, part) for place, part in parts.items()]
+        attachments = [await self._open(place, part, fetch) for place, part in parts.items()]
         given = self._io.model_fields_set & {"frames_indices", "total_num_frames", "duration"}
         if given and not any(attachment.media.is_sampled for attachment in attachments):
             param = f"media_io_kwargs.video.{min(given)}"
             raise InvalidInput(param, "it describes a list of frames, and there is none. Remove it.")
         return attachments
 
-    async def _open(self, place: str, part: Part) -> Attachment:
+    async def fit(
+        self, attachments: list[Attachment], reasoner: Reasoner, family: Family, text_tokens: int, answer: Answer
+    ) -> list[Fitted]:
+        """Plans them together, off the event loop, and then decodes them."""
+        abilities, videos = reasoner.abilities, sum(item.media.kind == "video" for item in attachments)
+        if not attachments:
+            require_fit(abilities.max_model_len, text_tokens, 0, answer.min_tokens)
+            return []
+        if videos > abilities.timed_videos:
+            family = replace(family, tells_time_by="labels", group_frames=1, longest_seconds=None)
+        frames = max(1, (abilities.max_items["image"] - len(attachments) + videos) // max(1, videos))
+        limits = EngineLimits(abilities.encoder_tokens) if family.takes_video else EngineLimits(frames=frames)
+        meter, fitters = _BlockingMeter(reasoner, asyncio.get_running_loop()), []
+        for item in attachments:
+            with media_errors_for(item.param):
+                fitter = partial(Fitter, item.media, item.selection, family, meter, limits, self._body.timestamps)
+                fitters.append(await self._reader.run(fitter))
+        seconds = sum(fitter.timeline.end - fitter.timeline.start for fitter in fitters)
+        if family.longest_seconds and seconds > family.longest_seconds:
+            cause = f"its videos last {seconds:,.0f} s, and this model can tell {family.longest_seconds:,.0f} s apart."
+            raise InvalidInput("messages", f"{cause} Ask about windows with start and end.")
+        plans = await self._reader.run(partial(share_context, abilities.max_model_len, text_tokens, fitters, answer))
+        return [await self._decoded(*planned) for planned in zip(attachments, fitters, plans, strict=True)]
+
+    async def _decoded(self, item: Attachment, fitter: Fitter, plan: Plan) -> Fitted:
+        decoding = partial(self._reader.run, partial(decode, fitter, plan))
+        choices = item.media.kind, fitter.family, fitter.selection, fitter.strip, plan.size, plan.reduced
+        recipe = item.identity, repr(choices), plan.pick.positions.tobytes()
+        with media_errors_for(item.param):
+            return await (self._cache.fitted(recipe, decoding) if item.identity else decoding())
+
+    async def _open(self, place: str, part: Part, fetch: Fetch) -> Attachment:
         given, param = part.media, f"{place}.{part.type}"
         assert given is not None
         own = selection_of([part, given if isinstance(given, MediaUrl) else None], f"{place}.")
@@ -79,12 +123,12 @@ class AttachmentOpener:
         identity = None
         with media_errors_for(param):
             if isinstance(given, list):
-                frames = [await self._fetch(location) for location in given]
+                frames = [await fetch(location) for location in given]
                 media = await self._reader.open(partial(self._open_frames, frames, asked))
             elif is_list:
                 media = await self._reader.open(lambda: self._open_frames(_jpeg_frames(given.location), asked))
             else:
-                source = await self._fetch(given.location)
+                source = await fetch(given.location)
                 # Outside the decoders' pool, so that a video that is known waits for no other.
                 identity = await asyncio.to_thread(identity_of, source)
                 if part.type.startswith("video") and (video_info := self._cache.video_info(identity)):

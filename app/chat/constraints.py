@@ -1,7 +1,5 @@
 """Joins a format, tools and thinking into the one constraint that the engine takes."""
 
-from dataclasses import dataclass
-
 from app.schemas.chat import ChatBody
 from app.schemas.messages import NamedTool
 from engines.base.errors import InvalidInput
@@ -13,57 +11,21 @@ from engines.reasoner.thinking import THINK
 THINKING_SHARE = 0.75
 
 
-@dataclass(frozen=True)
 class Constraint:
     """What a request's reply is held to."""
 
-    body: ChatBody
-    abilities: Abilities
-
-    @property
-    def format(self) -> Json | None:
-        """As one of vLLM's `structured_outputs`."""
-        if self.body.structured_outputs:
-            return self.body.structured_outputs.model_dump(exclude_none=True, by_alias=True)
-        response_format = self.body.response_format
-        if response_format is None or response_format.type == "text":
-            return None
-        return (
-            {"json": response_format.json_schema.json_schema} if response_format.json_schema else {"json_object": True}
-        )
-
-    @property
-    def param(self) -> str:
-        if self.format is None:
-            return "tools"
-        return "structured_outputs" if self.body.structured_outputs else "response_format"
-
-    @property
-    def forces_a_call(self) -> bool:
-        return self.body.tool_choice not in ("auto", "none")
-
-    @property
-    def spells_out_thinking(self) -> bool:
-        """Such a format describes the whole reply."""
-        return any(THINK in str(value) for name, value in (self.format or {}).items() if name != "json")
-
-    @property
-    def prevents_thinking(self) -> bool:
-        if self.abilities.splits_thinking or self.spells_out_thinking:
-            return False
-        return (self.forces_a_call and not self._can_call) or (self.format is not None and not self._can_wrap)
-
-    @property
-    def _offers_tools(self) -> bool:
-        return bool(self.body.tools) and self.body.tool_choice != "none"
-
-    @property
-    def _can_call(self) -> bool:
-        return self.abilities.takes_lark and self.abilities.tool_parser == "hermes"
-
-    @property
-    def _can_wrap(self) -> bool:
-        return self.abilities.takes_lark and "grammar" not in (self.format or {}) and not self.spells_out_thinking
+    def __init__(self, body: ChatBody, abilities: Abilities) -> None:
+        self.body, self.abilities = body, abilities
+        self.format = form = _as_structured_outputs(body)
+        self.param = "tools" if form is None else "structured_outputs" if body.structured_outputs else "response_format"
+        self.forces_a_call = body.tool_choice not in ("auto", "none")
+        # Such a format describes the whole reply.
+        self.spells_out_thinking = any(THINK in str(value) for name, value in (form or {}).items() if name != "json")
+        self._offers_tools = bool(body.tools) and body.tool_choice != "none"
+        self._can_call = abilities.takes_lark and abilities.tool_parser == "hermes"
+        self._can_wrap = abilities.takes_lark and "grammar" not in (form or {}) and not self.spells_out_thinking
+        holds_at_once = (self.forces_a_call and not self._can_call) or (form is not None and not self._can_wrap)
+        self.prevents_thinking = holds_at_once and not (abilities.splits_thinking or self.spells_out_thinking)
 
     def apply(self, request: Json, *, thinks: bool, opened: bool, answer_tokens: int) -> list[str]:
         """Changes the request where vLLM's own constraint would not do, and returns warnings."""
@@ -102,3 +64,11 @@ class Constraint:
         if self.forces_a_call:
             return calls
         return f"{answer} | {calls}" if answer else f"{grammar.text()} ({calls})?"
+
+
+def _as_structured_outputs(body: ChatBody) -> Json | None:
+    if body.structured_outputs:
+        return body.structured_outputs.model_dump(exclude_none=True, by_alias=True)
+    if body.response_format is None or body.response_format.type == "text":
+        return None
+    return {"json": schema.json_schema} if (schema := body.response_format.json_schema) else {"json_object": True}

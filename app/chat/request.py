@@ -12,19 +12,9 @@ from engines.reasoner.interface import Abilities, Json, media_part, text_part
 
 # Named like options of the template, but they would reach into how vLLM renders it.
 RESERVED_TEMPLATE_OPTIONS = {
-    "chat_template",
-    "tokenize",
-    "tools",
-    "documents",
-    "add_generation_prompt",
-    "continue_final_message",
-    "return_dict",
-    "return_tensors",
-    "return_assistant_tokens_mask",
-    "tokenizer_kwargs",
-    "truncation",
-    "max_length",
-    "padding",
+    *("chat_template", "tools", "documents", "add_generation_prompt", "continue_final_message"),
+    *("tokenize", "tokenizer_kwargs", "truncation", "max_length", "padding"),
+    *("return_dict", "return_tensors", "return_assistant_tokens_mask"),
 }
 
 

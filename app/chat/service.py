@@ -2,11 +2,10 @@
 
 import asyncio
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from app.chat.attachments import AttachmentOpener
+from app.chat.attachments import Attachments
 from app.chat.constraints import Constraint
-from app.chat.fitting import ContextFitting
 from app.chat.frame_cache import FrameCache
 from app.chat.replies import Reply
 from app.chat.request import asks_to_think, check_decoding, engine_request
@@ -35,9 +34,8 @@ class ChatService:
         abilities, warnings = self.reasoner.abilities, list[str]()
         constraint = Constraint(body, abilities)
         async with self.reader.fetching() as fetch:
-            attachments = await AttachmentOpener(
-                body, self.operator_selection, self.reader, fetch, self.cache
-            ).open_all()
+            media = Attachments(body, self.operator_selection, self.reader, self.cache)
+            attachments = await media.open(fetch)
             kinds: list[str] = [item.media.kind if self.family.takes_video else "image" for item in attachments]
             request = engine_request(body, kinds, self.family, abilities, warnings)
             if constraint.prevents_thinking:
@@ -50,8 +48,7 @@ class ChatService:
             prompt, thinks = await self.reasoner.measure(request), bool(asks_to_think(body))
             opened = (prompt.opens_thought or _continues_a_thought(body, request)) and not constraint.prevents_thinking
             answer = Answer(request.get("max_tokens"), body.min_tokens or 0, thinks or opened)
-            fitting = ContextFitting(self.reasoner, self._family_for(videos), self.reader, self.cache)
-            fitted = await fitting.fit(attachments, prompt.tokens, answer, overlay=body.timestamps)
+            fitted = await media.fit(attachments, self.reasoner, self.family, prompt.tokens, answer)
 
         request["messages"] = [_with_media(message, fitted, self._salt) for message in request["messages"]]
         free_tokens = abilities.max_model_len - prompt.tokens - sum(item.report["tokens"] for item in fitted)
@@ -88,11 +85,6 @@ class ChatService:
         if isinstance(prompt, str):
             return self.reasoner.text_tokens(prompt, as_prompt=body.add_special_tokens)
         return len(prompt)
-
-    def _family_for(self, videos: int) -> Family:
-        if videos <= self.reasoner.abilities.timed_videos:
-            return self.family
-        return replace(self.family, tells_time_by="labels", group_frames=1, longest_seconds=None)
 
     @property
     def _salt(self) -> str:

@@ -55,9 +55,8 @@ class Forecaster:
 
     def stall(self, model: str) -> str | None:
         """Why this model's jobs do not move, if nothing is there to render them."""
-        if self.is_served(model) and model in self._rendered_here:
-            return None
-        if self._stores.queues.workers(self._worker_timeout)[model]:
+        is_rendered_here = self.is_served(model) and model in self._rendered_here
+        if is_rendered_here or self._stores.queues.workers(self._worker_timeout)[model]:
             return None
         if self.is_served(model):
             return f"No worker is running for {model}. This job waits until `cosmos-gateway worker` has started one."

@@ -1,7 +1,7 @@
 """A refinement's takes: how they are made, what is still to do, and which ones win."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import partial
 
 from engines.generator.request import GenerationRequest
 from storage.records import Job, NewJob, Refinement, new_job_id
@@ -16,64 +16,35 @@ def new_takes(job: NewJob, numbers: range, revised_prompt: str | None = None) ->
     """As jobs for the ordinary queue."""
     request = GenerationRequest.model_validate(job.request)
     request = request.model_copy(update={"prompt": revised_prompt or request.prompt})
-    if not (job.refinement and job.refinement.best_of):
-        return [_take(job, request) for _ in numbers]
-    return [_take(job, request.model_copy(update={"seed": request.seed + number, "n": 1})) for number in numbers]
-
-
-def _take(job: NewJob, request: GenerationRequest) -> NewJob:
-    return NewJob(
-        id=new_job_id(job.kind),
-        kind=job.kind,
-        model=job.model,
-        request=request.model_dump(mode="json"),
-        steps=request.total_steps,
-        step_work=request.step_work,
-        owner=job.owner,
-        parent_id=job.id,
-    )
+    if job.refinement and job.refinement.best_of:
+        request = request.model_copy(update={"n": 1})
+    take = partial(NewJob, kind=job.kind, model=job.model, owner=job.owner, parent_id=job.id)
+    take = partial(take, steps=request.total_steps, step_work=request.step_work)
+    stored = request.model_dump(mode="json")
+    return [take(id=new_job_id(job.kind), request=stored | {"seed": request.seed + number}) for number in numbers]
 
 
 def score_of(take: Job) -> float | None:
     return (take.verdict or {}).get("score")
 
 
-@dataclass(frozen=True)
 class Standing:
-    refinement: Refinement
-    takes: Sequence[Job]
-    wanted: int
-    """How many outputs the job has."""
-
-    @property
-    def unjudged(self) -> list[Job]:
-        rendered = (take for take in self.takes if take.status == "completed" and take.verdict is None)
-        return sorted(rendered, key=lambda take: take.finished_at or 0) if self.refinement.best_of else []
-
-    @property
-    def unfinished(self) -> list[Job]:
-        return [take for take in self.takes if not take.finished]
-
-    @property
-    def winners(self) -> list[Job]:
-        """Takes with no score come last, in the order of their seeds."""
-        rendered = [take for take in self.takes if take.status == "completed"]
-        return sorted(rendered, key=lambda take: (score_of(take) is None, -(score_of(take) or 0)))[: self.wanted]
-
-    @property
-    def is_good_enough(self) -> bool:
-        scores, least = [score_of(take) for take in self.winners], self.refinement.min_score
-        return least is not None and sum(score is not None and score >= least for score in scores) == self.wanted
-
-    @property
-    def is_blocked(self) -> bool:
-        """The guardrails would block the same prompt again."""
-        return not self.winners and any(take.error_code == "content_policy_violation" for take in self.takes)
-
-    @property
-    def is_settled(self) -> bool:
-        is_complete = len(self.takes) >= (self.refinement.best_of or 1) and not self.unfinished and not self.unjudged
-        return is_complete or self.is_good_enough or self.is_blocked
+    def __init__(self, refinement: Refinement, takes: Sequence[Job], wanted: int) -> None:
+        """`wanted` is how many outputs the job has."""
+        self.refinement, self.takes, self.wanted = refinement, takes, wanted
+        rendered = [take for take in takes if take.status == "completed"]
+        to_judge = [take for take in rendered if refinement.best_of and take.verdict is None]
+        self.unjudged = sorted(to_judge, key=lambda take: take.finished_at or 0)
+        self.unfinished = [take for take in takes if not take.finished]
+        # Takes with no score come last, in the order of their seeds.
+        self.winners = sorted(rendered, key=lambda take: (score_of(take) is None, -(score_of(take) or 0)))[:wanted]
+        self.scores = [score for take in self.winners if (score := score_of(take)) is not None]
+        least = refinement.min_score
+        self.is_good_enough = least is not None and sum(score >= least for score in self.scores) == wanted
+        # The guardrails would block the same prompt again.
+        is_blocked = not rendered and any(take.error_code == "content_policy_violation" for take in takes)
+        is_complete = len(takes) >= (refinement.best_of or 1) and not self.unfinished and not self.unjudged
+        self.is_settled = is_complete or self.is_good_enough or is_blocked
 
     def more_takes(self, workers: int) -> range:
         """Their numbers. With min_score only one a worker is under way, since the next may not be needed."""
@@ -85,10 +56,9 @@ class Standing:
     def warnings(self) -> list[str]:
         if not self.refinement.best_of:
             return []
-        found = []
+        found, scores = [], self.scores
         if failed := [take for take in self.takes if take.status == "failed"]:
             found.append(f"{len(failed)} of the {len(self.takes)} takes failed: {failed[0].error_message}")
-        scores = [score for take in self.winners if (score := score_of(take)) is not None]
         if causes := [take.verdict["error"] for take in self.takes if take.verdict and "error" in take.verdict]:
             content = "the best of the others" if scores else "the first, with no score"
             found.append(f"Judging failed for {len(causes)} of the takes, so the content is {content}. {causes[0]}")

@@ -10,7 +10,7 @@ from itertools import count
 
 from app.core.outages import suppress_outages
 from app.link.messages import Hint, Load, Message, Ping, Recheck, Reply, Request, decode, encode
-from storage import notifications
+from storage import database
 from storage.data_dir import DataDir
 from storage.stores import Stores
 
@@ -156,11 +156,11 @@ class _PostgresLink(Link):
         while self._unsent:
             batch, self._unsent = self._unsent, []
             with suppress_outages():
-                await asyncio.to_thread(notifications.notify, self._stores.engine, batch)
+                await asyncio.to_thread(database.notify, self._stores.engine, batch)
 
     async def _receive(self) -> None:
         recheck = partial(self._deliver, Recheck())
-        await notifications.listen(self._stores.engine, recheck, lambda payload: self._deliver(decode(payload)))
+        await database.listen(self._stores.engine, recheck, lambda payload: self._deliver(decode(payload)))
         logger.info("A pooler passes on no notifications, so this process will poll the database.")
         await self._recheck_every(DISCONNECTED_RECHECK_SECONDS)
 
