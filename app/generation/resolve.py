@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from app.config.settings import DEFAULT_MAX_RENDER_PIXELS
 from app.core.errors import ApiError
 from app.generation.modes.actions import Actions
 from app.generation.modes.base import Mode, VideoMode
@@ -125,7 +126,7 @@ def _limit_work(request: GenerationRequest, generator: ServedGenerator, takes: i
         "steps": request.num_inference_steps,
         "takes" if takes else "images": takes or request.n,
     }
-    if (work := math.prod(factors.values())) > (most := generator.max_render_work):
+    if (work := math.prod(factors.values())) > (most := generator.entry.max_render_work):
         product = " x ".join(f"{count:,} {name}" for name, count in factors.items() if count > 1)
         reason = f"{product} is {work:,}, over max_render_work ({most:,}). Lower one of them."
         if request.chunks > 1 and (request.extra_params.num_conditional_frames or 0) > 1:
@@ -135,7 +136,7 @@ def _limit_work(request: GenerationRequest, generator: ServedGenerator, takes: i
 
 def _choose_lora(choice: LoraChoice, generator: ServedGenerator) -> Lora:
     """A client's path only picks among the operator's adapters. It is never opened."""
-    named, located = generator.loras, generator.spec.loras
+    named, located = generator.entry.loras, generator.spec.loras
     by_path = [name for name in named if (choice.path or "").rstrip("/") in (named[name].rstrip("/"), located[name])]
     if choice.name in named and (choice.path is None or choice.name in by_path):
         return Lora(name=choice.name, scale=choice.scale)
@@ -159,7 +160,7 @@ def _beyond_training(request: GenerationRequest, generator: ServedGenerator) -> 
 
 def _limit_memory(request: GenerationRequest, generator: ServedGenerator) -> None:
     pixels = request.width * request.height * max(request.num_frames, request.frames_at_once) * request.n
-    if pixels > (most := generator.max_render_pixels):
+    if pixels > (most := generator.entry.max_render_pixels or DEFAULT_MAX_RENDER_PIXELS):
         remedy = f"Lower size or {'n' if request.modality == 'image' else 'num_frames'}."
         raise InvalidInput("size", f"this is {pixels:,} pixels in all, over max_render_pixels ({most:,}). {remedy}")
     if generator.budget and not generator.budget.holds(request):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from app.config.settings import SettingsError
+from app.config.settings import GeneratorEntry, SettingsError
 from app.core.errors import ApiError
 from engines.generator.interface import GeneratorSpec, RenderBudget
 from engines.generator.profile import Profile
@@ -31,10 +31,7 @@ class ServedGenerator:
     profile: Profile
     budget: RenderBudget | None
     """Set where the memory plan, and not the operator, limits a render."""
-    max_render_pixels: int
-    max_render_work: int
-    loras: Mapping[str, str]
-    """As the operator wrote them. `spec` has where they are."""
+    entry: GeneratorEntry
 
 
 class Catalog:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
-from app.config.settings import DEFAULT_MAX_RENDER_PIXELS, DEMO_GENERATOR, Entry, ReasonerEntry, Settings, SettingsError
+from app.config.settings import DEMO_GENERATOR, Entry, ReasonerEntry, Settings, SettingsError
 from app.planning.catalog import Catalog, ServedGenerator, ServedModel
 from app.planning.models import GeneratorModel, ReasonerModel, open_reasoner, stored_checkpoint
 from app.planning.selection import Candidate, Selector
@@ -200,17 +200,8 @@ def _plan_generator(
         stored_format=None if model.entry.is_remote else model.demand.footprint.stored_format,
     )
     limits_renders = settings.memory_check == "on" and model.entry.max_render_pixels is None
-    return GeneratorPlan(
-        name=model.entry.served_name,
-        spec=spec,
-        profile=model.profile,
-        budget=fit.budget if limits_renders else None,
-        max_render_pixels=model.entry.max_render_pixels or DEFAULT_MAX_RENDER_PIXELS,
-        max_render_work=model.entry.max_render_work,
-        loras=model.entry.loras,
-        model=model,
-        fit=fit,
-    )
+    budget = fit.budget if limits_renders else None
+    return GeneratorPlan(model.entry.served_name, spec, model.profile, budget, model.entry, model, fit)
 
 
 def check_arguments(deployment: Deployment) -> None:

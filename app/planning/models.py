@@ -30,8 +30,7 @@ from engines.generator.request import Shape
 from engines.memory.footprints import GeneratorFootprint, ReasonerFootprint, generator_footprint
 from engines.memory.generator import GeneratorDemand
 from engines.memory.published import PUBLISHED, PublishedCheckpoint
-from engines.memory.reasoner import ReasonerDemand
-from engines.reasoner.engine_args import ReasonerArgs
+from engines.memory.reasoner import ReasonerArgs, ReasonerDemand
 from engines.reasoner.family import Family, family_of, text_config
 from engines.reasoner.fitting.selection import FrameSelection
 

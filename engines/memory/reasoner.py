@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+from pydantic import Field
+
+from engines.base.arguments import Amount, ContextLength, EngineArgs
 from engines.base.hardware import OLDEST_CAPABILITY, Gpu
 from engines.memory.footprints import GIB, HostNeed, ReasonerFootprint, engine_need, gib
-from engines.reasoner.engine_args import ReasonerArgs
 
 
 class Tier(NamedTuple):
@@ -34,6 +36,26 @@ ROUNDING_SHARE = 0.001
 CAUTIOUS_SHARES = ((20 * GIB, 0.72), (30 * GIB, 0.70))
 # For a second try after the GPU was full.
 LOWER_SHARE = 0.9
+
+
+class ReasonerArgs(EngineArgs):
+    """vLLM's arguments that bear on memory."""
+
+    quantization: str | None = None
+    gpu_memory_utilization: float | None = None
+    max_model_len: ContextLength | None = None
+    max_num_seqs: Amount | None = None
+    max_num_batched_tokens: Amount | None = None
+    kv_cache_dtype: str = "auto"
+    kv_cache_memory_bytes: Amount | None = None
+    cpu_offload_gb: Annotated[float, Field(ge=0)] = 0
+
+    @property
+    def gpu_count(self) -> int:
+        return self.tensor_parallel_size * self.pipeline_parallel_size * self.data_parallel_size
+
+    def weight_scale(self, *, is_quantised: bool) -> float:
+        return 1 if is_quantised else self._scale_as(self.quantization)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Question:
     videos: list[str]
     images: list[str]
     fields: Mapping[str, Any]
-    """Of the chat request. None is not set."""
+    """Of the chat request."""
     vision: FrameSelection = field(default_factory=FrameSelection)
     model: str | None = None
 
@@ -40,8 +40,7 @@ class Question:
         content += [{"type": "video_url", "video_url": locations.get(name, name)} for name in self.videos]
         system = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
         user = {"role": "user", "content": [*content, {"type": "text", "text": self.user_prompt}]}
-        fields = {name: value for name, value in self.fields.items() if value is not None}
-        return {"messages": [*system, user], **fields, **_as_fields(self.vision)}
+        return {"messages": [*system, user], **self.fields, **_as_fields(self.vision)}
 
     def with_file_names(self, message: str) -> str:
         """In place of the paths into the request by which a gateway's message names them."""

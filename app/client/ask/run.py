@@ -9,14 +9,7 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from contextlib import (
-    AbstractAsyncContextManager,
-    AsyncExitStack,
-    aclosing,
-    asynccontextmanager,
-    contextmanager,
-    nullcontext,
-)
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TextIO
@@ -137,14 +130,11 @@ class Ask:
         question, output = self.question, self.output
         windows, fingerprint = list(windowing.cut(question)), windowing.fingerprint(question)
         sizes = {video: local_path(video).stat().st_size for video in question.videos}
-        with answered_windows(output, fingerprint) if output else nullcontext(()) as answered:
+        with answered_windows(output, fingerprint) as answered:
             waiting = deque(w for w in windows if (local_path(w.video), w.start, w.end) not in answered)
             done = len(windows) - len(waiting)
-            say(
-                f"{done} of {len(windows)} windows are in {output}."
-                if output
-                else "Pass --output to be able to resume."
-            )
+            kept = f"{done} of {len(windows)} windows are in {output}."
+            say(kept if output else "Pass --output to be able to resume.")
             if not waiting:
                 return
             running: deque[asyncio.Task[Reply]] = deque()
@@ -169,21 +159,22 @@ class Ask:
 
     def _remark(self, reply: Reply, question: Question, *, is_window: bool = False) -> None:
         for name, seen in zip([*question.images, *question.videos], reply.media, strict=True):
-            times = seen["timestamps"]
-            frames = (
-                f"{seen['frames']} frames from {times[0]:g} to {times[-1]:g} s, " if seen["type"] == "video" else ""
-            )
-            cuts = [f"; {what} cut from {cut['from']} by {cut['by']}" for what, cut in seen["reduced"].items()]
             if self.verbose:
-                say(f"{name}: {frames}{seen['width']}x{seen['height']}, {seen['tokens']} tokens{''.join(cuts)}")
+                say(f"{name}: {_describe(seen)}")
             if is_window and (cut := seen["reduced"].get("frames")):
-                say(
-                    f"Warning: {cut['by']} left {cut['to']} of {cut['from']} frames. A shorter --window keeps them all."
-                )
+                remedy = "A shorter --window keeps them all."
+                say(f"Warning: {cut['by']} left {cut['to']} of {cut['from']} frames. {remedy}")
         for warning in reply.warnings:
             say(f"Warning: {question.with_file_names(warning)}")
         if reply.finish_reason == "length":
             say("Warning: the answer was cut off. Raise --max-tokens, or the context.")
+
+
+def _describe(seen: Json) -> str:
+    times = seen["timestamps"]
+    frames = f"{seen['frames']} frames from {times[0]:g} to {times[-1]:g} s, " if seen["type"] == "video" else ""
+    cuts = [f"; {what} cut from {cut['from']} by {cut['by']}" for what, cut in seen["reduced"].items()]
+    return f"{frames}{seen['width']}x{seen['height']}, {seen['tokens']} tokens{''.join(cuts)}"
 
 
 async def _reply(backend: Backend, question: Question, stdout: TextIO | None = None) -> Reply:
@@ -218,8 +209,6 @@ def request_fields(flags: Json) -> Json:
 
 def _check(question: Question) -> None:
     """Mistakes are found now, and not after minutes of loading or uploading."""
-    with as_settings_error("Bad flag: "):
-        validate(ChatBody, question.request({}))
     for name, path in question.files.items():
         if not path.is_file():
             raise SettingsError(f"There is no file {name!r}.")

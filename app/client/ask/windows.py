@@ -71,8 +71,11 @@ class Windowing(StrictModel):
 
 
 @contextmanager
-def answered_windows(path: Path, fingerprint: str) -> Iterator[set[tuple[Path, float, float]]]:
+def answered_windows(path: Path | None, fingerprint: str) -> Iterator[set[tuple[Path, float, float]]]:
     """Locks a JSONL file of answers, and gives the video, start and end of each."""
+    if path is None:
+        yield set()
+        return
     lock = FileLock(f"{path}.lock", blocking=False)
     try:
         lock.acquire()

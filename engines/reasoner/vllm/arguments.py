@@ -16,23 +16,11 @@ from engines.reasoner.interface import ReasonerSpec
 
 # Those of `vllm serve` that act on the chat layer. Its others belong to an HTTP server that we do not run.
 CHAT_LAYER = {
-    "chat_template",
-    "chat_template_content_format",
-    "default_chat_template_kwargs",
-    "enable_auto_tool_choice",
-    "enable_force_include_usage",
-    "enable_log_deltas",
-    "enable_log_outputs",
-    "enable_per_request_metrics",
-    "enable_prompt_tokens_details",
-    "exclude_tools_when_tool_choice_none",
-    "fingerprint_mode",
-    "fingerprint_value",
-    "log_error_stack",
-    "max_log_len",
-    "response_role",
-    "return_tokens_as_token_ids",
-    "tool_call_parser",
+    *("chat_template", "chat_template_content_format", "default_chat_template_kwargs", "response_role"),
+    *("enable_auto_tool_choice", "tool_call_parser", "exclude_tools_when_tool_choice_none"),
+    *("enable_force_include_usage", "enable_prompt_tokens_details", "enable_per_request_metrics"),
+    *("enable_log_deltas", "enable_log_outputs", "log_error_stack", "max_log_len"),
+    *("fingerprint_mode", "fingerprint_value", "return_tokens_as_token_ids"),
 }
 SET_BY_GATEWAY = {
     "model": "Use --reasoner.",
