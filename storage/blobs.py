@@ -55,7 +55,7 @@ class BlobStore:
             yield
         except Exception as error:
             # A database that was lost while it committed may have the record. If not, the sweep takes the files.
-            if files and outage_of(error) != "database_unavailable":
+            if outage_of(error) != "database_unavailable":
                 await self.discard(owner_id)
             raise
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -286,7 +287,7 @@ class ServerSettings(StrictModel):
 
 
 class Settings(ServerSettings, StorageSettings, GeneratorSettings, ReasonerSettings, CommonSettings):
-    @property
+    @cached_property
     def prefix(self) -> str:
         """The path under which a proxy offers the server."""
         return urlsplit(self.public_url or "").path if self.root_path is None else self.root_path

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any, NoReturn
 
 from starlette.requests import ClientDisconnect
@@ -41,7 +41,7 @@ class JobService:
     async def submit(self, new: NewJob, files: Mapping[str, Source]) -> Job:
         takes = first_takes(new, new.refinement) if new.refinement else []
         try:
-            async with self._stores.blobs.storing(new.id, files):
+            async with self._stores.blobs.storing(new.id, files) if files else nullcontext():
                 job = await asyncio.to_thread(self._jobs.submit, new, self._most_queued, takes)
         except QueueFull:
             raise self._queue_full() from None

@@ -1,11 +1,12 @@
 """Real PostgreSQL, PgBouncer, SeaweedFS and nginx on loopback. `make services` installs them."""
 
 import os
+import random
 import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ from tests.support.gateway import eventually
 
 # These servers refuse to run as root, or drop its rights.
 AS_USER = {"user": "nobody"} if os.geteuid() == 0 else {}
+UNUSED_PORTS = random.Random().sample(range(12_000, 29_000), 17_000)
 
 
 def program(name):
@@ -28,8 +30,12 @@ def program(name):
 
 
 def free_ports(count):
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """Below those that the system hands out, one of which any connection could take while its server is down."""
+    ports = []
+    while len(ports) < count:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := UNUSED_PORTS.pop())):
+            ports.append(port)
+    return ports
 
 
 class Service:

@@ -2,6 +2,7 @@ import json
 import sys
 
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
+from tests.support.forks import ForkedProcess
 from tests.support.gateway import ROOT, Gateway
 
 DOUBLES = [sys.executable, "-m", "tests.doubles.gateway"]
@@ -23,6 +24,9 @@ def gateway_with_doubles(folder, *flags, env=None, **options):
         "COSMOS_GATEWAY_DEFAULT_IMAGE_SIZE": "32x32",
         "COSMOS_GATEWAY_DEFAULT_NUM_FRAMES": "9",
     }
+    # The hub's client reads its variables when it is imported.
+    if not any(name.startswith("HF_") for name in env or ()):
+        options.setdefault("start", ForkedProcess)
     return Gateway(folder, *flags, command=DOUBLES, env=settings | (env or {}), **options)
 
 

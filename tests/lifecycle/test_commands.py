@@ -136,11 +136,12 @@ def test_both_ride_out_a_restart_a_full_queue_and_a_reasoner_that_loads(gate, tm
             with started(first, BATCH) as batch:
                 eventually(lambda: " 429 in " in first.log and "submitted" in statuses())
                 first.kill()
+                assert any("Trying again" in line for line in generate.stderr)
                 gate.open()
                 Path("hold-reasoner").unlink()
                 role = ("serve", "--port", first.url.rpartition(":")[2])
                 with gateway_with_doubles(tmp_path, *flags, env=env, key="secret", role=role) as second:
-                    assert "Trying again" in ends_with(generate, 0)
+                    ends_with(generate, 0)
                     assert "max_queued_jobs" in ends_with(batch, 0)
                     assert len(second.sdk.videos.list().data) == 3
     assert (len(decoded(Path("x.mp4").read_bytes())), statuses()) == (9, ["completed"] * 3)

@@ -58,7 +58,7 @@ def test_verbose_shows_the_engines_and_each_request(tmp_path):
     assert "GET /v1/videos" in gateway.log
 
 
-def test_a_worker_that_dies_without_a_report_is_explained_by_its_last_output(tmp_path):
+def test_a_worker_that_dies_without_a_report_is_explained_by_its_last_output(tmp_path, monkeypatch):
     spec = Load(
         model="a",
         generator=GeneratorSpec("a", False, "off"),
@@ -67,9 +67,8 @@ def test_a_worker_that_dies_without_a_report_is_explained_by_its_last_output(tmp
         worker_timeout=1,
         render_timeout=1,
     )
-    supervisor = Supervisor(
-        ServedModel("a", "generator"), lambda: WorkerProcess.start("no_such_module", spec, os.environ)
-    )
+    monkeypatch.setattr("app.fleet.worker_process.MODULE", "no_such_module")
+    supervisor = Supervisor(ServedModel("a", "generator"), lambda: WorkerProcess.start(spec, os.environ))
     cause = r"(?s)exited with status 1 .*which ends:\n.*No module named no_such_module"
     with pytest.raises(StartFailed, match=cause), logs.engine_output(tmp_path, verbose=False):
         asyncio.run(supervisor.start_once())

@@ -59,12 +59,13 @@ def refusals(cases):
 def dtypes_on_cpus(*instruction_sets):
     import torch
 
-    from engines.reasoner.vllm.arguments import for_engine
+    from engines.reasoner.vllm import arguments
 
     assert torch.cpu.get_capabilities().keys() & {"avx512_bf16", "bf16"}
     spec = ReasonerSpec(name="a", source="a", family=OTHER, on_gpu=False, arguments={})
     dtypes = []
     for instructions in instruction_sets:
-        with mock.patch.object(torch.cpu, "get_capabilities", return_value=instructions):
-            dtypes.append(for_engine(spec).dtype)
+        # For our module alone: vLLM would load kernels that this CPU cannot run.
+        with mock.patch.object(arguments, "torch", **{"cpu.get_capabilities.return_value": instructions}):
+            dtypes.append(arguments.for_engine(spec).dtype)
     return dtypes

@@ -15,6 +15,7 @@ import psutil
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [str(Path(sys.executable).with_name("cosmos-gateway"))]
+SERVE = ("serve", "--port", "0")
 
 
 def eventually(check, seconds=30):
@@ -56,13 +57,15 @@ def streamed(chunks, field):
 
 
 class Gateway:
-    def __init__(self, folder, *flags, command=COMMAND, env=None, timeout=30, role=("serve", "--port", "0"), key=None):
+    def __init__(
+        self, folder, *flags, command=COMMAND, env=None, timeout=30, role=SERVE, key=None, start=subprocess.Popen
+    ):
         self._key, self._greeting = key, "Listening on (http://[^,]+)" if role[0] == "serve" else "(Ready)"
         self.data_dir = folder / "data"
         self.timeout = timeout
         self._log = folder / f"gateway-{time.time_ns()}.log"
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
+            self.process = start(
                 [*command, *role, "--data-dir", self.data_dir, *flags],
                 cwd=folder,
                 env=os.environ | (env or {}),

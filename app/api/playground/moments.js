@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { clock, count } from "./format.js";
 
 const HEIGHT = 144;
+const DRAW_TRIES = 30;
 const TIMEOUT_MILLISECONDS = 15000;
 // Times are rounded to milliseconds, and one that was rounded down lies in the frame before.
 const NUDGE_SECONDS = 0.001;
@@ -86,7 +87,12 @@ async function openVideo({ job, url }) {
 async function draw(video, tile) {
   video.currentTime = tile.time + NUDGE_SECONDS;
   await once(video, "seeked");
-  tile.canvas.getContext("2d").drawImage(video, 0, 0, tile.canvas.width, tile.canvas.height);
+  const context = tile.canvas.getContext("2d");
+  // A busy browser can end its first seek before it has a frame, and the canvas then stays clear.
+  for (let tries = 0; tries < DRAW_TRIES && !context.getImageData(0, 0, 1, 1).data[3]; tries++) {
+    if (tries) await new Promise((resolve) => setTimeout(resolve, 100));
+    context.drawImage(video, 0, 0, tile.canvas.width, tile.canvas.height);
+  }
   tile.classList.add("drawn");
   return video;
 }

@@ -134,9 +134,9 @@ def test_a_signed_url_opens_one_job_s_content_until_it_expires(locked):
     secret = Facts(database.connect(DataDir(locked.data_dir).database)).get("url_secret")
 
     def signed_at(moment, route):
-        caller.set(Caller())
+        caller.set(Caller(request=mock.Mock()))
         with mock.patch("time.time", return_value=moment):
-            return Links(Settings(public_url=locked.url), secret).to(None, f"/v1/videos/{job['id']}/{route}")
+            return Links(Settings(public_url=locked.url), secret).to(f"/v1/videos/{job['id']}/{route}")
 
     old, ageing = (copy_context().run(signed_at, *link) for link in ((0, "content"), (time.time() - 80_000, "events")))
     assert set(re.findall(r"expires=(\d+)", httpx.get(ageing).text)) == {httpx.URL(ageing).params["expires"]}

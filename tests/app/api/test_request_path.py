@@ -15,7 +15,7 @@ REQUESTS = 8
 
 
 def test_a_video_request_crosses_few_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(launch, "DOUBLES", [sys.executable, __file__])
+    monkeypatch.setattr(launch, "DOUBLES", [sys.executable, "-m", "tests.app.api.test_request_path"])
     log = tmp_path / "files.jsonl"
     with launch.gateway_with_doubles(tmp_path) as gateway:
         gateway.ready()

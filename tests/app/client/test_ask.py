@@ -96,7 +96,7 @@ def test_a_prompt_that_yaml_cuts_at_a_hash_earns_a_warning(caplog):
         ("--images b.png", "nothing to ask"),
         ("--question Q --videos missing.mp4", "no file 'missing.mp4'"),
         ("--question Q --videos prompt.yaml", "prompt.yaml: "),
-        ("--prompt b.png", "not UTF-8"),
+        ("--prompt b.png", "is not text"),
         ("--question Q --temperature 9", "temperature"),
         ("--question Q --model other", "'other' is not served"),
         ("--question Q --max-model-len 5", "--max-model-len sets up an engine"),

@@ -20,7 +20,7 @@ def is_recorded_as_done(stores, workflow):
             claim(stores.jobs, job_id := submit(stores).id, executor_id)
             running = asyncio.ensure_future(run("refine", job_id, lambda: None))
             await asyncio.sleep(0.05)
-            await asyncio.wait([running, *executor.running], timeout=30, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait_for(asyncio.gather(*executor.running), 30)
             await asyncio.wait([running], timeout=0.2)
             await executor.stop()
             return running.done() and running.result() is None

@@ -36,7 +36,7 @@ def served(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     reasoner_folder(tmp_path / "r")
     deployments = []
-    monkeypatch.setattr(server, "serve", lambda settings, _: deployments.append(plan_deployment(settings, ())))
+    monkeypatch.setattr(server, "serve", lambda settings: deployments.append(plan_deployment(settings, ())))
 
     def run(flags="", toml='reasoner = "r"\ngenerator = "none"', vision="", env=None):
         Path("cosmos-gateway.toml").write_text(toml)
