@@ -7,13 +7,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage import tallies
-from storage.jobs import NOT_STARTED, UNFINISHED, JobStore
-from storage.queue import GATEWAY_QUEUE, Claim
+from storage.jobs import UNFINISHED, JobStore
+from storage.queue import Claim
 from storage.records import Delivery, Job, NewJob, Output
-from storage.tables import NOW, jobs
+from storage.schedule import OVERTAKES, count_overtake, new_place
+from storage.tables import jobs
 
 # A job that has brought its process down this often is not tried again.
 MAX_CRASHES = 3
+AT_ITS_STATE: dict[str, Any] = {"steps_done": jobs.c.saved_steps, "can_pause": False}
 
 
 class JobGone(Exception):
@@ -36,17 +38,33 @@ class Attempt:
 
     def start_render(self) -> Job:
         """It counts as a crash until the job ends or is released."""
-        started = {"status": "in_progress", "attempts": self._as_claimed.attempts + 1}
-        waited = round(self._store.now() - self._as_claimed.created_at, 3)
-        job = self.write(**NOT_STARTED | started | {"timings": {"queued": waited}})
+        before = self._as_claimed
+        waited = self._store.now() - before.created_at
+        timings = {"queued": round(waited, 3)}
+        if before.stage == "paused":
+            pause = max(0, waited - sum(before.timings.values()))
+            timings = before.timings | {"paused": round(before.timings.get("paused", 0) + pause, 3)}
+        job = self.write(
+            **AT_ITS_STATE, status="in_progress", stage=None, attempts=before.attempts + 1, timings=timings
+        )
+        # Apart, since all other writers lock a refinement before its takes.
         if job.parent_id:
-            # Apart, since all other writers lock a refinement before its takes.
             self._store.write(jobs.update().filter_by(id=job.parent_id, status="queued").values(status="in_progress"))
+        count_overtake(self._store, self._store.queues, job)
         return job
 
     def release_render(self) -> Job:
         """Undoes the start, so that an orderly stop does not count as a crash."""
-        return self.write(**NOT_STARTED, status="queued", attempts=self._as_claimed.attempts)
+        return self.write(**AT_ITS_STATE, status="queued", stage=None, attempts=self._as_claimed.attempts, timings={})
+
+    def pause_render(self, **values: Any) -> None:
+        """Puts the job back at the front of its priority, for any worker to go on with."""
+        before = self._as_claimed
+        values |= {"status": "queued", "stage": "paused", "attempts": before.attempts, "overtakes_left": OVERTAKES}
+        with self._store.engine.begin() as transaction:
+            place = new_place(transaction, before, at_the_front=True)
+            _job_or_gone(transaction.execute(self._update(values | {"priority": place})))
+            self._store.queues.move(transaction, self.job_id, place, hand_back=True)
 
     def add_takes(self, takes: Sequence[NewJob]) -> None:
         with self._store.engine.begin() as transaction:
@@ -61,15 +79,12 @@ class Attempt:
             transaction.execute(jobs.update().where(jobs.c.id == take_id).values(verdict=verdict))
 
     def finish(self, outputs: Sequence[Output] = (), dropped_takes: Collection[str] = (), **values: Any) -> Job:
-        """It fails if `values` has an error_code. Its webhook is enqueued in the same write, so no crash loses it."""
-        values["status"] = "failed" if values.get("error_code") else "completed"
-        ending = {"outputs": list(map(vars, outputs)), "finished_at": NOW, "expires_at": NOW + jobs.c.keep_seconds}
         with self._store.engine.begin() as transaction:
-            job = _job_or_gone(transaction.execute(self._update(values | ending)))
+            if not (ended := self._store.end(transaction, self._is_held, outputs=list(map(vars, outputs)), **values)):
+                raise JobGone
+            (job,) = ended
             if dropped_takes:
                 transaction.execute(jobs.delete().where(jobs.c.id.in_(dropped_takes)))
-            if job.callback_url:
-                self._store.queues.enqueue(transaction, "webhook", job.id, GATEWAY_QUEUE)
             tallies.add(transaction, job)
             return job
 

@@ -1,18 +1,19 @@
 """Job records: the one truth about what was asked and how it ended."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
 
-from storage.queue import REFINE_QUEUE, RENDER_QUEUE, Queues
-from storage.records import Job, Kind, NewJob, Status
-from storage.schedule import take_place
-from storage.tables import COUNTS_AS_QUEUED, NOW, Store, job_labels, jobs, paged
+from storage import tallies
+from storage.queue import GATEWAY_QUEUE, REFINE_QUEUE, RENDER_QUEUE, Queues
+from storage.records import CANCELLED, Job, Kind, NewJob, Status
+from storage.schedule import OVERTAKES, new_place
+from storage.tables import COUNTS_AS_QUEUED, HAS_WORKING_FILES, NOW, Store, job_labels, jobs, paged
 
 UNFINISHED = jobs.c.status.in_(["queued", "in_progress"])
-NOT_STARTED: dict[str, Any] = {"stage": None, "steps_done": 0, "timings": {}, "result": {}}
+COUNTERS = ("attempts", "steps_done", "saved_steps", "rest_done", "previews_asked")
+NOT_STARTED = {"status": "queued", "outputs": [], "callback": {}, "timings": {}, "result": {}, "can_pause": False}
 
 # These run for every submit and poll, and building a statement costs more than running it.
 BY_ID = jobs.select().where(jobs.c.id == sa.bindparam("id"))
@@ -48,19 +49,51 @@ class JobStore(Store):
 
     def insert(self, transaction: sa.Connection, new: NewJob) -> Job:
         refinement = new.refinement and new.refinement.model_dump()
-        values = {"status": "queued", "outputs": [], "callback": {}, "created_at": NOW, "refinement": refinement}
-        counters = dict.fromkeys(("attempts", "priority", "overtakes_left"), 0)
+        priority = 1 if new.refinement else new_place(transaction, new)
+        values = {"created_at": NOW, "refinement": refinement, "priority": priority, "overtakes_left": OVERTAKES}
         expiry = {"expires_at": new.keep_seconds and NOW + new.keep_seconds}
-        insert = jobs.insert().values(vars(new) | values | counters | expiry | NOT_STARTED)
+        insert = jobs.insert().values(vars(new) | values | expiry | NOT_STARTED | dict.fromkeys(COUNTERS, 0))
         try:
             row = transaction.execute(insert.returning(jobs)).one()
         except sa.exc.IntegrityError as error:
             raise KeyTaken from error
         for name, value in new.metadata.items():
             transaction.execute(job_labels.insert().values(job_id=new.id, name=name, value=value))
-        priority = 1 if new.refinement else take_place(transaction, new)
         self.queues.enqueue(transaction, "refine" if new.refinement else "render", new.id, queue_of(new), priority)
-        return replace(Job.of(row), priority=priority)
+        return Job.of(row)
+
+    def end(self, transaction: sa.Connection, which: sa.ColumnElement[bool], **values: Any) -> list[Job]:
+        """They fail if `values` has an error_code. A webhook is enqueued in the same write, so no crash loses it."""
+        values["status"] = "failed" if values.get("error_code") else "completed"
+        update = jobs.update().where(which, UNFINISHED).values(finished_at=NOW, expires_at=NOW + jobs.c.keep_seconds)
+        ended = list(map(Job.of, transaction.execute(update.values(values).returning(jobs))))
+        for job in ended:
+            if job.callback_url:
+                self.queues.enqueue(transaction, "webhook", job.id, GATEWAY_QUEUE)
+        return ended
+
+    def cancel(self, job_id: str) -> list[Job]:
+        """Gives those that it has ended: the job and its unfinished takes."""
+        error = {"error_code": CANCELLED, "error_message": "The job was cancelled."}
+        with self.engine.begin() as transaction:
+            ended = self.end(transaction, jobs.c.id == job_id, **error)
+            ended += self.end(transaction, jobs.c.parent_id == job_id, **error)
+            for job in ended:
+                tallies.add(transaction, job)
+        return ended
+
+    def ask_for_preview(self, job_id: str) -> int:
+        """The number of this wish, which the job's result has once it is met. 0 unless the job is running."""
+        update = (
+            jobs.update().filter_by(id=job_id, status="in_progress").values(previews_asked=jobs.c.previews_asked + 1)
+        )
+        return next((row[0] for row in self.read(update.returning(jobs.c.previews_asked))), 0)
+
+    def ended_with_working_files(self) -> list[Job]:
+        return self._all(jobs.select().where(HAS_WORKING_FILES, jobs.c.finished_at.is_not(None)))
+
+    def forget_working_files(self, job_id: str) -> None:
+        self.write(jobs.update().filter_by(id=job_id).values(saved_steps=0, previews_asked=0))
 
     def count_queued(self, owner: str) -> int:
         return int(self.read(COUNT_QUEUED, owner=owner)[0][0])

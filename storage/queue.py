@@ -72,7 +72,15 @@ class Queues(Store):
             retry_connection_errors=False,
             lazy=True,
         )
-        columns = ("workflow_uuid", "status", "queue_name", "executor_id", "owner_xid", "recovery_attempts")
+        columns: tuple[str, ...] = (
+            "workflow_uuid",
+            "status",
+            "queue_name",
+            "executor_id",
+            "owner_xid",
+            "recovery_attempts",
+        )
+        columns += ("priority", "started_at_epoch_ms")
         schema = None if engine.name == "sqlite" else SCHEMA
         self.workflows = sa.table("workflow_status", *map(sa.column, columns), schema=schema)
 
@@ -91,6 +99,13 @@ class Queues(Store):
                 "serialization_type": PORTABLE,
             },
             job_id,
+        )
+
+    def move(self, transaction: sa.Connection, job_id: str, priority: int, *, hand_back: bool = False) -> None:
+        """Gives a render another place. With `hand_back`, its claim ends, as when DBOS recovers a workflow."""
+        unclaimed = {"status": "ENQUEUED", "owner_xid": None, "started_at_epoch_ms": None} if hand_back else {}
+        transaction.execute(
+            self.workflows.update().filter_by(workflow_uuid=job_id).values(priority=priority, **unclaimed)
         )
 
     def claim_of(self, executor_id: str, workflow: Workflow, job_id: str) -> Claim | None:

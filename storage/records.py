@@ -11,6 +11,9 @@ from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["video", "image"]
 Status = Literal["queued", "in_progress", "completed", "failed"]
+Priority = Literal["low", "normal", "high"]
+PRIORITIES: tuple[Priority, ...] = ("low", "normal", "high")
+CANCELLED = "cancelled"
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class NewJob:
     keep_seconds: float | None = None
     """From its end."""
     owner: str = ""
+    urgency: int = 1
+    """The place of its priority in PRIORITIES."""
     refinement: Refinement | None = None
     parent_id: str | None = None
     """Of a take's refinement."""
@@ -73,9 +78,16 @@ class NewJob:
 class Job(NewJob):
     status: Status
     priority: int
+    """DBOS's word for its place in the queue."""
+    overtakes_left: int
     sequence: int
     stage: str | None
     steps_done: int
+    saved_steps: int
+    """Those that its saved state has."""
+    rest_done: float
+    """The share that is done of all its work but the steps."""
+    previews_asked: int
     timings: dict[str, float]
     result: dict[str, Any]
     """What only the worker can know."""
@@ -92,7 +104,21 @@ class Job(NewJob):
 
     @property
     def progress(self) -> int:
-        return 100 if self.status == "completed" else min(99, 99 * self.steps_done // max(1, self.steps))
+        """The steps and the rest count by their shares of the time."""
+        share: float = self.result.get("step_share", 1)
+        done = share * self.steps_done / max(1, self.steps) + (1 - share) * self.rest_done
+        return 100 if self.status == "completed" else min(99, int(99 * done))
+
+    @property
+    def state_key(self) -> str:
+        return f"{self.id}/state"
+
+    @property
+    def preview_key(self) -> str:
+        return f"{self.id}/preview.webp"
+
+    def partial_key(self, index: int) -> str:
+        return f"{self.id}/partial-{index}"
 
     @property
     def seeds(self) -> list[int]:

@@ -1,6 +1,7 @@
 """The order in which a model's jobs run, and how fast they have run.
 
-The queue moves in rounds, in which each owner has one job, so that a backlog holds up only its own owner.
+Each priority has its own range of places. Within it the queue moves in rounds, in which each owner has one job, so that
+a backlog holds up only its own owner.
 """
 
 import math
@@ -9,12 +10,14 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from storage.records import NewJob, Status
-from storage.tables import CAN_BE_OVERTAKEN, HAS_A_PLACE, IS_IN_LINE, IS_RENDER, Store, jobs, paces
+from storage.queue import Queues
+from storage.records import PRIORITIES, Job, NewJob, Status
+from storage.tables import HAS_A_PLACE, IS_IN_LINE, IS_RENDER, Store, jobs, paces
 
-# So many images may go ahead of each video, which bounds its wait.
+# So many higher jobs may start while one waits at the front of its priority, which bounds its wait.
 OVERTAKES = 8
-ROUND = 16
+# DBOS's priorities have 31 bits.
+RANGE = 2**29
 
 Place = tuple[int, int]
 """A job's priority and sequence number. Lower places run first."""
@@ -30,6 +33,13 @@ class Waiting(NamedTuple):
     stage: str | None = None
     priority: int = 0
     sequence: int = 0
+    urgency: int = 1
+    can_pause: bool = False
+    rest_done: float = 0
+
+    @property
+    def has_the_engine(self) -> bool:
+        return self.status == "in_progress" and not (self.stage == "encoding" and self.steps_left <= 0)
 
     @property
     def place(self) -> Place:
@@ -40,7 +50,7 @@ class Load(NamedTuple):
     """Queued jobs of one size, summed up."""
 
     step_work: int
-    jobs: int
+    jobs: float
     steps: int
 
 
@@ -60,16 +70,22 @@ def work_class(step_work: int) -> int:
 # These run for every submit and poll, and building a statement costs more than running it.
 _OF_MODEL = jobs.c.model == sa.bindparam("model")
 _PLACE = (jobs.c.priority, jobs.c.sequence)
-_PRIORITY = sa.select(jobs.c.priority).where(_OF_MODEL, jobs.c.id != sa.bindparam("but")).limit(1)
-_WAITING = sa.select(
-    jobs.c.id, jobs.c.status, jobs.c.steps - jobs.c.steps_done, jobs.c.step_work, jobs.c.stage, *_PLACE
-)
+_IN_RANGE = jobs.c.priority.between(sa.bindparam("start") + 1, sa.bindparam("start") + (RANGE - 1))
+_PRIORITY = sa.select(jobs.c.priority).where(_OF_MODEL, _IN_RANGE).limit(1)
+_LEFT = (jobs.c.steps - jobs.c.steps_done).label("steps_left")
+_WAITING = sa.select(*(_LEFT if name == "steps_left" else jobs.c[name] for name in Waiting._fields))
 _IN_LINE = _WAITING.where(IS_IN_LINE, _OF_MODEL).order_by(*_PLACE)
 FRONT_AND_OWN_LAST = sa.select(
     _PRIORITY.where(IS_IN_LINE).order_by(jobs.c.priority).scalar_subquery(),
     _PRIORITY.where(HAS_A_PLACE, jobs.c.owner == sa.bindparam("owner"))
     .order_by(jobs.c.priority.desc())
     .scalar_subquery(),
+)
+FIRST_IN_RANGE = (
+    sa.select(jobs.c.id, jobs.c.overtakes_left)
+    .where(IS_IN_LINE, _OF_MODEL, jobs.c.priority.between(sa.bindparam("start"), sa.bindparam("start") + (RANGE - 1)))
+    .order_by(*_PLACE)
+    .limit(1)
 )
 FRONT = sa.union_all(
     _WAITING.where(jobs.c.status == "in_progress", IS_RENDER, _OF_MODEL),
@@ -78,21 +94,29 @@ FRONT = sa.union_all(
 PACES = sa.select(*(paces.c[name] for name in Pace._fields)).where(paces.c.model == sa.bindparam("model"))
 
 
-def take_place(transaction: sa.Connection, new: NewJob) -> int:
-    """The priority of the job that was just inserted."""
-    others = {"model": new.model, "but": new.id, "owner": new.owner}
+def _start_of(urgency: int) -> int:
+    """The first place of its range, which is for lower jobs that have waited long enough."""
+    return (len(PRIORITIES) - urgency) * RANGE
+
+
+def new_place(transaction: sa.Connection, job: NewJob, *, at_the_front: bool = False) -> int:
+    start = _start_of(job.urgency)
+    others = {"model": job.model, "owner": job.owner, "start": start}
     front, own_last = transaction.execute(FRONT_AND_OWN_LAST, others).one()
-    priority: int = (math.ceil(max(front or 0, own_last or 0) / ROUND) + 1) * ROUND
-    if new.kind == "image":
-        can_wait = (CAN_BE_OVERTAKEN, jobs.c.model == new.model, jobs.c.priority <= priority)
-        first = sa.select(jobs.c.sequence).where(*can_wait).order_by(*_PLACE).limit(1)
-        overtake = jobs.update().where(jobs.c.sequence == transaction.scalar(first), *can_wait)
-        overtake = overtake.values(overtakes_left=jobs.c.overtakes_left - 1)
-        if video := transaction.execute(overtake.returning(jobs.c.priority, jobs.c.overtakes_left)).one_or_none():
-            priority = video.priority - video.overtakes_left - 1
-    place = {"priority": priority, "overtakes_left": OVERTAKES if new.kind == "video" else 0}
-    transaction.execute(jobs.update().where(jobs.c.id == new.id).values(place))
-    return priority
+    # Of two jobs in one place, the older goes first.
+    return int((front or start + 1) if at_the_front else max(front or start, own_last or start) + 1)
+
+
+def count_overtake(store: Store, queues: Queues, started: Job) -> None:
+    """The first job of each lower priority has been passed once more. After the last time, it goes next."""
+    for urgency in range(started.urgency):
+        for job_id, left in store.read(FIRST_IN_RANGE, model=started.model, start=_start_of(urgency)):
+            update = jobs.update().filter_by(id=job_id, status="queued").values(overtakes_left=max(0, left - 1))
+            with store.engine.begin() as transaction:
+                if left > 1:
+                    transaction.execute(update)
+                elif transaction.execute(update.values(priority=_start_of(started.urgency))).rowcount:
+                    queues.move(transaction, job_id, _start_of(started.urgency))
 
 
 class Schedule(Store):

@@ -16,7 +16,7 @@ from storage.data_dir import DataDir
 from storage.faults import SUSPECTS, StorageUnusable, cause_of
 from storage.files import FileStore
 from storage.jobs import JobStore
-from storage.records import stored_key
+from storage.records import Job, stored_key
 from storage.schedule import Schedule
 from storage.tables import Store, facts, files, jobs
 from storage.tallies import Tallies
@@ -85,6 +85,12 @@ class Stores(Store):
                 is_free = ~sa.exists().where(other.c.idempotency_key == moved)
                 move = jobs.update().where(jobs.c.owner == new, key.startswith(prefix), is_free)
                 transaction.execute(move.values(idempotency_key=moved))
+
+    async def drop_working_files(self, job: Job) -> None:
+        """Of a job that has ended."""
+        for key in (job.state_key, job.preview_key):
+            await self.blobs.delete(key)
+        await asyncio.to_thread(self.jobs.forget_working_files, job.id)
 
     def known(self, ids: list[str]) -> set[str]:
         """Those that have a record. Blocks."""

@@ -50,7 +50,7 @@ schema = sa.MetaData()
 IS_IN_LINE = sa.text("status = 'queued' AND refinement IS NULL")
 # Not by status, or PostgreSQL would look through all of this index for the few jobs that run.
 HAS_A_PLACE = sa.text("finished_at IS NULL AND refinement IS NULL")
-CAN_BE_OVERTAKEN = sa.text("status = 'queued' AND overtakes_left > 0")
+HAS_WORKING_FILES = sa.text("saved_steps + previews_asked > 0")
 # A refinement counts as one for as long as it may add takes.
 COUNTS_AS_QUEUED = sa.text(
     "parent_id IS NULL AND (status = 'queued' OR status = 'in_progress' AND refinement IS NOT NULL)"
@@ -86,10 +86,13 @@ jobs = sa.Table(
     sa.Column("keep_seconds", sa.Double),
     *(sa.Column(name, sa.JSON(none_as_null=True)) for name in ("refinement", "verdict")),
     sa.Column("parent_id", Text),
+    *(sa.Column(name, sa.Integer, nullable=False) for name in ("urgency", "saved_steps", "previews_asked")),
+    sa.Column("rest_done", sa.Double, nullable=False),
+    sa.Column("can_pause", sa.Boolean, nullable=False),
     _partial_index("jobs_by_parent", sa.text("parent_id IS NOT NULL"), "parent_id"),
     _partial_index("jobs_in_line", IS_IN_LINE, "model", "priority", "sequence", "step_work", "steps"),
     _partial_index("jobs_by_owner_and_place", HAS_A_PLACE, "model", "owner", "priority"),
-    _partial_index("jobs_to_overtake", CAN_BE_OVERTAKEN, "model", "priority", "sequence"),
+    _partial_index("jobs_with_working_files", HAS_WORKING_FILES, "finished_at"),
     _partial_index("jobs_queued_by_owner", COUNTS_AS_QUEUED, "owner"),
     sa.Index("jobs_by_owner", "owner", "kind", "id"),
     sa.Index("jobs_by_kind", "kind", "id"),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from storage.records import Job
+from storage.records import CANCELLED, Job
 from storage.tables import IS_RENDER, NOW, Store, jobs, tallies
 
 # SQLite and PostgreSQL spell this alike, where SQLAlchemy has a construct for each.
@@ -24,10 +24,11 @@ class Tally(NamedTuple):
 def add(transaction: sa.Connection, job: Job) -> None:
     """Counts a job that has ended. A refinement's takes have counted their own stages."""
     seconds_by_name: dict[str, float]
+    outcome = CANCELLED if job.error_code == CANCELLED else job.status
     if job.refinement:
         seconds_by_name = {name: job.timings[name] for name in ("enhancing", "judging") if name in job.timings}
     else:
-        seconds_by_name = job.timings | {job.status: (job.finished_at or 0) - job.created_at}
+        seconds_by_name = job.timings | {outcome: (job.finished_at or 0) - job.created_at}
     # In one order, so that two workers cannot lock each other out.
     for name, seconds in sorted(seconds_by_name.items()):
         transaction.execute(ADD, {"model": job.model, "name": name, "seconds": seconds})

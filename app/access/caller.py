@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from starlette.requests import Request
 
 from app.core.errors import too_many
+from app.schemas.fields import Priority
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Caller:
     """The owners whose things it may use, or None for all."""
     earlier_owners: tuple[str, ...] = ()
     """Who it was before its key had a name, or before there were keys."""
+    max_priority: Priority = "high"
     linked_job: str | None = None
     """The one job that a signed URL opens."""
     linked_until: float = math.inf

@@ -27,7 +27,7 @@ class Keyring:
     def __init__(self, settings: Settings) -> None:
         listed = listed_keys(settings)
         unnamed = {key: f"key:{_digest(key)[:32]}" for key in listed}
-        owners = {key: f"name:{name}" if name else unnamed[key] for key, name in listed.items()}
+        owners = {key: f"name:{it.name}" if it.name else unnamed[key] for key, it in listed.items()}
         self.renamed = {unnamed[key]: owner for key, owner in owners.items() if owner != unnamed[key]}
         """The owner that a key was before it was given a name, and the one that it is now."""
         # What was made before there were keys belongs to the first one.
@@ -36,7 +36,8 @@ class Keyring:
         for key, owner in owners.items():
             inherited = ("",) * (owner == first)
             earlier = (unnamed[key],) * (owner != unnamed[key]) + inherited
-            self._callers[_digest(key)] = Caller(owner, frozenset({owner, *inherited}), earlier)
+            most = listed[key].max_priority or settings.max_priority
+            self._callers[_digest(key)] = Caller(owner, frozenset({owner, *inherited}), earlier, most)
 
     def __bool__(self) -> bool:
         return bool(self._callers)
@@ -69,7 +70,7 @@ class Gate:
             message = "This site may not use the server. Name it with --allowed-origins, or ours with --public-url."
             raise ApiError(403, "origin_not_allowed", message, "Origin")
         if not self.keyring:
-            return Caller()
+            return Caller(max_priority=self.settings.max_priority)
         if known := self.keyring.identify(request.headers.get("authorization", "")):
             return known
         if path in OPEN_ROUTES or (is_reading and path in self.open_files):

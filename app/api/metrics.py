@@ -12,7 +12,7 @@ from storage.faults import SUSPECTS
 from storage.stores import Stores
 
 PREFIX = "cosmos_gateway"
-OUTCOMES = ("completed", "failed")
+OUTCOMES = ("completed", "failed", "cancelled")
 
 
 class Metrics(Collector):

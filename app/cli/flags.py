@@ -97,6 +97,7 @@ RENDER_FIELDS = _flags(
     sound=("", "Add sound."),
     lora=("NAME", "An adapter that the gateway serves."),
     model=("NAME", "A served name."),
+    priority=("low|normal|high", "A higher job pauses a lower one."),
 )
 # In the order in which the fingerprint of a file of answers has them.
 CHAT_FIELDS = _flags(

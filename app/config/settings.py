@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from app.schemas.fields import Count, LowerCase, Numeric, Positive, Seconds, Size, Steps
+from app.schemas.fields import Count, LowerCase, Numeric, Positive, Priority, Seconds, Size, Steps
 from app.schemas.vision import Pixels
 from engines.base.arguments import ContextLength, merged
 from engines.base.errors import BadMedia, InvalidInput
@@ -247,7 +247,8 @@ class StorageSettings(StrictModel):
     storage_url: BucketUrl | None = flag(
         None, "URL", "Keep files in a bucket: s3://, gs:// or az://. Its usual variables say how."
     )
-    drain_seconds: Seconds = flag(20, "N", "How long running renders get after SIGTERM.")
+    drain_seconds: Seconds = flag(20, "N", "How long running renders get to pause or finish after SIGTERM.")
+    checkpoint_seconds: Seconds = flag(30, "N", "How often a render saves its state. 0 saves it only on a pause.")
     render_timeout_seconds: Duration = flag(1800, "N", "Fail a render that makes no progress for this long.")
     worker_timeout_seconds: Duration = 15
 
@@ -274,6 +275,7 @@ class ServerSettings(StrictModel):
     url_seconds: Duration = 24 * 3600
     webhook_secret: Text | None = Field(None, repr=False)
 
+    max_priority: Priority = flag("high", "low|normal|high", "For each key that has none of its own.")
     max_queued_jobs: Count = flag(10_000, "N", "For each key.")
     max_concurrent_chats: Count = flag(1024, "N", "For each key.")
     max_request_bytes: Bytes = 512 * 2**20

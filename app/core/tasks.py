@@ -45,6 +45,15 @@ async def in_background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[Non
         await asyncio.wait(tasks, timeout=CLEAN_UP_SECONDS)
 
 
+async def uninterrupted(work: Coroutine[Any, Any, Result]) -> Result:
+    """A cancellation waits for it, so that whoever clears up afterwards finds all that it has written."""
+    task = asyncio.create_task(work)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        await asyncio.wait([task])
+
+
 def keep_current_task_in(tasks: set[asyncio.Task[object]]) -> None:
     """Until it ends."""
     task = asyncio.current_task()

@@ -1,6 +1,6 @@
 """A supervisor for each reasoner and worker of a deployment, the order in which they start, and how they stop.
 
-SIGTERM lets running renders finish first. Ctrl-C or a second signal does not.
+SIGTERM lets running renders pause or finish first. Ctrl-C or a second signal does not.
 """
 
 import asyncio
@@ -122,8 +122,8 @@ class Fleet:
             await self.draining.wait()
 
     async def _drain(self, seconds: float) -> None:
-        """Until every worker has finished its job and left."""
-        logger.info("Stopping. Running renders have %g s to finish", seconds)
+        """Until every worker has paused or finished its job, and left."""
+        logger.info("Stopping. Running renders have %g s to pause or finish", seconds)
         workers = [engine for supervisor in self.supervisors if isinstance(engine := supervisor.engine, WorkerProcess)]
         for worker in workers:
             worker.drain()
@@ -162,6 +162,7 @@ class Fleet:
             locations=self._locations,
             worker_timeout=self._deployment.settings.worker_timeout_seconds,
             render_timeout=self._deployment.settings.render_timeout_seconds,
+            checkpoint_seconds=self._deployment.settings.checkpoint_seconds,
         )
         # A MIG slice is the only device that there is, and vLLM cannot look one up by its id.
         gpus = [gpu for device in plan.fit.workers[replica] if not (gpu := self._deployment.gpus[device]).is_slice]

@@ -1,7 +1,7 @@
 """Runs a worker as a child process.
 
 The two talk over a socket pair: the gateway asks the worker to load, and then pings it. SIGTERM tells the worker to
-stop after its job. The socket closing tells it to stop at once, so it also stops when the gateway is killed.
+pause its job and end. The socket closing tells it to stop at once, so it also stops when the gateway is killed.
 """
 
 import asyncio

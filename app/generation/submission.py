@@ -27,7 +27,7 @@ from engines.base.errors import InvalidInput
 from engines.media.source import Source
 from storage.blobs import BlobStore
 from storage.jobs import KeyTaken
-from storage.records import Job, NewJob, new_job_id, stored_key
+from storage.records import PRIORITIES, Job, NewJob, new_job_id, stored_key
 
 Body = VideoBody | ImageBody | RemixBody
 Uploads = Mapping[str, Path]
@@ -98,6 +98,7 @@ class Submitter:
                 model=generator.name,
                 request=request.model_dump(mode="json"),
                 refinement=refinement and fit_refinement(refinement, request, warnings),
+                urgency=_urgency(body, warnings),
                 warnings=warnings,
                 steps=request.total_steps // request.n * (takes or request.n),
                 step_work=request.step_work,
@@ -152,6 +153,13 @@ class Submitter:
             if isinstance(error, InvalidInput):
                 raise
             raise content_missing() from error
+
+
+def _urgency(body: Body, warnings: list[str]) -> int:
+    asked, most = body.priority or ("high" if isinstance(body, ImageBody) else "normal"), caller.get().max_priority
+    if body.priority and PRIORITIES.index(asked) > PRIORITIES.index(most):
+        warnings.append(f"priority became {most}, which is the most that this server allows you.")
+    return min(map(PRIORITIES.index, (asked, most)))
 
 
 def _fingerprint(route: str, body: Body, uploads: Uploads) -> str:

@@ -98,7 +98,7 @@ class Executor:
                 contextvars.Context().run(asyncio.run_coroutine_threadsafe, running, self._loop)
             )
         if not is_done:
-            await asyncio.Future()
+            raise asyncio.CancelledError  # The one way out for which DBOS records nothing.
 
     async def _run(self, workflow: Workflow, job_id: str, free_slot: Callable[[], None]) -> bool:
         """Says whether DBOS should record the workflow as done."""

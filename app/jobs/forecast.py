@@ -79,8 +79,9 @@ def _summed_up(job: Job, takes: Sequence[Job], outlooks: Mapping[str, Outlook]) 
     """A refinement's status, stage and outlook follow from those of its takes."""
     running = [take for take in takes if take.status == "in_progress"]
     has_begun = job.status == "in_progress" or any(take.status != "queued" for take in takes)
-    stage = (running[0].stage or "preparing") if running else job.stage or "waiting"
-    steps_done = sum(take.steps if take.finished else take.steps_done for take in takes)
+    is_paused = any(take.stage == "paused" and not take.finished for take in takes)
+    stage = (running[0].stage or "preparing") if running else job.stage or ("paused" if is_paused else "waiting")
+    steps_done = round(sum(take.steps * (1 if take.finished else take.progress / 99) for take in takes))
     ahead = [outlooks[take.id] for take in takes if not take.finished]
     position = min((outlook.queue_position for outlook in ahead if outlook.queue_position), default=None)
     eta = max((outlook.eta_seconds for outlook in ahead if outlook.eta_seconds is not None), default=None)
@@ -116,22 +117,27 @@ def forecast(
 
     running = {job.id: _seconds_left(job, paces) for job in front if job.status == "in_progress"}
     outlooks = {job_id: outlook(None, seconds) for job_id, seconds in running.items()}
-    encoding = {job.id for job in front if job.stage == "encoding" and job.steps_left <= 0}
-    free_at = sorted(seconds for job_id, seconds in running.items() if job_id not in encoding) or [0.0]
+    free_at = sorted(running[job.id] for job in front if job.has_the_engine) or [0.0]
     queued = [job for job in front if job.status == "queued"]
     for position, job in enumerate(queued, start=1):
         done_at = free_at[0] + _seconds_left(job, paces)
         heapq.heapreplace(free_at, done_at)
         outlooks[job.id] = outlook(position, done_at)
     starts_at = fmean(free_at) + sum(_seconds_of(load, paces) for load in skipped) / len(free_at)
-    for position, job in enumerate(further, start=len(queued) + sum(load.jobs for load in skipped) + 1):
+    for position, job in enumerate(further, start=len(queued) + int(sum(load.jobs for load in skipped)) + 1):
         outlooks[job.id] = outlook(position, starts_at + (own := _seconds_left(job, paces)))
         starts_at += own / len(free_at)
     return outlooks
 
 
+def step_share(job: Job, paces: Sequence[Pace]) -> float | None:
+    """Of a render's time, once both its steps and its rest have been measured on this model."""
+    steps, rest = (_seconds_of(Load(job.step_work, *part), paces) for part in ((0, job.steps), (1, 0)))
+    return steps / (steps + rest) if rest else None
+
+
 def _seconds_left(job: Waiting, paces: Sequence[Pace]) -> float:
-    return _seconds_of(Load(job.step_work, 1, max(0, job.steps_left)), paces)
+    return _seconds_of(Load(job.step_work, 1 - job.rest_done, max(0, job.steps_left)), paces)
 
 
 def _seconds_of(load: Load, paces: Sequence[Pace]) -> float:

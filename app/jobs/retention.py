@@ -27,6 +27,8 @@ async def keep_sweeping(stores: Stores) -> None:
         for orphan in set(old) - await asyncio.to_thread(stores.known, old):
             logger.info("Removing the files of %s, which has no record", orphan)
             await stores.blobs.delete_all(orphan)
+        for job in await asyncio.to_thread(stores.jobs.ended_with_working_files):
+            await stores.drop_working_files(job)
         await asyncio.to_thread(stores.blobs.tidy)
         await asyncio.to_thread(stores.queues.forget_done, GRACE_SECONDS)
 

@@ -1,9 +1,9 @@
-"""The gateway's side of a job: submit, look up, wait and delete."""
+"""The gateway's side of a job: submit, look up, wait, cancel and delete."""
 
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from typing import Any, NoReturn
 
 from starlette.requests import ClientDisconnect
@@ -12,20 +12,24 @@ from app.access.caller import caller
 from app.core.errors import DO_NOT_RETRY, ApiError, naming_losses, too_many
 from app.core.outages import suppress_outages
 from app.core.tasks import run_guarded
+from app.jobs.executor import announce_end
 from app.jobs.forecast import Forecaster, Snapshot
 from app.jobs.takes import first_takes
 from app.jobs.watching import Watcher
-from app.link.messages import Cancel, Wake
+from app.link.messages import Cancel, Wake, Watch
 from app.link.transport import Link
 from app.planning.deployment import Deployment
 from engines.media.source import Source
 from storage.jobs import QueueFull, queue_of
-from storage.records import Job, Kind, NewJob, Output, stored_key
+from storage.records import CANCELLED, Job, Kind, NewJob, Output, stored_key
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
 LAST_RESULTS_SECONDS = 0.5
+# A preview is made at the end of a step.
+PREVIEW_SECONDS = 30
+FAILURES = {"content_policy_violation": (400, "prompt"), CANCELLED: (409, None)}
 
 
 class JobService:
@@ -105,14 +109,39 @@ class JobService:
 
     async def delete(self, job: Job) -> None:
         """Whoever is working on the job stops."""
-        parent = await asyncio.to_thread(self._jobs.get, job.parent_id) if job.parent_id else None
-        if parent and (not parent.finished or job.id in parent.result.get("winners", ())):
-            message = f"This is a take of {parent.id}, which still needs it. Delete that."
-            raise ApiError(409, "take_in_use", message, f"{job.kind}_id", DO_NOT_RETRY)
+        await self._require_unused(job, "Delete")
         ids = await asyncio.to_thread(self._jobs.delete, job.id)
         if not job.finished:
             self._link.send(*(Cancel(job_id=job_id) for job_id in ids))
         await self._stores.blobs.discard(*ids)
+
+    async def cancel(self, job: Job) -> Job:
+        """Ends it as failed, and keeps its record and its finished takes. One that has ended stays as it is."""
+        if not job.finished:
+            await self._require_unused(job, "Cancel")
+            for ended in await asyncio.to_thread(self._jobs.cancel, job.id):
+                self._link.send(Cancel(job_id=ended.id))
+                announce_end(self._link, ended)
+                with suppress_outages():  # The sweep takes what is left.
+                    await self._stores.drop_working_files(ended)
+        return await self.get(job.kind, job.id)
+
+    async def _require_unused(self, job: Job, verb: str) -> None:
+        parent = await asyncio.to_thread(self._jobs.get, job.parent_id) if job.parent_id else None
+        if parent and (not parent.finished or job.id in parent.result.get("winners", ())):
+            message = f"This is a take of {parent.id}, which still needs it. {verb} that."
+            raise ApiError(409, "take_in_use", message, f"{job.kind}_id", DO_NOT_RETRY)
+
+    async def await_preview(self, job: Job) -> None:
+        """Asks its worker for one, and returns once that has answered or cannot."""
+        if not (number := await asyncio.to_thread(self._jobs.ask_for_preview, job.id)):
+            return
+        self._link.send(Watch(job_id=job.id))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PREVIEW_SECONDS), aclosing(self.follow(job)) as snapshots:
+                async for snapshot in snapshots:
+                    if snapshot.job.status != "in_progress" or snapshot.job.result.get("previews", 0) >= number:
+                        return
 
     async def drop_abandoned(self) -> None:
         """For start-up. An image's id goes out only with its result, so only a key can claim an unfinished one."""
@@ -154,7 +183,7 @@ class JobService:
                 with suppress_outages():
                     job = await self.get(job.kind, job.id)
             if job.error_code is not None:
-                status, param = (400, "prompt") if job.error_code == "content_policy_violation" else (500, None)
+                status, param = FAILURES.get(job.error_code, (500, None))
                 raise ApiError(status, job.error_code, job.error_message or "", param, DO_NOT_RETRY)
         except ApiError as error:
             if job.kind == "image":

@@ -19,7 +19,7 @@ def new_takes(job: NewJob, numbers: range, revised_prompt: str | None = None) ->
     if job.refinement and job.refinement.best_of:
         request = request.model_copy(update={"n": 1})
     take = partial(NewJob, kind=job.kind, model=job.model, owner=job.owner, parent_id=job.id)
-    take = partial(take, steps=request.total_steps, step_work=request.step_work)
+    take = partial(take, urgency=job.urgency, steps=request.total_steps, step_work=request.step_work)
     stored = request.model_dump(mode="json")
     return [take(id=new_job_id(job.kind), request=stored | {"seed": request.seed + number}) for number in numbers]
 

@@ -23,7 +23,7 @@ class Wake(BaseModel):
 
 
 class Cancel(BaseModel):
-    """This job was deleted."""
+    """This job was deleted or cancelled."""
 
     type: Literal["cancel"] = "cancel"
     job_id: str
@@ -33,6 +33,13 @@ class Progress(BaseModel):
     """This job has moved on."""
 
     type: Literal["progress"] = "progress"
+    job_id: str
+
+
+class Watch(BaseModel):
+    """Somebody has asked for a preview of this job."""
+
+    type: Literal["watch"] = "watch"
     job_id: str
 
 
@@ -59,6 +66,7 @@ class Load(BaseModel):
     locations: Locations
     worker_timeout: float
     render_timeout: float
+    checkpoint_seconds: float
 
 
 class Ping(BaseModel):
@@ -80,7 +88,7 @@ class Reply(BaseModel):
     is_out_of_memory: bool = False
 
 
-Hint = Wake | Cancel | Progress | Done | Recheck
+Hint = Wake | Cancel | Progress | Watch | Done | Recheck
 Message = Hint | Request | Reply
 
 _MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="type")])

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from app.access.caller import caller
 from app.access.links import Links
-from app.core.errors import ApiError, naming_losses
+from app.core.errors import DO_NOT_RETRY, ApiError, naming_losses
 from app.jobs.service import JobService, output_of
 from app.media.files import FileService
 from app.media.reader import MediaReader
@@ -86,8 +86,21 @@ class StoredMedia:
             output = await self.variant_of(job, cast(Variant, variant)) if is_video else output_of(job, index)
             return await self.blobs.path(output.key, output.size)
 
+    async def preview(self, job: Job) -> bytes:
+        """As WebP: what the model now predicts, or else the last that it did. Of a completed job, its thumbnail."""
+        takes = [take for take in (await self.jobs.snapshot(job)).takes if not take.finished]
+        render = min(takes, key=lambda take: take.status != "in_progress", default=job)
+        await self.jobs.await_preview(render)
+        with suppress(FileNotFoundError):
+            if not job.finished:
+                return await self.blobs.read(render.preview_key)
+        if (job := await self.jobs.get(job.kind, job.id)).finished:
+            return await self.blobs.read((await self.variant_of(job, "thumbnail")).key)
+        message = "There is no preview yet. One is made while the video denoises, if the guardrails let it be seen."
+        raise ApiError(409, "preview_not_ready", message, "variant", DO_NOT_RETRY)
+
     async def variant_of(self, job: Job, variant: Variant) -> Output:
-        """For use within `jobs.reading`. A preview is made when it is first asked for, and then kept."""
+        """For use within `jobs.reading`. An image is made when it is first asked for, and then kept."""
         video = output_of(job)
         if variant == "video":
             return video

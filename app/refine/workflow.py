@@ -29,7 +29,7 @@ from engines.generator.request import GenerationRequest
 from storage.attempts import MAX_CRASHES, Attempt, JobGone
 from storage.faults import outage_of
 from storage.queue import GATEWAY_QUEUE, RENDER_QUEUE
-from storage.records import Job
+from storage.records import CANCELLED, Job
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
@@ -101,7 +101,9 @@ class Refiner:
         """Raises JobGone, which takes a question back from the reasoner."""
         while True:
             await self.watcher.ended([attempt.job_id])
-            if (await retry_in_thread(attempt.read)).finished:
+            if (job := await retry_in_thread(attempt.read)).error_code == CANCELLED:
+                raise JobGone
+            if job.finished:
                 await asyncio.Future()  # The turn has ended it, and is clearing up.
 
 

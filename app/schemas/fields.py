@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 
 from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema, WrapValidator
 
@@ -132,6 +132,7 @@ Numeric = WrapValidator(_number)
 LowerCase = BeforeValidator(_lower_case)
 JsonText = BeforeValidator(parse_json_text)
 
+Priority = Annotated[Literal["low", "normal", "high"], LowerCase]
 Boolean = Annotated[bool, LowerCase]
 Prompt = Annotated[str, Field(max_length=MAX_PROMPT_CHARACTERS), BeforeValidator(_structured_prompt)]
 Fps = Annotated[float, Field(ge=1, le=240), Numeric, BeforeValidator(_parse_rate)]

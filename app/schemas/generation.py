@@ -14,6 +14,7 @@ from app.schemas.fields import (
     JsonText,
     LowerCase,
     Numeric,
+    Priority,
     Prompt,
     Seconds,
     Seed,
@@ -61,6 +62,10 @@ Metadata = Annotated[
     Field(max_length=16),
     JsonText,
 ]
+AskedPriority = Annotated[
+    Priority | None,
+    Field(description="A higher job pauses a lower one. Default: normal for a video, and high for images."),
+]
 Length = Annotated[Seconds, Field(gt=0)]
 OnlyOne = Annotated[Literal[1, "1"], Field(description="For several takes, send best_of, or a request for each.")]
 ForOtherModels = Annotated[Any, refused("Cosmos3 cannot take this input. Remove it.")]
@@ -73,7 +78,7 @@ class OtherModelsFields(StrictModel):
     true_cfg_scale: Any = None
     style: Any = None
     moderation: Any = None
-    partial_images: Any = None
+    partial_images: Any = Field(None, description="In a stream of images, up to 3 previews of the first.")
     bot_task: Any = None
     layers: Any = None
     generator_device: Any = None
@@ -115,6 +120,7 @@ class GenerationBody(PromptOptions, OtherModelsFields, RefinementFields):
     guidance_scale: Guidance | None = None
     seed: Seed | None = None
     lora: Adapter | None = None
+    priority: AskedPriority = None
     extra_params: Annotated[PromptOptions | None, JsonText] = None
     extra_args: Annotated[PromptOptions | None, JsonText] = Field(None, description="Same as extra_params.")
     user: str | None = Field(None, description="The caller's own label. Not stored.")
@@ -216,6 +222,7 @@ class DerivedBody(VideoBody):
 class RemixBody(Tracking, RefinementFields):
     prompt: Annotated[Prompt, Field(min_length=1)]
     seed: Seed | None = None
+    priority: AskedPriority = None
     best_of: Annotated[int, Field(ge=0, le=MAX_TAKES), Numeric] | None = Field(None, description="0 turns it off.")
     quality: Annotated[Quality, LowerCase] | None = Field(None, description="Changes the steps. Default: the source's.")
 

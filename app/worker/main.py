@@ -62,7 +62,8 @@ async def _serve(spec: Load, generator: Generator, gateway: socket.socket, ready
     runner = JobRunner(generator, spec, stores, link)
     executor = runner.executor
     # A service manager signals every process at once, and that is no crash.
-    signal.signal(signal.SIGTERM, lambda *_: executor.drain())
+    loop = asyncio.get_running_loop()
+    signal.signal(signal.SIGTERM, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(runner.drain))
     connection = Connection(*await asyncio.open_unix_connection(sock=gateway.dup()))
 
     def answer_ping(message: Message) -> None:

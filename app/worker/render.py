@@ -1,33 +1,35 @@
-"""One job's render: from its inputs to its stored files and its finished record."""
+"""One turn at a job's render: from its inputs or its saved state, to its stored files or its next pause."""
 
 import asyncio
 import logging
-import tempfile
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import NoReturn, TypeVar
 
-import numpy as np
-
 from app.core.errors import INTERNAL_FAILURE
-from app.core.outages import retry_in_thread, retry_outages, suppress_outages
-from app.core.tasks import run_guarded
+from app.core.outages import logging_errors, retry_in_thread, retry_outages, suppress_outages
+from app.core.tasks import in_background, run_guarded, uninterrupted
 from app.jobs.executor import announce_end
-from app.jobs.inputs import SOURCE, load_inputs
-from app.link.messages import Load, Progress
+from app.jobs.forecast import FRONT_JOBS, step_share
+from app.jobs.inputs import load_inputs
+from app.link.messages import Load, Progress, Wake
 from app.link.transport import Link
-from app.worker.outputs import write_video
+from app.worker.outputs import output_key, store_output
+from app.worker.preemption import to_pause
+from app.worker.previews import Previewer
+from app.worker.states import SavedState, Unusable
 from app.worker.tracking import Tracker
-from engines.base.errors import EngineLost, RenderFailed, invalid_output
-from engines.generator.events import Event
-from engines.generator.interface import Generator, Rendered, RenderedVideo, approximations
+from engines.base.errors import EngineLost, RenderFailed
+from engines.generator.channel import Channel, Event, channel_folder
+from engines.generator.interface import Generator, Inputs, Rendered, RenderedVideo, approximations
 from engines.generator.request import GenerationRequest
-from engines.media.encode import encode_image
 from storage.attempts import MAX_CRASHES, Attempt, JobGone
 from storage.faults import SUSPECTS
-from storage.records import Job, Output
+from storage.jobs import queue_of
+from storage.records import PRIORITIES, Job, Output
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
@@ -36,19 +38,26 @@ Result = TypeVar("Result")
 REPORT_SECONDS = 0.1
 
 
+class Paused(Exception):
+    """The model has stopped, and has sent its last state."""
+
+
 class Render:
     def __init__(
         self, job: Job, attempt: Attempt, generator: Generator, spec: Load, stores: Stores, link: Link
     ) -> None:
-        self.job = job
-        self._attempt = attempt
-        self._tracker = Tracker(job, spec.generator)
-        self._generator = generator
-        self._spec = spec.generator
-        self._stores = stores
-        self._link = link
-        self.has_news = asyncio.Event()
+        self.job, self._attempt, self._generator, self._spec = job, attempt, generator, spec
+        self._stores, self._link = stores, link
+        self._request = request = GenerationRequest.model_validate(job.request)
+        self._tracker = Tracker(job, request, spec.generator)
+        guard = generator.guard if spec.generator.runs_guardrails(request.extra_params.guardrails) else None
+        self._previewer = Previewer(job, request, self._tracker, stores.blobs, guard)
+        self._has_event, self._has_hint, self._is_paused = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._uploads: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
+        self._last_state: Event | None = None
+        self._reporting = asyncio.Lock()
         self._rendering_since: float | None = None
+        self._is_leaving = False
 
     @property
     def silent_seconds(self) -> float:
@@ -56,20 +65,37 @@ class Render:
         since = self._rendering_since
         return 0 if since is None else time.time() - max(since, self._tracker.last_event_at)
 
-    async def run(self, on_rendered: Callable[[], Awaitable[None]]) -> None:
-        """To the job's end. Raises JobGone or EngineLost."""
+    @property
+    def may_yield(self) -> bool:
+        return self.job.urgency < len(PRIORITIES) - 1
+
+    def look_up(self) -> None:
+        """Its record or its queue may have changed."""
+        self._has_hint.set()
+        self._has_event.set()
+
+    def leave(self) -> None:
+        """The worker is stopping. Images go on, since whoever waits for them could not fetch them later."""
+        self._is_leaving = self.job.kind == "video"
+        self.look_up()
+
+    async def run(self, free_the_engine: Callable[[], Awaitable[None]]) -> None:
+        """To the job's end or its pause. Raises JobGone or EngineLost."""
         try:
-            outputs = await self._produce(on_rendered)
+            outputs = await self._produce(free_the_engine)
+        except Paused:
+            self._tracker.enter("paused")
+            await retry_in_thread(self._attempt.pause_render, **self._tracker.progress)
+            logger.info("Paused %s after %d steps", self.job.id, self._tracker.saved_steps)
+            return self._link.send(Wake(queue=queue_of(self.job)))
         except (JobGone, EngineLost):
             raise
         except Exception as error:
             logger.exception("%s failed", self.job.id)
             known = isinstance(error, RenderFailed) and {"error_code": error.code, "error_message": str(error)}
             return await self.finish([], **known or INTERNAL_FAILURE)
-        finally:
-            self._rendering_since = None
         await self.finish(outputs)
-        await self._record_pace(self._tracker.other_seconds)
+        await self._record_pace()
         logger.info("Completed %s", self.job.id)
 
     async def finish(self, outputs: list[Output], **error: str) -> None:
@@ -77,52 +103,134 @@ class Render:
         announce_end(self._link, await retry_in_thread(self._attempt.finish, outputs, **self._tracker.progress | error))
 
     async def clear_up(self) -> None:
-        """Removes the outputs of this and earlier attempts that the record does not name."""
+        """Removes what this and earlier attempts have stored, and the record does not name."""
         if (job := await asyncio.to_thread(self._stores.jobs.get, self.job.id)) is None:
             return await self._stores.blobs.delete_all(self.job.id)
-        attempts, indexes = range(1, self._attempt.number + 1), range(job.request["n"])
-        written = {_output_key(job, number, index) for number in attempts for index in indexes}
+        if not job.finished:  # Its next holder may be storing its own.
+            return
+        attempts, indexes = range(1, self._attempt.number + 1), range(self._request.n)
+        written = {output_key(job, number, index) for number in attempts for index in indexes}
         for key in written - {output.key for output in job.outputs}:
             await self._stores.blobs.delete(key)
+        if self._last_state or self._previewer.was_asked or job.previews_asked or self._attempt.number > 1:
+            await self._stores.drop_working_files(job)
 
-    async def _produce(self, on_rendered: Callable[[], Awaitable[None]]) -> list[Output]:
-        request = GenerationRequest.model_validate(self.job.request)
-        self._admit(request)
+    async def _produce(self, free_the_engine: Callable[[], Awaitable[None]]) -> list[Output]:
+        request, tracker, outputs = self._request, self._tracker, list(self.job.outputs)
+        self._admit()
         inputs = await self._retry_outages(partial(load_inputs, self._stores.blobs, self.job.inputs_id, request))
-
-        def note(event: Event) -> None:
-            self._tracker.note(event)
-            self.has_news.set()
-
-        outputs = []
-        for index, seed in enumerate(request.seeds):
-            self._rendering_since = time.time()
-            rendered = await run_guarded(self._follow(), self._generator.render(request, seed, inputs, note))
-            self._rendering_since = None
-            self._tracker.end_render(request)
-            if seed == request.seeds[-1]:
-                await on_rendered()
-            if isinstance(rendered, RenderedVideo):  # An image is encoded in a moment.
-                await self._report()
-            outputs.append(await self._retry_outages(partial(self._store, index, request, rendered)))
+        with ExitStack() as held:
+            folder = await self._retry_outages(partial(self._make_folder, held))
+            channel = Channel(folder, self._spec.checkpoint_seconds, owner=self.job.owner)
+            async with in_background(self._keep_uploading()):
+                for index in range(len(outputs), request.n):
+                    partials = request.preview_steps[tracker.result.get("partial_images", 0) :] if index == 0 else ()
+                    rendered = await self._render(
+                        request.seeds[index], inputs, replace(channel, preview_steps=partials)
+                    )
+                    if rendered is None or index == request.n - 1:
+                        await free_the_engine()
+                    if isinstance(rendered, RenderedVideo):  # An image is encoded in a moment.
+                        await self._report()
+                    await self._uploads.join()
+                    if rendered is None:
+                        raise Paused
+                    key = output_key(self.job, self._attempt.number, index)
+                    store = partial(store_output, self._stores, self.job, request, rendered, key, tracker)
+                    outputs.append(await self._retry_outages(store))
+                    if index < request.n - 1:
+                        tracker.outputs_done += 1
+                        tracker.saved_steps = tracker.steps_before
+                        await retry_in_thread(self._attempt.write, outputs=list(map(vars, outputs)), **tracker.progress)
         return outputs
 
-    async def _record_pace(self, other_seconds: float | None = None) -> None:
-        if (step_seconds := self._tracker.step_seconds) is not None:
-            with suppress_outages():
-                record = self._stores.schedule.record_pace
-                await asyncio.to_thread(record, self.job.model, self.job.step_work, step_seconds, other_seconds)
+    async def _make_folder(self, held: ExitStack) -> str:
+        return held.enter_context(channel_folder(self._stores.locations.scratch))
 
-    def _admit(self, request: GenerationRequest) -> None:
+    async def _render(self, seed: int, inputs: Inputs, channel: Channel) -> Rendered | None:
+        """None if it has paused."""
+        state = SavedState(
+            self._stores.blobs, self.job.state_key, self._generator, self._spec.generator, self._request, seed
+        )
+        channel.earlier_state.unlink(missing_ok=True)
+        if self._tracker.saved_steps > self._tracker.steps_before:
+            await self._resume(state, channel)
+        self._rendering_since = time.time()
+        try:
+            with channel.receiving(partial(self._note, state, channel)):
+                rendering = run_guarded(
+                    self._follow(channel), self._generator.render(self._request, seed, inputs, channel)
+                )
+                rendered = await run_guarded(self._pause(), rendering)
+        finally:
+            self._rendering_since = None
+        if rendered is not None:
+            self._tracker.end_render()
+        return rendered
+
+    async def _pause(self) -> None:
+        await self._is_paused.wait()
+
+    async def _resume(self, state: SavedState, channel: Channel) -> None:
+        tracker = self._tracker
+        try:
+            steps = tracker.steps_before + await self._retry_outages(partial(state.get, channel.earlier_state))
+        except Unusable as error:
+            tracker.warn(f"the render started again, because its saved state {error}.")
+            return tracker.start_again()
+        tracker.result["resumed_from_step"] = tracker.steps_done = tracker.saved_steps = steps
+        if "step_caching" in tracker.result["approximations"] and steps < self.job.steps:
+            tracker.warn("it was resumed with an empty step cache, so it differs from an undisturbed render.")
+
+    def _note(self, state: SavedState, channel: Channel, event: Event) -> None:
+        if event.kind == "state":
+            self._last_state = event
+            self._uploads.put_nowait(partial(self._save, state, channel, event))
+        elif event.kind == "preview":
+            self._uploads.put_nowait(partial(self._previewer.store, event, self._tracker.last_event_at, channel))
+        elif event.kind == "paused":
+            self._is_paused.set()
+        self._tracker.note(event)
+        self._has_event.set()
+
+    async def _save(self, state: SavedState, channel: Channel, event: Event) -> None:
+        """Waits out an outage, until there is a newer state."""
+
+        async def put_if_latest() -> None:
+            if event is self._last_state:
+                await uninterrupted(state.put(channel.file(event.text), int(event.count)))
+                self._tracker.saved_steps = self._tracker.steps_before + int(event.count)
+
+        await self._retry_outages(put_if_latest)
+        channel.file(event.text).unlink()
+
+    async def _keep_uploading(self) -> NoReturn:
+        while True:
+            upload = await self._uploads.get()
+            # Whoever writes the record next learns that the job is gone.
+            with logging_errors("A state or a preview could not be stored"), suppress(JobGone):
+                await upload()
+                await self._report()
+            self._uploads.task_done()
+
+    async def _record_pace(self) -> None:
+        if (step_seconds := self._tracker.step_seconds) is not None:
+            pace = self.job.model, self.job.step_work, step_seconds, self._tracker.other_seconds
+            with suppress_outages():
+                await asyncio.to_thread(self._stores.schedule.record_pace, *pace)
+
+    def _admit(self) -> None:
         """The worker may have other settings than the server that took the job."""
+        request, spec = self._request, self._spec.generator
         if self.job.attempts > MAX_CRASHES:
             cause = f"The worker died {MAX_CRASHES} times on this job, perhaps for lack of memory."
             raise RenderFailed("worker_crashed", f"{cause} Lower size or num_frames.")
-        if request.lora and request.lora.name not in self._spec.loras:
+        if request.lora and request.lora.name not in spec.loras:
             raise RenderFailed("lora_not_found", f"The worker does not have the LoRA {request.lora.name}.")
+        earlier = self.job.result.get("approximations", []) if self.job.outputs else []
         self._tracker.result["revision"] = self._generator.revision
-        self._tracker.result["approximations"] = approximations(self._spec, request)
-        self._tracker.expect_guardrails(request)
+        self._tracker.result["approximations"] = list(dict.fromkeys([*earlier, *approximations(spec, request)]))
+        self._tracker.expect_guardrails()
 
     async def _retry_outages(self, work: Callable[[], Awaitable[Result]]) -> Result:
         """Waits out an outage, for as long as the job is ours. A render is too dear to throw away."""
@@ -136,59 +244,47 @@ class Render:
 
         return await retry_outages(once)
 
-    async def _report(self) -> None:
-        """Raises JobGone."""
+    async def _report(self) -> Job | None:
+        """The record as it now is, unless the database is away. Raises JobGone."""
         with suppress_outages():
-            await asyncio.to_thread(self._attempt.write, **self._tracker.progress)
+            async with self._reporting:
+                job = await asyncio.to_thread(self._attempt.write, **self._tracker.progress)
             self._link.send(Progress(job_id=self.job.id))
+            return job
+        return None
 
-    async def _follow(self) -> NoReturn:
-        """Records the engine's progress, and raises as soon as the render should stop."""
-        reported = None
+    async def _follow(self, channel: Channel) -> NoReturn:
+        """Records the engine's progress, tells it what is wanted, and raises as soon as the render should stop."""
+        tracker, reported = self._tracker, None
         while True:
-            await asyncio.sleep(REPORT_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_hint.wait(), REPORT_SECONDS)
             if reported:
-                await self.has_news.wait()
-            self.has_news.clear()
-            self._tracker.enforce_guardrails()
-            if reported == (reported := self._tracker.progress):
-                with suppress_outages():
-                    await asyncio.to_thread(self._attempt.read)
-            else:
-                await self._record_pace()
-                await self._report()
+                await self._has_event.wait()
+            self._has_event.clear()
+            self._has_hint.clear()
+            tracker.enforce_guardrails()
+            # While it decodes, the model can no longer pause, and only saves its state.
+            if self._is_leaving and (tracker.stage == "decoding" or not tracker.is_nearly_done):
+                channel.ask("pause")
+            with suppress_outages():
+                if "step_share" not in tracker.result:
+                    paces = await asyncio.to_thread(self._stores.schedule.paces, self.job.model)
+                    tracker.weigh_steps(step_share(self.job, paces))
+                if reported == (reported := tracker.progress):
+                    job: Job | None = await asyncio.to_thread(self._attempt.read)
+                else:
+                    await self._record_pace()
+                    job = await self._report()
+                if job and job.finished:
+                    raise JobGone
+                if job and self._previewer.consider(job.previews_asked, channel):
+                    self.look_up()
+                if self.may_yield and not self._is_leaving:
+                    channel.ask("pause", tracker.can_pause and await asyncio.to_thread(self._is_in_the_way))
 
-    async def _store(self, index: int, request: GenerationRequest, rendered: Rendered) -> Output:
-        blobs, key = self._stores.blobs, _output_key(self.job, self._attempt.number, index)
-        if not isinstance(rendered, RenderedVideo):
-            content = await asyncio.to_thread(encode_image, rendered, request.output_format, request.output_compression)
-            return Output(key, f"image/{request.output_format}", await blobs.put(key, content))
-        _require_all_parts(request, rendered)
-        if rendered.action is not None:
-            self._tracker.result["action"] = rendered.action.tolist()
-        source = await blobs.path(f"{self.job.inputs_id}/{SOURCE}") if request.extension else Path()
-        with tempfile.NamedTemporaryFile(dir=self._stores.locations.scratch) as file:
-            shape = await asyncio.to_thread(write_video, request, rendered, source, Path(file.name), self._tracker.warn)
-            if shape != request.shape:
-                self._tracker.warn(f"the model made {shape}, which is not what was planned.")
-                self._tracker.result["shape"] = shape
-            return Output(key, "video/mp4", await blobs.put(key, Path(file.name)))
-
-
-def _output_key(job: Job, attempt_number: int, index: int) -> str:
-    """Each attempt has its own, so that a worker that wakes up late overwrites nothing."""
-    suffix = job.request["output_format"] if job.kind == "image" else "mp4"
-    return f"{job.id}/{index}{f'-{attempt_number}' if attempt_number > 1 else ''}.{suffix}"
-
-
-def _require_all_parts(request: GenerationRequest, rendered: RenderedVideo) -> None:
-    options = request.extra_params
-    for name, is_missing in (
-        ("frames", not len(rendered.frames)),
-        ("sound", options.generate_sound and rendered.sound is None),
-        ("action", options.action_mode and rendered.action is None),
-    ):
-        if is_missing:
-            raise RenderFailed("engine_error", f"The engine returned no {name}. The server's log may have the cause.")
-    if rendered.action is not None and not np.isfinite(rendered.action).all():
-        raise invalid_output("actions")
+    def _is_in_the_way(self) -> bool:
+        front = self._stores.schedule.front(self.job.model, FRONT_JOBS)
+        if all(job.urgency <= self.job.urgency for job in front if job.status == "queued"):
+            return False
+        return self.job.id in to_pause(front, self._stores.queues.workers(self._spec.worker_timeout)[self.job.model])

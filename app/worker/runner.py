@@ -7,7 +7,7 @@ from contextlib import suppress
 from app.core.outages import retry_in_thread, suppress_outages
 from app.core.tasks import keep_current_task_in
 from app.jobs.executor import Executor
-from app.link.messages import Cancel, Hint, Load, Recheck, Wake
+from app.link.messages import Cancel, Hint, Load, Recheck, Wake, Watch
 from app.link.transport import Link
 from app.worker.render import Render
 from engines.generator.interface import Generator
@@ -31,6 +31,12 @@ class JobRunner:
         self.failure: Exception | None = None
         """What ends the worker. Its job then counts a crash."""
         link.listen(self._on_hint)
+
+    def drain(self) -> None:
+        """It takes no more work, and pauses what it has."""
+        self.executor.drain()
+        if self._render:
+            self._render.leave()
 
     async def stop(self, seconds: float) -> None:
         """A finished render is worth a short wait."""
@@ -83,16 +89,20 @@ class JobRunner:
             await _all_done(self._encoding)
         logger.info("Rendering %s", job.id)
         self._render = render = Render(job, attempt, self._generator, self._spec, self._stores, self._link)
+        if self.executor.is_draining:
+            render.leave()
         try:
             await render.run(free_the_engine)
         except JobGone:
-            logger.info("Stopped %s, which was deleted or has moved to another worker", job.id)
+            logger.info("Stopped %s, which was deleted or cancelled, or has moved to another worker", job.id)
         with suppress_outages():
             await render.clear_up()
 
     def _on_hint(self, hint: Hint) -> None:
-        if self._render and hint in (Cancel(job_id=self._render.job.id), Recheck()):
-            self._render.has_news.set()
+        if render := self._render:
+            is_own = hint in (Cancel(job_id=render.job.id), Watch(job_id=render.job.id), Recheck())
+            if is_own or (render.may_yield and isinstance(hint, Wake | Cancel)):
+                render.look_up()
 
 
 async def _all_done(tasks: set[asyncio.Task[object]], seconds: float | None = None) -> None:

@@ -1,7 +1,7 @@
 """What the gateway asks of a generator, and what it gets back."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from engines.generator.channel import Channel
 from engines.generator.engine_args import GeneratorArgs, methods_in
-from engines.generator.events import Event
 from engines.generator.request import GenerationRequest, Shape
 from engines.media.sound import Sound
 
@@ -18,8 +18,8 @@ Guardrails = Literal["on", "required", "off"]
 # The VAE takes a frame up to this size whole.
 TILE_SIDE = 256
 LOSSY_ATTENTION = ("SAGE_ATTN", "FASTVIDEO_VSA", "RAINFUSION_ATTN")
-
-
+# Of host memory for each rank. It holds about 7,000 tokens of prompts for Nano.
+TEXT_CACHE_BYTES = 2**30
 # The untiled VAE, for each pixel of one frame. A lone frame has no neighbours in time, and takes a quarter.
 DECODER_BYTES_PER_PIXEL = 14_000
 
@@ -93,14 +93,18 @@ Rendered = Image.Image | RenderedVideo
 class Generator(Protocol):
     revision: str
     """Of the checkpoint that is loaded."""
+    adapter_revisions: dict[str, str]
+    version: str
+    """Of the engine."""
 
-    async def render(
-        self, request: GenerationRequest, seed: int, inputs: Inputs, on_event: Callable[[Event], None]
-    ) -> Rendered:
+    async def render(self, request: GenerationRequest, seed: int, inputs: Inputs, channel: Channel) -> Rendered:
         """Render one output. Cancelling stops the computation. Raises RenderFailed or EngineLost.
 
         The guardrails count as not run unless an event says that they did.
         """
+
+    def guard(self, frame: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
+        """Blocks. The frame as the guardrails let it be seen, if they do."""
 
     async def is_alive(self) -> bool: ...
 

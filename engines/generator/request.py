@@ -145,6 +145,7 @@ class GenerationRequest(_Stored):
     n: int = 1
     output_format: ImageFormat = "png"
     output_compression: int = 100
+    partial_images: int = 0
 
     @property
     def size(self) -> str:
@@ -221,6 +222,12 @@ class GenerationRequest(_Stored):
     @property
     def total_steps(self) -> int:
         return self.num_inference_steps * self.chunks * self.n
+
+    @property
+    def preview_steps(self) -> tuple[int, ...]:
+        """After which the partial images are made: evenly spaced, and none twice."""
+        parts, steps = self.partial_images + 1, self.num_inference_steps
+        return tuple(sorted({math.ceil(part * steps / parts) for part in range(1, parts)} - {steps}))
 
     @property
     def step_work(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from engines.base.hardware import BFLOAT16_CAPABILITY, Gpu
 from engines.generator.engine_args import CacheArgs, GeneratorArgs, methods_in
-from engines.generator.interface import RenderBudget
+from engines.generator.interface import TEXT_CACHE_BYTES, RenderBudget
 from engines.generator.request import Shape
 from engines.memory.footprints import BF16, GIB, GeneratorFootprint, HostNeed, engine_need, gib
 
@@ -176,7 +176,8 @@ class _Sizing:
         copies = 1 if is_sharded else args.gpu_count // args.tensor_parallel_size
         offloaded = PINNED_OVERHEAD * self.transformer * copies if args.offload else 0
         guardrails = max(GUARDRAIL_HOST_BYTES, GUARDRAIL_HOST_VIDEOS * video) * self._demand.guardrails
-        return engine_need(1, args.gpu_count, offloaded=offloaded, video=video)._replace(guardrails=guardrails)
+        need = engine_need(1, args.gpu_count, offloaded=offloaded, video=video)
+        return need._replace(guardrails=guardrails, prompts=TEXT_CACHE_BYTES * args.gpu_count)
 
     @property
     def parts(self) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from app.worker.main import main
-from engines.generator.events import Event
+from engines.generator.channel import Event
 from engines.generator.interface import RenderedVideo
 from engines.reasoner.instructions import text_of
 from tests.doubles.gateway import run
@@ -61,8 +61,8 @@ def frames(seed, width, tall, times):
 
 
 class DrawingGenerator(FlatColourGenerator):
-    async def render(self, request, seed, inputs, note):
-        note(Event("stage", "denoising"))
+    async def render(self, request, seed, inputs, channel):
+        channel.send(Event("stage", "denoising"))
         if request.modality == "image":
             return next(frames(seed, request.width, request.height, [0.7]))
         drawn = frames(seed, request.width, request.height, np.linspace(0, 1, request.num_frames))

@@ -6,6 +6,7 @@ from tests.support.forks import ForkedProcess
 from tests.support.gateway import ROOT, Gateway
 
 DOUBLES = [sys.executable, "-m", "tests.doubles.gateway"]
+ONE_WORKER = ("--reasoner", "none", "--generator-replicas", "1")
 
 
 def gateway_with_doubles(folder, *flags, env=None, **options):
@@ -37,3 +38,9 @@ def renders(gateway):
 
 def json_lines(log):
     return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+
+
+def steps_taken(folder, prompt=None):
+    """For "steps of SECONDS": the prompt and number of each step, in order, or the numbers of one prompt."""
+    taken = json_lines(folder / "steps.jsonl")
+    return taken if prompt is None else [number for text, number in taken if text == prompt]

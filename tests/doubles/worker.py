@@ -5,16 +5,17 @@ import json
 import os
 import signal
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from app.worker import render
+from app.worker import outputs
 from app.worker.main import main
 from app.worker.outputs import write_video
 from engines.base.errors import OutOfMemory, RenderFailed
-from engines.generator.events import FRAMES, TEXT, Event
+from engines.generator.channel import FRAMES, TEXT, Event
 from engines.generator.interface import RenderedVideo
 from engines.media.sound import Sound
 from tests.doubles.queries import log_queries
@@ -25,6 +26,8 @@ class FlatColourGenerator:
     """Paints the reference's first pixel, or else the seed as grey. Some prompts ask for a fault."""
 
     revision = "double"
+    adapter_revisions = defaultdict(str)
+    version = os.environ.get("DOUBLE_VERSION", "1")
 
     def __init__(self, spec):
         self._spec = spec
@@ -36,18 +39,23 @@ class FlatColourGenerator:
         while Path("hold-generator").exists():
             time.sleep(0.01)
 
-    async def render(self, request, seed, inputs, note):
+    async def render(self, request, seed, inputs, channel):
         _record(request, inputs)
+        note = channel.send
         if self._spec.runs_guardrails(request.extra_params.guardrails):
             _guard(request.prompt, seed, note)
         note(Event("stage", "denoising"))
-        steps = request.total_steps // request.n
-        for step in range(steps):
-            if step == steps // 2:
-                await _obey(request.prompt)
-            note(Event("step"))
+        steps, grey = request.total_steps // request.n, seed % 256
+        if request.prompt.startswith("steps of "):
+            grey = await _denoise(request, steps, grey, channel)
+        else:
+            for step in range(steps):
+                if step == steps // 2:
+                    await _obey(request.prompt)
+                note(Event("step", count=step + 1))
         note(Event("stage", "decoding"))
-        colour = inputs.image.getpixel((0, 0)) if inputs.image else (seed % 256,) * 3
+        note(Event("decoded", count=request.chunks))
+        colour = inputs.image.getpixel((0, 0)) if inputs.image else (grey,) * 3
         if request.modality == "image":
             return Image.new("RGB", (request.width, request.height), colour)
         width, height, count = request.model_copy(update={"extension": None}).shape
@@ -55,11 +63,43 @@ class FlatColourGenerator:
         frames = np.broadcast_to(np.float32(colour) / 255, shape)
         return RenderedVideo(frames) if request.prompt == "only frames" else RenderedVideo(frames, *_others(request))
 
+    def guard(self, frame):
+        """Refuses a dark frame, and inverts any other."""
+        return 255 - frame if frame.mean() > 50 else None
+
     async def is_alive(self):
         return True
 
     def shutdown(self):
         pass
+
+
+async def _denoise(request, steps, grey, channel):
+    """For "steps of SECONDS". Each adds 1 to the grey, so the result shows a step that was lost or taken twice."""
+    seconds, done, saved_at = float(request.prompt.split()[2]), 0, time.monotonic()
+    if channel.earlier_state.exists():
+        done, grey = json.loads(channel.earlier_state.read_text())
+    for step in range(done + 1, steps + 1):
+        await asyncio.sleep(seconds)
+        grey = (grey + 1) % 256
+        with Path("steps.jsonl").open("a") as log:  # noqa: ASYNC230
+            print(json.dumps([request.prompt, step]), file=log)
+        channel.send(Event("step", count=step))
+        pauses = channel.is_asked("pause")
+        if pauses or 0 < channel.checkpoint_seconds <= time.monotonic() - saved_at:
+            channel.file(name := f"state-{step}").write_text(json.dumps([step, grey]))
+            channel.send(Event("state", name, step))
+            saved_at = time.monotonic()
+        if pauses:
+            channel.send(Event("paused"))
+            await asyncio.Future()
+        if channel.is_asked("preview") or step in channel.preview_steps:
+            channel.ask("preview", is_wanted=False)
+            np.save(
+                channel.file(name := f"preview-{step}.npy"), np.full((request.height, request.width, 3), grey, np.uint8)
+            )
+            channel.send(Event("preview", name, step))
+    return grey
 
 
 def _others(request):
@@ -119,5 +159,5 @@ def _write_video(request, *others):
 
 if __name__ == "__main__":
     log_queries()
-    render.write_video = _write_video
+    outputs.write_video = _write_video
     main(FlatColourGenerator)

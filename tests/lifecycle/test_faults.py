@@ -13,11 +13,9 @@ import pytest
 from storage import database
 from storage.data_dir import DataDir
 from storage.jobs import JobStore
-from tests.doubles.launch import gateway_with_doubles, renders
+from tests.doubles.launch import ONE_WORKER, gateway_with_doubles, renders
 from tests.support.gateway import error_of, eventually
 from tests.support.media import decoded, disc, saved
-
-ONE_WORKER = ("--reasoner", "none", "--generator-replicas", "1")
 
 
 def test_sigterm_lets_a_render_finish_starts_no_other_and_requeues_one_that_is_too_slow(tmp_path):

@@ -66,6 +66,7 @@ def test_a_worker_that_dies_without_a_report_is_explained_by_its_last_output(tmp
         locations=Locations(tmp_path, tmp_path),
         worker_timeout=1,
         render_timeout=1,
+        checkpoint_seconds=0,
     )
     monkeypatch.setattr("app.fleet.worker_process.MODULE", "no_such_module")
     supervisor = Supervisor(ServedModel("a", "generator"), lambda: WorkerProcess.start(spec, os.environ))

@@ -4,15 +4,17 @@ import secrets
 import time
 from unittest import mock
 
+import pytest
 import sqlalchemy as sa
 from alembic import command
 
 from app.jobs.forecast import FRONT_JOBS, forecast, read_forecast
 from storage import database, queue
-from storage.attempts import Attempt
+from storage.attempts import Attempt, JobGone
 from storage.jobs import JobStore
 from storage.queue import GATEWAY_QUEUE
 from storage.records import NewJob, Refinement, new_job_id
+from storage.schedule import OVERTAKES
 from storage.stores import Locations, Stores
 
 WEEK = 7 * 24 * 3600
@@ -113,7 +115,42 @@ def idempotency_keys_follow_their_owner_unless_they_are_taken(stores):
         assert after == [("name:n", "name:n k"), ("name:n", "key:b k"), before[2], ("name:n", "name:n other")]
 
 
+def run_next(stores):
+    """Starts the job that DBOS would take, which must be the one that the forecast has first."""
+    rows = stores.queues.workflows.c
+    waiting = sa.select(rows.workflow_uuid, rows.priority).where(rows.status == "ENQUEUED")
+    places, first = dict(stores.queues.read(waiting)), stores.schedule.front("model", 1)[0]
+    assert places[first.id] == min(places.values())
+    (attempt := claim(stores.jobs, first.id)).start_render()
+    return attempt
+
+
+def run_all(stores):
+    while stores.schedule.front("model", 1):
+        yield run_next(stores).finish().id
+
+
+def higher_jobs_go_first_but_only_so_many_before_each_lower_one(stores):
+    videos = [submit(stores).id for _ in range(2)]
+    images = [submit(stores, "image", urgency=2).id for _ in range(2 * OVERTAKES + 1)]
+    assert list(run_all(stores)) == [*images[:OVERTAKES], videos[0], *images[OVERTAKES:-1], videos[1], images[-1]]
+
+
+def a_paused_job_goes_back_to_the_front_of_its_priority_and_counts_no_crash(stores):
+    video, *behind = (submit(stores, owner=owner, urgency=0).id for owner in "aab")
+    attempt = run_next(stores)
+    image = submit(stores, "image", urgency=2).id
+    attempt.pause_render(steps_done=3, saved_steps=3)
+    with pytest.raises(JobGone):
+        attempt.finish()
+    assert stores.jobs.get(video).attempts == 0
+    assert list(run_all(stores)) == [image, video, *behind]
+    assert [(job.id, job.steps_done) for job in stores.jobs.ended_with_working_files()] == [(video, 3)]
+
+
 CASES = [
+    higher_jobs_go_first_but_only_so_many_before_each_lower_one,
+    a_paused_job_goes_back_to_the_front_of_its_priority_and_counts_no_crash,
     sums_give_the_places_and_times_that_the_whole_queue_gives,
     a_host_s_clock_moves_no_heartbeat_webhook_or_expiry,
     only_holders_that_have_left_or_fallen_silent_are_dead,

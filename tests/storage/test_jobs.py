@@ -9,7 +9,7 @@ from storage.faults import StorageUnusable, outage_of
 from storage.jobs import JobStore
 from storage.queue import Queues
 from storage.records import Delivery, NewJob, Output, Refinement, new_job_id
-from storage.schedule import OVERTAKES, Schedule
+from storage.schedule import Schedule
 from storage.tables import job_labels, jobs, schema
 from tests.storage.cases import CASES, check, check_that_unfinished_work_becomes_workflows, claim
 
@@ -31,20 +31,6 @@ def test_on_sqlite(tmp_path, case):
 
 def test_an_upgrade_leaves_no_work_behind(tmp_path):
     check_that_unfinished_work_becomes_workflows(tmp_path / "gateway.db")
-
-
-def test_images_go_first_but_only_so_many_before_each_video(engine):
-    store = JobStore(engine)
-    videos = [submit(store) for _ in range(2)]
-    images = [submit(store, "image") for _ in range(2 * OVERTAKES + 1)]
-    store.delete(images[0])  # One that has run still counts.
-    assert [job.id for job in Schedule(engine).front("model", 100)] == [
-        *images[1:OVERTAKES],
-        videos[0],
-        *images[OVERTAKES:-1],
-        videos[1],
-        images[-1],
-    ]
 
 
 def test_owners_take_turns_whatever_their_backlog(engine):
@@ -175,6 +161,7 @@ def test_no_lookup_reads_more_as_finished_jobs_pile_up(engine):
         store.still_unfinished([first])
         store.takes_of([first])
         store.expired()
+        store.ended_with_working_files()
         submit(store)
         for owners in (None, {""}, {"", "key"}):
             for filters in ({}, {"status": "failed"}, {"status": "completed"}, {"metadata": {"a": "b"}}):
@@ -195,8 +182,8 @@ def test_a_place_is_found_without_reading_the_queue(engine):
             row = dict(transaction.execute(jobs.select().where(jobs.c.id == first)).one()._mapping, sequence=None)
             transaction.execute(jobs.insert(), [row | {"id": new_job_id("video")} for _ in range(count)])
         steps.clear()
-        for kind in ("video", "image"):
-            submit(store, kind)
+        submit(store)
+        claim(store, submit(store, "image", urgency=2)).start_render()
         Schedule(engine).front("model", 16)
         store.queues.dead_holders(["render:model"], 1)
         return len(steps)

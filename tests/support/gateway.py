@@ -137,6 +137,17 @@ class Gateway:
     def reaches(self, job, *statuses):
         return self._wait(lambda: (now := self.job(job))["status"] in statuses and now)
 
+    def past_step(self, job, step):
+        return self._wait(lambda: (now := self.job(job))["steps_done"] >= step and now)
+
+    def cancel(self, job):
+        response = self.http.post(f"/v1/videos/{job['id']}/cancel")
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def files_of(self, job):
+        return sorted(path.name for path in (self.data_dir / "blobs" / job["id"]).glob("*"))
+
     def finished(self, job):
         return self.reaches(job, "completed", "failed")
 

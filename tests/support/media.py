@@ -89,3 +89,7 @@ def assert_plays_everywhere(mp4):
         assert (codec.colorspace, codec.color_primaries, codec.color_trc) == (bt709, bt709, bt709)
         assert codec.color_range == limited_range
     assert mp4.index(b"moov") < mp4.index(b"mdat")
+
+
+def grey_of(image_file):
+    return Image.open(io.BytesIO(image_file)).convert("L").getpixel((0, 0))

@@ -5,6 +5,7 @@ import base64
 import io
 import zipfile
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import Any, Literal, NoReturn
 
 from fastapi import APIRouter, Request, Response
@@ -127,11 +128,30 @@ async def _images(services: Services, job: Job, *, are_linked: bool) -> Images:
 async def _completions(services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
     async with services.jobs.awaited_by_a_stream(job):
         yield HEARTBEAT
+        if job.request.get("partial_images"):
+            async with aclosing(_partial_images(services, job)) as partials:
+                async for event in partials:
+                    yield event
         job = await services.jobs.completed(job)
     images = await _images(services, job, are_linked=False)
     shared = images.model_dump(exclude={"data", "created"}, exclude_none=True) | {"created_at": images.created}
     for image in images.data:
         yield {"type": "image_generation.completed"} | shared | image.model_dump(exclude_none=True)
+
+
+async def _partial_images(services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
+    """Until the job ends."""
+    sent, request = 0, GenerationRequest.model_validate(job.request)
+    shared = {"type": "image_generation.partial_image", "created_at": int(job.created_at), "size": request.size}
+    async with aclosing(services.jobs.follow(job)) as snapshots:
+        async for snapshot in snapshots:
+            for index in range(sent, sent := max(sent, snapshot.job.result.get("partial_images", 0))):
+                content = base64.b64encode(await services.blobs.read(job.partial_key(index))).decode()
+                yield shared | {
+                    "output_format": request.output_format,
+                    "partial_image_index": index,
+                    "b64_json": content,
+                }
 
 
 async def _take_images(services: Services, job: Job) -> list[bytes]:

@@ -1,7 +1,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
@@ -21,6 +21,7 @@ from storage.records import Job
 
 router = APIRouter(prefix="/v1/videos", tags=["videos"])
 
+NO_STORE = {"Cache-Control": "no-store"}
 UPLOADS = (*REFERENCES, "control_reference", "action")
 DERIVED = DerivedBody, ("video", *UPLOADS)
 # Each with the fields that take a file.
@@ -83,6 +84,12 @@ async def stream_video_events(video_id: str, services: ServicesDep) -> Response:
     return EventStream(await anext(changes), changes, services.settings.heartbeat_seconds)
 
 
+@router.post("/{video_id}/cancel")
+async def cancel_video(video_id: str, services: ServicesDep) -> Video:
+    """Stop the job, and keep its record and its finished takes."""
+    return await describe(services, await services.jobs.cancel(await services.jobs.get("video", video_id)))
+
+
 @router.delete("/{video_id}")
 async def delete_video(video_id: str, services: ServicesDep) -> Deleted:
     """Remove the job and its files, and stop it if it is running."""
@@ -93,11 +100,13 @@ async def delete_video(video_id: str, services: ServicesDep) -> Deleted:
 @router.head("/{video_id}/content", include_in_schema=False)
 @router.get("/{video_id}/content", responses={200: {"content": {"video/mp4": {}, "image/*": {}}}})
 async def get_video_content(
-    video_id: str, request: Request, services: ServicesDep, variant: Variant = "video"
+    video_id: str, request: Request, services: ServicesDep, variant: Literal[Variant, "preview"] = "video"
 ) -> Response:
     """The MP4, or an image of it. Takes HEAD and Range too."""
     job = await services.jobs.get("video", video_id)
     async with services.jobs.reading(job):
+        if variant == "preview":
+            return Response(await services.stored.preview(job), headers=NO_STORE, media_type="image/webp")
         return await content_response(request, services.blobs, await services.stored.variant_of(job, variant))
 
 

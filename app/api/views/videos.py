@@ -11,7 +11,7 @@ from app.jobs.forecast import Snapshot
 from app.schemas.generation import Metadata
 from engines.base.validation import StrictModel
 from engines.generator.request import GenerationRequest, Lora, Mode, Quality, Shape
-from storage.records import Job, Status
+from storage.records import PRIORITIES, Job, Priority, Status
 
 
 class VideoQuery(StrictModel):
@@ -96,7 +96,10 @@ class Video(Record):
     revision: str | None = None
     status: Status
     stage: str
+    priority: Priority
     progress: int
+    steps_done: int
+    resumed_from_step: int | None
     queue_position: int | None
     eta_seconds: float | None
     stage_durations: dict[str, float]
@@ -109,6 +112,7 @@ class Video(Record):
     url: str | None
     thumbnail_url: str | None
     spritesheet_url: str | None
+    preview_url: str | None
     events_url: str
     media_type: Literal["video/mp4"] = "video/mp4"
     file_name: str | None
@@ -154,13 +158,16 @@ class Video(Record):
         request = GenerationRequest.model_validate(job.request)
         shape = Shape(*job.result.get("shape", request.shape))
         completed, seconds = job.status == "completed", round(shape.num_frames / request.fps, 3)
-        working = sum(spent for stage, spent in job.timings.items() if stage != "queued")
+        working = sum(spent for stage, spent in job.timings.items() if stage not in ("queued", "paused"))
         described = {
             "id": job.id,
             "model": job.model,
             "status": job.status,
-            "stage": (job.stage or "preparing") if job.status == "in_progress" else job.status,
+            "stage": _stage(job),
+            "priority": PRIORITIES[job.urgency],
             "progress": job.progress,
+            "steps_done": job.steps_done,
+            "resumed_from_step": job.result.get("resumed_from_step"),
             "queue_position": outlook.queue_position,
             "eta_seconds": outlook.eta_seconds,
             "stage_durations": job.timings,
@@ -173,6 +180,7 @@ class Video(Record):
             "url": link(content) if completed else None,
             "thumbnail_url": link(content, variant="thumbnail") if completed else None,
             "spritesheet_url": link(content, variant="spritesheet") if completed else None,
+            "preview_url": link(content, variant="preview") if _stage(job) != job.status else None,
             "events_url": link(f"/v1/videos/{job.id}/events"),
             "file_name": f"{job.id}.mp4" if completed else None,
             "warnings": job.warnings,
@@ -198,6 +206,12 @@ class Video(Record):
 
 class VideoPage(Page[Video]):
     pass
+
+
+def _stage(job: Job) -> str:
+    if job.status == "in_progress":
+        return job.stage or "preparing"
+    return "paused" if job.stage == "paused" and not job.finished else job.status
 
 
 def _action(job: Job, request: GenerationRequest) -> dict[str, Any] | None:

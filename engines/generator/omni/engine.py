@@ -1,8 +1,8 @@
 """The generator on vLLM-Omni's AsyncOmni."""
 
 import uuid
-from collections.abc import Callable
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from vllm_omni.lora.request import LoRARequest
 from engines.base.checkpoints import download, revision_of
 from engines.base.errors import EngineLost, RenderFailed
 from engines.base.processes import explained_start
-from engines.generator.events import EVENT_FILE, Event, receiving
+from engines.generator.channel import CHANNEL, Channel
 from engines.generator.guardrails import REFUSED
 from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedVideo
 from engines.generator.omni.arguments import for_engine
@@ -46,21 +46,24 @@ class OmniGenerator:
         with explained_start():
             self._engine = AsyncOmni(**for_engine(spec))
         self.revision = revision_of(spec.source)
+        self.adapter_revisions = {name: revision_of(adapter.lora_path) for name, adapter in self._adapters.items()}
+        self.version = " ".join(map(version, ("vllm-omni", "torch")))
 
-    async def render(
-        self, request: GenerationRequest, seed: int, inputs: Inputs, on_event: Callable[[Event], None]
-    ) -> Rendered:
-        output = None
-        async with receiving(on_event) as event_file:
-            prompt, sampling = _prompt(request, inputs), self._sampling(request, seed, inputs, event_file)
-            try:
-                async for latest in self._engine.generate(
-                    prompt=prompt, request_id=uuid.uuid4().hex, sampling_params_list=[sampling]
-                ):
-                    output = latest
-            except Exception as error:
-                raise (_failure(error) if await self.is_alive() else EngineLost(str(error))) from error
+    async def render(self, request: GenerationRequest, seed: int, inputs: Inputs, channel: Channel) -> Rendered:
+        output, prompt, sampling = None, _prompt(request, inputs), self._sampling(request, seed, inputs, channel)
+        try:
+            async for latest in self._engine.generate(
+                prompt=prompt, request_id=uuid.uuid4().hex, sampling_params_list=[sampling]
+            ):
+                output = latest
+        except Exception as error:
+            raise (_failure(error) if await self.is_alive() else EngineLost(str(error))) from error
         return _as_rendered(output.images, output.multimodal_output or {}) if output else _as_rendered([], {})
+
+    def guard(self, frame: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
+        from engines.generator.omni.pipeline import guarded_frame
+
+        return guarded_frame(frame)
 
     async def is_alive(self) -> bool:
         try:
@@ -73,7 +76,7 @@ class OmniGenerator:
         self._engine.shutdown()
 
     def _sampling(
-        self, request: GenerationRequest, seed: int, inputs: Inputs, event_file: str
+        self, request: GenerationRequest, seed: int, inputs: Inputs, channel: Channel
     ) -> OmniDiffusionSamplingParams:
         options = request.extra_params.model_dump(mode="json")
         controls = {
@@ -85,7 +88,7 @@ class OmniGenerator:
         ours = {
             "flow_shift": request.flow_shift,
             "guardrails": self._spec.runs_guardrails(options.get("guardrails")),
-            EVENT_FILE: event_file,
+            CHANNEL: dict(vars(channel)),
             MUST_TILE: self._spec.must_tile(request),
         }
         # One output a call: with guardrails on, the engine keeps only the first image of a batch.

@@ -1,31 +1,37 @@
-"""The stock Cosmos3 pipeline, made to report its progress and its guardrails, and to stop.
+"""The stock Cosmos3 pipeline, made to report its guardrails, and to hand each step and each chunk of its VAE to a Run.
 
 The engine finds the class and the three functions by name, so they keep theirs. Its other hook,
 `custom_pipeline_args`, silently turns off VAE tiling, quantisation and step caching.
-
-Checking for cancellation is a collective call, so it stands only where every rank passes equally often.
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from torch import distributed
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from vllm_omni.diffusion.cancellation import check_request_cancellation
 from vllm_omni.diffusion.models.cosmos3 import pipeline_cosmos3 as stock
 from vllm_omni.errors import OmniClientError
 
 from engines.base.errors import RenderFailed
-from engines.generator.events import EVENT_FILE, FRAMES, TEXT, Event, send
+from engines.generator.channel import CHANNEL, FRAMES, TEXT, Channel, Event
 from engines.generator.guardrails import NoVerdict, SafetyChecker
 from engines.generator.omni.plugin import MUST_TILE
+from engines.generator.omni.run import Run
+from engines.generator.omni.text_cache import TextCache
 
 get_cosmos3_ir_op_priority_func = stock.get_cosmos3_ir_op_priority_func
 
 # The pipeline closes each prompt with these, after it has cut it.
 CLOSING_TOKENS = 2
+# The frames' guardrail moves its model to the GPU and back, so a preview and a result take turns.
+_filtering = threading.Lock()
 
 
 def get_cosmos3_pre_process_func(od_config: Any) -> Callable[[Any], Any]:
@@ -38,7 +44,7 @@ def get_cosmos3_pre_process_func(od_config: Any) -> Callable[[Any], Any]:
     def guarded(request: Any) -> Any:
         sampling = request.sampling_params
         # A word list that has "dummy" would refuse the warm-up, and so stop the start.
-        if EVENT_FILE in (sampling.extra_args or {}) and guardrails.is_guardrails_enabled(od_config, sampling):
+        if CHANNEL in (sampling.extra_args or {}) and guardrails.is_guardrails_enabled(od_config, sampling):
             texts = {"prompt": request.prompt["prompt"], "system_prompt": sampling.extra_args.get("system_prompt")}
             try:
                 _safety_checker().check({name: text for name, text in texts.items() if text})
@@ -62,16 +68,31 @@ def get_cosmos3_post_process_func(od_config: Any) -> Callable[..., Any]:
     def guarded(output: Any, sampling_params: Any) -> Any:
         if not guardrails.is_guardrails_enabled(od_config, sampling_params):
             return post_process(output, sampling_params=sampling_params)
-        before = _safety_checker().videos_checked
-        try:
-            processed = post_process(output, sampling_params=sampling_params)
-        except RenderFailed as refusal:
-            raise OmniClientError(str(refusal), error_type=refusal.code) from refusal
-        if _safety_checker().videos_checked > before:
-            _report(sampling_params, Event("guarded", FRAMES))
+        with _filtering:
+            before = _safety_checker().videos_checked
+            try:
+                processed = post_process(output, sampling_params=sampling_params)
+            except RenderFailed as refusal:
+                raise OmniClientError(str(refusal), error_type=refusal.code) from refusal
+            if _safety_checker().videos_checked > before:
+                _report(sampling_params, Event("guarded", FRAMES))
         return processed
 
     return guarded
+
+
+def guarded_frame(frame: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
+    """Through the filter that a result passes. None if that refuses it, or is not in this process."""
+    from vllm_omni.diffusion.models.cosmos3 import guardrails
+
+    if not _safety_checker.cache_info().currsize:
+        return None
+    with _filtering, suppress(RenderFailed):
+        before = _safety_checker().videos_checked
+        checked = guardrails.check_video_safety(torch.from_numpy(frame).permute(2, 0, 1)[:, None] / 127.5 - 1)
+        if _safety_checker().videos_checked > before:
+            return np.asarray(((checked[:, 0] + 1) * 127.5).round().byte().permute(1, 2, 0))
+    return None
 
 
 @cache
@@ -80,29 +101,59 @@ def _safety_checker() -> SafetyChecker:
 
 
 def _report(sampling: Any, event: Event) -> None:
-    """The warm-up has no event file."""
-    if path := (sampling.extra_args or {}).get(EVENT_FILE):
-        send(path, event)
+    """The warm-up has no channel."""
+    if channel := (sampling.extra_args or {}).get(CHANNEL):
+        Channel(**channel).send(event)
 
 
 class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
     supports_request_cancellation = True
+    _run: Run | None = None
+    _text_cache = TextCache()
 
     def forward(self, req: Any) -> Any:
-        self._request_sampling = sampling = req.sampling_params
+        sampling, options = req.sampling_params, req.sampling_params.extra_args or {}
         self._prompt_names = iter(("prompt", "negative_prompt"))
-        self.vae.use_tiling = self.od_config.vae_use_tiling or bool((sampling.extra_args or {}).get(MUST_TILE))
+        self.vae.use_tiling = self.od_config.vae_use_tiling or bool(options.get(MUST_TILE))
         check_request_cancellation()
-        return super().forward(req)
+        with ExitStack() as hooks:
+            if CHANNEL in options:
+                self._begin(Channel(**options[CHANNEL]), sampling, hooks)
+            return super().forward(req)
 
-    def progress_bar(self, iterable: Iterable[Any], total: int | None = None) -> Iterator[Any]:
-        self._send(Event("stage", "denoising"))
-        check_request_cancellation()
-        for timestep in iterable:
-            yield timestep
-            self._send(Event("step"))
-            check_request_cancellation()
-        self._send(Event("stage", "decoding"))
+    def _begin(self, channel: Channel, sampling: Any, hooks: ExitStack) -> None:
+        self._run = run = Run(channel, self.vae, super()._decode_latents)
+        self.scheduler.step = partial(run.step, self.scheduler)
+        hooks.callback(self._end, run)
+        for part in (self.vae.encoder, self.vae.decoder):
+            hooks.enter_context(part.register_forward_pre_hook(run.before_vae_chunk))
+        # Ranks that fetch their weights from each other must all run the text tower, or none.
+        if not (self.od_config.parallel_config.use_hsdp or self.od_config.enable_distributed_layerwise_offload):
+            cache, adapter = self._text_cache, sampling.lora_request
+            cache.scope = channel.owner, adapter and (adapter.lora_name, sampling.lora_scale)
+            hooks.enter_context(self.transformer.register_forward_pre_hook(cache.before_forward, with_kwargs=True))
+            hooks.enter_context(self.transformer.register_forward_hook(cache.after_forward))
+
+    def _end(self, run: Run) -> None:
+        self._run = None
+        del self.scheduler.step
+        self.vae.clear_cache()  # A decode that was stopped leaves it full.
+        run.wait_for_saving()
+
+    def progress_bar(self, iterable: Iterable[Any], total: int | None = None) -> Iterable[Any]:
+        return self._run.denoise(iterable) if self._run else iterable
+
+    def predict_noise(self, **inputs: Any) -> Any:
+        if self._run:
+            self._run.video_shape = inputs["hidden_states"].shape
+        if not (self._run and self._run.is_skipping):
+            return super().predict_noise(**inputs)
+        latents = (inputs.get(name) for name in ("hidden_states", "action_latents", "sound_latents"))
+        zeros = tuple(torch.zeros_like(part) for part in latents if part is not None)
+        return zeros if len(zeros) > 1 else zeros[0]
+
+    def _decode_latents(self, latents: torch.Tensor) -> torch.Tensor:
+        return self._run.decode(latents) if self._run else super()._decode_latents(latents)
 
     def combine_multi_branch_cfg_noise(self, predictions: Any, true_cfg_scale: Any, cfg_normalize: bool = False) -> Any:
         if isinstance(true_cfg_scale, dict) and true_cfg_scale.get("branch_mode") == "control_and_text":
@@ -117,9 +168,9 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
         ids, mask = super()._tokenize_prompt(text, max_sequence_length, *args, **kwargs)
         if ids.shape[1] - CLOSING_TOKENS == max_sequence_length:
             whole = super()._tokenize_prompt(text, sys.maxsize, *args, **kwargs)[0].shape[1] - CLOSING_TOKENS
-            if whole > max_sequence_length:
+            if whole > max_sequence_length and self._run:
                 cut = f"{name} was truncated from {whole} tokens to max_sequence_length ({max_sequence_length})."
-                self._send(Event("warning", cut))
+                self._run.send(Event("warning", cut))
         return ids, mask
 
     def _set_timesteps(self, *args: Any, **kwargs: Any) -> None:
@@ -127,7 +178,3 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
         # When the first two timesteps round to the same integer (113 steps or more at flow shift 10), the
         # scheduler takes the first step for the second and runs off the end of its schedule.
         self.scheduler.set_begin_index(0)
-
-    def _send(self, event: Event) -> None:
-        if not distributed.is_initialized() or distributed.get_rank() == 0:
-            _report(self._request_sampling, event)

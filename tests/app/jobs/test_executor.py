@@ -23,7 +23,7 @@ def is_recorded_as_done(stores, workflow):
             await asyncio.wait_for(asyncio.gather(*executor.running), 30)
             await asyncio.wait([running], timeout=0.2)
             await executor.stop()
-            return running.done() and running.result() is None
+            return running.done() and not running.cancelled() and running.result() is None
 
     return asyncio.run(hand_over())
 

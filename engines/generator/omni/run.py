@@ -1,0 +1,159 @@
+"""One render inside the model: it skips the steps that are done, saves its state, makes previews, pauses and stops.
+
+Every rank runs this. Checking for cancellation or for a wish is a collective call, so it stands only where all ranks
+pass equally often. Only the first rank writes or sends anything.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import Any, NoReturn, get_args
+
+import numpy as np
+import torch
+from torch import distributed
+from vllm_omni.diffusion.cancellation import check_request_cancellation
+from vllm_omni.diffusion.distributed.parallel_state import get_world_group
+
+from engines.generator.channel import Channel, Event, Wish
+from engines.generator.omni import state
+
+logger = logging.getLogger(__name__)
+
+CANCEL_POLL_SECONDS = 0.002
+_saver = ThreadPoolExecutor(1, thread_name_prefix="save-state")
+
+
+class Run:
+    def __init__(self, channel: Channel, vae: Any, decode: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        self._channel, self._vae, self._decode = channel, vae, decode
+        self._is_first_rank = not distributed.is_initialized() or distributed.get_rank() == 0
+        self._loops = state.read(channel.earlier_state) if channel.earlier_state.exists() else []
+        """Transfer has one for each chunk."""
+        self._loop = self._step = -1
+        self._saved_steps, self._saved_at = self._steps, time.monotonic()
+        self._saving: Future[None] | None = None
+        self._predict: Callable[[], torch.Tensor] | None = None
+        self._decoder_calls: Iterator[float] | None = None
+        self.video_shape = torch.Size()
+
+    @property
+    def _steps(self) -> int:
+        return sum(loop["steps"] for loop in self._loops)
+
+    @property
+    def is_skipping(self) -> bool:
+        """The stock loops count their steps, so one that is done is still gone through, with no call to the model."""
+        return self._loop < len(self._loops) and self._step < self._loops[self._loop]["steps"]
+
+    def send(self, event: Event) -> None:
+        if self._is_first_rank:
+            self._channel.send(event)
+
+    def denoise(self, timesteps: Iterable[Any]) -> Iterator[Any]:
+        self._loop += 1
+        self.send(Event("stage", "denoising"))
+        if "pause" in self._wishes():
+            self._pause()
+        check_request_cancellation()
+        for self._step, timestep in enumerate(timesteps):
+            began, is_skipping = time.monotonic(), self.is_skipping
+            yield timestep
+            if not is_skipping:
+                self._after_step(time.monotonic() - began)
+        # Only its sample is needed from here on, and not on the GPU.
+        done = self._loops[self._loop]
+        self._loops[self._loop] = done | {"sample": done["sample"].cpu(), "solver": {}}
+        if self._channel.checkpoint_seconds and self._saved_steps:  # A render that has not saved yet is a short one.
+            self._save()
+        self.send(Event("stage", "decoding"))
+
+    def step(self, scheduler: Any, velocity: Any, timestep: Any, sample: Any, generator: Any, **options: Any) -> Any:
+        """In place of the scheduler's."""
+        if self.is_skipping:
+            return (state.restore(self._loops[self._loop], sample.device, generator, scheduler),)
+        result = type(scheduler).step(scheduler, velocity, timestep, sample, generator=generator, **options)
+        self._loops[self._loop :] = [state.loop_after(self._step + 1, result[0], generator, scheduler)]
+        self._predict = lambda: sample - float(scheduler.sigmas[self._step]) * velocity
+        return result
+
+    def decode(self, latents: torch.Tensor) -> torch.Tensor:
+        vae, (frames, height, width) = self._vae, latents.shape[2:]
+        side, stride = (
+            n // vae.spatial_compression_ratio for n in (vae.tile_sample_min_width, vae.tile_sample_stride_width)
+        )
+        is_tiled = vae.use_tiling and max(height, width) > side
+        calls = frames * (math.ceil(height / stride) * math.ceil(width / stride) if is_tiled else 1)
+        self._decoder_calls = (done / calls for done in range(calls))
+        video, self._decoder_calls = self._decode(latents), None
+        self.send(Event("decoded", count=self._loop + 1))
+        return video
+
+    def before_vae_chunk(self, *_: object) -> None:
+        if self._decoder_calls:
+            self.send(Event("decoded", count=self._loop + next(self._decoder_calls, 1)))
+            if self._channel.is_asked("pause"):  # Too late for that, but the worker may be about to end.
+                self._save()
+        if not self._vae.is_distributed_enabled():  # The ranks would have unequal numbers of tiles.
+            check_request_cancellation()
+
+    def wait_for_saving(self) -> None:
+        wait([self._saving] if self._saving else [])
+
+    def _after_step(self, seconds: float) -> None:
+        self.send(Event("step", count=self._steps))
+        wishes = self._wishes()
+        if "pause" in wishes:
+            self._pause()
+        # Now, if the next step would end too late.
+        if 0 < self._channel.checkpoint_seconds <= time.monotonic() - self._saved_at + seconds:
+            self._save()
+        if "preview" in wishes or self._steps in self._channel.preview_steps:
+            self._preview()
+        self._predict = None
+        check_request_cancellation()
+
+    def _wishes(self) -> list[Wish]:
+        """As the first rank sees them."""
+        asked = torch.tensor([self._channel.is_asked(wish) for wish in get_args(Wish)], dtype=torch.int32, device="cpu")
+        if distributed.is_initialized() and (ranks := get_world_group()).world_size > 1:
+            distributed.broadcast(asked, ranks.first_rank, ranks.cpu_group)
+        return [wish for wish, is_asked in zip(get_args(Wish), asked.tolist(), strict=True) if is_asked]
+
+    def _pause(self) -> NoReturn:
+        """The engine has no way for a request to end itself but to fail, so it waits for the worker to cancel it."""
+        self._save()
+        self.wait_for_saving()
+        self.send(Event("paused"))
+        while True:
+            check_request_cancellation()
+            time.sleep(CANCEL_POLL_SECONDS)
+
+    def _save(self) -> None:
+        def write(loops: list[state.Loop], steps: int) -> None:
+            try:
+                state.write(loops, path := self._channel.file(f"state-{steps}"))
+                self.send(Event("state", path.name, steps))
+            except Exception as error:
+                logger.warning("The render's state could not be saved: %s", error)
+
+        if self._is_first_rank and self._steps > self._saved_steps:
+            self._saved_steps, self._saved_at = self._steps, time.monotonic()
+            self._saving = _saver.submit(write, list(self._loops), self._steps)
+
+    def _preview(self) -> None:
+        """The middle frame. The VAE takes a lone latent frame for a video's first, so the one before goes along."""
+        assert self._predict
+        # Actions and sound are packed behind the video.
+        latents = self._predict().flatten(1)[:, : self.video_shape[1:].numel()].reshape(self.video_shape)
+        middle = latents.shape[2] // 2
+        frame = self._decode(latents[:, :, max(0, middle - 1) : middle + 1])[0, :, -1]
+        if self._is_first_rank:
+            self._channel.ask("preview", is_wanted=False)
+            pixels = ((frame.float().nan_to_num().clamp(-1, 1) + 1) * 127.5).round().byte().permute(1, 2, 0)
+            with suppress(OSError):
+                np.save(path := self._channel.file(f"preview-{self._steps}.npy"), pixels.cpu().numpy())
+                self.send(Event("preview", path.name, self._steps))
