@@ -31,6 +31,8 @@ ON_A_CPU = {
     "TORCH_COMPILE_DISABLE": "1",
 }
 ON_A_GPU = {"VLLM_USE_FLASHINFER_SAMPLER": "0", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+# A sixth of the default, so that a render of a tiny model saves several times.
+CHECKPOINT_SECONDS = 5
 EAGER_FLOAT32 = ["--enforce-eager", "--dtype", "float32"]
 # The plugins that stock may load. Of ours that is only the CPU platform, which stands back on a GPU.
 OMNI_PLUGINS = {"VLLM_PLUGINS": "vllm_omni_register_models,cosmos_gateway_cpu"}
@@ -68,7 +70,7 @@ class Launches:
         if "reasoner" in roles:
             command += self._reasoning(roles)
         if "generator" in roles:
-            command += ["--generator-replicas", "1"]
+            command += ["--generator-replicas", "1", "--checkpoint-seconds", str(CHECKPOINT_SECONDS)]
             command += [f"--generator-{word[2:]}" if word.startswith("--") else word for word in self._generating]
         return Launch("gateway", command, self._env, "/v1/health/ready")
 

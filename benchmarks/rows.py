@@ -3,7 +3,16 @@
 from benchmarks.experiments.base import Experiment
 from benchmarks.experiments.downloads import Downloads
 from benchmarks.experiments.encoding import Encoding
-from benchmarks.experiments.generating import Deletion, OneImage, Queue
+from benchmarks.experiments.generating import Deletion, OneImage, Queue, Takes
+from benchmarks.experiments.interruptions import (
+    BUSY,
+    DELAY,
+    IDLE_AND_STEPS,
+    CancelledDecode,
+    Overheads,
+    Preemption,
+    Resumption,
+)
 from benchmarks.experiments.polling import Polls
 from benchmarks.experiments.queued_jobs import DATABASES, REQUESTS, QueuedJobs
 from benchmarks.experiments.stored_jobs import FEW, OPERATIONS, StoredJobs
@@ -13,6 +22,7 @@ from benchmarks.experiments.waiting import IDLE, WAITING, WaitingClients
 from benchmarks.figures import Line, Target
 
 FLAT = Target("flat: at most 25% and 25 MB more", "<=", 1.25, 25e6)
+SLIGHT = Target("under 3% more", "<=", 1.03)
 TWICE = Target("at most twice", "<=", 2)
 
 ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
@@ -44,6 +54,30 @@ ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
             Line("delay of the next job", "ms"),
         ],
     ),
+    "pre-empt": (
+        Preemption,
+        [
+            Line(BUSY, "ms", Target("its idle time, two steps and 250 ms", "<=", slack=0.25), against=IDLE_AND_STEPS),
+            Line(BUSY, "ms"),
+        ],
+    ),
+    "resume": (
+        Resumption,
+        [
+            Line("steps twice after SIGTERM", "steps", Target("none", "<=", 0), against="steps before SIGTERM"),
+            Line("steps twice after SIGKILL", "steps", Target("no more", "<="), against="steps in checkpoint_seconds"),
+        ],
+    ),
+    "saving": (Overheads, [Line("render", "s", SLIGHT)]),
+    "previews": (Overheads, [Line("watched render", "s", SLIGHT, against="render")]),
+    "cancel": (
+        CancelledDecode,
+        [
+            Line(DELAY, "ms", Target("one chunk plus 250 ms", "<=", slack=0.25), against="one chunk of the VAE"),
+            Line(DELAY, "ms"),
+        ],
+    ),
+    "takes": (Takes, [Line("first submit to last end", "s")]),
     "mp4": (
         Encoding,
         [

@@ -103,11 +103,14 @@ class Job(NewJob):
     verdict: dict[str, Any] | None
 
     @property
-    def progress(self) -> int:
+    def share_done(self) -> float:
         """The steps and the rest count by their shares of the time."""
         share: float = self.result.get("step_share", 1)
-        done = share * self.steps_done / max(1, self.steps) + (1 - share) * self.rest_done
-        return 100 if self.status == "completed" else min(99, int(99 * done))
+        return share * self.steps_done / max(1, self.steps) + (1 - share) * self.rest_done
+
+    @property
+    def progress(self) -> int:
+        return 100 if self.status == "completed" else min(99, int(99 * self.share_done))
 
     @property
     def state_key(self) -> str:

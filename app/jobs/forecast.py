@@ -81,11 +81,13 @@ def _summed_up(job: Job, takes: Sequence[Job], outlooks: Mapping[str, Outlook]) 
     has_begun = job.status == "in_progress" or any(take.status != "queued" for take in takes)
     is_paused = any(take.stage == "paused" and not take.finished for take in takes)
     stage = (running[0].stage or "preparing") if running else job.stage or ("paused" if is_paused else "waiting")
-    steps_done = round(sum(take.steps * (1 if take.finished else take.progress / 99) for take in takes))
+    steps_done = sum(take.steps if take.finished else take.steps_done for take in takes)
+    share_done = sum(take.steps * (1 if take.finished else take.share_done) for take in takes) / max(1, job.steps)
     ahead = [outlooks[take.id] for take in takes if not take.finished]
     position = min((outlook.queue_position for outlook in ahead if outlook.queue_position), default=None)
     eta = max((outlook.eta_seconds for outlook in ahead if outlook.eta_seconds is not None), default=None)
     shown = replace(job, status="in_progress" if has_begun else "queued", stage=stage, steps_done=steps_done)
+    shown = replace(shown, rest_done=share_done, result=job.result | {"step_share": 0})
     return shown, Outlook(None if running else position, eta)
 
 

@@ -207,6 +207,7 @@ class Turn:
             values = {"error_code": failed.error_code, "error_message": failed.error_message}
             if failed.error_code == "content_policy_violation" and self._refinement.enhance_prompt:
                 values["error_message"] += " With enhance_prompt, the prompt is what the reasoner wrote."
+        values["steps_done"] = sum(take.steps_done for take in takes)
         await self._finish(winners, standing.unfinished, **values)
 
     async def _finish(self, winners: Sequence[Job], dropped: Sequence[Job], **values: Any) -> None:

@@ -258,7 +258,8 @@ class Render:
         tracker, reported = self._tracker, None
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._has_hint.wait(), REPORT_SECONDS)
+                async with asyncio.timeout(REPORT_SECONDS):
+                    await self._has_hint.wait()
             if reported:
                 await self._has_event.wait()
             self._has_event.clear()

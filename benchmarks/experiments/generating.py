@@ -1,4 +1,4 @@
-"""A queue of videos, one image, and the job after a deleted one."""
+"""A queue of videos, takes of one request, one image, and the job after a deleted one."""
 
 import base64
 import io
@@ -21,6 +21,8 @@ STEPS, FEW_STEPS = 100, 2
 LONG = renders.VIDEO | {"size": "512x512", "num_frames": 17, "num_inference_steps": STEPS}
 IMAGE = renders.FIELDS | {"size": "256x256", "num_inference_steps": 4, "response_format": "b64_json"}
 IDLE_SECONDS = 1.0
+TAKES = 4
+LONG_NEGATIVE_PROMPT = ("The scene is blurry and still, with poor lighting and washed out colours. " * 250)[:15_000]
 
 
 class Queue(Comparison):
@@ -44,6 +46,29 @@ class Queue(Comparison):
             self.results.did(side, "pixels a frame", areas[0])
             # Stock's job does not say how many it took.
             self.results.did(side, "steps", job.get("num_inference_steps", renders.VIDEO["num_inference_steps"]))
+
+
+class Takes(Comparison):
+    """Seeds of one video-to-video request, with a negative prompt as long as NVIDIA's."""
+
+    roles = ("generator",)
+    default_rounds = 6
+
+    def warm_up(self, contender: Contender) -> None:
+        server = contender.servers["generator"]
+        renders.wait(server, job_id := renders.submit(server, renders.VIDEO))
+        self._source = renders.download(server, job_id)
+        self.results.did(contender.side, "takes", TAKES)
+
+    def measure(self, contender: Contender, number: int) -> None:
+        server, start = contender.servers["generator"], time.perf_counter()
+        fields = renders.VIDEO | {"negative_prompt": f"{number} {LONG_NEGATIVE_PROMPT}"}
+        ids = [renders.submit(server, fields | {"seed": seed}, self._source) for seed in range(TAKES)]
+        for job_id in ids:
+            renders.wait(server, job_id, 0.05)
+        self.results.add(contender.side, "first submit to last end", time.perf_counter() - start)
+        for job_id in ids:
+            renders.delete(server, job_id)
 
 
 class OneImage(Comparison):

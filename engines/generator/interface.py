@@ -18,8 +18,8 @@ Guardrails = Literal["on", "required", "off"]
 # The VAE takes a frame up to this size whole.
 TILE_SIDE = 256
 LOSSY_ATTENTION = ("SAGE_ATTN", "FASTVIDEO_VSA", "RAINFUSION_ATTN")
-# Of host memory for each rank. It holds about 7,000 tokens of prompts for Nano.
-TEXT_CACHE_BYTES = 2**30
+# Of host memory for each rank, for encoded prompts, references and controls.
+CACHE_BYTES = 2**30
 # The untiled VAE, for each pixel of one frame. A lone frame has no neighbours in time, and takes a quarter.
 DECODER_BYTES_PER_PIXEL = 14_000
 

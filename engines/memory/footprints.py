@@ -105,14 +105,14 @@ class HostNeed(NamedTuple):
     offloaded: float = 0
     shared: float = 0
     """In /dev/shm."""
-    prompts: float = 0
+    caches: float = 0
 
     @property
     def total(self) -> float:
         return sum(self)
 
     def __str__(self) -> str:
-        names = ("the engines", "the guardrails", "offloaded weights", "shared memory", "the cache of prompts")
+        names = ("the engines", "the guardrails", "offloaded weights", "shared memory", "caches")
         parts = [f"{size / GIB:.1f} for {name}" for name, size in zip(names, self, strict=True) if size]
         return gib(self.total) + f" ({', '.join(parts)})" * (len(parts) > 1)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from engines.base.hardware import BFLOAT16_CAPABILITY, Gpu
 from engines.generator.engine_args import CacheArgs, GeneratorArgs, methods_in
-from engines.generator.interface import TEXT_CACHE_BYTES, RenderBudget
+from engines.generator.interface import CACHE_BYTES, RenderBudget
 from engines.generator.request import Shape
 from engines.memory.footprints import BF16, GIB, GeneratorFootprint, HostNeed, engine_need, gib
 
@@ -177,7 +177,7 @@ class _Sizing:
         offloaded = PINNED_OVERHEAD * self.transformer * copies if args.offload else 0
         guardrails = max(GUARDRAIL_HOST_BYTES, GUARDRAIL_HOST_VIDEOS * video) * self._demand.guardrails
         need = engine_need(1, args.gpu_count, offloaded=offloaded, video=video)
-        return need._replace(guardrails=guardrails, prompts=TEXT_CACHE_BYTES * args.gpu_count)
+        return need._replace(guardrails=guardrails, caches=CACHE_BYTES * args.gpu_count)
 
     @property
     def parts(self) -> str:

@@ -63,7 +63,8 @@ def test_a_preset_fills_in_the_settings_until_one_is_edited(user):
 
 def test_progress_outlasts_a_reload_a_lost_connection_and_a_new_tab(user):
     user.generate(prompt="wait for reloads", num_inference_steps=10)
-    expect(user.stage).to_contain_text("49%")
+    [job] = eventually(lambda: [job for job in user.videos() if job["steps_done"] == 5])
+    expect(user.stage).to_contain_text(percent := f"{job['progress']}%")
     user.page.route("**/events", lambda route: route.abort(), times=1)
     user.page.reload()
     expect(user.stage).to_contain_text("Denoising")
@@ -72,7 +73,7 @@ def test_progress_outlasts_a_reload_a_lost_connection_and_a_new_tab(user):
     other.goto(user.page.url.partition("#")[0])
     other.get_by_label("API key").fill(user.key)
     other.keyboard.press("Enter")
-    expect(other.locator("#stage")).to_contain_text("49%")
+    expect(other.locator("#stage")).to_contain_text(percent)
     user.release("reloads")
     assert plays(user.result().locator("video"))
 

@@ -12,20 +12,29 @@ import psutil
 
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import eventually
-from tests.support.media import decoded
 
 JOBS, KILLS, SEED = (int(os.environ.get(name, usual)) for name, usual in (("JOBS", 30), ("KILLS", 4), ("SEED", 0)))
+MOMENTS = ("save", "pause", "resume")
+OFTEN = {"COSMOS_GATEWAY_CHECKPOINT_SECONDS": "0.05"}
 
 
-def run(launchers, start):
+def body_of(number):
+    """Every fifth is long and low, so that the others pause it. Every other one of those also kills its worker once."""
+    if number % 5:
+        return {"prompt": "steps of 0.05", "seed": number % 256, "num_inference_steps": number % 5}
+    ending = "" if number % 10 else f" dies at {MOMENTS[number // 10 % 3]}"
+    return {"prompt": f"steps of 0.04{ending}", "seed": number % 256, "num_inference_steps": 50, "priority": "low"}
+
+
+def run(launchers, start, folder):
     """The first host is the gateway. Each kill takes a host's first process, one of its workers, or all of it."""
     draw, hosts = random.Random(SEED), start(*(launch() for launch in launchers))
 
     def submit(number):
         def accepted():
             with suppress(httpx.TransportError):
-                body = {"prompt": f"take {number % 5 / 10}", "seed": number % 256}
-                return hosts[0].http.post("/v1/videos", json=body, headers={"Idempotency-Key": str(number)}).json()
+                headers = {"Idempotency-Key": str(number)}
+                return hosts[0].http.post("/v1/videos", json=body_of(number), headers=headers).json()
 
         return eventually(accepted, 120)
 
@@ -45,12 +54,16 @@ def run(launchers, start):
 
     gateway, ends = hosts[0], Counter()
     assert sorted(video.id for video in gateway.sdk.videos.list(limit=100)) == sorted(job["id"] for job in accepted)
-    for job in map(gateway.finished, accepted):
+    jobs = list(map(gateway.finished, accepted))
+    for job in jobs:
         ends[job["error"]["code"] if job["error"] else job["status"]] += 1
         if not job["error"]:
-            frames = decoded(gateway.content(job))
-            assert (len(frames), abs(frames.mean() - job["seed"]) < 3) == (9, True)
-    print(f"\n{JOBS} jobs, {KILLS} kills, seed {SEED}: {dict(ends)}")
+            undisturbed = gateway.submit("steps of 0", seed=job["seed"], num_inference_steps=job["num_inference_steps"])
+            assert (gateway.content(job) == gateway.content(undisturbed), job["warnings"]) == (True, [])
+    deaths = {moment: len(list(folder.glob(f"died-at-{moment}-*"))) for moment in MOMENTS}
+    resumed = sum(job["resumed_from_step"] is not None for job in jobs)
+    print(f"\n{JOBS} jobs, seed {SEED}, {KILLS} kills at random, and {deaths}: {dict(ends)}, {resumed} resumed")
+    assert deaths["save"]
     assert ends.keys() <= {"completed", "worker_crashed"}
     assert ends["worker_crashed"] <= KILLS // 3
 
@@ -58,9 +71,10 @@ def run(launchers, start):
 def test_one_box_loses_no_job(tmp_path):
     with ExitStack() as running:
         flags = ("--reasoner", "none", "--generator-replicas", "2")
-        launchers = [lambda: gateway_with_doubles(tmp_path, *flags, timeout=90)]
-        run(launchers, lambda *hosts: [running.enter_context(host) for host in hosts])
+        launchers = [lambda: gateway_with_doubles(tmp_path, *flags, env=OFTEN, timeout=90)]
+        run(launchers, lambda *hosts: [running.enter_context(host) for host in hosts], tmp_path)
 
 
 def test_a_cluster_loses_no_job(cluster):
-    run([cluster.gateway, cluster.worker, cluster.worker], cluster.started)
+    cluster.env |= OFTEN
+    run([cluster.gateway, cluster.worker, cluster.worker], cluster.started, cluster.folder)

@@ -6,6 +6,7 @@ import os
 import signal
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,7 @@ async def _denoise(request, steps, grey, channel):
     seconds, done, saved_at = float(request.prompt.split()[2]), 0, time.monotonic()
     if channel.earlier_state.exists():
         done, grey = json.loads(channel.earlier_state.read_text())
+        await _die_once("resume", request)
     for step in range(done + 1, steps + 1):
         await asyncio.sleep(seconds)
         grey = (grey + 1) % 256
@@ -90,8 +92,10 @@ async def _denoise(request, steps, grey, channel):
             channel.file(name := f"state-{step}").write_text(json.dumps([step, grey]))
             channel.send(Event("state", name, step))
             saved_at = time.monotonic()
+            await _die_once("save", request)
         if pauses:
             channel.send(Event("paused"))
+            await _die_once("pause", request)
             await asyncio.Future()
         if channel.is_asked("preview") or step in channel.preview_steps:
             channel.ask("preview", is_wanted=False)
@@ -100,6 +104,15 @@ async def _denoise(request, steps, grey, channel):
             )
             channel.send(Event("preview", name, step))
     return grey
+
+
+async def _die_once(moment, request):
+    """For a prompt that ends in "dies at MOMENT". The worker gets a few milliseconds for its own part of it."""
+    if request.prompt.endswith(f"dies at {moment}"):
+        with suppress(FileExistsError):
+            Path(f"died-at-{moment}-{request.seed}").touch(exist_ok=False)  # noqa: ASYNC240
+            await asyncio.sleep(request.seed % 7 / 1000)
+            os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _others(request):

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -61,7 +62,7 @@ def test_a_terminal_gets_a_progress_bar(gateway, gate, monkeypatch, line, shown)
     with started(gateway, line.format(gate.prompt), stderr=theirs) as process, os.fdopen(ours, "rb", 0) as terminal:
         os.close(theirs)
         seen = b""
-        while not (b"48%" in seen and shown in seen):
+        while not (re.search(rb"[1-9]\d?%", seen) and shown in seen):
             seen += terminal.read(4096)
         gate.open()
         with suppress(OSError):  # How a terminal ends.

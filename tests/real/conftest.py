@@ -1,5 +1,6 @@
 """Two servers and one bare engine serve this whole tier, because each start takes most of a minute."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from app.config.settings import DEMO_GENERATOR
 from tests.real import stock, tiny_guardrails, tiny_lora, tiny_reasoners
-from tests.real.cases import SLOW_VIDEO
+from tests.real.cases import MANY_STEPS
 from tests.real.forked import Forked
 from tests.support.gateway import ROOT, Gateway, eventually, is_gone
 
@@ -32,7 +33,8 @@ def demo(tmp_path_factory):
     """`cosmos-gateway serve --demo`, as on a machine with no C++ compiler."""
     folder = tmp_path_factory.mktemp("demo")
     tiny_lora.build(folder / "tiny-lora")
-    with Gateway(folder, "--demo", "--lora", "style=tiny-lora", env={"CXX": "missing"}, timeout=TIMEOUT) as gateway:
+    flags = ("--demo", "--lora", "style=tiny-lora", "--checkpoint-seconds", "1")
+    with Gateway(folder, *flags, env={"CXX": "missing"}, timeout=TIMEOUT) as gateway:
         yield gateway.ready()
 
 
@@ -67,10 +69,11 @@ def successor(demo, forked, guardrails_home):
     folder = demo.data_dir.parent
     forked.call(tiny_reasoners.build, folder)
     forked.call(stock.cache_model_info, *tiny_reasoners.ARCHITECTURES)
-    finished = demo.submit(seed=5)
+    finished = demo.submit(**MANY_STEPS)
     finished_mp4 = demo.content(finished)
-    interrupted = demo.reaches(demo.submit(**SLOW_VIDEO | {"num_inference_steps": 60}), "in_progress")
-    queued = demo.submit(seed=5)
+    interrupted, queued = demo.submit(**MANY_STEPS), demo.submit()
+    eventually(lambda: demo.files_of(interrupted) == ["state"])
+    time.sleep(0.2)  # For its record to name the state.
     assert demo.job(interrupted)["status"] == "in_progress"
     children = demo.children()
     demo.process.kill()

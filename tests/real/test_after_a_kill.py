@@ -14,8 +14,9 @@ def test_no_engine_process_outlives_the_gateway(successor):
 def test_finished_running_and_queued_jobs_outlive_the_kill(successor):
     gateway = successor.gateway
     assert gateway.content(successor.finished) == successor.finished_mp4
-    assert decoded(gateway.content(successor.interrupted)).shape == (17, 512, 512, 3)
-    assert gateway.content(successor.queued) == successor.finished_mp4
+    assert gateway.content(successor.interrupted) == successor.finished_mp4
+    assert gateway.job(successor.interrupted)["resumed_from_step"] > 0
+    assert len(decoded(gateway.content(successor.queued))) == successor.queued["num_frames"]
 
 
 def test_settings_and_engine_arguments_reach_their_own_engine(tiny):

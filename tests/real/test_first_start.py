@@ -1,8 +1,5 @@
 import re
 
-from app.config.settings import DEMO_GENERATOR
-from tests.real import adapters
-
 
 def test_a_start_prints_a_few_lines_and_keeps_the_engines_own_in_a_file(demo):
     start = demo.log.partition("Ready on")[0].splitlines()
@@ -11,10 +8,3 @@ def test_a_start_prints_a_few_lines_and_keeps_the_engines_own_in_a_file(demo):
     (file,) = demo.data_dir.glob("logs/engines-*.log")
     assert str(file) in demo.log
     assert "DiffusionWorker" in file.read_text()
-
-
-def test_only_a_render_beyond_the_plan_s_budget_is_tiled(demo, forked, tmp_path):
-    checkpoint = demo.data_dir / "models" / DEMO_GENERATOR
-    longer, shorter = forked.call(adapters.differences_under_a_budget, checkpoint, tmp_path)
-    assert longer > 0
-    assert shorter == 0

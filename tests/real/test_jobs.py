@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import psutil
 
-from tests.real.cases import CONTROL_FRAMES, PLAIN, SLOW_VIDEO, TRANSFER
+from tests.real.cases import CONTROL_FRAMES, MANY_STEPS, PLAIN, SLOW_VIDEO, TRANSFER
 from tests.support.gateway import Gateway
 from tests.support.media import data_url, decoded, video_of
 
@@ -53,15 +53,19 @@ def test_progress_moves_and_deleting_frees_the_engine_on_two_ranks(tiny):
     check_progress_and_stopping(tiny, model="two-ranks")
 
 
-def test_a_worker_joins_by_its_own_command_and_hands_its_job_back_when_it_stops(demo):
-    flags = ("--demo", "--data-dir", demo.data_dir, "--drain-seconds", "0.5")
+def test_a_worker_joins_by_its_own_command_and_another_goes_on_from_where_it_stops(demo):
+    fields = MANY_STEPS | {"num_frames": 9}
+    undisturbed = demo.content(demo.submit(**fields))
+    blocker = demo.reaches(demo.submit(**LONG | {"size": "1024x1024"}), "in_progress")
+    flags = ("--demo", "--data-dir", demo.data_dir, "--drain-seconds", "600")
     with Gateway(demo.data_dir.parent, *flags, role=("worker",), timeout=demo.timeout) as worker:
-        jobs = [demo.reaches(demo.submit(**LONG | {"size": "1024x1024"}), "in_progress") for _ in range(2)]
+        demo.past_step(job := demo.submit(**fields), 1)
         assert worker.stop() == 0
-    assert sorted(demo.job(job)["status"] for job in jobs) == ["in_progress", "queued"]
-    for job in jobs:
-        demo.sdk.videos.delete(job["id"])
-    assert demo.finished(demo.submit())["status"] == "completed"
+    paused = demo.job(job)
+    assert (paused["status"], paused["stage"], paused["steps_done"] < 200) == ("queued", "paused", True)
+    demo.sdk.videos.delete(blocker["id"])
+    assert demo.content(job) == undisturbed
+    assert (demo.job(job)["resumed_from_step"], demo.job(job)["warnings"]) == (paused["steps_done"], [])
 
 
 def test_progress_counts_every_chunk_of_a_transfer(demo):
@@ -69,8 +73,8 @@ def test_progress_counts_every_chunk_of_a_transfer(demo):
     seen = list(followed(demo, demo.submit(**PLAIN | TRANSFER | control | {"num_inference_steps": 60})))
     progress = [job["progress"] for job in seen]
     assert progress == sorted(progress)
-    assert [value for value in progress if 0 < value < 50]
-    assert [value for value in progress if 50 < value < 99]
+    assert [job for job in seen if 0 < job["steps_done"] < 60 and 0 < job["progress"] < 50]
+    assert [job for job in seen if 60 < job["steps_done"] < 120 and 45 < job["progress"] < 99]
     assert (seen[-1]["status"], progress[-1]) == ("completed", 100)
 
 

@@ -33,7 +33,7 @@ export function clock(seconds) {
 }
 
 export function stageOf(job) {
-  if (job.status === "queued" && job.queue_position) return `Queued, number ${job.queue_position}`;
+  if (job.stage === "queued" && job.queue_position) return `Queued, number ${job.queue_position}`;
   const stage = job.stage ?? job.status;
   return STAGES[stage] ?? sentence(stage);
 }

@@ -81,7 +81,8 @@ async def _describe(services: Services, name: str) -> Model:
 
 async def _state(services: Services, model: ServedModel) -> EngineState:
     try:
-        found = await asyncio.wait_for(look_at(services, model), STATE_SECONDS)
+        async with asyncio.timeout(STATE_SECONDS):
+            found = await look_at(services, model)
     except (TimeoutError, *SUSPECTS):
         # Only the database knows of remote workers, and the list must not fail while it is away.
         return "unknown"

@@ -125,7 +125,8 @@ class Runner:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._asker.remove_all(), CLEAN_UP_SECONDS)
+                async with asyncio.timeout(CLEAN_UP_SECONDS):
+                    await self._asker.remove_all()
 
     async def _watch(self, workers: set[asyncio.Task[None]]) -> None:
         due = 0.0

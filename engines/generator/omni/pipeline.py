@@ -22,9 +22,9 @@ from vllm_omni.errors import OmniClientError
 from engines.base.errors import RenderFailed
 from engines.generator.channel import CHANNEL, FRAMES, TEXT, Channel, Event
 from engines.generator.guardrails import NoVerdict, SafetyChecker
+from engines.generator.omni.caches import LatentCache, TextCache
 from engines.generator.omni.plugin import MUST_TILE
 from engines.generator.omni.run import Run
-from engines.generator.omni.text_cache import TextCache
 
 get_cosmos3_ir_op_priority_func = stock.get_cosmos3_ir_op_priority_func
 
@@ -109,7 +109,7 @@ def _report(sampling: Any, event: Event) -> None:
 class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
     supports_request_cancellation = True
     _run: Run | None = None
-    _text_cache = TextCache()
+    _text_cache, _latent_cache = TextCache(), LatentCache()
 
     def forward(self, req: Any) -> Any:
         sampling, options = req.sampling_params, req.sampling_params.extra_args or {}
@@ -151,6 +151,13 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
         latents = (inputs.get(name) for name in ("hidden_states", "action_latents", "sound_latents"))
         zeros = tuple(torch.zeros_like(part) for part in latents if part is not None)
         return zeros if len(zeros) > 1 else zeros[0]
+
+    def _encode_video_tensor(self, video_tensor: torch.Tensor, image_size: Any = None) -> torch.Tensor:
+        encode = partial(super()._encode_video_tensor, video_tensor, image_size)
+        if self._run is None:
+            return encode()
+        scope = self._run.channel.owner, self.vae.use_tiling, self._latent_hw_from_image_size(image_size)
+        return self._latent_cache.encoded(scope, video_tensor, encode).to(self.device)
 
     def _decode_latents(self, latents: torch.Tensor) -> torch.Tensor:
         return self._run.decode(latents) if self._run else super()._decode_latents(latents)

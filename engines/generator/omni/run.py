@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any, NoReturn, get_args
 
 import numpy as np
@@ -19,6 +20,7 @@ from vllm_omni.diffusion.cancellation import check_request_cancellation
 from vllm_omni.diffusion.distributed.parallel_state import get_world_group
 
 from engines.generator.channel import Channel, Event, Wish
+from engines.generator.grid import FRAME_STEP
 from engines.generator.omni import state
 
 logger = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ _saver = ThreadPoolExecutor(1, thread_name_prefix="save-state")
 
 class Run:
     def __init__(self, channel: Channel, vae: Any, decode: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        self._channel, self._vae, self._decode = channel, vae, decode
+        self.channel, self._vae, self._decode = channel, vae, decode
         self._is_first_rank = not distributed.is_initialized() or distributed.get_rank() == 0
         self._loops = state.read(channel.earlier_state) if channel.earlier_state.exists() else []
         """Transfer has one for each chunk."""
@@ -51,7 +53,7 @@ class Run:
 
     def send(self, event: Event) -> None:
         if self._is_first_rank:
-            self._channel.send(event)
+            self.channel.send(event)
 
     def denoise(self, timesteps: Iterable[Any]) -> Iterator[Any]:
         self._loop += 1
@@ -67,7 +69,7 @@ class Run:
         # Only its sample is needed from here on, and not on the GPU.
         done = self._loops[self._loop]
         self._loops[self._loop] = done | {"sample": done["sample"].cpu(), "solver": {}}
-        if self._channel.checkpoint_seconds and self._saved_steps:  # A render that has not saved yet is a short one.
+        if self.channel.checkpoint_seconds and self._saved_steps:  # A render that has not saved yet is a short one.
             self._save()
         self.send(Event("stage", "decoding"))
 
@@ -86,8 +88,10 @@ class Run:
             n // vae.spatial_compression_ratio for n in (vae.tile_sample_min_width, vae.tile_sample_stride_width)
         )
         is_tiled = vae.use_tiling and max(height, width) > side
-        calls = frames * (math.ceil(height / stride) * math.ceil(width / stride) if is_tiled else 1)
-        self._decoder_calls = (done / calls for done in range(calls))
+        tiles = math.ceil(height / stride) * math.ceil(width / stride) if is_tiled else 1
+        frames_of_calls = [1, *[FRAME_STEP] * (frames - 1)] * tiles
+        whole = sum(frames_of_calls)
+        self._decoder_calls = (done / whole for done in accumulate(frames_of_calls, initial=0))
         video, self._decoder_calls = self._decode(latents), None
         self.send(Event("decoded", count=self._loop + 1))
         return video
@@ -95,7 +99,8 @@ class Run:
     def before_vae_chunk(self, *_: object) -> None:
         if self._decoder_calls:
             self.send(Event("decoded", count=self._loop + next(self._decoder_calls, 1)))
-            if self._channel.is_asked("pause"):  # Too late for that, but the worker may be about to end.
+            # It is too late to pause, but the worker may be about to end.
+            if self.channel.is_asked("pause") or self._is_time_to_save():
                 self._save()
         if not self._vae.is_distributed_enabled():  # The ranks would have unequal numbers of tiles.
             check_request_cancellation()
@@ -108,17 +113,19 @@ class Run:
         wishes = self._wishes()
         if "pause" in wishes:
             self._pause()
-        # Now, if the next step would end too late.
-        if 0 < self._channel.checkpoint_seconds <= time.monotonic() - self._saved_at + seconds:
+        if self._is_time_to_save(next_step_seconds=seconds):
             self._save()
-        if "preview" in wishes or self._steps in self._channel.preview_steps:
+        if "preview" in wishes or self._steps in self.channel.preview_steps:
             self._preview()
         self._predict = None
         check_request_cancellation()
 
+    def _is_time_to_save(self, next_step_seconds: float = 0) -> bool:
+        return 0 < self.channel.checkpoint_seconds <= time.monotonic() + next_step_seconds - self._saved_at
+
     def _wishes(self) -> list[Wish]:
         """As the first rank sees them."""
-        asked = torch.tensor([self._channel.is_asked(wish) for wish in get_args(Wish)], dtype=torch.int32, device="cpu")
+        asked = torch.tensor([self.channel.is_asked(wish) for wish in get_args(Wish)], dtype=torch.int32, device="cpu")
         if distributed.is_initialized() and (ranks := get_world_group()).world_size > 1:
             distributed.broadcast(asked, ranks.first_rank, ranks.cpu_group)
         return [wish for wish, is_asked in zip(get_args(Wish), asked.tolist(), strict=True) if is_asked]
@@ -135,7 +142,7 @@ class Run:
     def _save(self) -> None:
         def write(loops: list[state.Loop], steps: int) -> None:
             try:
-                state.write(loops, path := self._channel.file(f"state-{steps}"))
+                state.write(loops, path := self.channel.file(f"state-{steps}"))
                 self.send(Event("state", path.name, steps))
             except Exception as error:
                 logger.warning("The render's state could not be saved: %s", error)
@@ -152,8 +159,8 @@ class Run:
         middle = latents.shape[2] // 2
         frame = self._decode(latents[:, :, max(0, middle - 1) : middle + 1])[0, :, -1]
         if self._is_first_rank:
-            self._channel.ask("preview", is_wanted=False)
+            self.channel.ask("preview", is_wanted=False)
             pixels = ((frame.float().nan_to_num().clamp(-1, 1) + 1) * 127.5).round().byte().permute(1, 2, 0)
             with suppress(OSError):
-                np.save(path := self._channel.file(f"preview-{self._steps}.npy"), pixels.cpu().numpy())
+                np.save(path := self.channel.file(f"preview-{self._steps}.npy"), pixels.cpu().numpy())
                 self.send(Event("preview", path.name, self._steps))

@@ -84,12 +84,9 @@ def test_a_mistake_names_the_field(gateway, fields):
 
 
 def test_openai_s_model_names_and_its_stream_work(gateway):
-    events = list(gateway.sdk.images.generate(prompt="a", model="gpt-image-1", n=2, stream=True, partial_images=1))
+    events = list(gateway.sdk.images.generate(prompt="a", model="gpt-image-1", n=2, stream=True))
     assert [(event.type, bool(event.b64_json)) for event in events] == [("image_generation.completed", True)] * 2
-    assert events[0].warnings == [
-        "acme/generator stands in for OpenAI's model.",
-        "partial_images has no effect on this model.",
-    ]
+    assert events[0].warnings == ["acme/generator stands in for OpenAI's model."]
 
 
 def test_vllm_omni_s_file_format_gives_a_image_or_an_archive(gateway):

@@ -31,6 +31,7 @@ def test_a_paused_job_that_is_cancelled_or_deleted_leaves_no_state(gateway):
         video = gateway.submit("steps of 0.1 and no more", num_inference_steps=200)
         gateway.past_step(video, 1)
         urgent = gateway.reaches(gateway.submit(f"wait for {files} in a pause", priority="high"), "in_progress")
+        gateway.reaches(video, "queued")
         assert gateway.files_of(video) == ["state"]
         end(video)
         eventually(lambda: gateway.files_of(video) == [])  # noqa: B023
@@ -39,14 +40,18 @@ def test_a_paused_job_that_is_cancelled_or_deleted_leaves_no_state(gateway):
 
 def test_a_cancelled_refinement_keeps_its_finished_takes(gateway):
     job = gateway.submit("steps of 0.03 in three takes", num_inference_steps=50, best_of=3)
-    first, second, _ = eventually(lambda: (takes := gateway.job(job)["candidates"])[0]["status"] == "completed" and takes)
+    first, second, _ = eventually(
+        lambda: (takes := gateway.job(job)["candidates"])[0]["status"] == "completed" and takes
+    )
     refusal = gateway.http.post(f"/v1/videos/{second['id']}/cancel")
     assert error_of(refusal, 409)["code"] == "take_in_use"
 
     cancelled = gateway.cancel(job)
     assert (cancelled["error"]["code"], cancelled["candidates"][2]["status"]) == ("cancelled", "failed")
     gateway.finished(gateway.submit())
-    assert [take["status"] for take in gateway.job(job)["candidates"]] == [take["status"] for take in cancelled["candidates"]]
+    assert [take["status"] for take in gateway.job(job)["candidates"]] == [
+        take["status"] for take in cancelled["candidates"]
+    ]
     assert len(decoded(gateway.content(first))) == 9
 
 

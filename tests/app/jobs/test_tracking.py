@@ -36,11 +36,16 @@ def test_events_follow_a_job_from_the_queue_to_its_end_with_heartbeats(gateway):
             if line.startswith("data: {"):
                 seen.append(json.loads(line[6:]))
             elif line == ": heartbeat":
-                release(gateway, "second" if seen[-1]["progress"] else "first")
+                release(gateway, "second" if seen[-1]["steps_done"] else "first")
 
-    states = [(job["stage"], job["progress"], job["queue_position"]) for job in seen]
-    assert (states[0], states[-1], line) == (("queued", 0, 1), ("completed", 100, None), "data: [DONE]")
-    assert seen[states.index(("denoising", 49, None))]["eta_seconds"] is not None
+    states = [(job["stage"], job["steps_done"], job["queue_position"]) for job in seen]
+    assert (states[0], states[-1], line) == (("queued", 0, 1), ("completed", 10, None), "data: [DONE]")
+    halfway = seen[states.index(("denoising", 5, None))]
+    assert (halfway["eta_seconds"] is not None, 0 < halfway["progress"] <= 49, seen[-1]["progress"]) == (
+        True,
+        True,
+        100,
+    )
     assert seen[-1] == gateway.job(second)
     assert (seen[-1]["revision"], seen[-1]["guardrails"], seen[-1]["max_sequence_length"]) == ("double", False, 4096)
     assert list(seen[-1]["stage_durations"]) == ["queued", "preparing", "denoising", "decoding", "encoding"]
@@ -73,6 +78,7 @@ def test_the_list_filters_by_status_and_metadata(gateway):
     label = 'größe "a.b"'
     good = gateway.sdk.videos.create(prompt="a", extra_body={"metadata": {"run": 7, "ok": True, "empty": ""}}).id
     bad = gateway.finished(gateway.submit("too big", metadata={"run": "7", label: "x"}))["id"]
+    gateway.finished({"id": good})
 
     def listed(**query):
         return [video.id for video in gateway.sdk.videos.list(limit=1, extra_query=query)]

@@ -293,7 +293,7 @@ def test_offload_that_the_operator_rules_out_is_not_planned():
 
 
 def test_a_spare_gpu_gets_no_worker_that_the_host_has_no_memory_for():
-    counts = [len(on_a_host(size, "4x24GiB").generators[0].fit.workers) for size in (64, 24)]
+    counts = [len(on_a_host(size, "4x24GiB").generators[0].fit.workers) for size in (64, 26)]
     assert counts == [3, 2]
 
 

@@ -122,11 +122,12 @@ def test_delete_stops_the_reasoner(gateway, stage, fields):
 
 
 def test_delete_stops_the_running_take_and_drops_the_queued_ones(gateway):
-    job = gateway.submit("wait for no-take", best_of=3, seed=1)
+    job = gateway.submit("wait for no-take", best_of=3, seed=1, num_inference_steps=10)
     behind = gateway.submit(best_of=1)
     plain = gateway.submit()
-    now = eventually(lambda: (found := gateway.job(job))["progress"] and found)
-    assert (now["stage"], now["progress"], now["queue_position"]) == ("denoising", 16, None)
+    now = gateway.past_step(job, 5)
+    assert (now["stage"], now["steps_done"], now["queue_position"]) == ("denoising", 5, None)
+    assert now["progress"] == now["candidates"][0]["progress"] // 3
     assert [gateway.job(later)["queue_position"] for later in (behind, plain)] == [3, 4]
     error_of(gateway.http.delete(f"/v1/videos/{now['candidates'][2]['id']}"), 409)
     gateway.sdk.videos.delete(job["id"])

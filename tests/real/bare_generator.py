@@ -1,0 +1,161 @@
+"""Trials on the generator's adapter, with no server around it. They share one engine, in a forked process."""
+
+import asyncio
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import partial
+from unittest import mock
+
+import numpy as np
+from PIL import Image
+
+from engines.base.hardware import Hardware
+from engines.base.processes import prepare_environment
+from engines.generator.channel import Channel, channel_folder
+from engines.generator.interface import GeneratorSpec, Inputs, RenderBudget
+from engines.generator.request import REFERENCE, GenerationRequest, Lora, Shape
+from tests.real.cases import CONTROL_FRAMES, MODES, PLAIN, SMALL, TRANSFER
+from tests.support import resolving
+
+FIELDS = {
+    "prompt": "a",
+    "negative_prompt": "b",
+    "num_inference_steps": 3,
+    "guidance_scale": 4,
+    "flow_shift": 3,
+    "seed": 1,
+}
+IMAGE = GenerationRequest(modality="image", width=96, height=64, **FIELDS)
+RESUMED = ["image", "adapter", "text_to_video", "image_to_video", "transfer", "video_to_video", "video_with_sound"]
+RESUMED += ["policy", "forward_dynamics", "inverse_dynamics"]
+EVERY_STEP = 1e-9
+
+
+def request_and_inputs(name):
+    if name in ("image", "adapter"):
+        return IMAGE.model_copy(update={"lora": Lora(name="style", scale=0.7) if name == "adapter" else None}), Inputs()
+    fields, reference, options = {
+        "text_to_video": (SMALL, None, {}),
+        "image_to_video": (SMALL, MODES["policy"][1], {}),
+        "transfer": (PLAIN | {"num_inference_steps": 2}, CONTROL_FRAMES, TRANSFER | {"edge": True}),
+        **MODES,
+    }[name]
+    described, inputs = None, Inputs()
+    if isinstance(reference, list):
+        described = resolving.video_input(len(reference), reference[0].size, fields["fps"])
+        inputs = Inputs(videos={REFERENCE: np.stack(reference[: fields["num_frames"]])})
+    elif reference:
+        described, inputs = resolving.image(reference.size), Inputs(reference)
+    return resolving.video(described, **fields, extra_params=options)[0], inputs
+
+
+@dataclass
+class Trial:
+    digest: str = ""
+    """Of the pixels, the sound and the actions."""
+    pixels: np.ndarray | None = None
+    steps: list[int] = field(default_factory=list)
+    states: dict[int, bytes] = field(default_factory=dict)
+    previews: list[np.ndarray] = field(default_factory=list)
+
+
+class Bare:
+    def __init__(self, generator, scratch):
+        self.generator, self.scratch = generator, scratch
+
+    async def render(self, request, inputs=None, *, state=None, **options):
+        trial = Trial()
+
+        def note(event):
+            if event.kind == "step":
+                trial.steps.append(int(event.count))
+            elif event.kind == "state":
+                trial.states[int(event.count)] = channel.file(event.text).read_bytes()
+            elif event.kind == "preview":
+                trial.previews.append(np.load(channel.file(event.text)))
+
+        with channel_folder(self.scratch) as folder, (channel := Channel(folder, **options)).receiving(note):
+            if state:
+                channel.earlier_state.write_bytes(state)
+            result = await self.generator.render(request, request.seed, inputs or Inputs(), channel)
+        is_image = isinstance(result, Image.Image)
+        parts = [result] if is_image else [result.frames, result.sound and result.sound.samples, result.action]
+        trial.pixels = np.asarray(parts[0])
+        trial.digest = hashlib.sha256(b"".join(np.asarray(p).tobytes() for p in parts if p is not None)).hexdigest()
+        return trial
+
+    async def under_a_budget(self):
+        """How far two videos move under a budget that holds only the shorter one untiled."""
+        fields = FIELDS | {"modality": "video", "width": 320, "height": 64, "num_inference_steps": 1}
+        requests = [GenerationRequest(num_frames=frames, **fields) for frames in (9, 5)]
+        unlimited = [await self.render(request) for request in requests]
+        budget = RenderBudget(0, 1, False, 1)
+        spec = replace(self.generator._spec, untiled_budget=replace(budget, size=budget.need(Shape(320, 64, 5))))
+        with mock.patch.object(self.generator, "_spec", spec):
+            limited = [await self.render(request) for request in requests]
+        return [np.abs(one.pixels - other.pixels).max() for one, other in zip(limited, unlimited, strict=True)]
+
+    async def resumed(self, name):
+        """A render that saves and is watched, and the renders that go on from some of its states, by their steps."""
+        request, inputs = request_and_inputs(name)
+        whole = await self.render(request, inputs, checkpoint_seconds=EVERY_STEP, preview_steps=(1,))
+        wanted = whole.states if name in ("image", "transfer") else [1]
+        return whole, {step: await self.render(request, inputs, state=whole.states[step]) for step in wanted}
+
+    async def counting(self, part, request, inputs=None, owner="", **changes):
+        """How often a part of the model runs in a render, and the result."""
+        from torch.nn.modules.module import register_module_forward_pre_hook
+
+        ran = []
+        with register_module_forward_pre_hook(lambda module, _: ran.append(type(module).__name__)):
+            trial = await self.render(request.model_copy(update=changes), inputs, owner=owner)
+        return ran.count(part), trial.digest
+
+    async def prompts_read(self):
+        request = IMAGE.model_copy(update={"prompt": "a prompt of its own", "negative_prompt": "and its opposite"})
+        counted = partial(self.counting, "Cosmos3LanguageModel", request)
+        return {
+            "first": await counted(),
+            "again": await counted(),
+            "another seed": await counted(seed=2),
+            "another size": await counted(width=64),
+            "another size, uncached": await counted(owner="new", width=64),
+            "another prompt": await counted(prompt="a different prompt"),
+            "another key": await counted(owner="other"),
+            "an adapter": await counted(lora=Lora(name="style", scale=1)),
+            "another scale": await counted(lora=Lora(name="style", scale=0.5)),
+        }
+
+    async def references_encoded(self):
+        request, inputs = request_and_inputs("video_to_video")
+        counted = partial(self.counting, "WanEncoder3d", request)
+        return {
+            "first": await counted(inputs, "one"),
+            "again": await counted(inputs, "one"),
+            "another key": await counted(inputs, "other"),
+            "another video": await counted(Inputs(videos={REFERENCE: 255 - inputs.videos[REFERENCE]}), "one"),
+        }
+
+
+def run_trials(checkpoint, adapter, scratch):
+    from engines.generator.omni.engine import OmniGenerator
+
+    async def run():
+        spec = GeneratorSpec(
+            str(checkpoint), on_gpu, "off", True, {"enable_cpu_offload": True}, {"style": str(adapter)}
+        )
+        bare = Bare(OmniGenerator(spec), scratch)
+        try:
+            return {
+                "under a budget": await bare.under_a_budget(),
+                "resumed": {name: await bare.resumed(name) for name in RESUMED},
+                "undisturbed": await bare.render(*request_and_inputs("video_with_sound")),
+                "prompts read": await bare.prompts_read(),
+                "references encoded": await bare.references_encoded(),
+            }
+        finally:
+            bare.generator.shutdown()
+
+    on_gpu = Hardware.detect().on_gpu
+    prepare_environment(on_gpu=on_gpu, scratch=scratch)
+    return asyncio.run(run())

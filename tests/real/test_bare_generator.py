@@ -1,0 +1,55 @@
+"""What only the engine's raw arrays can show."""
+
+import pytest
+
+from tests.real import bare_generator, tiny_lora
+
+
+@pytest.fixture(scope="module")
+def trials(forked, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bare")
+    tiny_lora.build(folder / "adapter")
+    return forked.call(bare_generator.run_trials, folder / "checkpoint", folder / "adapter", folder)
+
+
+def test_only_a_render_beyond_the_plan_s_budget_is_tiled(trials):
+    longer, shorter = trials["under a budget"]
+    assert longer > 0
+    assert shorter == 0
+
+
+@pytest.mark.parametrize("mode", bare_generator.RESUMED)
+def test_a_resumed_render_takes_only_the_steps_that_were_left_and_gives_the_same_bits(trials, mode):
+    whole, resumed = trials["resumed"][mode]
+    assert list(whole.states) == whole.steps == list(range(1, 5 if mode == "transfer" else 4))
+    assert {step: (rest.steps, rest.digest) for step, rest in resumed.items()} == {
+        step: (whole.steps[step:], whole.digest) for step in resumed
+    }
+
+
+def test_every_mode_has_a_result_and_a_preview_of_its_own(trials):
+    renders = [whole for whole, _ in trials["resumed"].values()]
+    assert len({whole.digest for whole in renders}) == len(renders)
+    for whole in renders:
+        (preview,) = whole.previews
+        assert (preview.shape, preview.std() > 1) == (whole.pixels.shape[-3:], True)
+
+
+def test_saving_and_previews_change_no_bit_and_do_not_happen_unasked(trials):
+    undisturbed = trials["undisturbed"]
+    assert (undisturbed.states, undisturbed.previews) == ({}, [])
+    assert undisturbed.digest == trials["resumed"]["video_with_sound"][0].digest
+
+
+def test_a_prompt_is_read_once_for_each_key_and_adapter(trials):
+    counts = {name: count for name, (count, _) in trials["prompts read"].items()}
+    assert counts == dict.fromkeys(counts, 2) | {"again": 0, "another seed": 0, "another size": 0, "another prompt": 1}
+    results = {name: digest for name, (_, digest) in trials["prompts read"].items()}
+    assert results["first"] == results["again"] == results["another key"] != results["another prompt"]
+    assert results["another size"] == results["another size, uncached"]
+
+
+def test_a_reference_is_encoded_once_for_each_key(trials):
+    counts, results = zip(*trials["references encoded"].values(), strict=True)
+    assert [bool(count) for count in counts] == [True, False, True, True]
+    assert [result == results[0] for result in results] == [True, True, True, False]
