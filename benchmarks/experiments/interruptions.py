@@ -64,6 +64,8 @@ class Preemption(LongRender):
 class Resumption(LongRender):
     """Stock has no part in it, since its jobs end with its process."""
 
+    default_rounds = 2
+
     def warm_up(self, contender: Contender) -> None:
         if contender.side == "gateway":
             super().warm_up(contender)

@@ -59,6 +59,18 @@ def test_one_gateway_delivers_each_webhook_with_the_shared_secret(hosts, cluster
     assert sorted(delivered) == [job["id"] for job in jobs]
 
 
+def test_one_of_two_workers_pauses_for_an_image_and_either_gateway_shows_a_preview(hosts):
+    one, other, *_ = hosts
+    videos = [one.past_step(one.submit("steps of 0.1", num_inference_steps=200), 1)]
+    assert other.sdk.images.generate(prompt="for the idle worker").data
+    videos.append(one.past_step(one.submit("steps of 0.1", num_inference_steps=200), 1))
+    assert other.sdk.images.generate(prompt="for a busy worker").data
+    eventually(lambda: other.job(videos[1])["resumed_from_step"])
+    assert other.job(videos[0])["resumed_from_step"] is None
+    assert httpx.get(other.job(videos[0])["preview_url"], timeout=60).headers["content-type"] == "image/webp"
+    assert [other.cancel(video)["error"]["code"] for video in videos] == ["cancelled"] * 2
+
+
 def test_a_worker_that_wakes_up_late_cannot_overwrite_the_result(hosts, cluster):
     gateway = hosts[0]
     job = gateway.submit("wait for waking")

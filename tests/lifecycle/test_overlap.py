@@ -3,10 +3,8 @@
 from storage import database
 from storage.data_dir import DataDir
 from storage.jobs import JobStore
-from tests.doubles.launch import gateway_with_doubles, renders
+from tests.doubles.launch import ONE_WORKER, gateway_with_doubles, renders
 from tests.support.gateway import eventually
-
-ONE_WORKER = ("--reasoner", "none", "--generator-replicas", "1")
 
 
 def prompts(gateway):

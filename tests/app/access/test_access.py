@@ -43,6 +43,7 @@ def locked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("locked")
     (folder / "keys").write_bytes(
         b"\xef\xbb\xbf# The second team.\r\nbob-old name=bob # Until May.\r\n\r\n bob-new  name=bob\r\n"
+        b"batch-key max_priority=Low name=batch\r\n"
     )
     flags = [
         "--api-key",
@@ -310,3 +311,30 @@ def test_a_content_url_in_chat_opens_only_what_its_key_or_its_signature_does(loc
         error_of(bob.post("/v1/chat/completions", json=chat_body([part("video", f"blob:{job['id']}/0.mp4")])), 400)
     assert locked.chat([part("video", bare)]).status_code == 200
     assert httpx.get(job["candidates"][0]["url"]).content == locked.content(job)
+
+
+def test_a_key_s_cap_lowers_its_priority_and_says_so_if_more_was_asked(locked):
+    with locked.client("batch-key") as capped:
+        plain, pushy = (capped.post("/v1/videos", json={"prompt": "a"} | more) for more in ({}, {"priority": "high"}))
+        assert capped.post("/v1/images/generations", json={"prompt": "a"}).status_code == 200
+    assert [(job["priority"], job["warnings"]) for job in (plain.json(), pushy.json())] == [
+        ("low", []),
+        ("low", ["priority became low, which is the most that this server allows you."]),
+    ]
+    assert locked.finished(locked.submit(priority="high"))["priority"] == "high"
+
+
+def test_a_preview_s_url_opens_without_a_key(locked):
+    url = locked.past_step(job := locked.submit("steps of 0.1", num_inference_steps=200), 1)["preview_url"]
+    assert httpx.get(url.replace("/gw/", "/")).headers["content-type"] == "image/webp"
+    locked.cancel(job)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("key max_priority=urgent", "'low', 'normal' or 'high'"), ("key priority=low", "max_priority=normal")],
+)
+def test_a_key_file_with_a_wrong_cap_is_refused(tmp_path, line, cause):
+    (tmp_path / "keys").write_text(f"# Keys\n{line}")
+    with pytest.raises(SettingsError, match=f"Line 2 .*{cause}"):
+        Keyring(Settings(api_key_file=tmp_path / "keys"))

@@ -7,7 +7,7 @@ from tests.support.web import web_server
 
 
 def test_cancel_stops_a_running_or_queued_job_and_keeps_its_record(gateway):
-    running = gateway.reaches(gateway.submit("wait for a cancel", metadata={"run": "7"}), "in_progress")
+    running = gateway.reaches(gateway.submit("wait for a cancel", metadata={"shot": "kept"}), "in_progress")
     queued, following = gateway.submit("never rendered"), gateway.submit()
     for job in (queued, running):
         cancelled = gateway.cancel(job)
@@ -15,7 +15,7 @@ def test_cancel_stops_a_running_or_queued_job_and_keeps_its_record(gateway):
     assert gateway.finished(following)["status"] == "completed"
 
     assert gateway.job(running) == gateway.cancel(running) == cancelled
-    assert cancelled["metadata"] == {"run": "7"}
+    assert cancelled["metadata"] == {"shot": "kept"}
     assert "never rendered" not in [render["prompt"] for render in renders(gateway)]
     assert 'status="cancelled"' in gateway.http.get("/metrics").text
 

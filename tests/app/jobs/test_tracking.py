@@ -41,11 +41,8 @@ def test_events_follow_a_job_from_the_queue_to_its_end_with_heartbeats(gateway):
     states = [(job["stage"], job["steps_done"], job["queue_position"]) for job in seen]
     assert (states[0], states[-1], line) == (("queued", 0, 1), ("completed", 10, None), "data: [DONE]")
     halfway = seen[states.index(("denoising", 5, None))]
-    assert (halfway["eta_seconds"] is not None, 0 < halfway["progress"] <= 49, seen[-1]["progress"]) == (
-        True,
-        True,
-        100,
-    )
+    assert halfway["eta_seconds"] is not None
+    assert (0 < halfway["progress"] <= 49, seen[-1]["progress"]) == (True, 100)
     assert seen[-1] == gateway.job(second)
     assert (seen[-1]["revision"], seen[-1]["guardrails"], seen[-1]["max_sequence_length"]) == ("double", False, 4096)
     assert list(seen[-1]["stage_durations"]) == ["queued", "preparing", "denoising", "decoding", "encoding"]
