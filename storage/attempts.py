@@ -57,10 +57,11 @@ class Attempt:
         """Undoes the start, so that an orderly stop does not count as a crash."""
         return self.write(**AT_ITS_STATE, status="queued", stage=None, attempts=self._as_claimed.attempts, timings={})
 
-    def pause_render(self, **values: Any) -> None:
+    def pause_render(self, *, had_its_share: bool, **values: Any) -> None:
         """Puts the job back at the front of its priority, for any worker to go on with."""
         before = self._as_claimed
-        values |= {"status": "queued", "stage": "paused", "attempts": before.attempts, "overtakes_left": OVERTAKES}
+        values |= {"status": "queued", "stage": "paused", "attempts": before.attempts}
+        values |= {"overtakes_left": OVERTAKES} if had_its_share else {}
         with self._store.engine.begin() as transaction:
             place = new_place(transaction, before, at_the_front=True)
             _job_or_gone(transaction.execute(self._update(values | {"priority": place})))

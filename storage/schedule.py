@@ -18,6 +18,8 @@ from storage.tables import HAS_A_PLACE, IS_IN_LINE, IS_RENDER, Store, jobs, pace
 OVERTAKES = 8
 # DBOS's priorities have 31 bits.
 RANGE = 2**29
+# For jobs that are paused.
+ROOM_AT_THE_FRONT = 2**20
 
 Place = tuple[int, int]
 """A job's priority and sequence number. Lower places run first."""
@@ -103,8 +105,9 @@ def new_place(transaction: sa.Connection, job: NewJob, *, at_the_front: bool = F
     start = _start_of(job.urgency)
     others = {"model": job.model, "owner": job.owner, "start": start}
     front, own_last = transaction.execute(FRONT_AND_OWN_LAST, others).one()
+    front = front or start + ROOM_AT_THE_FRONT
     # Of two jobs in one place, the older goes first.
-    return int((front or start + 1) if at_the_front else max(front or start, own_last or start) + 1)
+    return int(max(start + 1, front - 1) if at_the_front else max(front, own_last or 0) + 1)
 
 
 def count_overtake(store: Store, queues: Queues, started: Job) -> None:

@@ -90,7 +90,8 @@ class StoredMedia:
         """As WebP: what the model now predicts, or else the last that it did. Of a completed job, its thumbnail."""
         takes = [take for take in (await self.jobs.snapshot(job)).takes if not take.finished]
         render = min(takes, key=lambda take: take.status != "in_progress", default=job)
-        await self.jobs.await_preview(render)
+        if not render.refinement:  # Between its takes, no worker has it.
+            await self.jobs.await_preview(render)
         with suppress(FileNotFoundError):
             if not job.finished:
                 return await self.blobs.read(render.preview_key)

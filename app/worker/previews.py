@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,18 +54,23 @@ class Previewer:
 
     async def store(self, event: Event, began: float, channel: Channel) -> None:
         """`began` is when the model began on it."""
-        result, file = self._tracker.result, channel.file(event.text)
-        content = await asyncio.to_thread(self._encoded, np.load(file))
+        try:
+            await self._store(channel.file(event.text), began)
+        finally:  # Or else whoever waits for it, and for any later one, would wait in vain.
+            self._tracker.result["previews"] = self._asked
+
+    async def _store(self, file: Path, began: float) -> None:
+        result, content = self._tracker.result, await asyncio.to_thread(self._encoded, file)
         self._next_at = began + (time.time() - began) / TIME_SHARE
-        file.unlink()
         if content and self._request.partial_images:
             await self._blobs.put(self._job.partial_key(result.get("partial_images", 0)), content)
             result["partial_images"] = result.get("partial_images", 0) + 1
         elif content:
             await uninterrupted(self._blobs.put(self._job.preview_key, content))
-        result["previews"] = self._asked
 
-    def _encoded(self, frame: Frame) -> bytes | None:
+    def _encoded(self, file: Path) -> bytes | None:
+        frame = np.load(file)
+        file.unlink()
         shown = frame if self._guard is None else None if self._tracker.lapse else self._guard(frame)
         if shown is None:
             return None

@@ -84,10 +84,7 @@ class Render:
         try:
             outputs = await self._produce(free_the_engine)
         except Paused:
-            self._tracker.enter("paused")
-            await retry_in_thread(self._attempt.pause_render, **self._tracker.progress)
-            logger.info("Paused %s after %d steps", self.job.id, self._tracker.saved_steps)
-            return self._link.send(Wake(queue=queue_of(self.job)))
+            return await self._hand_back()
         except (JobGone, EngineLost):
             raise
         except Exception as error:
@@ -97,6 +94,15 @@ class Render:
         await self.finish(outputs)
         await self._record_pace()
         logger.info("Completed %s", self.job.id)
+
+    async def _hand_back(self) -> None:
+        tracker = self._tracker
+        tracker.enter("paused")
+        if (unsaved := tracker.steps_done - tracker.saved_steps) > 0:
+            tracker.lose_steps(f"{unsaved} steps are taken again, because the state could not be saved at a pause.")
+        await retry_in_thread(self._attempt.pause_render, had_its_share=tracker.had_its_share, **tracker.progress)
+        logger.info("Paused %s after %d steps", self.job.id, tracker.saved_steps)
+        self._link.send(Wake(queue=queue_of(self.job)))
 
     async def finish(self, outputs: list[Output], **error: str) -> None:
         self._tracker.enter("failed" if error else "completed")
@@ -176,7 +182,7 @@ class Render:
         try:
             steps = tracker.steps_before + await self._retry_outages(partial(state.get, channel.earlier_state))
         except Unusable as error:
-            tracker.warn(f"the render started again, because its saved state {error}.")
+            tracker.lose_steps(f"the render started again, because its saved state {error}.")
             return tracker.start_again()
         tracker.result["resumed_from_step"] = tracker.steps_done = tracker.saved_steps = steps
         if "step_caching" in tracker.result["approximations"] and steps < self.job.steps:

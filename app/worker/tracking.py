@@ -20,7 +20,7 @@ DECODING_SHARE = 0.9
 NEARLY_DONE_SECONDS = 1
 # Of its steps, for a job whose turn has come because too many have gone ahead of it.
 PROTECTED_SHARE = 0.1
-CARRIED_OVER = ("step_share", "resumed_from_step", "previews", "partial_images")
+CARRIED_OVER = ("step_share", "resumed_from_step", "previews", "partial_images", "has_lost_steps")
 
 
 class Tracker:
@@ -74,6 +74,11 @@ class Tracker:
     def enter(self, stage: str) -> None:
         self.note(Event("stage", stage))
 
+    def lose_steps(self, warning: str) -> None:
+        """It is not paused again, since the same could happen at every pause."""
+        self.warn(warning)
+        self.result["has_lost_steps"] = True
+
     def start_again(self) -> None:
         """With the output under way."""
         self.steps_done = self.saved_steps = self.steps_before
@@ -109,8 +114,13 @@ class Tracker:
     @property
     def can_pause(self) -> bool:
         """For a higher job. Each turn takes at least one step."""
-        owed = 1 if self._job.overtakes_left else math.ceil(PROTECTED_SHARE * self._job.steps)
-        return len(self._step_times) >= owed and not self.is_nearly_done
+        is_due = bool(self._step_times) if self._job.overtakes_left else self.had_its_share
+        return is_due and not self.is_nearly_done and "has_lost_steps" not in self.result
+
+    @property
+    def had_its_share(self) -> bool:
+        """In this turn."""
+        return len(self._step_times) >= PROTECTED_SHARE * self._job.steps
 
     @property
     def step_seconds(self) -> float | None:

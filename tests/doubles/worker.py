@@ -88,7 +88,8 @@ async def _denoise(request, steps, grey, channel):
             print(json.dumps([request.prompt, step]), file=log)
         channel.send(Event("step", count=step))
         pauses = channel.is_asked("pause")
-        if pauses or 0 < channel.checkpoint_seconds <= time.monotonic() - saved_at:
+        is_due = pauses or 0 < channel.checkpoint_seconds <= time.monotonic() - saved_at
+        if is_due and not request.prompt.endswith("no state"):
             channel.file(name := f"state-{step}").write_text(json.dumps([step, grey]))
             channel.send(Event("state", name, step))
             saved_at = time.monotonic()

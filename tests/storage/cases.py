@@ -137,18 +137,32 @@ def higher_jobs_go_first_but_only_so_many_before_each_lower_one(stores):
 
 
 def a_paused_job_goes_back_to_the_front_of_its_priority_and_counts_no_crash(stores):
-    video, *behind = (submit(stores, owner=owner, urgency=0).id for owner in "aab")
+    first, older, behind, video = (submit(stores, owner=owner, urgency=0).id for owner in "aaab")
+    assert [run_next(stores).finish().id for _ in range(2)] == [first, older]
     attempt = run_next(stores)
     image = submit(stores, "image", urgency=2).id
-    attempt.pause_render(steps_done=3, saved_steps=3)
+    attempt.pause_render(had_its_share=True, steps_done=3, saved_steps=3)
     with pytest.raises(JobGone):
         attempt.finish()
     assert stores.jobs.get(video).attempts == 0
-    assert list(run_all(stores)) == [image, video, *behind]
+    assert list(run_all(stores)) == [image, video, behind]
     assert [(job.id, job.steps_done) for job in stores.jobs.ended_with_working_files()] == [(video, 3)]
 
 
+def short_turns_do_not_put_off_the_turn_that_a_job_is_owed(stores):
+    video = submit(stores).id
+    for _ in range(2):
+        attempt = run_next(stores)
+        attempt.pause_render(had_its_share=False)
+        for _ in range(OVERTAKES // 2):
+            submit(stores, "image", urgency=2)
+            run_next(stores).finish()
+    submit(stores, "image", urgency=2)
+    assert (run_next(stores).job_id, stores.jobs.get(video).overtakes_left) == (video, 0)
+
+
 CASES = [
+    short_turns_do_not_put_off_the_turn_that_a_job_is_owed,
     higher_jobs_go_first_but_only_so_many_before_each_lower_one,
     a_paused_job_goes_back_to_the_front_of_its_priority_and_counts_no_crash,
     sums_give_the_places_and_times_that_the_whole_queue_gives,

@@ -109,6 +109,7 @@ def _report(sampling: Any, event: Event) -> None:
 class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
     supports_request_cancellation = True
     _run: Run | None = None
+    _caches_latents = True
     _text_cache, _latent_cache = TextCache(), LatentCache()
 
     def forward(self, req: Any) -> Any:
@@ -154,10 +155,18 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
 
     def _encode_video_tensor(self, video_tensor: torch.Tensor, image_size: Any = None) -> torch.Tensor:
         encode = partial(super()._encode_video_tensor, video_tensor, image_size)
-        if self._run is None:
+        if self._run is None or not self._caches_latents:
             return encode()
         scope = self._run.channel.owner, self.vae.use_tiling, self._latent_hw_from_image_size(image_size)
         return self._latent_cache.encoded(scope, video_tensor, encode).to(self.device)
+
+    def _prepare_transfer_latents(self, *args: Any, **kwargs: Any) -> Any:
+        """Each rank has decoded these frames for itself, so one might find them in its cache and another not."""
+        self._caches_latents = False
+        try:
+            return super()._prepare_transfer_latents(*args, **kwargs)
+        finally:
+            self._caches_latents = True
 
     def _decode_latents(self, latents: torch.Tensor) -> torch.Tensor:
         return self._run.decode(latents) if self._run else super()._decode_latents(latents)

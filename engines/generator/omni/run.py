@@ -157,10 +157,11 @@ class Run:
         # Actions and sound are packed behind the video.
         latents = self._predict().flatten(1)[:, : self.video_shape[1:].numel()].reshape(self.video_shape)
         middle = latents.shape[2] // 2
-        frame = self._decode(latents[:, :, max(0, middle - 1) : middle + 1])[0, :, -1]
-        if self._is_first_rank:
+        frames = self._decode(latents[:, :, max(0, middle - 1) : middle + 1])
+        if self._is_first_rank:  # A VAE that is split gives the others nothing.
             self.channel.ask("preview", is_wanted=False)
-            pixels = ((frame.float().nan_to_num().clamp(-1, 1) + 1) * 127.5).round().byte().permute(1, 2, 0)
+            pixels = ((frames[0, :, -1].float().nan_to_num().clamp(-1, 1) + 1) * 127.5).round().byte().permute(1, 2, 0)
+            path = self.channel.file(f"preview-{self._steps}.npy")
             with suppress(OSError):
-                np.save(path := self.channel.file(f"preview-{self._steps}.npy"), pixels.cpu().numpy())
-                self.send(Event("preview", path.name, self._steps))
+                np.save(path, pixels.cpu().numpy())
+            self.send(Event("preview", path.name, self._steps))

@@ -103,6 +103,16 @@ def test_a_stream_of_higher_work_leaves_a_paused_job_a_tenth_of_its_steps_each_t
     assert 20 <= turns[1] < 100
 
 
+def test_a_render_whose_state_cannot_be_saved_says_so_and_is_not_paused_again(gateway):
+    video = gateway.submit("steps of 0.02 and no state", seed=0, num_inference_steps=150)
+    gateway.past_step(video, 2)
+    gateway.sdk.images.generate(prompt="pauses it")
+    eventually(lambda: len(steps := steps_taken(gateway.data_dir.parent, video["prompt"])) > len(set(steps)) + 1)
+    gateway.sdk.images.generate(prompt="waits for it")
+    assert gateway.job(video)["steps_done"] == 150
+    assert ["could not be saved" in warning for warning in gateway.finished(video)["warnings"]] == [True]
+
+
 def test_takes_and_derived_videos_have_the_priority_that_was_asked(gateway):
     source = gateway.finished(gateway.submit(priority="low", best_of=2))
     assert [gateway.job(take)["priority"] for take in source["candidates"]] == ["low", "low"]
