@@ -15,7 +15,8 @@ from typing import Literal
 CHANNEL = "_cosmos_gateway_channel"
 # A render is guarded once there has been a `guarded` event for each of these.
 TEXT, FRAMES = "text", "frames"
-Wish = Literal["pause", "preview"]
+Wish = Literal["pause", "yield", "preview"]
+"""A render that yields stays in the model's memory, for the short time that a robot's call takes."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,13 @@ class Event:
     - stage: the one in `text` begins.
     - step, decoded: `count` steps are done, or that many of its videos, of which transfer makes one for each chunk.
     - state, preview: the file in `text` has one for step `count`.
-    - paused: it has sent its last state, and waits to be cancelled.
+    - paused, yielded: it has sent or kept its last state, and waits to be cancelled.
     - warning, guarded, unguarded: it has changed what was asked, or a guardrail ran or failed.
     """
 
-    kind: Literal["stage", "step", "decoded", "state", "preview", "paused", "warning", "guarded", "unguarded"]
+    kind: Literal[
+        "stage", "step", "decoded", "state", "preview", "paused", "yielded", "warning", "guarded", "unguarded"
+    ]
     text: str = ""
     count: float = 0
     at: float = field(default_factory=time.time)
@@ -43,6 +46,7 @@ class Channel:
     """After these, a preview is made unasked."""
     owner: str = ""
     """The model's caches keep owners apart."""
+    has_yielded: bool = False
 
     def file(self, name: str) -> Path:
         return Path(self.folder, name)

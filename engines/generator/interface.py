@@ -103,6 +103,9 @@ class Generator(Protocol):
         The guardrails count as not run unless an event says that they did.
         """
 
+    async def act(self, request: GenerationRequest, inputs: Inputs, channel: Channel) -> NDArray[np.float32]:
+        """The actions that `render` would give, with no video decoded."""
+
     def guard(self, frame: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
         """Blocks. The frame as the guardrails let it be seen, if they do."""
 

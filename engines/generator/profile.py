@@ -1,12 +1,16 @@
 """What a Cosmos3 checkpoint can render and what it does by default, told from its own config."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from engines.base.checkpoints import Checkpoint
 from engines.base.errors import StartFailed
+from engines.generator import droid
+from engines.generator.grid import bucket_for
 
 EDGE_BACKBONE = "cosmos3_edge_nemotron_dense"
+BASE_CHECKPOINTS = ("cosmos3-edge", "cosmos3-nano", "cosmos3-super")
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class Profile:
     image_to_video: Defaults | None = None
     """Where a video from an image has a recipe of its own."""
     trained: TrainedRange | None = None
+    is_edge: bool = False
+    is_droid_policy: bool = False
+    takes_state: bool = True
+    """NVIDIA's base checkpoints do not. Nothing in a fine-tune's files says whether it does."""
 
 
 STANDARD = Profile(video=Defaults((1280, 720), 35, 6.0, 10.0), image=Defaults((1024, 1024), 50, 7.0, 3.0))
@@ -59,6 +67,7 @@ EDGE = Profile(
     makes_sound=False,
     image_to_video=Defaults((832, 480), 20, 5.0, 8.0),
     trained=TrainedRange("480", range(50, 151)),
+    is_edge=True,
 )
 
 
@@ -113,6 +122,12 @@ def read_profile(checkpoint: Checkpoint) -> Profile:
         action_width=action_width if transformer.get("action_gen") else 0,
         domains=transformer.get("num_embodiment_domains") or base.domains,
     )
+    name = Path(checkpoint.source).name.lower()
+    if name.endswith("policy-droid"):
+        video = Defaults(bucket_for(droid.VIEW, "480"), droid.STEPS, droid.GUIDANCE, droid.FLOW_SHIFT)
+        own: dict[str, Any] = {"num_frames": droid.HORIZON + 1, "fps": droid.FPS, "action_steps": droid.STEPS}
+        return replace(profile, video=video, image_to_video=None, trained=None, is_droid_policy=True, **own)
+    profile = replace(profile, takes_state=name not in BASE_CHECKPOINTS)
     if scheduler.get("_class_name") != "FlowMatchEulerDiscreteScheduler":
         return profile
     schedule = (scheduler.get("fixed_step_sampler_config") or {}).get("t_list") or []

@@ -84,6 +84,15 @@ class ActionParams(Params):
     raw_action_dim: int | None = None
     action_chunk_size: int | None = None
     action_fps: float | None = None
+    rollout: bool | None = None
+    # The rest are for a policy that is given the robot's state.
+    joint_position: list[float] | None = None
+    gripper_position: float | None = None
+    image_width: int | None = None
+    image_height: int | None = None
+    canvas: tuple[int, int] | None = None
+    """The view is padded to this size for the VAE, and its latents are then cut back to the request's."""
+    format_prompt_as_json: bool | None = None
 
 
 class ControlParams(Params):
@@ -195,7 +204,9 @@ class GenerationRequest(_Stored):
     def shape(self) -> Shape:
         """Of the file that it gives."""
         options = self.extra_params
-        frames = frames_rounded_down(self.num_frames) if options.action_mode else self.num_frames
+        frames = (
+            frames_rounded_down(self.num_frames) if options.action_mode and not options.rollout else self.num_frames
+        )
         if self.extension:
             frames += self.extension.source_frames - self.extension.overlap
         panels = 1 + len(self.controls) * bool(options.show_control_condition) + bool(options.show_input)
@@ -205,18 +216,24 @@ class GenerationRequest(_Stored):
     def shape_on_gpu(self) -> Shape:
         """The chunks that transfer has finished stay on the GPU, but no longer pass through the model."""
         at_once = self.frames_at_once
-        return Shape(self.width, self.height, at_once + max(0, self.num_frames - at_once) // 2)
+        finished = 0 if self.extra_params.rollout else max(0, self.num_frames - at_once)
+        return Shape(self.width, self.height, at_once + finished // 2)
 
     @property
     def frames_at_once(self) -> int:
-        """Transfer renders chunks of a fixed length, and pads a video that is shorter."""
-        return 1 if self.num_frames == 1 else self.extra_params.num_video_frames_per_chunk or self.num_frames
+        """Transfer and rollouts render chunks of a fixed length, and pad a video that is shorter."""
+        options = self.extra_params
+        if options.rollout and options.action_chunk_size:
+            return options.action_chunk_size + 1
+        return 1 if self.num_frames == 1 else options.num_video_frames_per_chunk or self.num_frames
 
     @property
     def chunks(self) -> int:
         if self.num_frames <= self.frames_at_once:
             return 1
-        stride = self.frames_at_once - (self.extra_params.num_conditional_frames or 0)
+        stride = self.frames_at_once - (
+            1 if self.extra_params.rollout else self.extra_params.num_conditional_frames or 0
+        )
         return 1 + math.ceil((self.num_frames - self.frames_at_once) / stride)
 
     @property

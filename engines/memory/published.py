@@ -70,6 +70,8 @@ _CHECKPOINTS = (
     _reasoner("Reason2-32B", "qwen3_vl", _32B, 33_357_390_064, 66_700_000_000),
     _cosmos3("Edge", "cosmos3_edge", _EDGE, 9_000_000_000),
     _cosmos3("Nano", "cosmos3_omni", _8B, 33_000_000_000),
+    _cosmos3("Edge-Policy-DROID", "cosmos3_edge", _EDGE, 9_000_000_000),
+    _cosmos3("Nano-Policy-DROID", "cosmos3_omni", _8B, 33_000_000_000),
     _cosmos3("Super", "cosmos3_omni", _32B, 130_000_000_000),
 )
 PUBLISHED = {checkpoint.source: checkpoint for checkpoint in _CHECKPOINTS}

@@ -19,11 +19,12 @@ from vllm_omni.lora.request import LoRARequest
 from engines.base.checkpoints import download, revision_of
 from engines.base.errors import EngineLost, RenderFailed
 from engines.base.processes import explained_start
+from engines.generator import droid
 from engines.generator.channel import CHANNEL, Channel
 from engines.generator.guardrails import REFUSED
 from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedVideo
 from engines.generator.omni.arguments import for_engine
-from engines.generator.omni.plugin import MUST_TILE, claim_engine
+from engines.generator.omni.plugin import ACTIONS_ONLY, MUST_TILE, ROBOT_STATE, claim_engine
 from engines.generator.request import REFERENCE, GenerationRequest
 from engines.media.sound import SAMPLE_RATE, Sound
 
@@ -50,15 +51,35 @@ class OmniGenerator:
         self.version = " ".join(map(version, ("vllm-omni", "torch")))
 
     async def render(self, request: GenerationRequest, seed: int, inputs: Inputs, channel: Channel) -> Rendered:
-        output, prompt, sampling = None, _prompt(request, inputs), self._sampling(request, seed, inputs, channel)
+        payloads, others = await self._generate(request, inputs, self._sampling(request, seed, inputs, channel))
+        match payloads:
+            case [Image.Image() as image]:
+                return image
+            case [np.ndarray() as batch]:
+                samples = _first_of(others.get("audio"))
+                sound = None if samples is None else Sound(samples, others.get("audio_sample_rate") or SAMPLE_RATE)
+                return RenderedVideo(batch[0], sound, _actions(request, others))
+        raise _nothing_returned()
+
+    async def act(self, request: GenerationRequest, inputs: Inputs, channel: Channel) -> NDArray[np.float32]:
+        sampling = self._sampling(request, request.seed, inputs, channel)
+        sampling.extra_args[ACTIONS_ONLY] = True
+        if (actions := _actions(request, (await self._generate(request, inputs, sampling))[1])) is None:
+            raise _nothing_returned()
+        return actions
+
+    async def _generate(
+        self, request: GenerationRequest, inputs: Inputs, sampling: OmniDiffusionSamplingParams
+    ) -> tuple[list[object], dict[str, Any]]:
+        output = None
         try:
             async for latest in self._engine.generate(
-                prompt=prompt, request_id=uuid.uuid4().hex, sampling_params_list=[sampling]
+                prompt=_prompt(request, inputs), request_id=uuid.uuid4().hex, sampling_params_list=[sampling]
             ):
                 output = latest
         except Exception as error:
             raise (_failure(error) if await self.is_alive() else EngineLost(str(error))) from error
-        return _as_rendered(output.images, output.multimodal_output or {}) if output else _as_rendered([], {})
+        return (output.images, output.multimodal_output or {}) if output else ([], {})
 
     def guard(self, frame: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
         from engines.generator.omni.pipeline import guarded_frame
@@ -85,17 +106,21 @@ class OmniGenerator:
             for name in request.controls
             if name in inputs.videos
         }
-        ours = {
+        ours: dict[str, Any] = {
             "flow_shift": request.flow_shift,
             "guardrails": self._spec.runs_guardrails(options.get("guardrails")),
             CHANNEL: dict(vars(channel)),
             MUST_TILE: self._spec.must_tile(request),
         }
+        width, height = request.extra_params.canvas or (request.width, request.height)
+        if request.extra_params.canvas:
+            row = droid.state_row(options["joint_position"], options["gripper_position"])
+            ours |= {ROBOT_STATE: (row, request.height, request.width), "action_chunk_size": request.num_frames}
         # One output a call: with guardrails on, the engine keeps only the first image of a batch.
         return OmniDiffusionSamplingParams(
-            width=request.width,
-            height=request.height,
-            num_frames=request.num_frames,
+            width=width,
+            height=height,
+            num_frames=request.frames_at_once if request.extra_params.rollout else request.num_frames,
             fps=request.fps,
             num_inference_steps=request.num_inference_steps,
             guidance_scale=request.guidance_scale,
@@ -112,23 +137,26 @@ def _prompt(request: GenerationRequest, inputs: Inputs) -> dict[str, Any]:
         "negative_prompt": request.negative_prompt,
         "modalities": [request.modality],
     }
-    if inputs.image is not None:
+    options = request.extra_params
+    if options.image_width and options.image_height:
+        view = inputs.image or Image.fromarray(inputs.videos[REFERENCE][0])
+        view = droid.resized(view, (options.image_width, options.image_height))
+        prompt |= {"prompt": droid.caption(request), "multi_modal_data": {"image": view}}
+    elif inputs.image is not None:
         prompt["multi_modal_data"] = {"image": inputs.image}
     elif REFERENCE in inputs.videos:
         prompt["multi_modal_data"] = {"video": [Image.fromarray(frame) for frame in inputs.videos[REFERENCE]]}
     return prompt
 
 
-def _as_rendered(payloads: list[object], others: dict[str, Any]) -> Rendered:
-    match payloads:
-        case [Image.Image() as image]:
-            return image
-        case [np.ndarray() as batch]:
-            samples, action = _first_of(others.get("audio")), _first_of(others.get("actions"))
-            sound = None if samples is None else Sound(samples, others.get("audio_sample_rate") or SAMPLE_RATE)
-            return RenderedVideo(batch[0], sound, action)
-    # Some failures inside the model come back as an empty result and no error.
-    raise RenderFailed("engine_error", "The engine returned nothing. The server's log has the cause.")
+def _actions(request: GenerationRequest, others: dict[str, Any]) -> NDArray[np.float32] | None:
+    rows = _first_of(others.get("actions"))
+    return droid.robot_actions(rows) if rows is not None and request.extra_params.canvas else rows
+
+
+def _nothing_returned() -> RenderFailed:
+    """Some failures inside the model come back as an empty result and no error."""
+    return RenderFailed("engine_error", "The engine returned nothing. The server's log has the cause.")
 
 
 def _first_of(batch: object) -> NDArray[np.float32] | None:

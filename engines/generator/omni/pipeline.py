@@ -6,8 +6,8 @@ The engine finds the class and the three functions by name, so they keep theirs.
 
 import sys
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
@@ -23,7 +23,8 @@ from engines.base.errors import RenderFailed
 from engines.generator.channel import CHANNEL, FRAMES, TEXT, Channel, Event
 from engines.generator.guardrails import NoVerdict, SafetyChecker
 from engines.generator.omni.caches import LatentCache, TextCache
-from engines.generator.omni.plugin import MUST_TILE
+from engines.generator.omni.plugin import ACTIONS_ONLY, MUST_TILE, ROBOT_STATE
+from engines.generator.omni.rollout import roll_out
 from engines.generator.omni.run import Run
 
 get_cosmos3_ir_op_priority_func = stock.get_cosmos3_ir_op_priority_func
@@ -106,28 +107,62 @@ def _report(sampling: Any, event: Event) -> None:
         Channel(**channel).send(event)
 
 
+@cache
+def _policy_scheduler() -> Any:
+    """As NVIDIA's policy server makes it, whatever the checkpoint's own config says."""
+    with torch.device("cpu"):
+        return stock.FlowUniPCMultistepScheduler(num_train_timesteps=1000, shift=1.0, use_dynamic_shifting=False)
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    own = vars(owner)
+    before = {name: own[name]} if name in own else {}
+    own[name] = value
+    try:
+        yield
+    finally:
+        del own[name]
+        own |= before
+
+
 class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
     supports_request_cancellation = True
     _run: Run | None = None
+    _yielded: Run | None = None
+    _options: dict[str, Any] = {}
     _caches_latents = True
     _text_cache, _latent_cache = TextCache(), LatentCache()
 
     def forward(self, req: Any) -> Any:
-        sampling, options = req.sampling_params, req.sampling_params.extra_args or {}
-        self._prompt_names = iter(("prompt", "negative_prompt"))
+        sampling = req.sampling_params
+        self._options = options = sampling.extra_args or {}
         self.vae.use_tiling = self.od_config.vae_use_tiling or bool(options.get(MUST_TILE))
         check_request_cancellation()
         with ExitStack() as hooks:
+            if ROBOT_STATE in options:
+                hooks.enter_context(_replaced(self, "scheduler", _policy_scheduler()))
             if CHANNEL in options:
                 self._begin(Channel(**options[CHANNEL]), sampling, hooks)
-            return super().forward(req)
+            output = roll_out(super().forward, req) if options.get("rollout") else super().forward(req)
+        if ACTIONS_ONLY in options:
+            del output.output["payload"]["video"]
+        return output
 
     def _begin(self, channel: Channel, sampling: Any, hooks: ExitStack) -> None:
-        self._run = run = Run(channel, self.vae, super()._decode_latents)
-        self.scheduler.step = partial(run.step, self.scheduler)
+        run = self._yielded if channel.has_yielded else None
+        if ACTIONS_ONLY not in self._options:
+            self._yielded = None
+        self._run = run = run or Run(channel, self.vae, super()._decode_latents)
+        run.begin_turn()
         hooks.callback(self._end, run)
-        for part in (self.vae.encoder, self.vae.decoder):
-            hooks.enter_context(part.register_forward_pre_hook(run.before_vae_chunk))
+        hooks.enter_context(_replaced(self.scheduler, "step", partial(run.step, self.scheduler)))
+        hooks.enter_context(self.vae.encoder.register_forward_pre_hook(run.before_vae_chunk))
+        decoder = self.vae.decoder
+        if self.vae.is_distributed_enabled():  # The engine wraps its `forward` for good, and it cannot stop anyway.
+            hooks.enter_context(decoder.register_forward_pre_hook(run.before_vae_chunk))
+        else:
+            hooks.enter_context(_replaced(decoder, "forward", partial(run.decode_chunk, decoder.forward)))
         # Ranks that fetch their weights from each other must all run the text tower, or none.
         if not (self.od_config.parallel_config.use_hsdp or self.od_config.enable_distributed_layerwise_offload):
             cache, adapter = self._text_cache, sampling.lora_request
@@ -136,8 +171,7 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
             hooks.enter_context(self.transformer.register_forward_hook(cache.after_forward))
 
     def _end(self, run: Run) -> None:
-        self._run = None
-        del self.scheduler.step
+        self._run, self._yielded = None, run if run.has_yielded else self._yielded
         self.vae.clear_cache()  # A decode that was stopped leaves it full.
         run.wait_for_saving()
 
@@ -147,6 +181,7 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
     def predict_noise(self, **inputs: Any) -> Any:
         if self._run:
             self._run.video_shape = inputs["hidden_states"].shape
+            self._run.has_given_frames = inputs.get("noisy_frame_mask") is not None
         if not (self._run and self._run.is_skipping):
             return super().predict_noise(**inputs)
         latents = (inputs.get(name) for name in ("hidden_states", "action_latents", "sound_latents"))
@@ -155,20 +190,35 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
 
     def _encode_video_tensor(self, video_tensor: torch.Tensor, image_size: Any = None) -> torch.Tensor:
         encode = partial(super()._encode_video_tensor, video_tensor, image_size)
-        if self._run is None or not self._caches_latents:
+        if self._run is None or not self._caches_latents or ACTIONS_ONLY in self._options:
             return encode()
         scope = self._run.channel.owner, self.vae.use_tiling, self._latent_hw_from_image_size(image_size)
         return self._latent_cache.encoded(scope, video_tensor, encode).to(self.device)
 
     def _prepare_transfer_latents(self, *args: Any, **kwargs: Any) -> Any:
         """Each rank has decoded these frames for itself, so one might find them in its cache and another not."""
-        self._caches_latents = False
-        try:
+        with _replaced(self, "_caches_latents", False):
             return super()._prepare_transfer_latents(*args, **kwargs)
-        finally:
-            self._caches_latents = True
+
+    def _prepare_action_latents(self, **inputs: Any) -> Any:
+        if ROBOT_STATE in self._options:
+            rows = torch.zeros(inputs["action_chunk_size"], inputs["raw_action_dim"], dtype=torch.float32, device="cpu")
+            rows[0] = rows.new_tensor(self._options[ROBOT_STATE][0])
+            inputs |= {"clean_action": rows, "condition_indexes": [0]}
+        return super()._prepare_action_latents(**inputs)
+
+    def _prepare_latents_i2v(self, image: torch.Tensor, height: int, width: int, *others: Any) -> Any:
+        if ROBOT_STATE not in self._options:
+            return super()._prepare_latents_i2v(image, height, width, *others)
+        sizes = [height, width, *self._options[ROBOT_STATE][1:]]
+        latents, mask, clean = self._prepare_latents_action_video(
+            image.unsqueeze(2), "policy", height, width, *others, image_size=sizes
+        )
+        return latents, mask, clean[:, :, :1]
 
     def _decode_latents(self, latents: torch.Tensor) -> torch.Tensor:
+        if ACTIONS_ONLY in self._options:
+            return latents
         return self._run.decode(latents) if self._run else super()._decode_latents(latents)
 
     def combine_multi_branch_cfg_noise(self, predictions: Any, true_cfg_scale: Any, cfg_normalize: bool = False) -> Any:
@@ -178,6 +228,10 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
             control, text = true_cfg_scale["control_guidance"], true_cfg_scale["guidance_scale"]
             true_cfg_scale = true_cfg_scale | {"control_guidance": 1 + (control - 1) / text}
         return super().combine_multi_branch_cfg_noise(predictions, true_cfg_scale, cfg_normalize)
+
+    def _format_and_tokenize_prompts(self, *args: Any, **kwargs: Any) -> Any:
+        self._prompt_names = iter(("prompt", "negative_prompt"))
+        return super()._format_and_tokenize_prompts(*args, **kwargs)
 
     def _tokenize_prompt(self, text: str, max_sequence_length: int, *args: Any, **kwargs: Any) -> Any:
         name = next(self._prompt_names, "prompt")

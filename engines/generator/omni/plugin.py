@@ -7,6 +7,10 @@ from engines.base.processes import watch_owner
 PIPELINE = "Cosmos3OmniDiffusersPipeline"
 # In a request's extra_args: it would not fit unless the VAE works in tiles.
 MUST_TILE = "_cosmos_gateway_must_tile"
+# Likewise: nobody wants its video.
+ACTIONS_ONLY = "_cosmos_gateway_actions_only"
+# Likewise: the first row of its actions, and the height and width of its view without the padding.
+ROBOT_STATE = "_cosmos_gateway_robot_state"
 OURS_VARIABLE = "_COSMOS_GATEWAY_GENERATOR"
 
 

@@ -34,13 +34,19 @@ class Run:
         self.channel, self._vae, self._decode = channel, vae, decode
         self._is_first_rank = not distributed.is_initialized() or distributed.get_rank() == 0
         self._loops = state.read(channel.earlier_state) if channel.earlier_state.exists() else []
-        """Transfer has one for each chunk."""
-        self._loop = self._step = -1
+        """Transfer and rollouts have one for each chunk."""
+        self._decoded_chunks: list[torch.Tensor] = []
+        self._decoder_cache: list[Any] = []
+        """After the last of them. With both, a render that has yielded decodes nothing twice."""
         self._saved_steps, self._saved_at = self._steps, time.monotonic()
         self._saving: Future[None] | None = None
+        self.video_shape, self.has_given_frames = torch.Size(), False
+
+    def begin_turn(self) -> None:
+        self._loop = self._step = self._chunk = -1
         self._predict: Callable[[], torch.Tensor] | None = None
         self._decoder_calls: Iterator[float] | None = None
-        self.video_shape = torch.Size()
+        self._has_moved_on = self.has_yielded = False
 
     @property
     def _steps(self) -> int:
@@ -93,8 +99,29 @@ class Run:
         whole = sum(frames_of_calls)
         self._decoder_calls = (done / whole for done in accumulate(frames_of_calls, initial=0))
         video, self._decoder_calls = self._decode(latents), None
+        if self._chunk == len(self._decoded_chunks) - 1:
+            self._decoder_cache = []
         self.send(Event("decoded", count=self._loop + 1))
         return video
+
+    def decode_chunk(self, decoder: Callable[..., torch.Tensor], latents: torch.Tensor, **options: Any) -> torch.Tensor:
+        """In place of the decoder, which the VAE calls for every four frames of every tile."""
+        if not self._decoder_calls:  # A preview.
+            return decoder(latents, **options)
+        self._chunk += 1
+        if self._chunk < len(self._decoded_chunks):
+            next(self._decoder_calls, None)
+            if self._chunk == len(self._decoded_chunks) - 1 and self._decoder_cache:
+                options["feat_cache"][:] = self._decoder_cache
+            return self._decoded_chunks[self._chunk].to(latents.device)
+        self.before_vae_chunk()
+        if self._has_moved_on and "yield" in self._wishes():
+            self._yield()
+        self._decoder_cache = []
+        frames = decoder(latents, **options)
+        self._decoded_chunks.append(frames.cpu())
+        self._decoder_cache, self._has_moved_on = list(options["feat_cache"]), True
+        return frames
 
     def before_vae_chunk(self, *_: object) -> None:
         if self._decoder_calls:
@@ -117,7 +144,9 @@ class Run:
             self._save()
         if "preview" in wishes or self._steps in self.channel.preview_steps:
             self._preview()
-        self._predict = None
+        self._predict, self._has_moved_on = None, True
+        if "yield" in wishes:
+            self._yield()
         check_request_cancellation()
 
     def _is_time_to_save(self, next_step_seconds: float = 0) -> bool:
@@ -131,10 +160,17 @@ class Run:
         return [wish for wish, is_asked in zip(get_args(Wish), asked.tolist(), strict=True) if is_asked]
 
     def _pause(self) -> NoReturn:
-        """The engine has no way for a request to end itself but to fail, so it waits for the worker to cancel it."""
         self._save()
         self.wait_for_saving()
-        self.send(Event("paused"))
+        self._stop(Event("paused"))
+
+    def _yield(self) -> NoReturn:
+        self.has_yielded = True
+        self._stop(Event("yielded"))
+
+    def _stop(self, event: Event) -> NoReturn:
+        """The engine has no way for a request to end itself but to fail, so it waits for the worker to cancel it."""
+        self.send(event)
         while True:
             check_request_cancellation()
             time.sleep(CANCEL_POLL_SECONDS)
@@ -152,12 +188,12 @@ class Run:
             self._saving = _saver.submit(write, list(self._loops), self._steps)
 
     def _preview(self) -> None:
-        """The middle frame. The VAE takes a lone latent frame for a video's first, so the one before goes along."""
+        """The first frame, which the VAE can decode alone. If that was given, the middle one, which it cannot."""
         assert self._predict
         # Actions and sound are packed behind the video.
         latents = self._predict().flatten(1)[:, : self.video_shape[1:].numel()].reshape(self.video_shape)
-        middle = latents.shape[2] // 2
-        frames = self._decode(latents[:, :, max(0, middle - 1) : middle + 1])
+        shown = latents.shape[2] // 2 if self.has_given_frames else 0
+        frames = self._decode(latents[:, :, max(0, shown - 1) : shown + 1])
         if self._is_first_rank:  # A VAE that is split gives the others nothing.
             self.channel.ask("preview", is_wanted=False)
             pixels = ((frames[0, :, -1].float().nan_to_num().clamp(-1, 1) + 1) * 127.5).round().byte().permute(1, 2, 0)
