@@ -91,6 +91,10 @@ spec:
         - name: worker
           image: registry.example/cosmos-gateway:0.1.0-cuda
           args: [worker]
+          env:
+            # Gateways send robots' calls to this address.
+            - name: COSMOS_GATEWAY_CALL_HOST
+              valueFrom: { fieldRef: { fieldPath: status.podIP } }
           envFrom:
             - configMapRef: { name: cosmos-gateway }
             - secretRef: { name: cosmos-credentials }

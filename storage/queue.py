@@ -118,13 +118,13 @@ class Queues(Store):
             return Claim(job_id, number, sa.exists().where(is_it, row.owner_xid == token))
         return None
 
-    def beat(self, executor_id: str, queues: Collection[str], timeout: float) -> bool:
+    def beat(self, executor_id: str, queues: Collection[str], timeout: float, call_address: str | None = None) -> bool:
         """Says whether there may be dead holders, which saves most beats a second query."""
         update = heartbeats.update().filter_by(executor=executor_id).values(seen_at=NOW)
         if rows := self.read(update.returning(self._held_by_the_dead(queues, timeout).exists())):
             return bool(rows[0][0])
         self.write(heartbeats.delete().where(heartbeats.c.seen_at < NOW - HEARTBEAT_KEPT_SECONDS))
-        first = {"executor": executor_id, "seen_at": NOW, "has_left": False}
+        first = {"executor": executor_id, "seen_at": NOW, "has_left": False, "call_address": call_address}
         self.write(heartbeats.insert().values([first | {"queue": queue} for queue in queues]))
         return True
 
@@ -137,6 +137,11 @@ class Queues(Store):
         """How many of each model's workers are alive."""
         alive = self.read(sa.select(heartbeats.c.queue).where(_is_alive(timeout)))
         return Counter(queue.removeprefix(RENDER_QUEUE) for (queue,) in alive if queue.startswith(RENDER_QUEUE))
+
+    def call_addresses(self, model: str, timeout: float) -> list[str]:
+        """Where the model's live workers take robots' calls."""
+        query = sa.select(heartbeats.c.call_address).where(_is_alive(timeout)).filter_by(queue=RENDER_QUEUE + model)
+        return sorted(address for (address,) in self.read(query) if address)
 
     def dead_holders(self, queues: Collection[str], timeout: float) -> set[str]:
         """The executors that hold workflows of these queues, and have left or sent no heartbeat for this long."""

@@ -146,6 +146,7 @@ heartbeats = sa.Table(
     sa.Column("queue", Text, primary_key=True),
     sa.Column("seen_at", sa.Double, nullable=False),
     sa.Column("has_left", sa.Boolean, nullable=False),
+    sa.Column("call_address", Text),
 )
 
 facts = sa.Table("facts", schema, sa.Column("name", Text, primary_key=True), sa.Column("value", Text, nullable=False))

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Literal
 
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 
 from app.core.errors import too_many
 from app.schemas.fields import Priority
@@ -26,7 +27,7 @@ class Caller:
     """The one job that a signed URL opens."""
     linked_until: float = math.inf
     """When that URL expires. It gets none that lasts longer."""
-    request: Request | None = None
+    request: HTTPConnection | None = None
     """Has the name by which it has reached us."""
 
     def may_use(self, record_id: str, owner: str) -> bool:
@@ -37,18 +38,19 @@ class Caller:
 caller: ContextVar[Caller] = ContextVar("caller")
 
 
-class ChatQuota:
-    """Counts each key's open chats on this gateway."""
+class Quota:
+    """Counts each key's open chats, or its robots' calls and websockets, on this gateway."""
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    def __init__(self, most: int, what: Literal["chats", "calls"]) -> None:
+        self._most, self._what = most, what
         self._open: Counter[str] = Counter()
 
     @contextmanager
     def hold(self) -> Iterator[None]:
         owner = caller.get().owner
         if self._open[owner] >= self._most:
-            raise too_many("too_many_chats", f"{self._most} chats are open, which is max_concurrent_chats.", 1)
+            cause = f"{self._most} {self._what} are open, which is max_concurrent_{self._what}."
+            raise too_many(f"too_many_{self._what}", cause, 1)
         self._open[owner] += 1
         try:
             yield

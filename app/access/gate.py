@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.access.caller import Caller, caller
@@ -17,6 +17,8 @@ from app.config.settings import Settings
 from app.core.errors import ApiError
 
 OPEN_ROUTES = ("/health", "/v1/health/ready")
+# The second is OpenPI's.
+SCHEMES = ("bearer", "api-key")
 READING = ("GET", "HEAD")
 NOBODY = Caller(sees=frozenset())
 
@@ -45,7 +47,7 @@ class Keyring:
     def identify(self, authorization: str) -> Caller | None:
         """Looked up by its hash, so the time that it takes says nothing about a key."""
         scheme, _, key = authorization.strip().partition(" ")
-        return self._callers.get(_digest(key.strip())) if scheme.lower() == "bearer" else None
+        return self._callers.get(_digest(key.strip())) if scheme.lower() in SCHEMES else None
 
 
 @dataclass
@@ -58,14 +60,14 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            request = Request(scope)
+            request = HTTPConnection(scope)
             caller.set(replace(self._admit(request), request=request))
         except ApiError as error:
             return await error.response()(scope, receive, send)
         await self.app(scope, receive, send)
 
-    def _admit(self, request: Request) -> Caller:
-        path, is_reading = request.scope["path"], request.method in READING
+    def _admit(self, request: HTTPConnection) -> Caller:
+        path, is_reading = request.scope["path"], request.scope.get("method") in READING
         if not is_reading and not is_allowed_origin(request.headers, self.settings, has_keys=bool(self.keyring)):
             message = "This site may not use the server. Name it with --allowed-origins, or ours with --public-url."
             raise ApiError(403, "origin_not_allowed", message, "Origin")

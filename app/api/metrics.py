@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 
@@ -12,6 +12,7 @@ from storage.faults import SUSPECTS
 from storage.stores import Stores
 
 PREFIX = "cosmos_gateway"
+BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 OUTCOMES = ("completed", "failed", "cancelled")
 
 
@@ -24,6 +25,9 @@ class Metrics(Collector):
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
+        self.call_seconds = Histogram(
+            f"{PREFIX}_call_seconds", "Robots' calls", ["model", "status"], registry=self.registry, buckets=BUCKETS
+        )
 
     def collect(self) -> Iterator[Metric]:
         yield from self._engines()

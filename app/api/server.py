@@ -70,7 +70,10 @@ class _Server(uvicorn.Server):
 
 
 async def _run(services: Services, listener: socket.socket, url: str) -> None:
-    options: dict[str, Any] = {"lifespan": "off", "ws": "none", "access_log": False, "log_config": None}
+    options: dict[str, Any] = {"lifespan": "off", "access_log": False, "log_config": None}
+    # Compressing a camera's frames would take longer than sending them.
+    options |= {"ws": "websockets-sansio", "ws_per_message_deflate": False}
+    options["ws_max_size"] = services.settings.max_request_bytes
     server = _Server(uvicorn.Config(create_app(services), timeout_graceful_shutdown=GRACE_SECONDS, **options))
     async with services.running(), in_background(_say_when_ready(services, url)):
         http = asyncio.create_task(server.serve([listener]))

@@ -11,7 +11,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from app.access.caller import ChatQuota, caller
+from app.access.caller import Quota, caller
 from app.access.gate import Keyring
 from app.access.links import Links
 from app.api.http.body import Limits
@@ -31,6 +31,7 @@ from app.media.files import FileService
 from app.media.reader import MediaReader
 from app.media.stored import StoredMedia
 from app.planning.deployment import Deployment
+from app.policy.service import PolicyService
 from app.refine.asking import BLOB, Asker
 from app.refine.workflow import Refiner
 from engines.base.errors import StartFailed
@@ -52,7 +53,8 @@ class Services:
         self.keyring = keyring
         self.links = Links(settings, stores.facts.secret("url_secret") if keyring else None)
         self.limits = Limits.of(settings)
-        self.chats = ChatQuota(settings.max_concurrent_chats)
+        self.chats = Quota(settings.max_concurrent_chats, "chats")
+        self.calls = Quota(settings.max_concurrent_calls, "calls")
         self._frames = FrameCache(settings.frame_cache_bytes)
         self.blobs = stores.blobs
         self.queues = stores.queues
@@ -67,6 +69,7 @@ class Services:
         self.webhooks = Webhooks(stores.jobs, Outbound(settings.allowed_media_hosts), signing)
         self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)
         self.metrics = Metrics(deployment, self.fleet, stores)
+        self.policy = PolicyService(deployment, stores, self.media, self.metrics.call_seconds)
         self.generators = {plan.name: plan for plan in deployment.generators}
         self.renders_noise = any(plan.model.is_demo for plan in deployment.generators)
         self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}

@@ -36,15 +36,22 @@ class _StrictLoader(yaml.SafeLoader):
 
 def read_text(path: Path, warn: Callable[[str], None] = logger.warning) -> str:
     try:
-        content = path.read_bytes().removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z.
+        text = decode_text(path.read_bytes(), str(path), warn)
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from error
+    if text is None:
+        raise SettingsError(f"{path} is not text. Save it as UTF-8, and a workbook's sheet as CSV UTF-8.")
+    return text
+
+
+def decode_text(content: bytes, name: str, warn: Callable[[str], None]) -> str | None:
+    content = content.removesuffix(b"\x1a")  # DOS ends a file with Ctrl-Z.
     encoding = chardet.detect(content, include_encodings=ENCODINGS, max_bytes=len(content) + 1)["encoding"]
     if encoding is None:
-        raise SettingsError(f"{path} is not text. Save it as UTF-8, and a workbook's sheet as CSV UTF-8.")
+        return None
     text = content.decode(encoding, errors="replace")
     if "1252" in encoding or "\N{REPLACEMENT CHARACTER}" in text:
-        warn(f"{path} is read as {encoding}, which is a guess. If that garbles it, save it as UTF-8.")
+        warn(f"{name} is read as {encoding}, which is a guess. If that garbles it, save it as UTF-8.")
     return text
 
 

@@ -119,6 +119,12 @@ def _postgresql(url: str) -> str:
     return url
 
 
+def _one_address(host: str) -> str:
+    if host in ("0.0.0.0", "::"):
+        raise ValueError("gateways connect to this very address, so name one of the host's own.")
+    return host
+
+
 def _bucket(url: str) -> str:
     if not re.match(r"(s3|gs|az)://[^/@:]+(/|$)", url):
         raise ValueError("should be s3://BUCKET/PREFIX, or the same with gs:// or az://, and hold no credentials.")
@@ -144,6 +150,8 @@ Fraction = Annotated[float, Field(gt=0, le=1), Numeric]
 Hosts = Annotated[list[str], BeforeValidator(_split_commas)]
 Urls = Annotated[list[WebUrl], BeforeValidator(_split_commas)]
 Pairs = Annotated[dict[str, str], BeforeValidator(_pairs)]
+Port = Annotated[int, Field(ge=0, le=65535), Numeric]
+CallHost = Annotated[Text, AfterValidator(_one_address)]
 Replicas = Annotated[int, Field(ge=0, le=64), Numeric]
 Bytes = Annotated[int, Field(ge=1), Numeric]
 
@@ -170,6 +178,7 @@ class ReasonerOptions(StrictModel):
 class GeneratorOptions(StrictModel):
     guardrails: Annotated[Guardrails, LowerCase, OnOrOff] = flag("on", "on|required|off", "NVIDIA's safety checks.")
     loras: Pairs = flag({}, "NAME=MODEL", "An adapter that requests may name.", "--lora")
+    robots_only: bool = flag(False, "", "Take only robots' calls, so that none waits for a render.")
     default_video_size: Size = None
     default_image_size: Size = None
     default_num_frames: Count | None = None
@@ -251,11 +260,15 @@ class StorageSettings(StrictModel):
     checkpoint_seconds: Seconds = flag(30, "N", "How often a render saves its state. 0 saves it only on a pause.")
     render_timeout_seconds: Duration = flag(1800, "N", "Fail a render that makes no progress for this long.")
     worker_timeout_seconds: Duration = 15
+    call_host: CallHost | None = flag(
+        None, "HOST", "In a cluster: this host's address, at which gateways send robots' calls."
+    )
+    call_port: Port = flag(0, "N", "The first worker's port for them. The others count up. Default: free ones.")
 
 
 class ServerSettings(StrictModel):
     host: Text = flag("127.0.0.1", "HOST", "Address to listen on.")
-    port: Annotated[int, Field(ge=0, le=65535), Numeric] = flag(8000, "N", "Port to listen on, or 0 for a free one.")
+    port: Port = flag(8000, "N", "Port to listen on, or 0 for a free one.")
     public_url: PublicUrl | None = flag(None, "URL", "Where clients reach the server, for the URLs that it returns.")
     root_path: RootPath | None = flag(None, "/PATH", "The path under which a proxy offers it.")
     aliases: Pairs = flag({}, "NAME=MODEL", "Another name for a served model.", "--alias")
@@ -278,6 +291,7 @@ class ServerSettings(StrictModel):
     max_priority: Priority = flag("high", "low|normal|high", "For each key that has none of its own.")
     max_queued_jobs: Count = flag(10_000, "N", "For each key.")
     max_concurrent_chats: Count = flag(1024, "N", "For each key.")
+    max_concurrent_calls: Count = 256
     max_request_bytes: Bytes = 512 * 2**20
     max_file_bytes: Bytes = 32 * 2**30
     max_json_depth: Annotated[int, Field(ge=8, le=200), Numeric] = 100

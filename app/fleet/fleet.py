@@ -144,6 +144,10 @@ class Fleet:
             label = f" (worker {replica + 1})" if len(plan.fit.workers) > 1 else ""
             self._gpus_of[Supervisor(ServedModel(plan.name, "generator"), start, label)] = set(devices)
 
+    def _worker_number(self, plan: GeneratorPlan, replica: int) -> int:
+        plans = self._deployment.generators
+        return sum(len(earlier.fit.workers) for earlier in plans[: plans.index(plan)]) + replica
+
     async def _start_reasoner(self, spec: ReasonerSpec) -> Reasoner:
         await self._downloader.complete(self._deployment.downloads.get(ServedModel(spec.name, "reasoner"), ()))
         async with nullcontext() if spec.urls else self._loading:
@@ -155,6 +159,7 @@ class Fleet:
         await self._downloader.complete(self._deployment.downloads.get(ServedModel(plan.name, "generator"), ()))
         for supervisor in earlier:
             await supervisor.loaded_once.wait()
+        first_port = self._deployment.settings.call_port
         spec = Load(
             model=plan.name,
             generator=generator,
@@ -163,6 +168,8 @@ class Fleet:
             worker_timeout=self._deployment.settings.worker_timeout_seconds,
             render_timeout=self._deployment.settings.render_timeout_seconds,
             checkpoint_seconds=self._deployment.settings.checkpoint_seconds,
+            call_host=self._deployment.settings.call_host,
+            call_port=first_port and first_port + self._worker_number(plan, replica),
         )
         # A MIG slice is the only device that there is, and vLLM cannot look one up by its id.
         gpus = [gpu for device in plan.fit.workers[replica] if not (gpu := self._deployment.gpus[device]).is_slice]

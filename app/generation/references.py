@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
+from app.generation.action_files import read_actions
 from app.jobs.inputs import IMAGE, SOURCE, video_file
 from app.media.reader import MediaReader, media_errors_for
 from app.schemas.generation import REFERENCES, VideoBody
@@ -21,6 +24,7 @@ from engines.media.conditioning import cropped, write_lossless
 from engines.media.encode import encode_image
 from engines.media.items import MediaItem, open_media, open_video
 from engines.media.source import Source, open_source
+from engines.media.videos import Video
 
 MAX_ACTION_FILE_BYTES = 32 * 2**20
 
@@ -52,9 +56,16 @@ class Excerpt:
 
     def as_image(self) -> bytes:
         """Whole, since the engine scales an image itself."""
-        media = self.reference.media
-        with media_errors_for(self.reference.param):
-            return encode_image(Image.fromarray(media.read(self.positions, media.size).frames[0]), "png")
+        return encode_image(Image.fromarray(self.as_pixels([])[0]), "png")
+
+    def as_pixels(self, warnings: list[str]) -> NDArray[np.uint8]:
+        """What `as_image` or `as_video` would store."""
+        param, media = self.reference.param, self.reference.media
+        with media_errors_for(param):
+            if not self.reference.is_video:
+                return media.read(self.positions, media.size).frames
+            frames = cropped(media, self.positions, self.size, lambda text: warnings.append(f"{param}: {text}"))
+            return np.stack(list(frames))
 
     def as_video(self, path: Path, warnings: list[str]) -> Path:
         param, media = self.reference.param, self.reference.media
@@ -72,6 +83,11 @@ async def open_reference(reader: MediaReader, param: str, given: Path | str) -> 
             file = await fetch(given) if isinstance(given, str) else given
             media = await reader.open(partial(opener, file))
         yield Reference(param, file, media, param == "video" and media.info is not None and media.info.has_sound)
+
+
+def reference_to(param: str, pixels: NDArray[np.uint8]) -> Reference:
+    size = pixels.shape[1], pixels.shape[0]
+    return Reference(param, b"", MediaItem("image", size, np.zeros(1), 0, lambda *_: Video(pixels[None], [0])))
 
 
 def write_inputs(
@@ -103,4 +119,4 @@ def _read_action(source: Source) -> list[list[float]] | None:
         content = file.read(MAX_ACTION_FILE_BYTES + 1)
     if len(content) > MAX_ACTION_FILE_BYTES:
         raise BadMedia(f"the file is over {MAX_ACTION_FILE_BYTES:,} bytes. Send only the actions of this render.")
-    return validate(ActionOptions, {"action": content}).action
+    return validate(ActionOptions, {"action": read_actions(content)}).action

@@ -13,6 +13,7 @@ from app.core.errors import ApiError
 from app.generation.modes.actions import Actions
 from app.generation.modes.base import Mode, VideoMode
 from app.generation.modes.continuation import Continuation, Edit, Extend
+from app.generation.modes.robot import RobotPolicy
 from app.generation.modes.transfer import Transfer
 from app.planning.catalog import Catalog, ServedGenerator
 from app.schemas.generation import RefinementFields, VideoBody
@@ -44,7 +45,9 @@ def mode_for(body: VideoBody, route: str) -> type[VideoMode]:
         body.refuse("generate_sound", f"the model makes no sound together with {selector}. Remove one.")
     if route == "extend":
         body.refuse(selector, "an extension only continues its source. Remove it.")
-    return Transfer if control else Actions
+    if control:
+        return Transfer
+    return RobotPolicy if body.given(["joint_position", "gripper_position"]) else Actions
 
 
 def resolve(mode: Mode[Any], generator: ServedGenerator, takes: int | None = None) -> GenerationRequest:

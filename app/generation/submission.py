@@ -127,6 +127,11 @@ class Submitter:
         if not isinstance(body, RemixBody):
             model = body.model or (model if model in served else None)
         name = catalog.resolve(model, "generator")
+        if not model or catalog.stands_in_for(model):
+            name = next((other for other, plan in served.items() if not plan.entry.robots_only), name)
+        if served[name].entry.robots_only:
+            remedy = "Use /v1/actions/generations, or name another generator."
+            raise InvalidInput("model", f"{name} is kept for robots' calls, and takes no jobs. {remedy}")
         if catalog.stands_in_for(model):
             warnings.append(f"{name} stands in for OpenAI's model.")
         return served[name]

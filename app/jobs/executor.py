@@ -52,10 +52,11 @@ class Executor:
         self._slots: dict[asyncio.Task[object] | None, Callable[[], None]] = {}
         self._stopped = threading.Event()
 
-    async def start(self) -> None:
+    async def start(self, call_address: str | None = None) -> None:
+        self._beat = partial(self.stores.queues.beat, self._id, self.queues, self.timeout, call_address)
         self._loop = asyncio.get_running_loop()
         await retry_in_thread(self.stores.queues.leave, f"{self.name}#")
-        await retry_in_thread(self.stores.queues.beat, self._id, self.queues, self.timeout)
+        await retry_in_thread(self._beat)
         await asyncio.to_thread(self.stores.queues.listen, self._id, self.queues, self._hand_over)
         # Before the first wake, so that they keep their places at the front.
         await retry_in_thread(self._recover)
@@ -124,7 +125,7 @@ class Executor:
         last_beat, trusted_from = time.monotonic(), 0.0
         while not self._stopped.wait(self.timeout / BEATS_IN_A_TIMEOUT):
             with logging_errors("The heartbeat failed"):
-                has_dead = self.stores.queues.beat(self._id, self.queues, self.timeout)
+                has_dead = self._beat()
                 now = time.monotonic()
                 if now - last_beat > self.timeout / 2:
                     # The database was away, so the others have missed their beats too.

@@ -1,10 +1,10 @@
 """Every message between gateways and workers.
 
 A hint goes to every process on the database. It says only that a record has changed, so a lost one costs time and
-never a job. A request goes to one worker, which answers it with a reply.
+never a job. A request goes to one worker, which answers it with a reply, and so does a robot's call.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
@@ -67,6 +67,8 @@ class Load(BaseModel):
     worker_timeout: float
     render_timeout: float
     checkpoint_seconds: float
+    call_host: str | None
+    call_port: int
 
 
 class Ping(BaseModel):
@@ -86,6 +88,27 @@ class Reply(BaseModel):
     id: int
     error: str | None = None
     is_out_of_memory: bool = False
+
+
+class Call(BaseModel):
+    """A robot's observation. It and its answer travel as msgpack, over a connection of their own."""
+
+    request: dict[str, Any]
+    frames: bytes
+    """In RGB."""
+    height: int
+    width: int
+    owner: str
+    urgency: int
+
+
+class Answer(BaseModel):
+    actions: list[list[float]] = []
+    warnings: list[str] = []
+    error_code: str | None = None
+    error_message: str = ""
+    is_rendering: bool = False
+    """Another worker might answer the next call sooner."""
 
 
 Hint = Wake | Cancel | Progress | Watch | Done | Recheck

@@ -183,6 +183,13 @@ class VideoBody(GenerationBody, VideoOptions, VideoParams, Tracking):
     video_noise_mask: ForOtherModels = None
     audio_noise_mask: ForOtherModels = None
 
+    def merged(self) -> Self:
+        merged = super().merged()
+        for state in (merged.observation, merged.robot_obs):
+            nested = {name: agreed(name, getattr(merged, name), value) for name, value in state or ()}
+            merged = merged.model_copy(update=nested)
+        return merged
+
     @property
     def controls(self) -> dict[str, Control]:
         given = self.given(CONTROL_TYPES)

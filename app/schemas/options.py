@@ -1,5 +1,6 @@
 """The Cosmos3 pipeline's own options. Each may stand in `extra_params` or at the top level."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -7,17 +8,19 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from app.schemas.fields import (
     Boolean,
     Count,
+    Fps,
     JsonText,
     LowerCase,
     Numeric,
     Prompt,
     Seconds,
+    Side,
     as_numbers,
     not_a_boolean,
     parse_json_text,
-    refused,
 )
 from engines.base.validation import StrictModel
+from engines.generator.droid import JOINTS
 from engines.generator.request import ActionMode
 
 MAX_FRAMES = 4001
@@ -64,6 +67,31 @@ def _action_rows(value: Any) -> Any:
     return value[0] if is_batch else value
 
 
+def _latest_joints(value: Any) -> Any:
+    """Of a history, the policy takes the last."""
+    value = as_numbers(value)
+    return value[-1] if isinstance(value, list) and value and all(isinstance(row, list) for row in value) else value
+
+
+def _latest_gripper(value: Any) -> Any:
+    value = _latest_joints(value)
+    if isinstance(value, list) and len(value) != 1:
+        raise ValueError(f"it has {len(value)} numbers. Send one, or a history of shape (T, 1).")
+    return value[0] if isinstance(value, list) else value
+
+
+def _joint_space(value: Any) -> str:
+    if str(value).strip().lower() not in ("joint_pos", "jointpos", "joint_position"):
+        raise ValueError("only joint positions are supported. Send joint_pos, or leave it out.")
+    return "joint_pos"
+
+
+def _always(uses_state: bool) -> bool:
+    if not uses_state:
+        raise ValueError("a state that is sent is used. Remove one or the other.")
+    return uses_state
+
+
 def _rectangular(rows: list[list[float]]) -> list[list[float]]:
     for number, row in enumerate(rows):
         if len(row) != len(rows[0]):
@@ -90,7 +118,10 @@ Action = Annotated[
     JsonText,
     AfterValidator(_rectangular),
 ]
-RobotObservation = Annotated[Any, refused("it belongs to vLLM-Omni's WebSocket policy route. Use action_mode policy.")]
+# The bounds catch degrees, and a gripper that is not scaled from 0 to 1.
+Joint = Annotated[float, Field(ge=-2 * math.pi, le=2 * math.pi), Numeric]
+Joints = Annotated[list[Joint], Field(min_length=JOINTS, max_length=JOINTS), BeforeValidator(_latest_joints)]
+Gripper = Annotated[float, Field(ge=-0.5, le=1.5), Numeric, BeforeValidator(_latest_gripper)]
 
 
 class Control(StrictModel):
@@ -138,13 +169,37 @@ class SoundOptions(StrictModel):
 
 class ActionOptions(StrictModel):
     action_mode: Annotated[ActionMode, LowerCase] | None = None
-    action: Action | None = Field(None, description="Rows of numbers. In a form, JSON text or an uploaded JSON file.")
+    action: Action | None = Field(
+        None, description="Rows of numbers. In a form, JSON text, or a JSON, CSV or .npy file."
+    )
     action_path: str | None = Field(None, description="Where such a file is.")
     domain_name: Annotated[str, Field(max_length=100), LowerCase] | None = None
     domain_id: Annotated[int, Field(ge=0, lt=2**31), Numeric] | None = None
     raw_action_dim: Annotated[int, Field(ge=1, le=MAX_ACTION_WIDTH), Numeric] | None = None
     action_chunk_size: Annotated[int, Field(ge=1, lt=MAX_FRAMES), Numeric] | None = None
     action_fps: Annotated[float, Field(ge=0.1, le=10_000), Numeric] | None = None
+    rollout: Boolean | None = Field(None, description="In forward dynamics, render all the rows, chunk by chunk.")
+    joint_position: Joints | None = Field(None, description="A policy's state: the arm's seven joints, in radians.")
+    gripper_position: Gripper | None = Field(None, description="And its gripper, from 0 (open) to 1 (closed).")
+
+
+class RobotState(StrictModel):
+    """As vLLM-Omni's clients nest it."""
+
+    joint_position: Joints = Field(alias="observation/joint_position")
+    gripper_position: Gripper = Field(alias="observation/gripper_position")
+
+
+class RobotOptions(StrictModel):
+    """These of UnusedOptions take effect beside a robot's state."""
+
+    action_space: Annotated[str, BeforeValidator(_joint_space)] | None = None
+    image_width: Side | None = None
+    image_height: Side | None = None
+    history_length: Literal[1, "1"] | None = None
+    conditioning_fps: Fps | None = None
+    use_state: Annotated[Boolean, AfterValidator(_always)] | None = None
+    format_prompt_as_json: Boolean | None = None
 
 
 class TransferOptions(StrictModel):
@@ -166,9 +221,11 @@ class TransferOptions(StrictModel):
 
 
 class UnusedOptions(StrictModel):
-    """Clients send these, and the pipeline reads none of them over HTTP. Each earns a warning."""
+    """Clients send these, and only a policy with a state reads some of them. Otherwise each earns a warning."""
 
     view_point: Any = None
+    action_view_point: Any = None
+    action_normalization: Any = None
     action_space: Any = None
     image_height: Any = None
     image_width: Any = None
@@ -181,5 +238,5 @@ class UnusedOptions(StrictModel):
 
 
 class VideoOptions(PromptOptions, ConditionOptions, SoundOptions, ActionOptions, TransferOptions, UnusedOptions):
-    observation: RobotObservation = None
-    robot_obs: RobotObservation = None
+    observation: Annotated[RobotState | None, JsonText] = Field(None, description="Holds a policy's state.")
+    robot_obs: Annotated[RobotState | None, JsonText] = Field(None, description="Same as observation.")

@@ -8,18 +8,24 @@ import signal
 import socket
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from typing import NoReturn
 
 from app.core.logs import configure_logging
+from app.core.outages import retry_in_thread
 from app.core.tasks import in_background
+from app.link.calls import SECRET_NAME, listen_for_calls
 from app.link.messages import STOP_SECONDS, Load, Message, Reply, Request, encode
 from app.link.transport import Connection, link_to
+from app.worker.calls import CallRunner, Turns
 from app.worker.runner import JobRunner
 from engines.base.errors import OutOfMemory
 from engines.base.processes import claim_child_processes, freeze_heap, reserve_rendezvous_port
+from engines.generator.channel import channel_folder
 from engines.generator.interface import Generator, GeneratorSpec
 from storage.stores import Stores
 
@@ -59,7 +65,7 @@ def main(load_generator: Callable[[GeneratorSpec], Generator]) -> NoReturn:
 async def _serve(spec: Load, generator: Generator, gateway: socket.socket, ready: Reply, stop: threading.Event) -> None:
     stores = Stores(spec.locations)
     link = link_to(stores, is_gateway=False)
-    runner = JobRunner(generator, spec, stores, link)
+    runner = JobRunner(generator, spec, stores, link, turns := Turns())
     executor = runner.executor
     # A service manager signals every process at once, and that is no crash.
     loop = asyncio.get_running_loop()
@@ -70,11 +76,20 @@ async def _serve(spec: Load, generator: Generator, gateway: socket.socket, ready
         if isinstance(message, Request):
             connection.send(Reply(id=message.id))
 
-    async with in_background(link.run(), connection.receive(answer_ping)):
-        await executor.start()
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(in_background(link.run(), connection.receive(answer_ping)))
+        folder = stack.enter_context(channel_folder(spec.locations.scratch))
+        calls = CallRunner(generator, spec.generator, turns, folder)
+        secret = await retry_in_thread(stores.facts.secret, SECRET_NAME)
+        listener, address = await listen_for_calls(spec.call_host, spec.call_port, Path(folder), secret, calls.answer)
+        stack.callback(listener.close)
+        await executor.start(address)
         connection.send(ready)
         while not (stop.is_set() or runner.failure):
             if await runner.fail_if_hung():
+                _exit()
+            if calls.running_since and time.time() - calls.running_since > spec.render_timeout:
+                logger.error("A robot's call has hung")
                 _exit()
             if not executor.running and (executor.is_draining or not await generator.is_alive()):
                 break

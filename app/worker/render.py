@@ -17,6 +17,7 @@ from app.jobs.forecast import FRONT_JOBS, step_share
 from app.jobs.inputs import load_inputs
 from app.link.messages import Load, Progress, Wake
 from app.link.transport import Link
+from app.worker.calls import Turns
 from app.worker.outputs import output_key, store_output
 from app.worker.preemption import to_pause
 from app.worker.previews import Previewer
@@ -44,15 +45,16 @@ class Paused(Exception):
 
 class Render:
     def __init__(
-        self, job: Job, attempt: Attempt, generator: Generator, spec: Load, stores: Stores, link: Link
+        self, job: Job, attempt: Attempt, generator: Generator, spec: Load, stores: Stores, link: Link, turns: Turns
     ) -> None:
         self.job, self._attempt, self._generator, self._spec = job, attempt, generator, spec
-        self._stores, self._link = stores, link
+        self._stores, self._link, self._turns = stores, link, turns
         self._request = request = GenerationRequest.model_validate(job.request)
         self._tracker = Tracker(job, request, spec.generator)
         guard = generator.guard if spec.generator.runs_guardrails(request.extra_params.guardrails) else None
         self._previewer = Previewer(job, request, self._tracker, stores.blobs, guard)
-        self._has_event, self._has_hint, self._is_paused = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._has_event, self._has_hint = asyncio.Event(), asyncio.Event()
+        self._stops: asyncio.Queue[str] = asyncio.Queue()
         self._uploads: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
         self._last_state: Event | None = None
         self._reporting = asyncio.Lock()
@@ -161,21 +163,36 @@ class Render:
         channel.earlier_state.unlink(missing_ok=True)
         if self._tracker.saved_steps > self._tracker.steps_before:
             await self._resume(state, channel)
-        self._rendering_since = time.time()
-        try:
-            with channel.receiving(partial(self._note, state, channel)):
-                rendering = run_guarded(
-                    self._follow(channel), self._generator.render(self._request, seed, inputs, channel)
-                )
-                rendered = await run_guarded(self._pause(), rendering)
-        finally:
-            self._rendering_since = None
+        with channel.receiving(partial(self._note, state, channel)):
+            rendered = await run_guarded(self._follow(channel), self._take_turns(seed, inputs, channel))
         if rendered is not None:
             self._tracker.end_render()
         return rendered
 
-    async def _pause(self) -> None:
-        await self._is_paused.wait()
+    async def _take_turns(self, seed: int, inputs: Inputs, channel: Channel) -> Rendered | None:
+        """With robots' calls, which touch neither the job's record nor its saved state."""
+        turns = self._turns
+
+        def ask_to_yield() -> None:
+            channel.ask("yield", turns.should_yield(self.job.urgency))
+
+        turns.on_change = ask_to_yield
+        try:
+            while True:
+                async with turns.engine:
+                    ask_to_yield()
+                    self._rendering_since = time.time()
+                    rendering = self._generator.render(self._request, seed, inputs, channel)
+                    outcome: Rendered | str = await run_guarded(self._stops.get(), rendering)
+                    self._rendering_since = None
+                if not isinstance(outcome, str):
+                    return outcome
+                if outcome == "paused":
+                    return None
+                channel = replace(channel, has_yielded=True)
+                self._tracker.note_break()
+        finally:
+            self._rendering_since = turns.on_change = None
 
     async def _resume(self, state: SavedState, channel: Channel) -> None:
         tracker = self._tracker
@@ -185,8 +202,7 @@ class Render:
             tracker.lose_steps(f"the render started again, because its saved state {error}.")
             return tracker.start_again()
         tracker.result["resumed_from_step"] = tracker.steps_done = tracker.saved_steps = steps
-        if "step_caching" in tracker.result["approximations"] and steps < self.job.steps:
-            tracker.warn("it was resumed with an empty step cache, so it differs from an undisturbed render.")
+        tracker.note_break()
 
     def _note(self, state: SavedState, channel: Channel, event: Event) -> None:
         if event.kind == "state":
@@ -194,8 +210,8 @@ class Render:
             self._uploads.put_nowait(partial(self._save, state, channel, event))
         elif event.kind == "preview":
             self._uploads.put_nowait(partial(self._previewer.store, event, self._tracker.last_event_at, channel))
-        elif event.kind == "paused":
-            self._is_paused.set()
+        elif event.kind in ("paused", "yielded"):
+            self._stops.put_nowait(event.kind)
         self._tracker.note(event)
         self._has_event.set()
 

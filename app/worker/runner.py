@@ -9,6 +9,7 @@ from app.core.tasks import keep_current_task_in
 from app.jobs.executor import Executor
 from app.link.messages import Cancel, Hint, Load, Recheck, Wake, Watch
 from app.link.transport import Link
+from app.worker.calls import Turns
 from app.worker.render import Render
 from engines.generator.interface import Generator
 from storage.attempts import Attempt, JobGone
@@ -19,11 +20,12 @@ logger = logging.getLogger(__name__)
 
 
 class JobRunner:
-    def __init__(self, generator: Generator, spec: Load, stores: Stores, link: Link) -> None:
+    def __init__(self, generator: Generator, spec: Load, stores: Stores, link: Link, turns: Turns) -> None:
         self._generator = generator
         self._spec = spec
         self._stores = stores
         self._link = link
+        self._turns = turns
         queues = [RENDER_QUEUE + spec.model]
         self._render: Render | None = None
         self._encoding: set[asyncio.Task[object]] = set()
@@ -88,7 +90,7 @@ class JobRunner:
         if is_suspect:
             await _all_done(self._encoding)
         logger.info("Rendering %s", job.id)
-        self._render = render = Render(job, attempt, self._generator, self._spec, self._stores, self._link)
+        self._render = render = Render(job, attempt, self._generator, self._spec, self._stores, self._link, self._turns)
         if self.executor.is_draining:
             render.leave()
         try:

@@ -1,6 +1,5 @@
 """Sums up the events of one attempt at a job: its stages, steps and warnings, and which guardrails ran."""
 
-import math
 import time
 from statistics import median
 from typing import Any
@@ -21,6 +20,11 @@ NEARLY_DONE_SECONDS = 1
 # Of its steps, for a job whose turn has come because too many have gone ahead of it.
 PROTECTED_SHARE = 0.1
 CARRIED_OVER = ("step_share", "resumed_from_step", "previews", "partial_images", "has_lost_steps")
+
+
+def guardrails_failed(reason: str) -> RenderFailed:
+    message = f"This server requires the guardrails, but {reason}. Its log may have the cause."
+    return RenderFailed("guardrails_failed", message)
 
 
 class Tracker:
@@ -73,6 +77,10 @@ class Tracker:
 
     def enter(self, stage: str) -> None:
         self.note(Event("stage", stage))
+
+    def note_break(self) -> None:
+        if "step_caching" in self.result["approximations"] and self.steps_done < self._job.steps:
+            self.warn("it was resumed with an empty step cache, so it differs from an undisturbed render.")
 
     def lose_steps(self, warning: str) -> None:
         """It is not paused again, since the same could happen at every pause."""
@@ -143,8 +151,7 @@ class Tracker:
 
     def enforce_guardrails(self) -> None:
         if self.lapse and self._spec.guardrails == "required":
-            message = f"This server requires the guardrails, but {self.lapse}. Its log may have the cause."
-            raise RenderFailed("guardrails_failed", message)
+            raise guardrails_failed(self.lapse)
 
     def end_render(self) -> None:
         missing, self._guarded = [part for part in (TEXT, FRAMES) if part not in self._guarded], set()

@@ -36,8 +36,8 @@ class Cluster(ExitStack):
     def gateway(self):
         return self.launch("--reasoner", "none", "--generator-replicas", "0")
 
-    def worker(self):
-        return self.launch("--generator-replicas", "1", role=("worker",))
+    def worker(self, *flags):
+        return self.launch("--generator-replicas", "1", *flags, role=("worker",))
 
     def started(self, *hosts):
         """They start at the same time, and so race to migrate."""

@@ -4,8 +4,11 @@ import httpx
 import psutil
 import pytest
 
+from tests.cluster.conftest import KEY
+from tests.doubles.launch import calls
 from tests.support.gateway import error_of, eventually
 from tests.support.media import data_url, decoded
+from tests.support.robot import observation, robot_on
 from tests.support.videos import numbered_video, numbers_in
 from tests.support.web import web_server
 
@@ -13,7 +16,8 @@ from tests.support.web import web_server
 @pytest.fixture(scope="module")
 def hosts(cluster):
     cluster.env["COSMOS_GATEWAY_ALLOWED_MEDIA_HOSTS"] = "127.0.0.1"
-    return cluster.started(cluster.gateway(), cluster.gateway(), cluster.worker(), cluster.worker())
+    workers = (cluster.worker("--call-host", "127.0.0.1") for _ in range(2))
+    return cluster.started(cluster.gateway(), cluster.gateway(), *workers)
 
 
 def rendering(cluster, prompt, times=1):
@@ -69,6 +73,22 @@ def test_one_of_two_workers_pauses_for_an_image_and_either_gateway_shows_a_previ
     assert other.job(videos[0])["resumed_from_step"] is None
     assert httpx.get(other.job(videos[0])["preview_url"], timeout=60).headers["content-type"] == "image/webp"
     assert [other.cancel(video)["error"]["code"] for video in videos] == ["cancelled"] * 2
+
+
+def test_a_robot_s_calls_find_the_idle_worker_and_outlast_the_database(hosts, cluster, postgres):
+    video = hosts[0].past_step(hosts[0].submit("steps of 0.1 beside a robot", num_inference_steps=200), 1)
+    with robot_on(hosts[1], key=KEY) as robot:
+        for _ in range(2):
+            robot.ask(observation())
+        assert calls(cluster.folder)[-1]["pid"] != rendering(cluster, video["prompt"]).pid
+        hosts[0].cancel(video)
+        postgres.stop()
+        try:
+            assert robot.ask(observation())["actions"].shape == (32, 8)
+        finally:
+            postgres.start()
+    for gateway in hosts[:2]:
+        gateway.ready()
 
 
 def test_a_worker_that_wakes_up_late_cannot_overwrite_the_result(hosts, cluster):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from types import SimpleNamespace
 
 import httpx
 import openai
@@ -13,6 +14,7 @@ from tests.cluster.services import Nginx, free_ports, program
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import ROOT, chat_body
 from tests.support.media import decoded, disc, saved
+from tests.support.robot import observation, robot_on
 
 
 def test_urls_uploads_and_streams_work_behind_the_manual_s_nginx(tmp_path):
@@ -36,6 +38,8 @@ def test_urls_uploads_and_streams_work_behind_the_manual_s_nginx(tmp_path):
         assert httpx.get(done["url"], headers={"Range": "bytes=0-1"}).status_code == 206
         with sdk.chat.completions.create(model="", **chat_body("never finish"), stream=True) as chunks:
             assert next(chunks).choices[0].delta.role == "assistant"
+        with robot_on(SimpleNamespace(url=base), key="key") as robot:
+            assert robot.ask(observation())["actions"].shape == (32, 8)
         assert "/cosmos/openapi.json" in httpx.get(f"{base}/docs", headers={"Authorization": "Bearer key"}).text
 
 

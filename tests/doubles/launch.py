@@ -44,3 +44,8 @@ def steps_taken(folder, prompt=None):
     """For "steps of SECONDS": the prompt and number of each step, in order, or the numbers of one prompt."""
     taken = json_lines(folder / "steps.jsonl")
     return taken if prompt is None else [number for text, number in taken if text == prompt]
+
+
+def calls(folder):
+    """Every robot's call that reached the generator, in order."""
+    return json_lines(folder / "calls.jsonl")

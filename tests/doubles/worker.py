@@ -22,6 +22,8 @@ from engines.media.sound import Sound
 from tests.doubles.queries import log_queries
 from tests.support.videos import SIZE, numbers_in
 
+_yielded = {}
+
 
 class FlatColourGenerator:
     """Paints the reference's first pixel, or else the seed as grey. Some prompts ask for a fault."""
@@ -64,6 +66,19 @@ class FlatColourGenerator:
         frames = np.broadcast_to(np.float32(colour) / 255, shape)
         return RenderedVideo(frames) if request.prompt == "only frames" else RenderedVideo(frames, *_others(request))
 
+    async def act(self, request, inputs, channel):
+        """Each row is the state, or else the seed. The last begins with the red of three corners instead."""
+        options, frame = request.extra_params, np.asarray(inputs.image or inputs.videos["reference"][0])
+        with Path("calls.jsonl").open("a") as log:  # noqa: ASYNC230
+            print(json.dumps(request.model_dump() | {"shape": frame.shape, "pid": os.getpid()}), file=log)
+        if self._spec.runs_guardrails(options.guardrails):
+            _guard(request.prompt, request.seed, channel.send)
+        await _obey(request.prompt)
+        row = [*options.joint_position, options.gripper_position] if options.joint_position else request.seed
+        rows = np.full((options.action_chunk_size, options.raw_action_dim), row, np.float32)
+        rows[-1, :3] = frame[0, 0, 0], frame[-1, 0, 0], frame[-1, -1, 0]
+        return rows * np.nan if request.prompt == "not a number" else rows
+
     def guard(self, frame):
         """Refuses a dark frame, and inverts any other."""
         return 255 - frame if frame.mean() > 50 else None
@@ -78,7 +93,9 @@ class FlatColourGenerator:
 async def _denoise(request, steps, grey, channel):
     """For "steps of SECONDS". Each adds 1 to the grey, so the result shows a step that was lost or taken twice."""
     seconds, done, saved_at = float(request.prompt.split()[2]), 0, time.monotonic()
-    if channel.earlier_state.exists():
+    if channel.has_yielded:
+        done, grey = _yielded.pop(channel.folder)
+    elif channel.earlier_state.exists():
         done, grey = json.loads(channel.earlier_state.read_text())
         await _die_once("resume", request)
     for step in range(done + 1, steps + 1):
@@ -104,6 +121,10 @@ async def _denoise(request, steps, grey, channel):
                 channel.file(name := f"preview-{step}.npy"), np.full((request.height, request.width, 3), grey, np.uint8)
             )
             channel.send(Event("preview", name, step))
+        if channel.is_asked("yield"):
+            _yielded[channel.folder] = step, grey
+            channel.send(Event("yielded"))
+            await asyncio.Future()
     return grey
 
 

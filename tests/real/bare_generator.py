@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import partial
 from unittest import mock
@@ -16,6 +17,7 @@ from engines.generator.interface import GeneratorSpec, Inputs, RenderBudget
 from engines.generator.request import REFERENCE, GenerationRequest, Lora, Shape
 from tests.real.cases import CONTROL_FRAMES, MODES, PLAIN, SMALL, TRANSFER
 from tests.support import resolving
+from tests.support.robot import JOINTS
 
 FIELDS = {
     "prompt": "a",
@@ -27,7 +29,15 @@ FIELDS = {
 }
 IMAGE = GenerationRequest(modality="image", width=96, height=64, **FIELDS)
 RESUMED = ["image", "adapter", "text_to_video", "image_to_video", "transfer", "video_to_video", "video_with_sound"]
-RESUMED += ["policy", "forward_dynamics", "inverse_dynamics"]
+RESUMED += ["policy", "forward_dynamics", "inverse_dynamics", "rollout", "state"]
+ROLLOUT = MODES["forward_dynamics"][2] | {"rollout": True}
+STATE = {
+    "action_mode": "policy",
+    "joint_position": JOINTS,
+    "gripper_position": 0,
+    "image_width": 96,
+    "image_height": 70,
+}
 EVERY_STEP = 1e-9
 
 
@@ -38,6 +48,8 @@ def request_and_inputs(name):
         "text_to_video": (SMALL, None, {}),
         "image_to_video": (SMALL, MODES["policy"][1], {}),
         "transfer": (PLAIN | {"num_inference_steps": 2}, CONTROL_FRAMES, TRANSFER | {"edge": True}),
+        "rollout": (SMALL | {"num_frames": 5, "num_inference_steps": 2}, MODES["policy"][1], ROLLOUT),
+        "state": (PLAIN | {"size": "112x80"}, MODES["policy"][1], STATE),
         **MODES,
     }[name]
     described, inputs = None, Inputs()
@@ -99,7 +111,7 @@ class Bare:
         """A render that saves and is watched, and the renders that go on from some of its states, by their steps."""
         request, inputs = request_and_inputs(name)
         whole = await self.render(request, inputs, checkpoint_seconds=EVERY_STEP, preview_steps=(1,))
-        wanted = whole.states if name in ("image", "transfer") else [1]
+        wanted = whole.states if name in ("image", "transfer", "rollout") else [1]
         return whole, {step: await self.render(request, inputs, state=whole.states[step]) for step in wanted}
 
     async def counting(self, part, request, inputs=None, owner="", **changes):
@@ -126,6 +138,23 @@ class Bare:
             "another scale": await counted(lora=Lora(name="style", scale=0.5)),
         }
 
+    async def second_chunk(self):
+        """Of the rollout, as a request of its own."""
+        request, inputs = request_and_inputs("rollout")
+        seam = (await self.render(request, inputs)).pixels[4]
+        options = request.extra_params.model_copy(update={"rollout": None, "action": request.extra_params.action[4:]})
+        alone = request.model_copy(update={"extra_params": options, "num_frames": 5, "seed": request.seed + 1})
+        return await self.render(alone, Inputs(Image.fromarray((seam * 255).round().astype(np.uint8))))
+
+    async def parts_in_two_calls(self):
+        from torch.nn.modules.module import register_module_forward_pre_hook
+
+        ran = []
+        with channel_folder(self.scratch) as folder, register_module_forward_pre_hook(lambda m, _: ran.append(type(m))):
+            for _ in range(2):
+                await self.generator.act(*request_and_inputs("state"), Channel(folder, owner="a robot"))
+        return Counter(kind.__name__ for kind in ran)
+
     async def references_encoded(self):
         request, inputs = request_and_inputs("video_to_video")
         counted = partial(self.counting, "WanEncoder3d", request)
@@ -150,6 +179,8 @@ def run_trials(checkpoint, adapter, scratch):
                 "under a budget": await bare.under_a_budget(),
                 "resumed": {name: await bare.resumed(name) for name in RESUMED},
                 "undisturbed": await bare.render(*request_and_inputs("video_with_sound")),
+                "second chunk": await bare.second_chunk(),
+                "parts in two calls": await bare.parts_in_two_calls(),
                 "prompts read": await bare.prompts_read(),
                 "references encoded": await bare.references_encoded(),
             }

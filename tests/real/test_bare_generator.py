@@ -1,5 +1,6 @@
 """What only the engine's raw arrays can show."""
 
+import numpy as np
 import pytest
 
 from tests.real import bare_generator, tiny_lora
@@ -21,7 +22,7 @@ def test_only_a_render_beyond_the_plan_s_budget_is_tiled(trials):
 @pytest.mark.parametrize("mode", bare_generator.RESUMED)
 def test_a_resumed_render_takes_only_the_steps_that_were_left_and_gives_the_same_bits(trials, mode):
     whole, resumed = trials["resumed"][mode]
-    assert list(whole.states) == whole.steps == list(range(1, 5 if mode == "transfer" else 4))
+    assert list(whole.states) == whole.steps == list(range(1, 5 if mode in ("transfer", "rollout") else 4))
     assert {step: (rest.steps, rest.digest) for step, rest in resumed.items()} == {
         step: (whole.steps[step:], whole.digest) for step in resumed
     }
@@ -53,3 +54,13 @@ def test_a_reference_is_encoded_once_for_each_key(trials):
     counts, results = zip(*trials["references encoded"].values(), strict=True)
     assert [bool(count) for count in counts] == [True, False, True, True]
     assert [result == results[0] for result in results] == [True, True, True, False]
+
+
+def test_each_chunk_of_a_rollout_is_a_render_from_the_last_frame_before_it(trials):
+    whole = trials["resumed"]["rollout"][0].pixels
+    assert (len(whole), np.array_equal(whole[5:], trials["second chunk"].pixels[1:])) == (9, True)
+
+
+def test_calls_decode_nothing_and_read_their_prompts_once(trials):
+    parts = trials["parts in two calls"]
+    assert (parts["WanEncoder3d"], parts["WanDecoder3d"], parts["Cosmos3LanguageModel"]) == (2, 0, 2)

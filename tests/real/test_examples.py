@@ -1,6 +1,5 @@
 """Runs the commands of examples/README.md."""
 
-import hashlib
 import json
 import os
 import re
@@ -13,29 +12,16 @@ import numpy as np
 import pytest
 
 from tests.doubles.launch import gateway_with_doubles
+from tests.real.environments import python_with
 from tests.support.gateway import ROOT, chat_body, eventually
-from tests.support.media import assert_plays_everywhere, decoded, disc, video_of
+from tests.support.media import disc, video_of
 
 EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture(scope="session")
 def beam_python():
-    """Beam's own environment, which is kept until its requirements change."""
-    requirements = EXAMPLES / "beam/requirements.txt"
-    folder, uv = ROOT / ".venv-beam-test", ROOT / ".tools/bin/uv"
-    python = folder / "bin/python"
-    stamp = folder / hashlib.sha256(requirements.read_bytes() + sys.version.encode()).hexdigest()
-    if not (stamp.exists() and python.exists()):
-        if uv.exists():
-            create = [uv, "venv", "--python", sys.executable]
-            install = [uv, "pip", "install", "--python", python]
-        else:
-            create, install = [sys.executable, "-m", "venv"], [python, "-m", "pip", "install"]
-        subprocess.run([*create, "--clear", folder], check=True)
-        subprocess.run([*install, "--quiet", "-r", requirements], check=True)
-        stamp.touch()
-    return python
+    return python_with("beam", (EXAMPLES / "beam/requirements.txt").read_text())
 
 
 def run(script, gateway, folder, *flags, python=sys.executable, env=None, status=0):
@@ -81,17 +67,15 @@ def test_the_policy_example_prints_actions_and_leaves_no_job(demo, tmp_path):
     result = run("robot_policy.py", demo, tmp_path)
 
     actions = np.array([json.loads(line) for line in result.stdout.splitlines()])
-    assert actions.shape == (8, 10)
+    assert actions.shape == (2 * 8, 8)
     assert np.isfinite(actions).all()
-    assert_plays_everywhere(mp4 := (tmp_path / "plan.mp4").read_bytes())
-    assert len(decoded(mp4)) == 9
     assert ids(demo, "videos") == before
 
 
 def test_the_policy_example_shows_why_it_was_refused(demo, tmp_path):
     disc("red", (64, 48)).save(tmp_path / "camera.jpg")
-    result = run("robot_policy.py", demo, tmp_path, "--domain", "toaster", status=1)
-    assert re.match(r"The gateway answered 400: .*domain_name", result.stderr)
+    result = run("robot_policy.py", demo, tmp_path, "--url", f"{demo.url}/elsewhere", status=1)
+    assert re.match(r"The gateway answered 40\d", result.stderr)
 
 
 def test_the_beam_example_captions_a_folder_and_sets_a_bad_video_aside(demo, beam_python, tmp_path):

@@ -203,7 +203,7 @@ def _fields_and_uploads(
             uploads[name] = Upload(Path(value.file.name), value.filename or "upload")
     if both := [name for name in uploads if fields.get(name) is not None]:
         raise given_twice(both[0])
-    _check_text(fields, limits.depth)
+    check_text(fields, limits.depth)
     return fields, uploads
 
 
@@ -218,14 +218,14 @@ def parse_urlencoded(body: bytes, limits: Limits) -> Fields:
     for name, value in pairs:
         text.add(name, len(value.encode()))
         _place_field(fields, name, value)
-    _check_text(fields, limits.depth)
+    check_text(fields, limits.depth)
     return fields
 
 
 def parse_json(body: bytes | bytearray, limits: Limits) -> Fields:
     try:
         fields = json.loads(body, parse_constant=_refuse_constant)
-        _check_text(fields, limits.depth)
+        check_text(fields, limits.depth)
     except RecursionError as error:
         raise _too_deep(limits.depth) from error
     except ValueError as error:
@@ -240,7 +240,7 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-def _check_text(value: object, limit: int, depth: int = 0) -> None:
+def check_text(value: object, limit: int, depth: int = 0) -> None:
     """Python's parser lets half a surrogate pair through, and nothing downstream can encode it."""
     if depth > limit:
         raise _too_deep(limit)
@@ -248,7 +248,7 @@ def _check_text(value: object, limit: int, depth: int = 0) -> None:
         value.encode()
     elif isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check_text(item, limit, depth + 1)
+            check_text(item, limit, depth + 1)
 
 
 def _too_deep(limit: int) -> InvalidInput:

@@ -11,13 +11,13 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.metrics import PREFIX
+from app.api.metrics import BUCKETS, PREFIX
 from app.core.logs import context_id
 
 logger = logging.getLogger(__name__)
 
+SWITCHED = 101
 QUIET_ROUTES = ("/health", "/v1/health/ready", "/metrics")
-BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 
 
 def traced(app: ASGIApp, registry: CollectorRegistry, prefix: str) -> ASGIApp:
@@ -36,8 +36,8 @@ def traced(app: ASGIApp, registry: CollectorRegistry, prefix: str) -> ASGIApp:
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
+            if message["type"].endswith(("http.response.start", "websocket.accept")):
+                status = message.get("status", SWITCHED)
                 MutableHeaders(scope=message)["X-Request-Id"] = request_id
             await send(message)
 
@@ -47,12 +47,14 @@ def traced(app: ASGIApp, registry: CollectorRegistry, prefix: str) -> ASGIApp:
             logger.exception("The request failed")
         route, seconds = getattr(scope.get("route"), "path", "none"), time.monotonic() - began
         requests.labels(route, status).inc()
-        times.labels(route).observe(seconds)
+        if status != SWITCHED:  # A websocket's calls are timed one by one.
+            times.labels(route).observe(seconds)
+        method = scope.get("method", "WEBSOCKET")
         if scope["path"] not in QUIET_ROUTES:
             # Clients poll, and one render would otherwise fill the log.
-            level = logging.DEBUG if scope["method"] in ("GET", "HEAD") and status < 400 else logging.INFO
+            level = logging.DEBUG if method in ("GET", "HEAD") and status < 400 else logging.INFO
             # Without the query, which may hold a signature.
-            logger.log(level, "%s %s %d in %.3f s", scope["method"], quote(scope["path"][:200]), status, seconds)
+            logger.log(level, "%s %s %d in %.3f s", method, quote(scope["path"][:200]), status, seconds)
 
     return tracing
 
@@ -61,7 +63,7 @@ def with_final_slash(app: ASGIApp, prefix: str) -> ASGIApp:
     """Redirects the bare root path, from which the playground's relative URLs would lead one level too high."""
 
     async def redirecting(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] == prefix and scope["method"] in ("GET", "HEAD"):
+        if scope["path"] == prefix and scope.get("method") in ("GET", "HEAD"):
             return await RedirectResponse(f"./{quote(prefix.rpartition('/')[2])}/")(scope, receive, send)
         await app(scope, receive, send)
 

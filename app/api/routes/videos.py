@@ -12,6 +12,8 @@ from app.api.http.streaming import EventStream, disconnected
 from app.api.services import Services, ServicesDep, UploadFolder
 from app.api.views.results import Deleted
 from app.api.views.videos import Video, VideoPage, VideoQuery
+from app.core.errors import ApiError
+from app.generation.action_files import MEDIA_TYPES, ActionFormat, write_actions
 from app.generation.submission import IDEMPOTENCY_KEY
 from app.jobs.service import headers_of, output_of
 from app.media.stored import Variant
@@ -82,6 +84,16 @@ async def stream_video_events(video_id: str, services: ServicesDep) -> Response:
     """The job now and at each change, until it has ended."""
     changes = _changes(services, await services.jobs.get("video", video_id))
     return EventStream(await anext(changes), changes, services.settings.heartbeat_seconds)
+
+
+@router.get("/{video_id}/actions", responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}})
+async def get_video_actions(video_id: str, services: ServicesDep, format: ActionFormat = "json") -> Response:
+    """The job's actions as a file, with a row for each step."""
+    output_of(job := await services.jobs.get("video", video_id))
+    if "action" not in job.result:
+        raise ApiError(404, "no_actions", "This video has no actions, as its request had no action_mode.", "video_id")
+    headers = {"Content-Disposition": f'attachment; filename="{job.id}.{format}"'}
+    return Response(write_actions(job.result["action"], format), headers=headers, media_type=MEDIA_TYPES[format])
 
 
 @router.post("/{video_id}/cancel")

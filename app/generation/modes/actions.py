@@ -1,10 +1,13 @@
 """The modes that take or predict a robot's actions."""
 
+import math
+
 from app.generation.modes.base import VideoMode, same_shape, spelt
 from app.generation.references import Excerpt, Reference
-from app.schemas.options import ConditionOptions
+from app.schemas.options import MAX_FRAMES, ConditionOptions
 from engines.base.errors import InvalidInput
 from engines.base.validation import suggest
+from engines.generator import droid
 from engines.generator.grid import FRAME_STEP, Size, bucket_for, frames_rounded_down
 from engines.generator.profile import EMBODIMENTS, Defaults
 from engines.generator.request import REFERENCE, ActionParams, GenerationRequest
@@ -21,8 +24,12 @@ class Actions(VideoMode):
         reference, profile, mode = self.reference, self.profile, self.body.action_mode
         if not profile.action_width:
             self.body.refuse("action_mode", "this checkpoint has no action modules. Remove it.")
+        if profile.is_droid_policy and mode == "policy":
+            self._default_to_droid()
         if mode != "forward_dynamics":
             self.ignore(["action"], f"in {mode}, which predicts it")
+            if self.body.rollout:
+                self.body.refuse("rollout", "only forward_dynamics rolls out. Remove it.")
         elif self.body.action is None:
             self.body.refuse("action", "forward_dynamics renders what the actions lead to. Add them.")
         domain_id = self._domain_id()
@@ -33,18 +40,54 @@ class Actions(VideoMode):
         unused = ["condition_frame_indexes_vision"] if reference.is_video else ConditionOptions.model_fields
         self.ignore(unused, f"in {mode}")
 
+        return self._render(reference, ActionParams(domain_id=domain_id, raw_action_dim=width))
+
+    def _default_to_droid(self) -> None:
+        body = self.body
+        self.default(fps=droid.FPS, guidance_scale=droid.GUIDANCE)
+        if body.domain_id is None and body.domain_name in (None, droid.DOMAIN):
+            self.default(domain_name=droid.DOMAIN, raw_action_dim=droid.ACTION_WIDTH)
+        if body.joint_position:
+            self.default(raw_action_dim=droid.ACTION_WIDTH)
+        if not (body.num_frames or body.seconds):
+            self.default(action_chunk_size=droid.HORIZON)
+
+    def _render(self, reference: Reference, params: ActionParams) -> GenerationRequest:
+        profile, is_inverse = self.profile, self.body.action_mode == "inverse_dynamics"
         shape, count = reference.media.size, reference.frame_count
         usual = same_shape(shape, profile.video.size) if profile.has_own_size else bucket_for(shape, USUAL_RESOLUTION)
         size, fps = self.size(usual), self.fps(reference if is_inverse else None)
-        chunk, frames = self._chunk_and_frames(fps, count if is_inverse else None)
+        chunk, frames = self._rollout(fps) if self.body.rollout else self._chunk_and_frames(fps, is_inverse * count)
         if is_inverse and count != frames:
             outcome = "its last repeats" if count < frames else "the rest are not read"
             self.warnings.append(f"{reference.param} has {count} frames for these {frames}: {outcome}.")
-        positions = self.first_or_last(reference, frames if is_inverse else 1)
-        self.excerpts[REFERENCE] = Excerpt(reference, positions, self._size_within(reference, size))
+        self._take(reference, frames if is_inverse else 1, self._size_within(reference, size))
         defaults = Defaults(size, profile.action_steps, GUIDANCE, FLOW_SHIFT)
-        params = ActionParams(domain_id=domain_id, raw_action_dim=width, action_chunk_size=chunk)
+        params = params.model_copy(update={"action_chunk_size": chunk})
         return self.video(size, frames, fps, defaults, params, from_image=not reference.is_video)
+
+    def _take(self, reference: Reference, count: int, size: Size) -> None:
+        positions = self.first_or_last(reference, count)
+        self.excerpts[REFERENCE] = Excerpt(reference, positions, size)
+        if self.body.action_mode != "inverse_dynamics" and reference.frame_count > 1:
+            used, other = ("last", "first") if positions[0] else ("first", "last")
+            frame = f"only its {used} frame, at {reference.media.times[positions[0]]:.2f} s, is used"
+            self.warnings.append(f"{reference.param} is a video: {frame}. For the {other}, set condition_video_keep.")
+
+    def _rollout(self, fps: float) -> tuple[int, int]:
+        """A length that is asked for is that of a chunk, as it is without a rollout."""
+        body, rows = self.body, len(self.body.action or ())
+        asked = self.asked_frames(fps)
+        from_length = asked and asked - bool(body.num_frames)
+        chunk = body.action_chunk_size or from_length or USUAL_CHUNK
+        if chunk % FRAME_STEP or from_length not in (None, chunk):
+            reason = f"in a rollout it is a multiple of {FRAME_STEP}, and num_frames is one more or left out."
+            body.refuse("action_chunk_size", reason)
+        if body.seed is not None and body.seed + math.ceil(rows / chunk) > 2**63:
+            raise InvalidInput("seed", "each chunk uses the next seed, which must be below 2^63. Lower it.")
+        if rows >= MAX_FRAMES:
+            body.refuse("action", f"it has {rows} rows, and the most for a rollout is {MAX_FRAMES - 1}.")
+        return chunk, rows + 1
 
     def _domain_id(self) -> int:
         name, number = self.body.domain_name, self.body.domain_id
@@ -98,7 +141,7 @@ class Actions(VideoMode):
             param = "num_frames" if body.num_frames else "seconds"
             raise InvalidInput(param, f"{chunk} actions go with {chunk + 1} frames, or {chunk}, and not {frames}.")
         if rows not in (0, chunk):
-            outcome = "its last repeats" if rows < chunk else "the rest are not used"
+            outcome = "its last repeats" if rows < chunk else "the rest are not used, unless rollout is true"
             self.warnings.append(f"action has {rows} rows for a chunk of {chunk}: {outcome}.")
         if (made := frames_rounded_down(frames)) != frames:
             self.warnings.append(f"{frames} frames became {made}: a video has {FRAME_STEP}k+1 frames.")
