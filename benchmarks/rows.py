@@ -1,5 +1,6 @@
 """The rows of the table: what measures each, and its targets."""
 
+from benchmarks.experiments import robots
 from benchmarks.experiments.base import Experiment
 from benchmarks.experiments.downloads import Downloads
 from benchmarks.experiments.encoding import Encoding
@@ -78,6 +79,22 @@ ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
         ],
     ),
     "takes": (Takes, [Line("first submit to last end", "s")]),
+    "call": (
+        robots.CallOverhead,
+        [
+            Line("call", "ms", Target("at most 15 ms more", "<=", slack=0.015), against="direct call"),
+            Line("p99 of a call", "ms", Target("at most 40 ms more", "<=", slack=0.04), against="p99 of a direct call"),
+        ],
+    ),
+    "actions": (robots.Actions, [Line("request to actions", "ms", Target("twice as fast", "<=", 0.5))]),
+    "busy-call": (
+        robots.BusyCall,
+        [
+            Line(f"call while a video is {stage}", "ms", Target("no more", "<="), against=robots.IDLE_AND_STEPS)
+            for stage in ("denoising", "decoding")
+        ],
+    ),
+    "many-calls": (robots.ManyCalls, [Line("1,000 calls", "MB", FLAT, against="100 calls")]),
     "mp4": (
         Encoding,
         [

@@ -1,58 +1,75 @@
-"""Asks Cosmos3 what a robot should do next, given a camera image and an instruction. Prints one action a line."""
+"""Drives a simulated arm in a closed loop: observe, ask for actions, carry some out, and observe again."""
 
 import argparse
 import os
 import sys
+import time
 from pathlib import Path
 
-import httpx
+import msgpack
+import numpy as np
+from PIL import Image
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import ClientConnection, connect
 
 
-def checked(response: httpx.Response) -> httpx.Response:
-    if response.is_error:
-        sys.exit(f"The gateway answered {response.status_code}: {response.text}")
-    return response
+class SimulatedArm:
+    """Put your robot in its place. It goes wherever it is told, and its cameras always show one photo."""
+
+    def __init__(self, photo: Path) -> None:
+        self.view = np.asarray(Image.open(photo).convert("RGB").resize((640, 360)))
+        self.joints, self.gripper = np.array([0, -0.63, 0, -2.51, 0, 1.88, 0]), 0.0
+
+    def observe(self) -> dict[str, object]:
+        return {
+            "observation/wrist_image_left": self.view,
+            "observation/exterior_image_1_left": self.view,
+            "observation/exterior_image_2_left": self.view,
+            "observation/joint_position": self.joints,
+            "observation/gripper_position": self.gripper,
+        }
+
+    def move(self, action: np.ndarray) -> None:
+        self.joints, self.gripper = action[:7].clip(-2.8, 2.8), float(action[7] > 0.5)
 
 
-def next_actions(gateway: httpx.Client, image: bytes, **fields) -> tuple[list[list[float]], bytes]:
-    """A row of numbers for each step, and an MP4 of what the model expects them to lead to."""
-    form = {"action_mode": "policy", **fields}
-    video = checked(gateway.post("/v1/videos/sync", data=form, files={"input_reference": image}))
-    job_path = f"/v1/videos/{video.headers['X-Video-Id']}"
-    job = checked(gateway.get(job_path)).json()
-    checked(gateway.delete(job_path))  # Jobs are kept, so a control loop would fill the disk.
-    for warning in job["warnings"]:
-        print(f"Warning: {warning}", file=sys.stderr)
-    return job["action"]["data"], video.content
+def infer(server: ClientConnection, observation: dict[str, object]) -> np.ndarray:
+    """What `WebsocketClientPolicy.infer` of the package openpi-client does."""
+
+    def as_map(array: np.ndarray) -> dict[bytes, object]:
+        return {b"__ndarray__": True, b"data": array.tobytes(), b"dtype": array.dtype.str, b"shape": array.shape}
+
+    server.send(msgpack.packb(observation, default=as_map))
+    if isinstance(reply := server.recv(), str):
+        sys.exit(f"The gateway answered {reply}")
+    actions = msgpack.unpackb(reply)["actions"]
+    return np.frombuffer(actions[b"data"], actions[b"dtype"]).reshape(actions[b"shape"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("image", type=Path)
     parser.add_argument("instruction")
-    parser.add_argument("--domain", default="droid_lerobot", help="the embodiment, which sets an action's width")
-    parser.add_argument("--actions", type=int, default=16, help="how many steps to plan")
-    parser.add_argument("--fps", default="15", help="the steps in a second")
-    parser.add_argument("--video", type=Path, help="save the predicted video here")
+    parser.add_argument("--calls", type=int, default=10, help="how often to observe")
+    parser.add_argument("--actions", type=int, default=16, help="how many of each call's 32 actions to carry out")
     parser.add_argument("--url", default=os.environ.get("COSMOS_URL", "http://127.0.0.1:8000"))
     parser.add_argument("--api-key", default=os.environ.get("COSMOS_GATEWAY_API_KEY") or "unused")
     args = parser.parse_args()
 
-    headers = {"Authorization": f"Bearer {args.api_key}"}
-    # No limit on reading, since the reply comes only after the queue and the render.
-    with httpx.Client(base_url=args.url, headers=headers, timeout=httpx.Timeout(30, read=None)) as gateway:
-        actions, mp4 = next_actions(
-            gateway,
-            args.image.read_bytes(),
-            prompt=args.instruction,
-            domain_name=args.domain,
-            action_chunk_size=args.actions,
-            fps=args.fps,
-        )
-    for action in actions:
-        print(action)
-    if args.video:
-        args.video.write_bytes(mp4)
+    arm, url = SimulatedArm(args.image), args.url.replace("http", "ws", 1).rstrip("/") + "/"
+    try:
+        server = connect(url, additional_headers={"Authorization": f"Api-Key {args.api_key}"}, compression=None)
+    except InvalidStatus as refusal:
+        sys.exit(f"The gateway answered {refusal.response.status_code}: {refusal.response.body.decode()}")
+    with server:
+        server.recv()  # Its metadata.
+        for _ in range(args.calls):
+            began = time.perf_counter()
+            actions = infer(server, arm.observe() | {"prompt": args.instruction})
+            print(f"{len(actions)} actions in {time.perf_counter() - began:.2f} s", file=sys.stderr)
+            for action in actions[: args.actions]:
+                arm.move(action)
+                print(action.tolist())
 
 
 if __name__ == "__main__":

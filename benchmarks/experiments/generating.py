@@ -22,6 +22,8 @@ LONG = renders.VIDEO | {"size": "512x512", "num_frames": 17, "num_inference_step
 IMAGE = renders.FIELDS | {"size": "256x256", "num_inference_steps": 4, "response_format": "b64_json"}
 IDLE_SECONDS = 1.0
 TAKES = 4
+CONTROLLED = renders.VIDEO | {"size": "320x192", "num_frames": 9}
+EDGES = {"edge": True, "resolution": "256", "num_video_frames_per_chunk": 9}
 LONG_NEGATIVE_PROMPT = ("The scene is blurry and still, with poor lighting and washed out colours. " * 250)[:15_000]
 
 
@@ -49,25 +51,25 @@ class Queue(Comparison):
 
 
 class Takes(Comparison):
-    """Seeds of one video-to-video request, with a negative prompt as long as NVIDIA's."""
+    """Seeds of one transfer, with a negative prompt as long as NVIDIA's."""
 
     roles = ("generator",)
     default_rounds = 6
 
     def warm_up(self, contender: Contender) -> None:
-        server = contender.servers["generator"]
-        renders.wait(server, job_id := renders.submit(server, renders.VIDEO))
-        self._source = renders.download(server, job_id)
+        renders.timed(contender.servers["generator"], CONTROLLED)
         self.results.did(contender.side, "takes", TAKES)
 
     def measure(self, contender: Contender, number: int) -> None:
-        server, start = contender.servers["generator"], time.perf_counter()
-        fields = renders.VIDEO | {"negative_prompt": f"{number} {LONG_NEGATIVE_PROMPT}"}
-        ids = [renders.submit(server, fields | {"seed": seed}, self._source) for seed in range(TAKES)]
+        server = contender.servers["generator"]
+        source = renders.wait(server, renders.submit(server, CONTROLLED | {"seed": number}))["id"]
+        video, start = renders.download(server, source), time.perf_counter()
+        fields = CONTROLLED | {"negative_prompt": f"{number} {LONG_NEGATIVE_PROMPT}", "extra_params": EDGES}
+        ids = [renders.submit(server, fields | {"seed": seed}, video) for seed in range(TAKES)]
         for job_id in ids:
             renders.wait(server, job_id, 0.05)
         self.results.add(contender.side, "first submit to last end", time.perf_counter() - start)
-        for job_id in ids:
+        for job_id in (source, *ids):
             renders.delete(server, job_id)
 
 

@@ -79,7 +79,7 @@ class Resumption(LongRender):
             job_id = start(server, LONG)
             while renders.get(server, job_id)["steps_done"] < STEPS * (0.6 + 0.3 * number / self.rounds):
                 time.sleep(0.02)
-            (worker,) = (child for child in server.tree()[0].children() if "app.worker" in " ".join(child.cmdline()))
+            worker = max(server.tree()[0].children(), key=lambda child: child.memory_info().rss)
             worker.send_signal(ending)
             while worker.is_running():
                 time.sleep(0.02)
@@ -94,7 +94,7 @@ class Overheads(Comparison):
     """Stock neither saves nor has previews."""
 
     roles = ("generator",)
-    default_rounds = 6
+    default_rounds = 8
 
     def warm_up(self, contender: Contender) -> None:
         renders.timed(contender.servers["generator"], BRIEF)

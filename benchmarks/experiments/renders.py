@@ -19,9 +19,11 @@ VIDEO = FIELDS | {"size": "256x144", "num_frames": 25, "fps": 24, "num_inference
 SMALL = VIDEO | {"size": "64x64", "num_frames": 5, "num_inference_steps": 2}
 
 
-def submit(server: Server, fields: dict[str, Any], video: bytes | None = None) -> str:
+def submit(server: Server, fields: dict[str, Any], reference: bytes | None = None) -> str:
     form: dict[str, Any] = {name: (None, v if isinstance(v, str) else json.dumps(v)) for name, v in fields.items()}
-    form |= {"input_reference": ("source.mp4", video, "video/mp4")} if video else {}
+    if reference:
+        name, kind = ("view.png", "image/png") if reference.startswith(b"\x89PNG") else ("source.mp4", "video/mp4")
+        form["input_reference"] = name, reference, kind
     return str(checked(server.http.post("/v1/videos", files=form)).json()["id"])
 
 
