@@ -186,7 +186,7 @@ def test_a_source_that_is_deleted_meanwhile_is_a_404_and_no_500(gateway):
         ("", {"files": {"control_reference": VIDEO}}, 400, "control_type"),
         ("", {"data": {"control_type": "seg"}, "files": {"control_reference": b"text"}}, 400, "control_reference"),
         ("", {"data": {"extra_params[seg]": "/elsewhere/a.mp4"}}, 400, "extra_params.seg"),
-        ("", {"files": {"action": b"1,2\n3,4"}}, 400, "action"),
+        ("", {"files": {"action": b"1,2\n3,four"}}, 400, "action"),
         ("", {"data": {"lora": '{"name": "style", "path": "other"}'}}, 400, "lora"),
         ("", {"files": {"action": b"[[1, 2], [3, null]]"}}, 400, "action[1][1]"),
         ("", {"data": {"callback_url": "http://localhost:99999/"}}, 400, "callback_url"),

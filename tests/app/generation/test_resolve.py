@@ -146,7 +146,9 @@ def test_a_distilled_model_reports_the_schedule_that_it_really_uses():
 def test_each_option_that_a_client_can_send_is_stored_or_has_another_use():
     has_its_own_field = {"flow_shift", "negative_prompt"}
     used_up = {"action_path", "max_frames", "observation", "robot_obs", *SYNONYMS, *UnusedOptions.model_fields}
-    assert VideoOptions.model_fields.keys() - has_its_own_field - used_up == ExtraParams.model_fields.keys()
+    for_a_state = {"image_width", "image_height", "format_prompt_as_json", "canvas"}
+    stored = ExtraParams.model_fields.keys() - for_a_state
+    assert VideoOptions.model_fields.keys() - has_its_own_field - used_up == stored
 
 
 def test_a_stored_request_holds_only_the_options_that_are_set_and_keeps_those_of_a_later_release():
