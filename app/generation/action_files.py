@@ -18,7 +18,7 @@ MEDIA_TYPES: dict[ActionFormat, str] = {
     "npy": "application/octet-stream",
     "csv": "text/csv",
 }
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE | re.ASCII)
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE | re.ASCII)
 
 
 def write_actions(rows: list[list[float]], file_format: ActionFormat) -> bytes:
@@ -44,7 +44,7 @@ def _read_npy(content: bytes) -> Any:
         array = np.load(io.BytesIO(content), allow_pickle=False)
     except (ValueError, EOFError, MemoryError, OverflowError) as error:
         raise BadMedia(f"this .npy cannot be read ({error}). Save an array of numbers.") from error
-    if array.dtype.kind not in "fiu" or not 0 < array.size <= MAX_FRAMES * MAX_ACTION_WIDTH:
+    if array.dtype.kind not in "fiu" or array.ndim > 3 or not 0 < array.size <= MAX_FRAMES * MAX_ACTION_WIDTH:
         raise BadMedia(f"its array is {array.dtype} of shape {array.shape}. Save numbers, a row for each step.")
     return array.tolist()
 

@@ -60,6 +60,8 @@ def admit(
     request: GenerationRequest, generator: ServedGenerator, takes: int | None, warnings: list[str]
 ) -> GenerationRequest:
     """Holds a resolved request against what its generator has now, and notes whether the guardrails will run."""
+    if request.extra_params.joint_position and not request.prompt.strip():
+        raise InvalidInput("prompt", "it is blank. Say what the robot should do.")
     warnings += _prompt_warnings(request)
     _limit_memory(request, generator)
     _limit_work(request, generator, None)

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from app.schemas.generation import REFERENCES
+from app.schemas.options import RobotOptions
 from app.schemas.references import as_url
 from engines.base.errors import InvalidInput
 from engines.base.validation import agreed, unknown_field
 from engines.generator import droid
 
 MAX_BATCH = 64
+# In any array but an image.
+MAX_NUMBERS = 100_000
 ONE_VIEW = ("image", "image_path", "video", "video_path", "video_url", "reference_url", *REFERENCES)
 STATE = ("joint_position", "gripper_position")
 RENAMED = {"task": "prompt", "action_horizon": "action_chunk_size", "use_guardrails": "guardrails"}
@@ -35,15 +38,16 @@ class Observation:
 def from_openpi(message: Mapping[str, Any]) -> Observation:
     """A robot sends all that it senses, so a key that the policy has no use for is no error."""
     given = _unprefixed(message)
-    observation = Observation(_renamed(_object(given.pop("sampling_params", None), "sampling_params")))
+    options = _renamed(_object(given.pop("sampling_params", None), "sampling_params"))
+    observation = Observation({name: _plain(name, value) for name, value in options.items()})
     for name in STATE:
         if given.get(name) is None:
             raise InvalidInput(f"observation/{name}", "this field is required. Add it.", "missing_required_parameter")
     for name, value in given.items():
         if name in ("image", *droid.CAMERAS):
             observation.cameras[name] = _camera(f"observation/{name}", value)
-        elif name in (*STATE, "prompt", "seed", "action_space"):
-            observation.fields[name] = agreed(name, observation.fields.get(name), _plain(value))
+        elif name in (*STATE, "prompt", "seed", *RobotOptions.model_fields):
+            observation.fields[name] = agreed(name, observation.fields.get(name), _plain(name, value))
         elif name not in ("session_id", "endpoint"):
             observation.warnings.append(f"{name[:100]} has no effect on this policy.")
     return observation
@@ -83,18 +87,23 @@ def _split(given: dict[str, Any]) -> list[Observation]:
         raise InvalidInput(next(iter(batches)), "the cameras have different numbers of images. Send one of each.")
     count = sizes.pop() if sizes else 1
     fields = {
-        name: _plain(_tensor(name, value) if name in (*STATE, "state") else value) for name, value in given.items()
+        name: _plain(name, _tensor(name, value) if name in (*STATE, "state") else value) for name, value in given.items()
     }
     batch = []
     for index in range(count):
         own = dict(fields)
         for name in ("prompt", "state", *STATE):
-            if isinstance(values := own.get(name), list) and (count > 1 or name == "prompt"):
+            if isinstance(values := own.get(name), list) and _has_one_for_each(name, values, count):
                 own[name] = _item(name, values, index, count)
         if "state" in own:
             own |= _split_state(own.pop("state"), own)
         batch.append(Observation(own, {name: cameras[index] for name, cameras in batches.items()}))
     return batch
+
+
+def _has_one_for_each(name: str, values: list[Any], count: int) -> bool:
+    """Beside one image, rows of joints are a history."""
+    return count > 1 or name == "prompt" or (name == "state" and len(values) == 1)
 
 
 def _item(name: str, values: list[Any], index: int, count: int) -> Any:
@@ -113,6 +122,8 @@ def _split_state(state: Any, others: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _cameras(name: str, value: Any) -> list[Camera]:
+    if name.startswith("video") and not isinstance(value, str | Path):
+        raise InvalidInput(name, "it should be one video's upload, URL or id.")
     value = _tensor(name, value)
     is_batch = value.ndim == 4 if isinstance(value, np.ndarray) else isinstance(value, list)
     if is_batch and not 0 < len(value) <= MAX_BATCH:
@@ -146,14 +157,17 @@ def _tensor(name: str, value: Any) -> Any:
     else:
         return value
     try:
-        array = np.asarray(numbers) if shape is None else np.reshape(numbers, shape)
+        array = np.asarray(numbers, np.float64)
+        array = array if shape is None else array.reshape(shape)
     except (ValueError, TypeError, OverflowError) as error:
         raise InvalidInput(name, f"it is not an array ({error}).") from error
-    fits_a_byte = array.dtype.kind == "i" and array.size and array.min() >= 0 and array.max() <= 255
-    return array.astype(np.uint8) if is_image and fits_a_byte else array
+    is_bytes = is_image and array.size and np.array_equal(array, array.round().clip(0, 255))
+    return array.astype(np.uint8) if is_bytes else array
 
 
-def _plain(value: Any) -> Any:
+def _plain(name: str, value: Any) -> Any:
+    if isinstance(value, np.ndarray) and not (0 < value.size <= MAX_NUMBERS and value.ndim <= 3):
+        raise InvalidInput(name, f"its shape is {value.shape}. Send 1 to {MAX_NUMBERS:,} numbers, in rows.")
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
@@ -175,7 +189,7 @@ def _renamed(given: Mapping[str, Any]) -> dict[str, Any]:
     for spelling, value in given.items():
         if (name := RENAMED.get(spelling, spelling)) in renamed:
             raise InvalidInput(spelling, f"it is the same as {name}. Send only one.")
-        renamed[name] = value.item() if isinstance(value, np.generic) else value
+        renamed[name] = value
     return renamed
 
 

@@ -17,7 +17,7 @@ from app.link.messages import Call
 from app.media.reader import MediaReader
 from app.planning.catalog import ServedGenerator
 from app.planning.deployment import Deployment
-from app.policy.observations import Camera, Observation
+from app.policy.observations import STATE, Camera, Observation
 from app.policy.workers import Workers
 from app.schemas.generation import RefinementFields, VideoBody
 from engines.base.errors import InvalidInput
@@ -75,6 +75,12 @@ class PolicyService:
     async def _prepare(self, observation: Observation) -> tuple[Call, Prediction]:
         body, warnings = _body_of(observation), [*observation.warnings]
         generator = self.generator(body.model)
+        is_for_droid = observation.cameras.keys() & droid.CAMERAS or (
+            generator.profile.is_droid_policy and body.raw_action_dim is None
+        )
+        if is_for_droid and body.action_mode == "policy" and not body.given(STATE):
+            reason = f"a DROID policy needs the robot's state. Add {' and '.join(STATE)}."
+            raise InvalidInput(STATE[0], reason, "missing_required_parameter")
         async with AsyncExitStack() as stack:
             opened = {name: await self._open(name, given, stack) for name, given in observation.cameras.items()}
 

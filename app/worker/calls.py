@@ -49,11 +49,12 @@ class Turns:
 class CallRunner:
     def __init__(self, generator: Generator, spec: GeneratorSpec, turns: Turns, folder: str) -> None:
         self._generator, self._spec, self._turns, self._folder = generator, spec, turns, folder
-        self.running_since: float | None = None
+        self.last_event_at: float | None = None
+        """Of the call that has the engine."""
 
     async def answer(self, call: Call) -> Answer:
         await self._turns.wait_for_turn(call)
-        self.running_since = time.time()
+        self.last_event_at = time.time()
         try:
             answer = await self._act(call)
         except RenderFailed as error:
@@ -64,7 +65,7 @@ class CallRunner:
             logger.exception("A robot's call failed")
             answer = Answer(error_code="internal_error", error_message="The call failed. The worker's log says why.")
         finally:
-            self.running_since = None
+            self.last_event_at = None
             self._turns.engine.release()
         return answer.model_copy(update={"is_rendering": self._turns.on_change is not None})
 
@@ -74,7 +75,12 @@ class CallRunner:
             raise RenderFailed("lora_not_found", f"The worker does not have the LoRA {request.lora.name}.")
         frames = np.frombuffer(call.frames, np.uint8).reshape(-1, call.height, call.width, 3)
         inputs = Inputs(Image.fromarray(frames[0])) if request.has_reference else Inputs(videos={REFERENCE: frames})
-        with (channel := Channel(self._folder, owner=call.owner)).receiving(events.append):
+
+        def note(event: Event) -> None:
+            self.last_event_at = event.at
+            events.append(event)
+
+        with (channel := Channel(self._folder, owner=call.owner)).receiving(note):
             actions = await self._generator.act(request, inputs, channel)
         if not np.isfinite(actions).all():
             raise invalid_output("actions")

@@ -88,7 +88,7 @@ async def _serve(spec: Load, generator: Generator, gateway: socket.socket, ready
         while not (stop.is_set() or runner.failure):
             if await runner.fail_if_hung():
                 _exit()
-            if calls.running_since and time.time() - calls.running_since > spec.render_timeout:
+            if calls.last_event_at and time.time() - calls.last_event_at > spec.render_timeout:
                 logger.error("A robot's call has hung")
                 _exit()
             if not executor.running and (executor.is_draining or not await generator.is_alive()):

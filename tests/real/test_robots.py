@@ -6,10 +6,10 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.real.cases import ACTIONS, FRAMES, MANY_STEPS, REFERENCE, SMALL
+from tests.real.cases import ACTIONS, CONTROL_FRAMES, FRAMES, MANY_STEPS, PLAIN, REFERENCE, SMALL, TRANSFER
 from tests.real.environments import python_with
 from tests.real.test_modes import as_file
-from tests.support.media import decoded, saved
+from tests.support.media import data_url, decoded, saved
 from tests.support.robot import JOINTS, OMNI_PATH, observation, robot_on
 
 SMALL_VIEW = {"image_width": 96, "image_height": 70, "size": "112x80"}
@@ -77,7 +77,7 @@ def test_a_call_without_a_state_equals_the_stock_engine(demo, direct, name, refe
 def yields_to_calls(gateway, fields, robot, ask):
     undisturbed = gateway.content(gateway.submit(**fields))
     expected, job, stages = robot.ask(ask)["actions"], gateway.submit(**fields), set()
-    while (now := gateway.job(job))["status"] != "completed":
+    while (now := gateway.job(job))["status"] not in ("completed", "failed"):
         assert np.array_equal(robot.ask(ask)["actions"], expected)
         stages.add(now["stage"])
     assert gateway.content(job) == undisturbed
@@ -96,6 +96,17 @@ def test_two_ranks_yield_together_and_a_call_s_prompt_is_guarded(tiny):
         assert yields_to_calls(tiny, fields | {"guardrails": False}, robot, small(prompt="A cat"))
         assert robot.ask(small(prompt="A cat"))["warnings"][-1].endswith("has no effect beside image.")
         assert "the blocklist matches" in robot.ask(small(prompt="forbidden"))
+
+
+def test_a_rollout_on_two_ranks_and_a_transfer_come_out_the_same_between_calls(tiny):
+    own = {"model": "two-ranks", "guardrails": False, "num_inference_steps": 2}
+    rollout = SMALL | own | {"num_frames": 5, "action_mode": "forward_dynamics", "domain_name": "av", "rollout": True}
+    rollout |= {"action": ACTIONS, "input_reference": data_url(saved(REFERENCE))}
+    transfer = PLAIN | TRANSFER | {"edge": True, "input_reference": data_url(as_file(CONTROL_FRAMES))}
+    transfer |= {"guardrails": False, "num_inference_steps": 1, "model": "two-ranks", "control_guidance": 1}
+    with robot_on(tiny, "/?model=two-ranks", key="first") as robot:
+        for fields in (rollout, transfer):
+            assert yields_to_calls(tiny, fields, robot, small(prompt="A cat"))
 
 
 def test_a_rollout_is_one_video_of_every_row(demo):

@@ -35,6 +35,8 @@ def _as_map(array: np.ndarray[Any, Any]) -> dict[bytes, object]:
 
 def _as_array(given: dict[Any, Any]) -> Any:
     named = {name.decode(errors="replace") if isinstance(name, bytes) else name: it for name, it in given.items()}
+    if named.keys() >= {"nd", "type", "data"}:  # vLLM-Omni's own, and msgpack-numpy's.
+        named |= {"__ndarray__": True, "dtype": named["type"], "shape": named["shape"] if named["nd"] else ()}
     if not named.keys() & {"__ndarray__", "__npgeneric__"}:
         return given
     if (dtype := np.dtype(named["dtype"])).kind not in KINDS:

@@ -26,6 +26,8 @@ class Actions(VideoMode):
             self.body.refuse("action_mode", "this checkpoint has no action modules. Remove it.")
         if profile.is_droid_policy and mode == "policy":
             self._default_to_droid()
+            if not self.body.joint_position:
+                self.warnings.append("without a state, these are the model's own rows, in which 1 is an open gripper.")
         if mode != "forward_dynamics":
             self.ignore(["action"], f"in {mode}, which predicts it")
             if self.body.rollout:

@@ -24,8 +24,6 @@ class RobotPolicy(Actions):
         if not self.profile.takes_state:
             remedy = "Serve nvidia/Cosmos3-Edge-Policy-DROID, nvidia/Cosmos3-Nano-Policy-DROID or a fine-tune."
             raise InvalidInput("model", f"this checkpoint was not trained on a robot's state. {remedy}")
-        if not body.prompt.strip():
-            raise InvalidInput("prompt", "it is blank. Say what the robot should do.")
         if body.raw_action_dim not in (None, droid.ACTION_WIDTH):
             body.refuse("raw_action_dim", f"with a state, an action is {droid.JOINTS} joints and the gripper.")
         self._options = validate(RobotOptions, body.model_dump(include=set(RobotOptions.model_fields)))

@@ -144,7 +144,9 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
                 hooks.enter_context(_replaced(self, "scheduler", _policy_scheduler()))
             if CHANNEL in options:
                 self._begin(Channel(**options[CHANNEL]), sampling, hooks)
-            output = roll_out(super().forward, req) if options.get("rollout") else super().forward(req)
+            if self._run and options.get("rollout"):
+                return roll_out(super().forward, req, self._run)
+            output = super().forward(req)
         if ACTIONS_ONLY in options:
             del output.output["payload"]["video"]
         return output
@@ -190,10 +192,12 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
 
     def _encode_video_tensor(self, video_tensor: torch.Tensor, image_size: Any = None) -> torch.Tensor:
         encode = partial(super()._encode_video_tensor, video_tensor, image_size)
-        if self._run is None or not self._caches_latents or ACTIONS_ONLY in self._options:
+        if self._run is None or ACTIONS_ONLY in self._options:
             return encode()
+        if not self._caches_latents:
+            return self._run.encode(encode)
         scope = self._run.channel.owner, self.vae.use_tiling, self._latent_hw_from_image_size(image_size)
-        return self._latent_cache.encoded(scope, video_tensor, encode).to(self.device)
+        return self._run.encode(lambda: self._latent_cache.encoded(scope, video_tensor, encode).to(self.device))
 
     def _prepare_transfer_latents(self, *args: Any, **kwargs: Any) -> Any:
         """Each rank has decoded these frames for itself, so one might find them in its cache and another not."""

@@ -29,21 +29,31 @@ CANCEL_POLL_SECONDS = 0.002
 _saver = ThreadPoolExecutor(1, thread_name_prefix="save-state")
 
 
+def from_first_rank(tensor: torch.Tensor) -> torch.Tensor:
+    if distributed.is_initialized() and (ranks := get_world_group()).world_size > 1:
+        distributed.broadcast(tensor, ranks.first_rank, ranks.cpu_group)
+    return tensor
+
+
 class Run:
     def __init__(self, channel: Channel, vae: Any, decode: Callable[[torch.Tensor], torch.Tensor]) -> None:
         self.channel, self._vae, self._decode = channel, vae, decode
-        self._is_first_rank = not distributed.is_initialized() or distributed.get_rank() == 0
+        self.is_first_rank = not distributed.is_initialized() or distributed.get_rank() == 0
         self._loops = state.read(channel.earlier_state) if channel.earlier_state.exists() else []
         """Transfer and rollouts have one for each chunk."""
         self._decoded_chunks: list[torch.Tensor] = []
         self._decoder_cache: list[Any] = []
-        """After the last of them. With both, a render that has yielded decodes nothing twice."""
+        """After the last of them."""
+        self._encoded: list[torch.Tensor] = []
+        self.rolled_out: list[Any] = []
+        """With these four, a render that has yielded encodes and decodes nothing twice."""
         self._saved_steps, self._saved_at = self._steps, time.monotonic()
         self._saving: Future[None] | None = None
         self.video_shape, self.has_given_frames = torch.Size(), False
 
     def begin_turn(self) -> None:
-        self._loop = self._step = self._chunk = -1
+        self._loop = len(self.rolled_out) - 1
+        self._step = self._chunk = self._encoding = -1
         self._predict: Callable[[], torch.Tensor] | None = None
         self._decoder_calls: Iterator[float] | None = None
         self._has_moved_on = self.has_yielded = False
@@ -58,7 +68,7 @@ class Run:
         return self._loop < len(self._loops) and self._step < self._loops[self._loop]["steps"]
 
     def send(self, event: Event) -> None:
-        if self._is_first_rank:
+        if self.is_first_rank:
             self.channel.send(event)
 
     def denoise(self, timesteps: Iterable[Any]) -> Iterator[Any]:
@@ -87,6 +97,17 @@ class Run:
         self._loops[self._loop :] = [state.loop_after(self._step + 1, result[0], generator, scheduler)]
         self._predict = lambda: sample - float(scheduler.sigmas[self._step]) * velocity
         return result
+
+    def encode(self, encoder: Callable[[], torch.Tensor]) -> torch.Tensor:
+        self._encoding += 1
+        if self._encoding == len(self._encoded):
+            self._encoded.append(encoder())
+        return self._encoded[self._encoding].clone()
+
+    def keep_rolled_out(self, chunk: Any) -> None:
+        """A later turn begins after this chunk."""
+        self.rolled_out.append(chunk)
+        self._decoded_chunks, self._encoded, self._chunk, self._encoding = [], [], -1, -1
 
     def decode(self, latents: torch.Tensor) -> torch.Tensor:
         vae, (frames, height, width) = self._vae, latents.shape[2:]
@@ -155,9 +176,7 @@ class Run:
     def _wishes(self) -> list[Wish]:
         """As the first rank sees them."""
         asked = torch.tensor([self.channel.is_asked(wish) for wish in get_args(Wish)], dtype=torch.int32, device="cpu")
-        if distributed.is_initialized() and (ranks := get_world_group()).world_size > 1:
-            distributed.broadcast(asked, ranks.first_rank, ranks.cpu_group)
-        return [wish for wish, is_asked in zip(get_args(Wish), asked.tolist(), strict=True) if is_asked]
+        return [wish for wish, is_asked in zip(get_args(Wish), from_first_rank(asked).tolist(), strict=True) if is_asked]
 
     def _pause(self) -> NoReturn:
         self._save()
@@ -183,7 +202,7 @@ class Run:
             except Exception as error:
                 logger.warning("The render's state could not be saved: %s", error)
 
-        if self._is_first_rank and self._steps > self._saved_steps:
+        if self.is_first_rank and self._steps > self._saved_steps:
             self._saved_steps, self._saved_at = self._steps, time.monotonic()
             self._saving = _saver.submit(write, list(self._loops), self._steps)
 
@@ -194,7 +213,7 @@ class Run:
         latents = self._predict().flatten(1)[:, : self.video_shape[1:].numel()].reshape(self.video_shape)
         shown = latents.shape[2] // 2 if self.has_given_frames else 0
         frames = self._decode(latents[:, :, max(0, shown - 1) : shown + 1])
-        if self._is_first_rank:  # A VAE that is split gives the others nothing.
+        if self.is_first_rank:  # A VAE that is split gives the others nothing.
             self.channel.ask("preview", is_wanted=False)
             pixels = ((frames[0, :, -1].float().nan_to_num().clamp(-1, 1) + 1) * 127.5).round().byte().permute(1, 2, 0)
             path = self.channel.file(f"preview-{self._steps}.npy")

@@ -61,6 +61,7 @@ def test_a_file_is_read_however_it_was_saved(content):
         (b",2,3\n1,2,3\n", "first column has no name"),
         (b"1,234;0.5\n1;2\n", "both points and commas"),
         (b"x,y\n", "no actions"),
+        pytest.param(b"1\n" + b"1" * 200_000 + b"x", "line 2", id="long"),
         (b"", "no actions|not JSON"),
         (npy(np.array([{}])), "cannot be read"),
         (npy(np.array([["a"]])), "Save numbers"),
@@ -126,8 +127,9 @@ def test_a_state_may_be_nested_as_vllm_omni_s_clients_nest_it():
 
 
 def test_the_droid_checkpoints_have_their_own_defaults():
-    plain, _ = video(image((640, 540)), action_mode="policy", profile=profile_of("Nano-Policy-DROID"))
+    plain, warnings = video(image((640, 540)), action_mode="policy", profile=profile_of("Nano-Policy-DROID"))
     options = plain.extra_params
+    assert "1 is an open gripper" in warnings
     assert (options.domain_id, options.raw_action_dim, options.action_chunk_size) == (8, 8, 32)
     assert (plain.num_inference_steps, plain.guidance_scale, plain.fps) == (4, 3, 15)
 

@@ -109,6 +109,11 @@ def test_each_observation_of_a_batch_has_its_own_state(gateway, inputs):
         (body({}, image=flat(1), state=JOINTS), "state"),
         (body({}, image=flat(1), joint_position=JOINTS), "gripper_position"),
         (body(image=flat(1)) | {"seed": 1}, "seed"),
+        ({"input": {"observation": observation(joint_position=None, gripper_position=None)}}, "joint_position"),
+        (body(video=np.stack([flat(1)] * 5)), "video"),
+        (body(image=[[["text", 0, 0]]]), "image"),
+        (body({}, image=flat(1), state={"values": [], "shape": [9**9, 0]}), "state"),
+        (body({}, image=flat(1), joint_position=np.zeros((7, 1, 1, 1))), "joint_position"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -116,6 +121,12 @@ def test_a_mistake_names_the_field_and_nothing_is_computed(gateway, content, par
     before = len(calls(gateway.data_dir.parent))
     error_of(post(gateway, content), 400, param)
     assert len(calls(gateway.data_dir.parent)) == before
+
+
+def test_a_batch_may_be_of_one(gateway):
+    inputs = {"task": ["Lift"], "image": flat(1)[None], "state": np.array([[*JOINTS, 1]])}
+    (item,) = unpacked(post(gateway, {"input": inputs}).content)["data"]
+    assert item["action"]["values"][0].tolist() == [*JOINTS, 1]
 
 
 def test_a_client_that_hangs_up_frees_the_engine(gateway):

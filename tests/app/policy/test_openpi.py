@@ -60,6 +60,8 @@ def test_vllm_omni_s_path_has_its_own_replies(gateway, folder):
         {"joint_position": np.array([np.zeros(7), JOINTS], np.float32), "gripper_position": np.array([[1], [0.25]])},
         {"joint_position": JOINTS, "gripper_position": np.float32(0.25)},
         {"gripper_position": np.array(0.25), "action_space": "JointPos"},
+        {"joint_position": {b"nd": True, b"type": "<f8", b"shape": [7], b"data": np.array(JOINTS).tobytes()}},
+        {"gripper_position": {b"nd": False, b"type": "<f4", b"data": np.float32(0.25).tobytes()}},
     ],
 )
 def test_a_state_may_be_a_history_a_list_or_a_scalar(robot, changes):
@@ -93,7 +95,7 @@ def test_a_joined_image_and_a_sensor_that_is_not_used_are_taken(robot):
         (observation(wrist_image_left=flat(1).transpose(2, 0, 1)), "of shape (3, 36, 64)"),
         (observation(wrist_image_left=flat(1, width=63)), "must be even"),
         (observation(action_space="abs_ik"), "action_space: only joint positions"),
-        (observation(sampling_params={"history_length": 2}), "history_length"),
+        (observation(history_length=2), "history_length"),
         (observation(sampling_params={"use_state": False}), "use_state"),
         (observation(sampling_params={"action_horizon": 30}), "multiple of 4"),
         (observation(sampling_params={"steps": 2}), "steps: this field is not known"),
