@@ -51,7 +51,7 @@ def _read_npy(content: bytes) -> Any:
 
 def _read_table(text: str) -> list[list[float]]:
     """Lines with no number above the first row are its title and header."""
-    lines = {number: line for number, line in enumerate(text.splitlines(), 1) if re.match(r"[\s,;]*[^\s,;#]", line)}
+    lines = {number: line for number, line in enumerate(text.splitlines(), 1) if line.strip(" \t,;")}
     if len(lines) > 2 * MAX_FRAMES:
         raise BadMedia(f"it has {len(lines):,} lines, and the most is {MAX_FRAMES:,} actions.")
     separator = next((mark for mark in ";\t," if mark in next(reversed(lines.values()), "").strip()), None)

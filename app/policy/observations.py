@@ -87,7 +87,8 @@ def _split(given: dict[str, Any]) -> list[Observation]:
         raise InvalidInput(next(iter(batches)), "the cameras have different numbers of images. Send one of each.")
     count = sizes.pop() if sizes else 1
     fields = {
-        name: _plain(name, _tensor(name, value) if name in (*STATE, "state") else value) for name, value in given.items()
+        name: _plain(name, _tensor(name, value) if name in (*STATE, "state") else value)
+        for name, value in given.items()
     }
     batch = []
     for index in range(count):

@@ -54,7 +54,10 @@ def caption(request: GenerationRequest) -> str:
         )
     named = {size: ratio for sizes in BUCKETS.values() for size, ratio in zip(sizes, ASPECT_RATIOS, strict=True)}
     common, end = np.gcd(width, height), divmod(round(seconds), 60)
-    action = {"time": "0:00-{}:{:02}".format(*end), "description": task.strip() + "." * (not task.endswith((".", "!", "?")))}
+    action = {
+        "time": "0:00-{}:{:02}".format(*end),
+        "description": task.strip() + "." * (not task.endswith((".", "!", "?"))),
+    }
     return json.dumps(
         {
             "cinematography": {"framing": FRAMING},

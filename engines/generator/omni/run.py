@@ -176,7 +176,9 @@ class Run:
     def _wishes(self) -> list[Wish]:
         """As the first rank sees them."""
         asked = torch.tensor([self.channel.is_asked(wish) for wish in get_args(Wish)], dtype=torch.int32, device="cpu")
-        return [wish for wish, is_asked in zip(get_args(Wish), from_first_rank(asked).tolist(), strict=True) if is_asked]
+        return [
+            wish for wish, is_asked in zip(get_args(Wish), from_first_rank(asked).tolist(), strict=True) if is_asked
+        ]
 
     def _pause(self) -> NoReturn:
         self._save()

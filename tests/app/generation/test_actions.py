@@ -56,6 +56,7 @@ def test_a_file_is_read_however_it_was_saved(content):
     [
         (b"0,1,2\n0.5,1.5,2.5\n", "line 1 counts from 0"),
         (b"1,2\n3,x\n", "line 2 has 'x'"),
+        (b"1,2,3\n#DIV/0!,2,3\n", "line 2 has '#DIV/0!'"),
         (b"x,2,3\n1,2,3\n", "line 1 has 'x'"),
         (b"1,,3\n1,2,3\n", "line 1 has ''"),
         (b",2,3\n1,2,3\n", "first column has no name"),
