@@ -67,8 +67,8 @@ class Load(BaseModel):
     worker_timeout: float
     render_timeout: float
     checkpoint_seconds: float
-    call_host: str | None
-    call_port: int
+    call_host: str | None = None
+    call_port: int = 0
 
 
 class Ping(BaseModel):

@@ -37,7 +37,8 @@ def test_two_ranks_pause_together_and_the_job_says_that_step_caching_may_have_ch
     own = {"model": "two-ranks", "guardrails": False}
     fields = own | {"size": "256x256", "num_frames": 65, "num_inference_steps": 4, "seed": 1}
     undisturbed = tiny.content(tiny.submit(**fields))
-    job, mp4 = interrupted(tiny, fields, **own)
+    tries = (interrupted(tiny, fields, **own) for _ in range(4))  # So few steps may be over before the image comes.
+    job, mp4 = next(tried for tried in tries if tried[0]["resumed_from_step"])
     assert (0 < job["resumed_from_step"] < 4, mp4 == undisturbed) == (True, True)
     assert ["empty step cache" in warning for warning in job["warnings"]] == [True]
 
