@@ -316,6 +316,8 @@ def test_a_content_url_in_chat_opens_only_what_its_key_or_its_signature_does(loc
 def test_a_key_s_cap_lowers_its_priority_and_says_so_if_more_was_asked(locked):
     with locked.client("batch-key") as capped:
         plain, pushy = (capped.post("/v1/videos", json={"prompt": "a"} | more) for more in ({}, {"priority": "high"}))
+        # Those two fill the key's queue.
+        eventually(lambda: capped.get(f"/v1/videos/{pushy.json()['id']}").json()["status"] == "completed")
         assert capped.post("/v1/images/generations", json={"prompt": "a"}).status_code == 200
     assert [(job["priority"], job["warnings"]) for job in (plain.json(), pushy.json())] == [
         ("low", []),
