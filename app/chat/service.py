@@ -46,6 +46,7 @@ class ChatService:
             elif body.timestamps:
                 warnings.append("timestamps has no effect without a video.")
             prompt, thinks = await self.reasoner.measure(request), bool(asks_to_think(body))
+            warnings += prompt.warnings
             opened = (prompt.opens_thought or _continues_a_thought(body, request)) and not constraint.prevents_thinking
             answer = Answer(request.get("max_tokens"), body.min_tokens or 0, thinks or opened)
             fitted = await media.fit(attachments, self.reasoner, self.family, prompt.tokens, answer)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from engines.reasoner.family import Family
 from engines.reasoner.grammar import CALL, END_CALL
 from engines.reasoner.interface import Json, text_part
+from engines.reasoner.plain_text import END_RESULT, MARKUP, RESULT, PlainText
 from engines.reasoner.thinking import THINK
 
 SYSTEM_ROLES = ("system", "developer")
@@ -18,6 +19,8 @@ THINK_THEN_ANSWER = (
     "<think>\nYour reasoning.\n</think>\n\nGive your final answer right after the </think> tag."
 )
 READ_THE_OVERLAY = "Each video frame shows its time in seconds on the strip at its bottom. Take times from there."
+# Once a tool's text is part of a message, the engine cannot tell its tags from ours.
+_PLAIN = PlainText(MARKUP)
 
 
 def text_of(message: Json) -> str:
@@ -47,24 +50,25 @@ def spell_out_tools(messages: list[Json], tools: Sequence[Json]) -> list[Json]:
     spelt = []
     for message in messages:
         if message["role"] == "tool":
-            content = message["content"]
+            content = _PLAIN.content(message)
             parts = [text_part(content)] if isinstance(content, str) else content
-            wrapped = [text_part("<tool_response>\n"), *parts, text_part("\n</tool_response>")]
+            wrapped = [text_part(f"{RESULT}\n"), *parts, text_part(f"\n{END_RESULT}")]
             message = {"role": "user", "content": wrapped}
         elif message.get("tool_calls"):
-            calls = [_call_text(call["function"]) for call in message["tool_calls"]]
+            calls = [_call_text(_PLAIN.data(call["function"])) for call in message["tool_calls"]]
             message = {"role": "assistant", "content": "\n".join([text_of(message), *calls]).strip()}
         spelt.append(message)
     if not tools:
         return spelt
-    listing = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
+    listing = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in _PLAIN.data(tools))
     example = _call_text({"name": "NAME", "arguments": "ARGUMENTS_AS_JSON"})
     offer = f"You can call these functions:\n<tools>\n{listing}\n</tools>\nTo call one, write:\n{example}"
     return add_to_system(spelt, offer)
 
 
 def _call_text(function: Json) -> str:
-    return f'{CALL}\n{{"name": {json.dumps(function["name"])}, "arguments": {function["arguments"]}}}\n{END_CALL}'
+    name = json.dumps(function["name"], ensure_ascii=False)
+    return f'{CALL}\n{{"name": {name}, "arguments": {function["arguments"]}}}\n{END_CALL}'
 
 
 def _appended(messages: list[Json], place: int, text: str) -> list[Json]:

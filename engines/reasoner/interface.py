@@ -80,12 +80,14 @@ class Prompt:
     tokens: int
     """With one placeholder for each image or video."""
     opens_thought: bool
+    warnings: tuple[str, ...] = ()
 
 
 class Reasoner(Protocol):
     """Requests are OpenAI chat or completion bodies whose media URLs are keys of `media`.
 
-    Calls raise InvalidInput or EngineLost, and abort the request when cancelled or closed.
+    A control token in a chat's text is plain text. Calls raise InvalidInput or EngineLost, and abort the request
+    when cancelled or closed.
     """
 
     @property

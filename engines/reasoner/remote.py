@@ -27,6 +27,7 @@ from engines.reasoner.interface import (
     image_tokens_by_trial,
     text_part,
 )
+from engines.reasoner.plain_text import PlainText, count_invisible, tags_in, with_invisible_marks
 from engines.reasoner.replies import chunks_of, translated
 from engines.reasoner.thinking import THINK
 
@@ -46,6 +47,7 @@ KEEP_ALIVE_SECONDS = 2
 REMEMBERED_VIDEOS = 10_000
 # How many more open requests than the idlest a server may have, and still get a video that it has not seen, or has.
 LEAD_FOR_NEW, LEAD_FOR_SEEN = 1, 16
+MARKED = "The text has control tokens. Each got an invisible U+2060 inside it, so that the model reads it as text."
 
 
 class Declined(Exception):
@@ -224,6 +226,7 @@ class RemoteReasoner:
         return self._image_tokens[size]
 
     async def measure(self, request: Json) -> Prompt:
+        typed, request = request, await self._as_plain_text(request)
         messages, placeholders = [], 0
         for message in request["messages"]:
             if isinstance(parts := message["content"], list):
@@ -234,14 +237,15 @@ class RemoteReasoner:
         counted = await self._post("/tokenize", asked | {"messages": messages, "return_token_strs": True})
         # A byte-level tokenizer spells a line break as a letter.
         ending = "".join((counted.get("token_strs") or [])[-12:]).rstrip("\n \u010a")
-        return Prompt(counted["count"] + PLACEHOLDER_TOKENS * placeholders, ending.endswith(THINK))
+        warnings = (MARKED,) if count_invisible(request) > count_invisible(typed) else ()
+        return Prompt(counted["count"] + PLACEHOLDER_TOKENS * placeholders, ending.endswith(THINK), warnings)
 
     async def complete(self, request: Json, media: Media) -> Json:
-        request = await asyncio.to_thread(_with_media_inline, request, media, self._spec.family)
+        request = await self._for_the_wire(request, media)
         return await self._post(_route(request), request, next(iter(media), None)) | {"model": self._spec.name}
 
     async def stream(self, request: Json, media: Media) -> AsyncGenerator[Json]:
-        request, has_begun = await asyncio.to_thread(_with_media_inline, request, media, self._spec.family), False
+        request, has_begun = await self._for_the_wire(request, media), False
         for server in self._pool.candidates(video=next(iter(media), None)):
             with using(server):
                 async with server.post(_route(request), request) as response:
@@ -262,9 +266,19 @@ class RemoteReasoner:
     def shutdown(self) -> None:
         self._closed.set()
 
+    async def _for_the_wire(self, request: Json, media: Media) -> Json:
+        return await asyncio.to_thread(_with_media_inline, await self._as_plain_text(request), media, self._spec.family)
+
+    async def _as_plain_text(self, request: Json) -> Json:
+        """A server does not list its control tokens. They are the tags that it takes as one token."""
+        if tags := tags_in(request):
+            asked = {"prompt": "\n".join(tags), "add_special_tokens": False, "return_token_strs": True}
+            whole = (await self._post("/tokenize", asked)).get("token_strs") or tags
+            request = PlainText(tags.intersection(whole)).request(request)
+        return with_invisible_marks(request)
+
     async def _prompt_tokens(self, request: Json, media: Media) -> int:
-        request = await asyncio.to_thread(_with_media_inline, request, media, self._spec.family)
-        return int((await self._post("/tokenize", request))["count"])
+        return int((await self._post("/tokenize", await self._for_the_wire(request, media)))["count"])
 
     def _count(self, text: str, as_prompt: bool) -> int:
         counting = self._post("/tokenize", {"prompt": text, "add_special_tokens": as_prompt})

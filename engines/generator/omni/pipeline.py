@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -19,6 +19,7 @@ from vllm_omni.diffusion.cancellation import check_request_cancellation
 from vllm_omni.diffusion.models.cosmos3 import pipeline_cosmos3 as stock
 from vllm_omni.errors import OmniClientError
 
+from engines.base.control_tokens import Marker, added_tokens, drop_marks_in
 from engines.base.errors import RenderFailed
 from engines.generator.channel import CHANNEL, FRAMES, TEXT, Channel, Event
 from engines.generator.guardrails import NoVerdict, SafetyChecker
@@ -237,11 +238,20 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
         self._prompt_names = iter(("prompt", "negative_prompt"))
         return super()._format_and_tokenize_prompts(*args, **kwargs)
 
-    def _tokenize_prompt(self, text: str, max_sequence_length: int, *args: Any, **kwargs: Any) -> Any:
-        name = next(self._prompt_names, "prompt")
-        ids, mask = super()._tokenize_prompt(text, max_sequence_length, *args, **kwargs)
+    @cached_property
+    def _marker(self) -> Marker:
+        drop_marks_in(self.tokenizer)
+        return Marker(added_tokens(self.tokenizer))
+
+    def _tokenize_prompt(
+        self, text: str, max_sequence_length: int, use_system_prompt: bool = False, system_prompt: str | None = None
+    ) -> Any:
+        name, marked = next(self._prompt_names, "prompt"), self._marker.marked
+        system = {"use_system_prompt": use_system_prompt, "system_prompt": system_prompt and marked(system_prompt)}
+        tokenize = partial(super()._tokenize_prompt, marked(text), **system)
+        ids, mask = tokenize(max_sequence_length)
         if ids.shape[1] - CLOSING_TOKENS == max_sequence_length:
-            whole = super()._tokenize_prompt(text, sys.maxsize, *args, **kwargs)[0].shape[1] - CLOSING_TOKENS
+            whole = tokenize(sys.maxsize)[0].shape[1] - CLOSING_TOKENS
             if whole > max_sequence_length and self._run:
                 cut = f"{name} was truncated from {whole} tokens to max_sequence_length ({max_sequence_length})."
                 self._run.send(Event("warning", cut))

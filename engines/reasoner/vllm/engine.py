@@ -25,15 +25,18 @@ from vllm.entrypoints.serve.exception_handling.error_response import create_erro
 from vllm.renderers.hf import resolve_chat_template
 from vllm.usage.usage_lib import UsageContext
 
+from engines.base.control_tokens import MARK
 from engines.base.errors import EngineLost, InvalidInput
 from engines.base.processes import explained_start
 from engines.base.validation import validate
 from engines.reasoner.grammar import CALL, TAGS
 from engines.reasoner.interface import Abilities, Json, Media, Prompt, ReasonerSpec, TimedFrames, image_tokens_by_trial
+from engines.reasoner.plain_text import with_invisible_marks
 from engines.reasoner.replies import chunks_of, translated
 from engines.reasoner.thinking import THINK
 from engines.reasoner.vllm import arguments as vllm_arguments
 from engines.reasoner.vllm.hooks import CONNECTOR, register_qwen2_5_processor, request_media
+from engines.reasoner.vllm.renderer import plain_text_for
 
 # Text past this is not counted, where it cannot fit in any case.
 COUNTED_CHARACTERS = 2_000_000
@@ -67,6 +70,8 @@ class VllmReasoner:
         except BaseException:
             self.shutdown()
             raise
+        self._plain_text = plain_text_for(self._engine.renderer.tokenizer)
+        self._drops_marks = not self.text_tokens(MARK)
         self._image_tokens: LRUCache[tuple[int, int], int] = LRUCache(REMEMBERED_SIZES)
         # The tool parser looks at every token, even of a request that has no tools.
         self._chat_without_tools = copy.copy(self._serving.openai_serving_chat)
@@ -92,9 +97,8 @@ class VllmReasoner:
         """With vLLM's own template, and without troubling the engine core."""
         chat = self._serving.online_renderer
         with self._translating(request):
-            parsed = validate(ChatCompletionRequest, request)
-            leaves_tools_out = parsed.tool_choice == "none" and chat.exclude_tools_when_tool_choice_none
-            tools = [tool.model_dump() for tool in parsed.tools] if parsed.tools and not leaves_tools_out else None
+            parsed = self._chat_request(request)
+            tools = [tool.model_dump() for tool in parsed.tools] if parsed.tools else None
             options = parsed.build_chat_params(chat.chat_template, chat.chat_template_content_format)
             options = options.with_defaults(chat.default_chat_template_kwargs | {"tools": tools, "tokenize": False})
             request_media.set((_placeholder_media(request["messages"]), self._spec.family))
@@ -154,6 +158,12 @@ class VllmReasoner:
         )
         return len(prompt["prompt_token_ids"])
 
+    def _chat_request(self, request: Json) -> ChatCompletionRequest:
+        if request.get("tool_choice") == "none" and self._serving.online_renderer.exclude_tools_when_tool_choice_none:
+            request = request | {"tools": None}
+        request = self._plain_text.request(request)
+        return validate(ChatCompletionRequest, request if self._drops_marks else with_invisible_marks(request))
+
     async def _submit(self, request: Json, media: Media) -> Any:
         ours: Json = {"model": self._spec.name}
         if media and self._spec.family.takes_video:
@@ -162,7 +172,7 @@ class VllmReasoner:
         with self._translating(request):
             if "messages" in request:
                 chat = self._serving.openai_serving_chat if request.get("tools") else self._chat_without_tools
-                reply = await chat.create_chat_completion(validate(ChatCompletionRequest, request | ours))
+                reply = await chat.create_chat_completion(self._chat_request(request | ours))
             else:
                 completion = self._serving.openai_serving_completion
                 reply = await completion.create_completion(validate(CompletionRequest, request | ours))
