@@ -73,11 +73,11 @@ class Catalog:
         return [alias for alias, models in self._by_name.items() if alias != name == models[0].name]
 
     def find(self, name: str) -> list[ServedModel]:
-        if name not in self._by_name:
+        if not (found := self._matching(name)):
             served = ", ".join(self._by_name) or "none"
             message = f"model: '{name[:200]}' is not served. Leave it out, or use one of: {served}."
             raise ApiError(404, "model_not_found", message, "model")
-        return self._by_name[name]
+        return found
 
     def resolve(self, name: str | None, role: Role) -> str:
         """The served name for a request that needs a model in this role."""
@@ -95,4 +95,17 @@ class Catalog:
 
     def stands_in_for(self, name: str | None) -> bool:
         """So that a client of OpenAI's video and image API needs only another base URL."""
-        return name is not None and name not in self._by_name and name.startswith(OPENAI_GENERATORS)
+        return name is not None and name.lower().startswith(OPENAI_GENERATORS) and not self._matching(name)
+
+    def _matching(self, name: str) -> list[ServedModel]:
+        """As it is written, or else in any letter case, or else as NIM names one role of a checkpoint."""
+        if name in self._by_name:
+            return self._by_name[name]
+        # Some NIM containers list their model with its publisher twice.
+        folded = name.casefold().replace("nvidia/nvidia/", "nvidia/")
+        checkpoint, _, role = folded.rpartition("-")
+        return self._in_any_case(folded) or [model for model in self._in_any_case(checkpoint) if model.role == role]
+
+    def _in_any_case(self, folded: str) -> list[ServedModel]:
+        found = [models for name, models in self._by_name.items() if name.casefold() == folded]
+        return found[0] if len({models[0].name for models in found}) == 1 else []

@@ -29,6 +29,14 @@ def test_a_model_is_found_by_its_id_or_an_alias(gateway):
     assert gateway.sdk.models.retrieve("cosmos3").id == "acme/generator"
 
 
+@pytest.mark.parametrize("route", BODIES)
+def test_every_route_takes_a_name_in_any_case(gateway, route):
+    name = "ACME/Reasoner-reasoner" if "chat" in route else "ACME/Generator"
+    assert gateway.http.post(route, json=BODIES[route] | {"model": name}).status_code == 200
+    assert gateway.sdk.models.retrieve(name).id == name.lower().removesuffix("-reasoner")
+    assert gateway.http.get("/v1/health/ready", params={"model": name}).status_code == 200
+
+
 def test_an_unknown_model_is_a_404_that_lists_those_served(gateway):
     responses = [gateway.http.post(route, json=body | {"model": "nope"}) for route, body in BODIES.items()]
     responses += [gateway.http.get("/v1/models/nope"), gateway.http.get("/v1/health/ready?model=nope")]
