@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from app.access.gate import Gate
 from app.api.http.middleware import traced, with_final_slash
 from app.api.routes import actions, chat, files, health, images, models, openpi, playground, videos
+from app.api.routes.absent import instead_of
 from app.api.services import Services
 from app.core.errors import ApiError, ErrorBody, as_api_error
 from engines.base.errors import EngineLost, InvalidInput
@@ -67,6 +68,7 @@ async def _respond_to_an_outage(request: Request, error: Exception) -> JSONRespo
 def _routing_error(request: Request, error: HTTPException) -> ApiError:
     if error.status_code not in (404, 405):
         return ApiError(error.status_code, "invalid_request", f"The request cannot be read: {error.detail}")
-    message = f"There is no route {request.method} {request.scope['path']}. /docs lists the routes."
+    path = request.scope["path"]
+    message = f"There is no route {request.method} {path}. {instead_of(path)}"
     code = "route_not_found" if error.status_code == 404 else "method_not_allowed"
     return ApiError(error.status_code, code, message, headers=error.headers)
