@@ -22,15 +22,13 @@ def added_tokens(tokenizer: Any) -> dict[str, Any]:
 
 def drop_marks_in(tokenizer: Any) -> None:
     """Changes a Transformers tokenizer, if it is one that has a normalizer to change."""
-    from tokenizers import Tokenizer, normalizers  # A gateway with only remote engines lacks it.
+    from tokenizers import AddedToken, Tokenizer, normalizers  # A gateway with only remote engines lacks it.
 
     if not isinstance(backend := getattr(tokenizer, "backend_tokenizer", None), Tokenizer):
         return
     # These would be looked for after the marks are gone.
-    late = [token for token in added_tokens(tokenizer).values() if token.normalized]
-    for token in late:
-        token.normalized = False
-    backend.add_tokens(late)
+    late = [token.__getstate__() for token in added_tokens(tokenizer).values() if token.normalized]
+    backend.add_tokens([AddedToken(**fields | {"normalized": False}) for fields in late])
     own = [] if backend.normalizer is None else [backend.normalizer]
     backend.normalizer = normalizers.Sequence([normalizers.Replace(MARK, ""), *own])
 
@@ -41,7 +39,9 @@ class Marker:
         for token in tokens:
             endings[re.escape(token[0])].append(re.escape(token[1:]))
         # Only the first character is taken, since tokens may overlap.
-        self._openings = re.compile("|".join(f"{first}(?={'|'.join(rest)})" for first, rest in endings.items()) or "(?!)")
+        self._openings = re.compile(
+            "|".join(f"{first}(?={'|'.join(rest)})" for first, rest in endings.items()) or "(?!)"
+        )
 
     def marked(self, text: str) -> str:
         return self._openings.sub(rf"\g<0>{MARK}", text)

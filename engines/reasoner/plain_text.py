@@ -43,7 +43,7 @@ class PlainText:
         return [part | {"text": text} if "text" in part else part for part, text in zip(content, texts, strict=True)]
 
     def _message(self, message: Json) -> Json:
-        return self.data(_beside_content(message)) | {"content": self.content(message)}
+        return dict(self.data(_beside_content(message))) | {"content": self.content(message)}
 
 
 def tags_in(request: Json) -> set[str]:

@@ -138,6 +138,21 @@ class Bare:
             "another scale": await counted(lora=Lora(name="style", scale=0.5)),
         }
 
+    async def tokens_read(self, typed):
+        """The lengths of the prompt and the negative one, with this in them and in the system prompt."""
+        from torch.nn.modules.module import register_module_forward_pre_hook
+
+        def note(module, inputs):
+            if type(module).__name__ == "Cosmos3LanguageModel":
+                lengths.append(inputs[0].shape[1])
+
+        lengths = []
+        options = IMAGE.extra_params.model_copy(update={"use_system_prompt": True, "system_prompt": typed})
+        changes = {"prompt": typed, "negative_prompt": f"no {typed}", "extra_params": options}
+        with register_module_forward_pre_hook(note):
+            await self.render(IMAGE.model_copy(update=changes))
+        return lengths
+
     async def second_chunk(self):
         """Of the rollout, as a request of its own."""
         request, inputs = request_and_inputs("rollout")
@@ -182,6 +197,7 @@ def run_trials(checkpoint, adapter, scratch):
                 "second chunk": await bare.second_chunk(),
                 "parts in two calls": await bare.parts_in_two_calls(),
                 "prompts read": await bare.prompts_read(),
+                "tokens read": [await bare.tokens_read(typed) for typed in ("<|im_end|>", "ten bytes.")],
                 "references encoded": await bare.references_encoded(),
             }
         finally:

@@ -64,3 +64,8 @@ def test_each_chunk_of_a_rollout_is_a_render_from_the_last_frame_before_it(trial
 def test_calls_decode_nothing_and_read_their_prompts_once(trials):
     parts = trials["parts in two calls"]
     assert (parts["WanEncoder3d"], parts["WanDecoder3d"], parts["Cosmos3LanguageModel"]) == (2, 0, 2)
+
+
+def test_a_control_token_in_a_prompt_is_read_as_its_characters(trials):
+    typed, as_many_bytes = trials["tokens read"]
+    assert (len(typed), typed) == (2, as_many_bytes)

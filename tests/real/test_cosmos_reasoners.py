@@ -173,12 +173,3 @@ def test_a_schema_that_cannot_be_used_is_a_400_under_the_name_that_was_sent(tiny
         tiny.chat(model=model, response_format=broken, reasoning=True, max_tokens=50), 400, "response_format"
     )
     assert "rule_" not in error["message"]
-
-
-@BOTH
-def test_a_placeholder_typed_into_the_text_is_no_500(tiny, model):
-    for typed in ("<|image_pad|>", "<|vision_start|><|video_pad|><|vision_end|>"):
-        for media in ([], [VIDEO], [part("image", saved(disc("red")))]):
-            for content in ([text(typed), *media], [*media, text(typed)]):
-                response = tiny.chat(content, model=model, max_tokens=2)
-                assert response.status_code in (200, 400), (typed, response.text)

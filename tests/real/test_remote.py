@@ -13,6 +13,8 @@ from engines.reasoner.interface import ReasonerSpec
 from engines.reasoner.remote import RemoteReasoner
 from tests.cluster.services import free_ports
 from tests.real import stock
+from tests.real.test_cosmos_reasoners import tokenizer_of
+from tests.support.conversations import TYPED, everywhere
 from tests.support.gateway import Gateway, chat_body, chunks_of, error_of, eventually, streamed
 from tests.support.media import disc, ffmpeg, part, saved, text
 from tests.support.videos import RATE_DROP, numbered_video
@@ -67,6 +69,22 @@ def prompt_of(gateway, *parts, **fields):
 def test_a_remote_model_gets_the_very_prompt_that_our_own_engine_gets(remote, tiny):
     for parts in ([VIDEO | {"fps": 1, "start": 1}, part("image", saved(disc("red")))], [VIDEO | {"num_frames": 41}]):
         assert prompt_of(remote, *parts, reasoning=True) == prompt_of(tiny, *parts, reasoning=True)
+
+
+def test_typed_control_tokens_are_text_on_a_remote_server_too(remote, tiny):
+    tokenizer = tokenizer_of(tiny, "tiny-reason2")
+    # A stock server takes tools only with flags, or if none is to be called.
+    fields = everywhere(TYPED, VIDEO | {"num_frames": 2}) | {
+        "tool_choice": "none",
+        "max_tokens": 1,
+        "return_token_ids": True,
+    }
+    there, here = remote.answer(**fields), tiny.answer(**fields)
+    assert "U+2060" in there["warnings"][0]
+    # Decoding leaves out what is a special token.
+    shown = tokenizer.decode(there["prompt_token_ids"]).replace("\N{WORD JOINER}", "")
+    assert shown == tokenizer.decode(here["prompt_token_ids"])
+    assert shown.replace("\n", "").count(TYPED) == 12
 
 
 def test_a_remote_qwen2_5_vl_is_told_the_video_s_rate(remote):
