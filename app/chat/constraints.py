@@ -33,24 +33,49 @@ class Constraint:
         if self.forces_a_call and has_format:
             raise InvalidInput(self.param, "tool_choice forces a call, so there is no answer to format. Send only one.")
         holds_calls = self._offers_tools and (self.forces_a_call or has_format or is_strict)
+        budget = self._take_budget(request)
         warnings = []
         if thinks and self.prevents_thinking:
             warnings.append(f"The model cannot think first, because {self.param} holds from its first token.")
-        if holds_calls and not (self._can_call and self._can_wrap):
+        writes_calls = holds_calls and self._can_call and self._can_wrap
+        if holds_calls and not writes_calls:
             if has_format:
                 raise InvalidInput(self.param, "this model cannot join it with tools. Send one or the other.")
             if not self.forces_a_call:
                 warnings.append("strict has no effect with this model's tool parser, unless tool_choice forces a call.")
-        elif holds_calls or (has_format and (thinks or opened) and self._can_wrap):
-            grammar = Grammar(self.abilities.tag_ids)
-            limit = max(1, int(THINKING_SHARE * answer_tokens)) if self.abilities.can_cut_thinking else None
-            thought = grammar.thought(opened=opened, max_tokens=limit) if thinks or opened else ""
-            request["structured_outputs"] = {"grammar": grammar.write(f"{thought} ({self._reply(grammar)})")}
-            request.pop("response_format", None)
-            if holds_calls:
-                # The grammar does the forcing, in the format that the model was trained on.
-                request["tool_choice"] = "auto"
+        spelt = str([self.format, *(tool.function.parameters for tool in self.body.tools if writes_calls)])
+        spells_a_token = any(token in spelt for token in self.abilities.control_tokens)
+        grammar = Grammar(self.abilities.tag_ids, spells_a_token=spells_a_token)
+        if writes_calls or (has_format and (thinks or opened or spells_a_token) and self._can_wrap):
+            share = max(1, int(THINKING_SHARE * answer_tokens)) if self.abilities.can_cut_thinking else None
+            limit = min((tokens for tokens in (share, budget) if tokens is not None), default=None)
+            # Before free text, a model may think without being asked.
+            may_think = thinks or opened or (budget is not None and not has_format and not self.forces_a_call)
+            thought = grammar.thought(opened=opened, max_tokens=limit) if may_think else ""
+            reply = self._reply(grammar)
+        elif budget is not None and not has_format:
+            thought, reply = grammar.thought(opened=opened, max_tokens=budget), grammar.free_reply()
+        else:
+            return warnings
+        if request.get("allowed_token_ids"):
+            raise InvalidInput(
+                "allowed_token_ids", "the reply is held to a grammar, so it may leave no token to choose."
+            )
+        request["structured_outputs"] = {"grammar": grammar.write(f"{thought} ({reply})")}
+        request.pop("response_format", None)
+        if writes_calls:
+            # The grammar does the forcing, in the format that the model was trained on.
+            request["tool_choice"] = "auto"
         return warnings
+
+    def _take_budget(self, request: Json) -> int | None:
+        """If a grammar can keep it. Otherwise it stays for vLLM, which needs a reasoning parser or says so."""
+        if self.prevents_thinking or self.body.thinking_token_budget == -1:
+            request.pop("thinking_token_budget", None)
+        elif self._can_wrap and self.abilities.can_cut_thinking:
+            request.pop("thinking_token_budget", None)
+            return self.body.thinking_token_budget
+        return None
 
     def _reply(self, grammar: Grammar) -> str:
         answer = grammar.answer(self.format) if self.format else None

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
 
+from engines.base.control_tokens import MARK
 from engines.base.errors import InvalidInput
 from engines.reasoner.interface import Json, Media, Reasoner
 from engines.reasoner.thinking import END_THINK, THINK, ThinkingSplitter
@@ -22,6 +23,7 @@ class Reply:
     opened: bool = False
     constrained: bool = False
     constraint_param: str = "structured_outputs"
+    shows_thinking: bool = True
 
     async def whole(self) -> Json:
         with self._naming_the_constraint():
@@ -31,9 +33,10 @@ class Reply:
             # Only a whole reply can show that the model began to think without saying so.
             forgot_to_open = self.thinks and not self.constrained and END_THINK in text and THINK not in text
             thinking, answer = self._splitter(self.opened or forgot_to_open).feed(text, last=True)
-            message["reasoning"] = message["reasoning_content"] = message.get("reasoning") or thinking or None
+            thought = (message.get("reasoning") or thinking) if self.shows_thinking else None
+            message["reasoning"] = message["reasoning_content"] = thought or None
             message["content"] = (answer.strip() or None) if message.get("tool_calls") else answer
-        return reply | self.report
+        return _unmarked(reply) | self.report
 
     async def stream(self) -> tuple[Json, AsyncGenerator[Json]]:
         """The first chunk and the rest. Some mistakes surface only with the first, and deserve an HTTP status."""
@@ -47,8 +50,8 @@ class Reply:
         async with aclosing(self.reasoner.stream(self.request, self.media)) as chunks:
             async for chunk in chunks:
                 for choice in (choice for choice in chunk["choices"] if "delta" in choice):
-                    _split_delta(choice, splitters[choice["index"]])
-                yield chunk | report
+                    _split_delta(choice, splitters[choice["index"]], self.shows_thinking)
+                yield _unmarked(chunk) | report
                 report = {}
 
     def _splitter(self, opened: bool) -> ThinkingSplitter:
@@ -64,10 +67,14 @@ class Reply:
             raise InvalidInput(param, error.reason, error.code) from error
 
 
-def _split_delta(choice: Json, splitter: ThinkingSplitter) -> None:
+def _unmarked(reply: Json) -> Json:
+    return reply | {"prompt_text": text.replace(MARK, "")} if (text := reply.get("prompt_text")) else reply
+
+
+def _split_delta(choice: Json, splitter: ThinkingSplitter, shows_thinking: bool) -> None:
     delta = choice["delta"]
     thinking, answer = splitter.feed(delta.get("content") or "", last=bool(choice.get("finish_reason")))
-    if thinking := delta.get("reasoning") or thinking:
+    if (thinking := delta.pop("reasoning", None) or thinking) and shows_thinking:
         delta["reasoning"] = delta["reasoning_content"] = thinking
     if answer or delta.get("content"):
         delta["content"] = answer

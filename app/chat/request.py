@@ -1,9 +1,14 @@
 """Turns a client's chat request into one for the engine, with a placeholder for each image or video."""
 
+import json
 from collections import Counter
+from contextlib import suppress
+
+from pydantic_core import from_json
 
 from app.schemas.chat import ChatBody, ChatDecoding, Decoding, ReasoningOptions
 from app.schemas.messages import Message, NamedTool
+from app.schemas.replayed import own_field_warnings
 from engines.base.errors import InvalidInput
 from engines.base.validation import agreed
 from engines.reasoner import instructions
@@ -23,6 +28,10 @@ def check_decoding(body: Decoding) -> None:
         raise InvalidInput("n", "at temperature 0 every choice is the same. Raise temperature, or leave n out.")
     if body.structured_outputs and body.response_format and body.response_format.type != "text":
         raise InvalidInput("structured_outputs", "it takes the place of response_format. Send only one.")
+    if body.allowed_token_ids and (
+        body.structured_outputs or (body.response_format and body.response_format.type != "text")
+    ):
+        raise InvalidInput("allowed_token_ids", "with a format, it may leave no token to choose. Send only one.")
 
 
 def engine_request(body: ChatBody, kinds: list[str], family: Family, abilities: Abilities, warnings: list[str]) -> Json:
@@ -39,9 +48,13 @@ def engine_request(body: ChatBody, kinds: list[str], family: Family, abilities: 
         request["max_tokens"] = body.max_completion_tokens
         if body.max_tokens not in (None, body.max_completion_tokens):
             warnings.append("max_tokens has no effect, because max_completion_tokens is set too.")
+    warnings += own_field_warnings(body)
+    if body.store:
+        warnings.append("store has no effect: chat completions are not kept. /v1/responses keeps its replies.")
 
     pending = [media_part(kind, str(position)) for position, kind in enumerate(kinds)][::-1]
     request["messages"] = [_message(message, pending) for message in body.messages]
+    warnings += _mend_arguments(request["messages"])
     if thinks is not None:
         defaults = family.thinking_sampling if thinks else family.plain_sampling
         for name in defaults.keys() - abilities.operator_sampling:
@@ -69,6 +82,27 @@ def _message(message: Message, pending: list[Json]) -> Json:
     if message.reasoning_content:
         prepared.setdefault("reasoning", message.reasoning_content)
     return prepared
+
+
+def _mend_arguments(messages: list[Json]) -> list[str]:
+    """A template needs an object. To refuse a call that was cut off would end its conversation for good."""
+    warnings = []
+    for place, message in enumerate(messages):
+        for index, call in enumerate(message.get("tool_calls", ())):
+            function = call["function"]
+            text = function["arguments"] = function["arguments"].strip() or "{}"
+            if _object_in(text) is None:
+                function["arguments"] = json.dumps(_object_in(text, partial=True) or {}, ensure_ascii=False)
+                param = f"messages[{place}].tool_calls[{index}].function.arguments"
+                warnings.append(f"{param}: it is not a whole JSON object. The model sees as much as could be read.")
+    return warnings
+
+
+def _object_in(text: str, *, partial: bool = False) -> Json | None:
+    with suppress(ValueError):
+        if isinstance(parsed := from_json(text, allow_partial="trailing-strings" if partial else False), dict):
+            return parsed
+    return None
 
 
 def _add_tools(body: ChatBody, request: Json, abilities: Abilities) -> None:

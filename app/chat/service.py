@@ -67,6 +67,7 @@ class ChatService:
             opened=opened and not abilities.splits_thinking,
             constrained=constraint.format is not None and not constraint.spells_out_thinking,
             constraint_param=constraint.param,
+            shows_thinking=body.include_reasoning,
         )
 
     async def completion(self, body: CompletionBody) -> Reply:
@@ -77,6 +78,8 @@ class ChatService:
             raise InvalidInput("max_tokens", "0 gives nothing unless echo is true. Raise it.")
         longest = await asyncio.to_thread(lambda: max(self._length(prompt, body) for prompt in body.prompt))
         context = self.reasoner.abilities.max_model_len
+        if kept := body.truncate_prompt_tokens:
+            longest = min(longest, kept if kept > 0 else max(1, context - body.max_tokens))
         require_fit(context, longest, 0, body.min_tokens or 0, "prompt")
         request = body.model_dump(exclude_none=True, by_alias=True)
         warnings = _lower_max_tokens(request, context - longest)
@@ -93,6 +96,9 @@ class ChatService:
         return hashlib.sha256(self.owner.encode()).hexdigest() if self.owner else ""
 
     def _salted(self, request: Json) -> Json:
+        """A client's own salt divides its owner's share further."""
+        if own := request.get("cache_salt"):
+            return request | {"cache_salt": hashlib.sha256(f"{self._salt} {own}".encode()).hexdigest()}
         return request | {"cache_salt": self._salt} if self.owner else request
 
 

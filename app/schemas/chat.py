@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from app.schemas.fields import Count, JsonText, LowerCase, Numeric, Seed, as_list
+from app.schemas.fields import Count, JsonText, LowerCase, Numeric, Seed, as_list, refused
 from app.schemas.messages import Message, NamedTool, Tool
+from app.schemas.unserved import FIXED_STYLE, NO_TAGS, Unserved, UnservedInChat
 from app.schemas.vision import FrameOptions, MediaIoOptions, ProcessorOptions
 from engines.base.validation import StrictModel
 
@@ -20,6 +21,8 @@ Penalty = Annotated[float, Field(ge=-2, le=2), Numeric]
 Phrase = Annotated[str, Field(min_length=1)]
 Alternatives = Annotated[int, Field(ge=0, le=20), Numeric]
 Effort = Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"], LowerCase]
+TokenIds = Annotated[list[Index], Field(min_length=1)]
+Label = Annotated[str, Field(min_length=1, max_length=1024)]
 
 
 class StreamOptions(StrictModel):
@@ -39,6 +42,13 @@ class ResponseFormat(StrictModel):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchemaFormat | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_tags(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("type") == "structural_tag":
+            raise ValueError(NO_TAGS)
+        return data
+
     @model_validator(mode="after")
     def _has_a_schema_if_it_names_one(self) -> "ResponseFormat":
         if (self.type == "json_schema") != (self.json_schema is not None):
@@ -52,11 +62,28 @@ class StructuredOutputs(StrictModel):
     regex: Phrase | None = None
     choice: Annotated[list[Phrase], Field(min_length=1)] | None = None
     grammar: Phrase | None = None
+    structural_tag: Annotated[None, refused(NO_TAGS)] = None
+    disable_any_whitespace: Annotated[None, refused(FIXED_STYLE, unless=(False,))] = None
+    disable_additional_properties: Annotated[None, refused(FIXED_STYLE, unless=(False,))] = None
+    whitespace_pattern: Annotated[None, refused(FIXED_STYLE)] = None
 
     @model_validator(mode="after")
     def _has_one_constraint(self) -> "StructuredOutputs":
-        if len(self.model_fields_set) != 1:
+        if len(self.model_dump(exclude_none=True)) != 1:
             raise ValueError("send exactly one of json, json_object, regex, choice and grammar.")
+        return self
+
+
+class RepetitionDetection(StrictModel):
+    # The engine looks for every size up to the largest, after each token.
+    max_pattern_size: Annotated[int, Field(ge=0, le=1024), Numeric] = 0
+    min_pattern_size: Index = 0
+    min_count: Index = 0
+
+    @model_validator(mode="after")
+    def _can_detect(self) -> "RepetitionDetection":
+        if self.min_pattern_size > self.max_pattern_size or (self.max_pattern_size and self.min_count < 2):
+            raise ValueError("min_count should be 2 or more, and min_pattern_size at most max_pattern_size.")
         return self
 
 
@@ -84,7 +111,19 @@ class Decoding(StrictModel):
     response_format: ResponseFormat | None = None
     structured_outputs: StructuredOutputs | None = None
     skip_special_tokens: bool | None = None
+    spaces_between_special_tokens: bool | None = None
     return_token_ids: bool | None = None
+    return_tokens_as_token_ids: bool | None = None
+    logprob_token_ids: list[Index] | None = None
+    allowed_token_ids: TokenIds | None = None
+    bad_words: Annotated[list[Label], Field(max_length=1024)] | None = None
+    repetition_detection: RepetitionDetection | None = None
+    thinking_token_budget: Annotated[int, Field(ge=-1, lt=2**31), Numeric] | None = None
+    stream_interval: Count | None = None
+    watermarking: bool | None = None
+    request_id: Label | None = None
+    session_id: Label | None = None
+    cache_salt: Label | None = None
 
 
 class ChatDecoding(Decoding):
@@ -94,13 +133,14 @@ class ChatDecoding(Decoding):
     continue_final_message: bool | None = None
     chat_template_kwargs: dict[str, Any] | None = None
     parallel_tool_calls: bool | None = None
+    return_prompt_text: bool | None = None
 
 
 class ReasoningOptions(StrictModel):
     effort: Effort = "medium"
 
 
-class ChatBody(ChatDecoding, FrameOptions):
+class ChatBody(UnservedInChat, ChatDecoding, FrameOptions):
     messages: Annotated[list[Message], Field(min_length=1)]
     model: str | None = None
     max_completion_tokens: Count | None = None
@@ -112,21 +152,25 @@ class ChatBody(ChatDecoding, FrameOptions):
     timestamps: bool = Field(False, description="Draw each frame's time on a strip under it.")
     reasoning: bool | ReasoningOptions | None = None
     reasoning_effort: Effort | None = None
+    include_reasoning: bool = True
     tools: Annotated[list[Tool], Field(max_length=128)] = []
     tool_choice: Literal["none", "auto", "required"] | NamedTool = "auto"
 
     # OpenAI's bookkeeping, which does not bear on the answer.
     user: str | None = None
-    store: Literal[False] | None = None
+    store: bool | None = None
     metadata: dict[str, str] | None = None
     safety_identifier: str | None = None
     prompt_cache_key: str | None = None
-    service_tier: Literal["auto", "default"] | None = None
+    prompt_cache_retention: str | None = None
+    prompt_cache_options: dict[str, Any] | None = None
+    prediction: dict[str, Any] | None = None
+    service_tier: str | None = None
 
 
-class CompletionBody(Decoding):
+class CompletionBody(Unserved, Decoding):
     prompt: Annotated[
-        list[Phrase | Annotated[list[Index], Field(min_length=1)]],
+        list[Phrase | TokenIds],
         Field(min_length=1, max_length=1024, description="Text or token ids, or a list of either."),
         BeforeValidator(_as_batch),
     ]
@@ -134,6 +178,11 @@ class CompletionBody(Decoding):
     max_tokens: Annotated[int, Field(ge=0, le=2**31), Numeric] = 16
     echo: bool | None = None
     logprobs: Alternatives | None = None
+    prompt_logprobs: Alternatives | None = None
     add_special_tokens: bool = True
+    truncate_prompt_tokens: Count | Literal[-1] | None = None
+    truncation_side: Literal["left", "right"] | None = None
+    suffix: Annotated[None, refused("vLLM cannot fill in the middle of a text. Remove it.", unless=("",))] = None
+    prompt_embeds: Annotated[None, refused("tensors are not taken. Send text or token ids as the prompt.")] = None
     best_of: Literal[1] | None = Field(None, exclude=True)
     user: str | None = Field(None, exclude=True)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema, WrapValidator
 
@@ -82,11 +82,12 @@ def as_numbers(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
-def refused(reason: str) -> BeforeValidator:
-    """For a field that clients send and that cannot be honoured."""
+def refused(reason: str, unless: tuple[object, ...] = ()) -> BeforeValidator:
+    """For a field that clients send and that cannot be honoured. `unless` has the values that ask for nothing."""
 
-    def refuse(_value: Any) -> NoReturn:
-        raise ValueError(reason)
+    def refuse(value: Any) -> None:
+        if value not in unless:
+            raise ValueError(reason)
 
     return BeforeValidator(refuse)
 

@@ -3,16 +3,21 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from app.schemas.fields import text_as
+from app.schemas.fields import refused, text_as
+from app.schemas.replayed import Replayed
 from app.schemas.vision import FrameOptions
-from engines.base.validation import StrictModel
 
 MAX_LISTED_FRAMES = 8192
+FRAME_OPTIONS = (*FrameOptions.model_fields, "timestamps", "mm_processor_kwargs", "media_io_kwargs")
+# Other spellings of a text part, and the field that has the text.
+TEXT_PARTS = {"input_text": "text", "output_text": "text", "refusal": "refusal"}
 
 
-class MediaUrl(FrameOptions):
+class MediaUrl(Replayed, FrameOptions):
+    options = FRAME_OPTIONS
+
     url: str | None = None
     file_id: str | None = None
     detail: Literal["auto", "low", "high"] = "auto"
@@ -31,10 +36,13 @@ class MediaUrl(FrameOptions):
         return self.url or self.file_id or ""
 
 
-class FileReference(StrictModel):
+class FileReference(Replayed):
+    options = FRAME_OPTIONS
+
     file_id: str | None = None
     file_data: str | None = Field(None, description="A data: URL.")
     filename: str | None = None
+    video_metadata: Annotated[None, refused("put fps, start and end on the part instead.", unless=({},))] = None
 
     @model_validator(mode="after")
     def _names_its_media_once(self) -> "FileReference":
@@ -52,7 +60,9 @@ FrameList = Annotated[list[str], Field(min_length=1, max_length=MAX_LISTED_FRAME
 CONTENT_FIELDS = ("text", "image_url", "video_url", "image", "video", "file")
 
 
-class Part(FrameOptions):
+class Part(Replayed, FrameOptions):
+    options = (*FRAME_OPTIONS, "image_url", "video_url")
+
     type: Literal["text", "image_url", "video_url", "image", "video", "file"]
     text: str | None = None
     image_url: Media | None = None
@@ -61,6 +71,13 @@ class Part(FrameOptions):
     video: Media | FrameList | None = None
     file: Annotated[FileReference, text_as("file_id")] | None = None
     uuid: str | None = Field(None, description="A cache hint. The gateway keys its caches by content.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_by_any_name(cls, data: Any) -> Any:
+        if isinstance(data, dict) and (field := TEXT_PARTS.get(str(data.get("type")))):
+            return data | {field: None} | {"type": "text", "text": data.get(field)}
+        return data
 
     @model_validator(mode="after")
     def _holds_what_its_type_names(self) -> "Part":
@@ -75,50 +92,52 @@ class Part(FrameOptions):
         return self.image_url or self.video_url or self.image or self.video or self.file
 
 
-def _json_object(text: str) -> str:
-    try:
-        is_object = isinstance(json.loads(text or "{}"), dict)
-    except (ValueError, RecursionError):
-        is_object = False
-    if not is_object:
-        raise ValueError('should be a JSON object as text, like "{\\"city\\": \\"Oslo\\"}".')
-    return text or "{}"
+def _as_text(arguments: Any) -> Any:
+    return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else arguments
 
 
-class FunctionName(StrictModel):
+class FunctionName(Replayed):
     name: Annotated[str, Field(pattern=r"^[\w.:-]{1,128}$")]
 
 
 class Function(FunctionName):
+    options = ("description", "parameters", "input_schema", "strict")
+
     description: str | None = None
     parameters: dict[str, Any] | None = None
     strict: bool | None = None
 
 
-class Tool(StrictModel):
+class Tool(Replayed):
+    options = ("parameters", "strict")
+
     type: Literal["function"] = "function"
     function: Function
 
 
-class NamedTool(StrictModel):
+class NamedTool(Replayed):
     type: Literal["function"] = "function"
     function: FunctionName
 
 
-class FunctionCall(StrictModel):
+class FunctionCall(Replayed):
+    options = ("arguments",)
+
     name: str
-    arguments: Annotated[str, AfterValidator(_json_object)]
+    arguments: Annotated[str, BeforeValidator(_as_text)] = ""
     parsed_arguments: Any = Field(None, exclude=True, description="Added by the OpenAI SDK's helpers.")
 
 
-class ToolCall(StrictModel):
+class ToolCall(Replayed):
     id: str
     type: Literal["function"] = "function"
     function: FunctionCall
     index: int | None = Field(None, exclude=True, description="Left over from a stream.")
 
 
-class Message(StrictModel):
+class Message(Replayed):
+    options = ("content", "tool_calls", "images", "videos", "fps", "num_frames", "max_frames", "max_pixels")
+
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | Annotated[list[Part], Field(min_length=1)]
     name: str | None = None
@@ -127,16 +146,15 @@ class Message(StrictModel):
     # The rest lets a client send an earlier reply back as it came.
     reasoning: str | None = None
     reasoning_content: str | None = Field(None, exclude=True)
-    refusal: None = None
-    annotations: Annotated[list[Any], Field(max_length=0)] | None = Field(None, exclude=True)
-    audio: None = None
-    function_call: None = None
+    audio: Annotated[None, refused("no reasoner here hears sound. Send its transcript as the content.")] = None
+    function_call: Annotated[None, refused("this is the older form of tool_calls. Send that.")] = None
 
     @model_validator(mode="before")
     @classmethod
-    def _calls_need_no_content(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("tool_calls") and data.get("content") is None:
-            return data | {"content": ""}
+    def _a_reply_may_be_empty(cls, data: Any) -> Any:
+        """It may have only called a tool, refused, or been cut off in a thought. A tool may return nothing."""
+        if isinstance(data, dict) and data.get("role") in ("assistant", "tool") and data.get("content") in (None, []):
+            return data | {"content": data.get("refusal") or "", "refusal": None}
         return data
 
     @model_validator(mode="after")

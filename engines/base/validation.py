@@ -29,8 +29,13 @@ class StrictModel(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for name in data:
             if name not in known:
-                raise PydanticCustomError("unknown_field", "", {"name": name, "known": known})
+                raise unknown_field_error(name, known)
         return {name: value for name, value in data.items() if value is not None}
+
+
+def unknown_field_error(name: str, known: Iterable[str]) -> PydanticCustomError:
+    """For a validator to raise."""
+    return PydanticCustomError("unknown_field", "", {"name": name, "known": list(known)})
 
 
 def validate(model: type[Model], data: object) -> Model:

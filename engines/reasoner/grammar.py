@@ -12,14 +12,18 @@ from engines.reasoner.thinking import END_THINK, THINK
 
 CALL, END_CALL = "<tool_call>", "</tool_call>"
 TAGS = (THINK, END_THINK, CALL, END_CALL)
+ANY_TEXT = "/(?s:.*)/"
 # Fixed white space, since a small model that may pad JSON without end often does.
 JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
 class Grammar:
-    def __init__(self, tag_ids: Mapping[str, int]) -> None:
+    def __init__(self, tag_ids: Mapping[str, int], *, spells_a_token: bool = False) -> None:
         self._tag_ids = tag_ids
         self._rules = [r"GAP: /\n{1,2}/"]
+        if spells_a_token:
+            # llguidance would tokenize a forced text into the control token, and then fail for having written it.
+            self._rules.append('%llguidance {"no_forcing": true}')
 
     def answer(self, constraint: Json) -> str:
         """Takes one of vLLM's `structured_outputs`, other than a grammar."""
@@ -32,7 +36,12 @@ class Grammar:
         return self._json(constraint.get("json", {"type": "object"}))
 
     def text(self) -> str:
-        return self._rule(self._anything_but(CALL))
+        return self._no_thought(self._anything_but(CALL))
+
+    def free_reply(self) -> str:
+        """Any text, with calls in any format."""
+        tags = " | ".join(self._tag(tag) for tag in (CALL, END_CALL) if tag in self._tag_ids)
+        return self._no_thought(ANY_TEXT) + (f" (({tags}) {ANY_TEXT})*" if tags else "")
 
     def calls(self, functions: Sequence[Json], *, several: bool) -> str:
         """In the Hermes format."""
@@ -46,7 +55,8 @@ class Grammar:
         return f"{call} (GAP {call})*" if several else call
 
     def thought(self, *, opened: bool, max_tokens: int | None) -> str:
-        inside = self._rule(self._anything_but(END_THINK), f"[max_tokens={max_tokens}]" if max_tokens else "")
+        limit = f"[max_tokens={max_tokens}]" if max_tokens else ""
+        inside = "" if max_tokens == 0 else self._rule(self._anything_but(END_THINK), limit)
         rest = f"{inside} {self._tag(END_THINK)} GAP?"
         return rest if opened else f"({self._tag(THINK)} {rest})?"
 
@@ -58,6 +68,12 @@ class Grammar:
         self._rules.append(f"{name}{options}: {body}")
         return name
 
+    def _no_thought(self, pattern: str) -> str:
+        """Or else a thought that is spelt out would pass for the answer, and have no limit."""
+        name = f"TEXT_{len(self._rules)}"
+        self._rules.append(rf"{name}: {pattern} & ~/\s*{THINK}(?s:.*)/")
+        return name
+
     def _json(self, schema: Json) -> str:
         return self._rule(f"%json {json.dumps({'x-guidance': JSON_STYLE} | schema)}")
 
@@ -66,7 +82,7 @@ class Grammar:
 
     def _anything_but(self, tag: str) -> str:
         # No pattern matches a tag that is a token. One that is spelt out must be told by its first character.
-        return "/(?s:.*)/" if tag in self._tag_ids else "/[^<]*/"
+        return ANY_TEXT if tag in self._tag_ids else "/[^<]*/"
 
 
 def _literal(text: str) -> str:

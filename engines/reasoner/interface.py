@@ -71,6 +71,7 @@ class Abilities:
     """The operator has given vLLM a reasoning parser."""
     tag_ids: Mapping[str, int] = field(default_factory=dict)
     """Those of our tags that are single tokens."""
+    control_tokens: frozenset[str] = frozenset()
     operator_sampling: frozenset[str] = frozenset()
     """The sampling defaults that the operator has set."""
 

@@ -30,6 +30,9 @@ async def chunks_of(
 def translated(error: Json, request: Json) -> Exception:
     message = re.sub(r" \(parameter=.*\)$", "", error["message"])
     if error["code"] >= 500:
+        if request.get("bad_words") and request.keys() & {"structured_outputs", "response_format"}:
+            # vLLM tells only its log that the grammar refused a token.
+            return InvalidInput("bad_words", "the reply failed, most likely as its format needs one. Send fewer.")
         return RuntimeError(message)
     text = "prompt" if "prompt" in request else "messages"
     if error.get("param") in ("input_text", "input_tokens"):

@@ -1,6 +1,7 @@
 """Stock vLLM and vLLM-Omni, with none of the gateway's engine code. Each function is for a forked process."""
 
 import asyncio
+import dataclasses
 import os
 import sys
 from unittest import mock
@@ -50,6 +51,22 @@ def prompt_as_rendered(prompt, num_frames, fps, side):
     return pipeline._format_json_object_prompt(
         prompt, num_frames=num_frames, frame_rate=fps, height=side, width=side, aspect_ratio=ratio
     )
+
+
+def request_defaults():
+    """Each field of vLLM's requests, and of the options inside them, with its default."""
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest, StreamOptions
+    from vllm.entrypoints.openai.completion.protocol import CompletionRequest
+    from vllm.sampling_params import RepetitionDetectionParams, StructuredOutputsParams
+
+    inner = {f"stream_options.{name}": value for name, value in StreamOptions()}
+    for name, kind in (
+        ("structured_outputs", StructuredOutputsParams),
+        ("repetition_detection", RepetitionDetectionParams),
+    ):
+        inner |= {f"{name}.{field.name}": field.default for field in dataclasses.fields(kind) if field.init}
+    requests = {"chat": ChatCompletionRequest(messages=[]), "completion": CompletionRequest(prompt="a")}
+    return {route: dict(request) | inner for route, request in requests.items()}
 
 
 def serve_vllm(log, *flags):

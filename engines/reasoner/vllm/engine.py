@@ -25,7 +25,7 @@ from vllm.entrypoints.serve.exception_handling.error_response import create_erro
 from vllm.renderers.hf import resolve_chat_template
 from vllm.usage.usage_lib import UsageContext
 
-from engines.base.control_tokens import MARK
+from engines.base.control_tokens import MARK, added_tokens
 from engines.base.errors import EngineLost, InvalidInput
 from engines.base.processes import explained_start
 from engines.base.validation import validate
@@ -147,6 +147,7 @@ class VllmReasoner:
             can_cut_thinking=config.speculative_config is None,
             splits_thinking=bool(constraints.reasoning_parser),
             tag_ids={tag: vocabulary[tag] for tag in TAGS if tag in vocabulary},
+            control_tokens=frozenset(added_tokens(tokenizer)),
             operator_sampling=frozenset(model.override_generation_config),
         )
 

@@ -16,6 +16,11 @@ def test_sampling_fields_go_to_the_engine_and_ours_do_not(gateway):
     assert gateway.chat("Hi", **sampling, **ours).json()["request"] == chat_body("Hi", **sampling)
 
 
+def test_a_client_s_salt_is_its_own_and_cannot_name_an_owner_s(gateway):
+    salts = [gateway.answer(cache_salt=salt)["request"]["cache_salt"] for salt in ("a", "a", "b")]
+    assert "a" != salts[0] == salts[1] != salts[2]
+
+
 def test_media_is_decoded_in_place_and_keyed_by_content(gateway):
     red, blue = (part("image", saved(disc(colour, (64, 96)))) | {"uuid": "same"} for colour in ("red", "blue"))
     reply = gateway.chat([red, text("and"), blue, {"type": "video_url", "video_url": data_url(VIDEO)}]).json()
@@ -91,6 +96,8 @@ def test_a_dead_reasoner_answers_503_and_comes_back(gateway):
         ({"structured_outputs": {"choice": ["a"], "foo": 1}}, "structured_outputs.foo"),
         ({"structured_outputs": {"choice": ["a"], "regex": "a"}}, "structured_outputs"),
         ({"structured_outputs": {"regex": "a"}, "response_format": {"type": "json_object"}}, "structured_outputs"),
+        ({"repetition_detection": {"max_pattern_size": 2}}, "repetition_detection"),
+        ({"use_beam_search": True}, "use_beam_search"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"modalities": ["audio"]}, "modalities[0]"),
         ({"mm_processor_kwargs": {"do_resize": True}}, "mm_processor_kwargs.do_resize"),

@@ -1,5 +1,6 @@
 import pytest
 
+from app.chat.constraints import Constraint
 from app.chat.request import engine_request
 from app.schemas.chat import ChatBody
 from engines.base.validation import validate
@@ -43,6 +44,26 @@ def test_thinking_comes_apart_from_the_answer_whole_and_streamed(gateway, script
     assert {field: streamed(chunks, field) for field in message} == {key: said or "" for key, said in message.items()}
 
 
+def test_the_thinking_can_be_left_out_whole_and_streamed(gateway):
+    fields = {"content": "say <think>why</think>yes", "reasoning": True, "include_reasoning": False}
+    message = gateway.answer(**fields)["choices"][0]["message"]
+    assert message == {"content": "yes", "reasoning": None, "reasoning_content": None}
+    chunks = chunks_of(gateway.chat(**fields, stream=True))
+    assert [streamed(chunks, field) for field in message] == ["yes", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("abilities", "budget", "passed_on"),
+    [({}, 9, False), ({"takes_lark": False}, 9, True), ({"can_cut_thinking": False}, 9, True), ({}, -1, False)],
+)
+def test_a_budget_is_kept_by_our_grammar_or_else_by_the_engine(abilities, budget, passed_on):
+    request = chat_body("a", thinking_token_budget=budget)
+    constraint = Constraint(validate(ChatBody, request), Abilities(4096, 4096, {}, **abilities))
+    constraint.apply(request, thinks=True, opened=False, answer_tokens=100)
+    assert ("thinking_token_budget" in request) == passed_on
+    assert ("[max_tokens=9]" in str(request)) == (budget == 9 and not passed_on)
+
+
 def test_a_completion_has_its_max_tokens_lowered_and_only_long_text_refused(gateway):
     def complete(**fields):
         return gateway.http.post("/v1/completions", json=fields)
@@ -57,6 +78,8 @@ def test_a_completion_has_its_max_tokens_lowered_and_only_long_text_refused(gate
     [
         ({"reasoning": True, "reasoning_effort": "none"}, "reasoning"),
         ({"reasoning_effort": "lots"}, "reasoning_effort"),
+        ({"thinking_token_budget": 5, "allowed_token_ids": [1]}, "allowed_token_ids"),
+        ({"structured_outputs": {"regex": "a"}, "allowed_token_ids": [1]}, "allowed_token_ids"),
         ({"tool_choice": "required"}, "tool_choice"),
         ({"tools": [TOOL], "tool_choice": {"type": "function", "function": {"name": "go"}}}, "tool_choice"),
         ({"tools": [TOOL, TOOL]}, "tools"),
