@@ -16,7 +16,7 @@ from app.config.keys import listed_keys
 from app.config.settings import Settings
 from app.core.errors import ApiError
 
-OPEN_ROUTES = ("/health", "/v1/health/ready")
+OPEN_ROUTES = ("/health", "/v1/health/live", "/v1/health/ready")
 # The second is OpenPI's.
 SCHEMES = ("bearer", "api-key")
 READING = ("GET", "HEAD")

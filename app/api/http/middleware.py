@@ -17,7 +17,7 @@ from app.core.logs import context_id
 logger = logging.getLogger(__name__)
 
 SWITCHED = 101
-QUIET_ROUTES = ("/health", "/v1/health/ready", "/metrics")
+QUIET_ROUTES = ("/health", "/v1/health/live", "/v1/health/ready", "/metrics")
 
 
 def traced(app: ASGIApp, registry: CollectorRegistry, prefix: str) -> ASGIApp:

@@ -31,6 +31,7 @@ class Ready(BaseModel):
     engines: list[ReadyEngine]
 
 
+@router.api_route("/v1/health/live", methods=["GET", "HEAD"], include_in_schema=False)  # NIM's name for it.
 @router.head("/health", include_in_schema=False)
 @router.get("/health")
 async def alive() -> Alive:

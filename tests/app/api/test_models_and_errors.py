@@ -44,6 +44,10 @@ def test_an_unknown_model_is_a_404_that_lists_those_served(gateway):
         assert "acme/reasoner, acme/generator" in error_of(response, 404, "model")["message"]
 
 
+def test_nim_s_liveness_probe_is_answered(gateway):
+    assert gateway.http.get("/v1/health/live").json() == gateway.http.get("/health").json()
+
+
 def test_routing_errors_have_the_error_shape(gateway):
     error_of(gateway.http.get("/v1/nothing"), 404)
     error_of(gateway.http.put("/v1/videos"), 405)
