@@ -7,6 +7,7 @@ from pydantic import Field
 from app.schemas.chat import ChatBody, StreamOptions
 from app.schemas.generation import REFERENCES, ImageBody, OnlyOne, VideoBody
 from app.schemas.messages import MediaUrl, Message, Part
+from app.schemas.replayed import own_field_warnings
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, agreed, validate
 
@@ -75,6 +76,7 @@ def read_render(fields: Fields) -> tuple[Conversation, VideoBody | ImageBody, li
     text_only = (ChatBody.model_fields.keys() - kind.model_fields.keys()) | {"response_format"}
     unused = sorted(name for name in text_only if fields.pop(name, None) is not None)
     warnings = [f"These have no effect on a render: {', '.join(unused)}."] if unused else []
+    warnings += own_field_warnings(chat)
     if len(chat.messages) > 1:
         warnings.append("Only the last user message is read.")
 

@@ -12,7 +12,8 @@ BLUE = part("image", saved(Image.new("RGB", (64, 48), "blue")))
 
 
 def test_the_last_user_message_is_rendered_with_knobs_from_either_place(gateway):
-    messages = [{"role": "system", "content": "Be nice."}, {"role": "user", "content": [BLUE, text("It moves.")]}]
+    system = {"role": "system", "content": "Be nice.", "sender": "me"}
+    messages = [system, {"role": "user", "content": [BLUE, text("It moves.")]}]
     knobs = {"seed": 3, "extra_body": {"num_frames": 5, "fps": 8, "modalities": ["video"]}}
     response = gateway.chat(messages=messages, max_tokens=9, temperature=0, **knobs)
 
@@ -24,6 +25,7 @@ def test_the_last_user_message_is_rendered_with_knobs_from_either_place(gateway)
     assert decoded(gateway.http.get(job["url"]).content)[0, 0, 0].tolist() == pytest.approx([0, 0, 255], abs=3)
     assert response.json()["warnings"] == [
         "These have no effect on a render: max_tokens, temperature.",
+        "The model does not see these fields of the messages and tools: sender.",
         "Only the last user message is read.",
     ]
 
