@@ -25,7 +25,7 @@ class MediaUrl(Replayed, FrameOptions):
     @model_validator(mode="before")
     @classmethod
     def _names_its_media_once(cls, data: Any) -> Any:
-        if isinstance(data, dict) and {"id", "mime_type"} <= data.keys():
+        if isinstance(data, dict) and "mime_type" in data and str(data.get("id")).startswith("video_"):
             return {"file_id": data["id"]}  # A rendered video, sent back as it came.
         if isinstance(data, dict) and (data.get("url") is None) == (data.get("file_id") is None):
             raise ValueError("give either 'url' or 'file_id'.")

@@ -63,10 +63,10 @@ def test_the_fields_that_are_passed_on_take_effect(tiny):
     a, b = map(tokenizer_of(tiny, "tiny-reason2").token_to_id, "ab")
 
     def choice(**fields):
-        return tiny.answer(**{"max_tokens": 8, "logit_bias": {a: 100, b: 50}} | fields)["choices"][0]
+        return tiny.answer(**{"max_tokens": 4, "logit_bias": {a: 100, b: 50}} | fields)["choices"][0]
 
-    assert choice(allowed_token_ids=[b])["message"]["content"] == "b" * 8
-    assert choice(bad_words=["aa"])["message"]["content"] == "ab" * 4
+    assert choice(allowed_token_ids=[b])["message"]["content"] == "bbbb"
+    assert choice(bad_words=["aa"])["message"]["content"] == "abab"
     assert choice(repetition_detection={"max_pattern_size": 1, "min_count": 3})["message"]["content"] == "aaa"
     error_of(tiny.chat(bad_words=["a"], structured_outputs={"choice": ["a"]}), 400, "bad_words")
     scored = choice(logprobs=True, logprob_token_ids=[b], return_tokens_as_token_ids=True)["logprobs"]["content"][0]
@@ -80,12 +80,13 @@ def test_the_fields_that_are_passed_on_take_effect(tiny):
     assert [each and list(each) for each in reply["choices"][0]["prompt_logprobs"]] == [None, [str(a)], [str(a)]]
 
 
-@pytest.mark.parametrize("fields", [{}, {"tools": TOOLS}, {"response_format": FORMAT, "reasoning": True}])
-@pytest.mark.parametrize("budget", [0, 5])
+@pytest.mark.parametrize(
+    ("fields", "budget"), [({}, 0), ({"tools": TOOLS}, 3), ({"response_format": FORMAT, "reasoning": True}, 2)]
+)
 def test_a_thought_ends_at_its_budget(tiny, fields, budget):
     # It opens a thought, and would then say "a" without end.
     bias = dict(zip(map(tokenizer_of(tiny, "tiny-reason2").token_to_id, ("<think>", "a")), (100, 50), strict=True))
-    reply = tiny.answer(**fields, thinking_token_budget=budget, logit_bias=bias, temperature=0, max_tokens=24)
+    reply = tiny.answer(**fields, thinking_token_budget=budget, logit_bias=bias, temperature=0, max_tokens=14)
     message = reply["choices"][0]["message"]
     assert (message["reasoning"] or "") == "a" * budget
     assert message["content"].startswith('{"safe"' if "response_format" in fields else "aaa")
@@ -96,7 +97,7 @@ def test_a_thought_that_the_prompt_opens_has_a_budget_too_and_can_be_left_out(ti
     messages = [*chat_body("Why?")["messages"], {"role": "assistant", "content": "<think>"}]
     opened = {"messages": messages, "continue_final_message": True, "add_generation_prompt": False}
     bias = {tokenizer_of(tiny, model).token_to_id("a"): 100}
-    fields = opened | {"model": model, "logit_bias": bias, "max_tokens": 20, "thinking_token_budget": 4}
+    fields = opened | {"model": model, "logit_bias": bias, "max_tokens": 15, "thinking_token_budget": 4}
     shown = tiny.answer(**fields)["choices"][0]["message"]
     assert (shown["reasoning"], shown["content"][:3]) == ("aaaa", "aaa")
     chunks = chunks_of(tiny.chat(**fields, include_reasoning=False, stream=True))

@@ -32,6 +32,7 @@ def test_a_client_s_own_fields_change_nothing_and_earn_one_warning(gateway):
     own = {
         "cache_control": {"type": "ephemeral"},
         "format": "image/png",
+        "mime_type": "image/png",
         "own_fields": 1,
         "provider_specific_fields": {"refusal": None},
         "reasoning_details": [{"type": "reasoning.text"}],
@@ -94,6 +95,11 @@ def test_a_call_s_arguments_are_shown_as_far_as_they_can_be_read(gateway, argume
 def test_any_earlier_reply_can_be_sent_back(gateway, fields, content):
     reply = gateway.answer(messages=[{"role": "assistant"} | fields, *chat_body("Go on.")["messages"]])
     assert (reply["request"]["messages"][0]["content"], reply["warnings"]) == (content, [])
+
+
+def test_a_client_s_own_id_is_not_taken_for_a_rendered_video_s(gateway):
+    image = {"url": PICTURE, "id": "mine", "mime_type": "image/png"}
+    assert gateway.answer([{"type": "image_url", "image_url": image}])["seen"] == [[64, 64]]
 
 
 def test_store_is_taken_with_a_pointer_to_responses(gateway):
