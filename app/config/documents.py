@@ -14,7 +14,7 @@ from app.config.settings import SettingsError
 
 logger = logging.getLogger(__name__)
 
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 class _StrictLoader(yaml.SafeLoader):

@@ -97,6 +97,11 @@ def test_what_is_guessed_or_skipped_earns_a_warning(read):
     assert [cause in warning for cause, warning in zip(causes, read.warnings, strict=True)] == [True] * 3
 
 
+def test_plain_ascii_is_no_guess(read):
+    read(b"prompt,seed\nabc def,1\n")
+    assert read.warnings == []
+
+
 @pytest.mark.parametrize("ending", ["“quoted”".encode(), b"\x81 is undefined", "café".encode()])
 def test_a_file_in_two_encodings_is_read_with_a_warning(read, ending):
     first, _ = read("prompt\nGröße\n".encode("cp1252") + ending + b"\n")
