@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
-from storage.tables import Store, files, paged
+from storage.tables import Store, files, paged, unexpired
 
 ID_PREFIX, CONTENT = "file-", "content"
 
@@ -22,6 +23,7 @@ class StoredFile:
     seconds: float | None
     created_at: float
     owner: str
+    expires_at: float | None = None
 
     @property
     def key(self) -> str:
@@ -44,5 +46,5 @@ class FileStore(Store):
     def delete(self, file_id: str) -> None:
         self.write(files.delete().where(files.c.id == file_id))
 
-    def _select(self, query: sa.Executable) -> list[StoredFile]:
-        return [StoredFile(**row._mapping) for row in self.read(query)]
+    def _select(self, query: sa.Select[Any]) -> list[StoredFile]:
+        return [StoredFile(**row._mapping) for row in self.read(query.where(unexpired(files)))]

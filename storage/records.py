@@ -157,5 +157,5 @@ def new_job_id(kind: Kind) -> str:
 
 def age_of(record_id: str) -> float | None:
     """In seconds, or None for what is no id."""
-    found = re.fullmatch(r"(?:video_|image_|file-)([0-9a-f]{16})[0-9a-f]{24}", record_id)
+    found = re.fullmatch(r"(?:video_|image_|file-|resp_)([0-9a-f]{16})[0-9a-f]{24}", record_id)
     return time.time() - int(found[1], 16) / 1e9 if found else None

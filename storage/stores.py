@@ -17,11 +17,14 @@ from storage.faults import SUSPECTS, StorageUnusable, cause_of
 from storage.files import FileStore
 from storage.jobs import JobStore
 from storage.records import Job, stored_key
+from storage.responses import ResponseStore
 from storage.schedule import Schedule
-from storage.tables import Store, facts, files, jobs
+from storage.tables import NOW, Store, facts, files, jobs, responses
 from storage.tallies import Tallies
 
 MARK = "deployment"
+# Their rows have an owner, and blobs under their id.
+OWNED = (jobs, files, responses)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Stores(Store):
         self.jobs = JobStore(self.engine)
         self.queues = self.jobs.queues
         self.files = FileStore(self.engine)
+        self.responses = ResponseStore(self.engine)
         self.schedule = Schedule(self.engine)
         self.tallies = Tallies(self.engine)
         self.facts = Facts(self.engine)
@@ -78,7 +82,7 @@ class Stores(Store):
         other = jobs.alias()
         with self.engine.begin() as transaction:
             for old, new in renamed.items():
-                for table in (jobs, files):
+                for table in OWNED:
                     transaction.execute(table.update().where(table.c.owner == old).values(owner=new))
                 key, prefix = jobs.c.idempotency_key, stored_key(old, "")
                 moved = sa.literal(stored_key(new, "")) + sa.func.substr(key, len(prefix) + 1)
@@ -92,9 +96,16 @@ class Stores(Store):
             await self.blobs.delete(key)
         await asyncio.to_thread(self.jobs.forget_working_files, job.id)
 
+    def delete_expired_uploads(self) -> list[str]:
+        """Files and responses. Returns their ids, whose blobs are still to go. Blocks."""
+        deletes = (
+            table.delete().where(table.c.expires_at <= NOW).returning(table.c.id) for table in (files, responses)
+        )
+        return [row.id for delete in deletes for row in self.read(delete)]
+
     def known(self, ids: list[str]) -> set[str]:
         """Those that have a record. Blocks."""
-        return {row.id for table in (jobs, files) for row in self.read_in(sa.select(table.c.id), table.c.id, ids)}
+        return {row.id for table in OWNED for row in self.read_in(sa.select(table.c.id), table.c.id, ids)}
 
     async def _pair(self, where: str) -> None:
         """With another's blobs, jobs would lack their files, and the sweep would take every file for an orphan."""
@@ -103,7 +114,9 @@ class Stores(Store):
         try:
             is_foreign = (await self.blobs.read(MARK)).decode(errors="replace").strip() != ours
         except FileNotFoundError:
-            ids = [found for found in await self.blobs.ids() if found.startswith(("video_", "image_", "file-"))]
+            ids = [
+                found for found in await self.blobs.ids() if found.startswith(("video_", "image_", "file-", "resp_"))
+            ]
             has_ours = bool(self.known(ids))
             has_records = any(self.read(table.select().limit(1)) for table in (jobs, files))
             # A folder from before the mark has none, and its files may have been removed by hand.

@@ -137,6 +137,18 @@ files = sa.Table(
     sa.Column("seconds", sa.Double),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("owner", Text, nullable=False),
+    sa.Column("expires_at", sa.Double),
+    sa.Index("files_by_expiry", "expires_at"),
+)
+
+responses = sa.Table(
+    "responses",
+    schema,
+    sa.Column("id", Text, primary_key=True),
+    sa.Column("owner", Text, nullable=False),
+    *(sa.Column(name, sa.JSON, nullable=False) for name in ("earlier_ids", "input", "media_sizes", "body")),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Index("responses_by_expiry", "expires_at"),
 )
 
 heartbeats = sa.Table(
@@ -183,6 +195,11 @@ class Store:
         """Returns the number of rows that it changed."""
         with self._direct.begin() as connection:
             return connection.execute(statement).rowcount
+
+
+def unexpired(table: sa.Table) -> sa.ColumnElement[bool]:
+    """A row is gone from the moment that it expires, whenever the sweep comes."""
+    return sa.or_(table.c.expires_at.is_(None), table.c.expires_at > NOW)
 
 
 def paged(

@@ -34,6 +34,7 @@ from app.planning.deployment import Deployment
 from app.policy.service import PolicyService
 from app.refine.asking import BLOB, Asker
 from app.refine.workflow import Refiner
+from app.responses.history import History
 from engines.base.errors import StartFailed
 from engines.media.urls import Outbound
 from engines.reasoner.interface import Reasoner
@@ -62,6 +63,7 @@ class Services:
         self._link = link = link_to(stores, is_gateway=True)
         self.jobs = JobService(stores, link, self.fleet.stopping, deployment)
         self.files = FileService(stores.files, stores.blobs)
+        self.history = History(stores.responses, stores.blobs, settings.response_retention)
         reader = MediaReader(settings, self.scratch)
         self.stored = StoredMedia(self.jobs, self.files, self.blobs, self.links, reader)
         self.media = reader.finding(self.stored.find)

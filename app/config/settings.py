@@ -275,6 +275,7 @@ class ServerSettings(StrictModel):
     reasoner_urls: Urls = flag([], "URL", "A vLLM server that runs the reasoner.", "--reasoner-url")
     reasoner_api_key: Text | None = flag(None, "KEY", "The key of those servers.", repr=False)
     retention: Retention | None = flag(None, "7d", "Delete videos this long after they end. Default: never.")
+    response_retention: Retention = flag(86400, "1d", "Keep a stored response this long after its last follow-up.")
     enhance_detail: Fraction = 1
     heartbeat_seconds: Positive = 10
     stream_flush_seconds: Annotated[Seconds, Field(le=1)] = 0

@@ -12,6 +12,7 @@ from storage.stores import Stores
 logger = logging.getLogger(__name__)
 
 EXPIRY_SECONDS = 5
+UPLOAD_EXPIRY_SECONDS = 60
 LEFTOVER_SECONDS = 600
 # Files are stored before their record, so young ones may be about to get one.
 GRACE_SECONDS = 6 * 3600
@@ -21,6 +22,9 @@ async def keep_sweeping(stores: Stores) -> None:
     async def expired() -> None:
         for job in await asyncio.to_thread(stores.jobs.expired):
             await stores.blobs.discard(*await asyncio.to_thread(stores.jobs.delete, job.id))
+
+    async def expired_uploads() -> None:
+        await stores.blobs.discard(*await asyncio.to_thread(stores.delete_expired_uploads))
 
     async def leftovers() -> None:
         old = [found for found in await stores.blobs.ids() if (age_of(found) or 0) > GRACE_SECONDS]
@@ -32,7 +36,8 @@ async def keep_sweeping(stores: Stores) -> None:
         await asyncio.to_thread(stores.blobs.tidy)
         await asyncio.to_thread(stores.queues.forget_done, GRACE_SECONDS)
 
-    await asyncio.gather(_every(EXPIRY_SECONDS, expired), _every(LEFTOVER_SECONDS, leftovers))
+    sweeps = (EXPIRY_SECONDS, expired), (UPLOAD_EXPIRY_SECONDS, expired_uploads), (LEFTOVER_SECONDS, leftovers)
+    await asyncio.gather(*(_every(*sweep) for sweep in sweeps))
 
 
 async def _every(seconds: float, sweep: Callable[[], Awaitable[None]]) -> NoReturn:

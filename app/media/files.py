@@ -19,7 +19,10 @@ class FileService:
         self._files = files
         self._blobs = blobs
 
-    async def add(self, upload: Path, filename: str, purpose: str, media: MediaItem) -> StoredFile:
+    async def add(
+        self, upload: Path, filename: str, purpose: str, media: MediaItem, keep_seconds: int | None
+    ) -> StoredFile:
+        now = time.time()
         file = StoredFile(
             id=new_id(ID_PREFIX),
             filename=filename,
@@ -29,7 +32,8 @@ class FileService:
             width=media.size[0],
             height=media.size[1],
             seconds=round(media.seconds, 3) if media.kind == "video" else None,
-            created_at=time.time(),
+            created_at=now,
+            expires_at=keep_seconds and now + keep_seconds,
             owner=caller.get().owner,
         )
         async with self._blobs.storing(file.id, {CONTENT: upload}):
@@ -61,4 +65,4 @@ class FileService:
 
 
 def _no_such(file_id: str) -> str:
-    return f"no file '{file_id[:100]}'. Check the id; it may have been deleted."
+    return f"no file '{file_id[:100]}'. Check the id; it may have been deleted, or have expired."

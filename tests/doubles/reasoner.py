@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import re
 from dataclasses import asdict, replace
 from pathlib import Path
+from uuid import uuid4
 
 from engines.base.errors import EngineLost, InvalidInput, OutOfMemory
 from engines.reasoner.instructions import text_of
@@ -42,18 +44,31 @@ class EchoReasoner(CharacterMeter):
         await self._obey(request)
         choice = {"index": 0, "message": {"content": _script(request)}, "finish_reason": "stop"}
         choice |= await loop_answers.answer(self, request, media)
-        return {"model": self._spec.name, "choices": [choice], "request": request, "seen": _seen(media)}
+        if calls := _calls(request):
+            choice |= {"message": {"content": "\n", "tool_calls": calls}, "finish_reason": "tool_calls"}
+        reply = {"model": self._spec.name, "choices": [choice], "usage": _usage(request)}
+        return reply | {"request": request, "seen": _seen(media)}
 
     async def stream(self, request, media):
         if request.get("min_tokens"):
             raise InvalidInput("min_tokens", "refused with the first chunk.")
         yield _chunk({"role": "assistant", "content": ""})
         await self._obey(request)
-        for character in _script(request) or json.dumps({"request": request, "seen": _seen(media)}).split(None, 0):
+        for index, call in enumerate(calls := _calls(request)):
+            yield _chunk({"content": "\n"})
+            name, arguments = call["function"].values()
+            yield _chunk({"tool_calls": [call | {"index": index, "function": {"name": name}}]})
+            for character in arguments:
+                yield _chunk({"tool_calls": [{"index": index, "function": {"arguments": character}}]})
+        for character in (
+            () if calls else _script(request) or json.dumps({"request": request, "seen": _seen(media)}).split(None, 0)
+        ):
             yield _chunk({"content": character})
             if _question(request).startswith("slowly"):
                 await asyncio.sleep(0.002)
-        yield _chunk({}, "stop")
+        yield _chunk({}, "tool_calls" if calls else "stop")
+        if request.get("stream_options", {}).get("include_usage"):
+            yield {"choices": [], "usage": _usage(request)}
 
     async def _obey(self, request):
         question = _question(request)
@@ -86,6 +101,18 @@ def _question(request):
 
 def _script(request):
     return str(_question(request)).partition("say ")[2]
+
+
+def _calls(request):
+    """For each "call NAME {ARGUMENTS}" in the question."""
+    asked = re.findall(r"call (\w+) ({.*?})", _question(request)) if request.get("tools") else []
+    functions = ({"name": name, "arguments": arguments} for name, arguments in asked)
+    return [{"id": f"call_{uuid4().hex}", "type": "function", "function": function} for function in functions]
+
+
+def _usage(request):
+    prompt, answer = len(_question(request)), len(_script(request))
+    return {"prompt_tokens": prompt, "completion_tokens": answer, "total_tokens": prompt + answer}
 
 
 def _chunk(delta, finish_reason=None):

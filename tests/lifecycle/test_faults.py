@@ -15,7 +15,8 @@ from storage.data_dir import DataDir
 from storage.jobs import JobStore
 from tests.doubles.launch import ONE_WORKER, gateway_with_doubles, renders
 from tests.support.gateway import error_of, eventually
-from tests.support.media import decoded, disc, saved
+from tests.support.media import data_url, decoded, disc, saved
+from tests.support.responses import asking, respond, said
 
 
 def test_sigterm_lets_a_render_finish_starts_no_other_and_requeues_one_that_is_too_slow(tmp_path):
@@ -55,8 +56,8 @@ def small_disk(tmp_path):
 
 
 def test_a_full_disk_gives_clear_errors_and_loses_no_job(tmp_path, small_disk):
-    with gateway_with_doubles(tmp_path, *ONE_WORKER) as gateway:
-        jobs = [gateway.submit("wait for a full disk"), gateway.submit()]
+    with gateway_with_doubles(tmp_path, "--generator-replicas", "1") as gateway:
+        jobs = [gateway.ready().submit("wait for a full disk"), gateway.submit()]
         gateway.reaches(jobs[0], "in_progress")
         with pytest.raises(OSError, match="No space"):
             (small_disk / "filler").write_bytes(bytes(9 * 2**20))
@@ -65,6 +66,10 @@ def test_a_full_disk_gives_clear_errors_and_loses_no_job(tmp_path, small_disk):
             gateway.http.post("/v1/videos", json={"prompt": "a" * 100_000}),
         ):
             assert error_of(response, 507)["code"] == "disk_full"
+        image = {"type": "input_image", "image_url": data_url(saved(disc("red")))}
+        for unstored in (respond(gateway.http, "say yes"), respond(gateway.http, asking("say yes", image))):
+            assert (said(unstored), unstored["store"]) == (["yes"], False)
+            assert "disk is full" in unstored["warnings"][0]
         (tmp_path / "a full disk").touch()
         eventually(lambda: "Waiting for storage (disk_full)" in gateway.log)
         (small_disk / "filler").unlink()
@@ -75,6 +80,13 @@ def test_a_full_disk_gives_clear_errors_and_loses_no_job(tmp_path, small_disk):
 def test_videos_expire_only_under_a_retention_and_leftovers_are_swept(tmp_path):
     with gateway_with_doubles(tmp_path, *ONE_WORKER) as first:
         kept = first.finished(first.submit())
+        image = saved(disc("red"))
+        file = first.sdk.files.create(
+            file=image, purpose="vision", expires_after={"anchor": "created_at", "seconds": 1}
+        )
+        assert (file.expires_at, first.files_of(file.to_dict())) == (file.created_at + 1, ["content"])
+        eventually(lambda: not first.sdk.files.list().data)
+        error_of(first.http.get(f"/v1/files/{file.id}"), 404)
         address = urlsplit(first.url)
         with socket.create_connection((address.hostname, address.port)) as dropped:
             head = "POST /v1/videos HTTP/1.1\r\nHost: a\r\nContent-Length: 9999999\r\nContent-Type: multipart/form-data"
@@ -93,7 +105,7 @@ def test_videos_expire_only_under_a_retention_and_leftovers_are_swept(tmp_path):
     with gateway_with_doubles(tmp_path, *ONE_WORKER, "--retention", "2s") as second:
         brief = second.finished(second.submit())
         assert (kept["expires_at"], brief["expires_at"] - brief["completed_at"] in (2, 3)) == (None, True)
-        eventually(lambda: not any(path.exists() for path in (blobs / brief["id"], old, partial)))
+        eventually(lambda: not any(path.exists() for path in (blobs / brief["id"], blobs / file.id, old, partial)))
         error_of(second.http.get(f"/v1/videos/{brief['id']}"), 404)
         assert (young.exists(), (blobs / "notes").exists(), bool(second.content(kept))) == (True, True, True)
 

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from tests.support.gateway import chat_body, error_of, eventually
-from tests.support.media import disc, part, saved, text, video_of
+from tests.support.media import data_url, disc, part, saved, text, video_of
 from tests.support.requests import abandoned_post
+from tests.support.responses import asking, respond, said, stream
 
 
 def ask(demo, content, **fields):
@@ -32,6 +33,17 @@ def test_a_stream_says_what_the_whole_reply_says_and_both_count_usage(demo):
 def test_it_sees_an_image(demo, colour):
     image = part("image", saved(disc(colour))) | {"uuid": "the same for both"}
     assert colour in answer(ask(demo, [image, text("What color is the circle?")]))
+
+
+def test_a_follow_up_to_a_response_sees_its_image(demo):
+    image = {"type": "input_image", "image_url": data_url(saved(disc("blue")))}
+    first = respond(demo.http, asking(image, "Hello."), max_output_tokens=1, top_logprobs=2)
+    assert (first["status"], first["incomplete_details"]) == ("incomplete", {"reason": "max_output_tokens"})
+    assert [len(token["top_logprobs"]) for token in first["output"][0]["content"][0]["logprobs"]] == [2]
+    fields = {"previous_response_id": first["id"], "max_output_tokens": 16, "temperature": 0}
+    second = stream(demo.http, "What color is the circle?", **fields)[-1]["response"]
+    assert "blue" in said(second)[0].lower()
+    assert second["usage"]["input_tokens_details"]["cached_tokens"] > 0
 
 
 def test_it_sees_a_video_as_at_most_eight_small_frames(demo):

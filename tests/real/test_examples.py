@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests.doubles.launch import gateway_with_doubles
-from tests.real.environments import python_with
+from tests.support.environments import python_with
 from tests.support.gateway import ROOT, chat_body, eventually
 from tests.support.media import disc, video_of
 

@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 
 import pytest
 
 from tests.support.gateway import COMMAND, ROOT
 from tests.support.media import assert_plays_everywhere
+from tests.support.videos import numbered_video
 
 URL = "http://127.0.0.1:8000"
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
@@ -40,6 +42,14 @@ def test_the_python_example_renders_a_video_and_asks_about_it(demo):
     code = example(r"```python\n(.*?)```").replace(URL, demo.url)
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert re.match(r"http://\S+/content +\S", output)
+
+
+def test_the_responses_example_follows_up_on_a_video(tiny, tmp_path):
+    (tmp_path / "video.mp4").write_bytes(numbered_video())
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/responses.md").read_text(), re.DOTALL)[1]
+    with chdir(tmp_path):
+        exec(code.replace(URL, tiny.url).replace("unused", "first"), names := {})
+    assert [item["type"] for item in names["second"].media] == ["video"]
 
 
 @needs_curl

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tests.real.cases import ACTIONS, CONTROL_FRAMES, FRAMES, MANY_STEPS, PLAIN, REFERENCE, SMALL, TRANSFER
-from tests.real.environments import python_with
 from tests.real.test_modes import as_file
+from tests.support.environments import python_with
 from tests.support.media import data_url, decoded, saved
 from tests.support.robot import JOINTS, OMNI_PATH, observation, robot_on
 

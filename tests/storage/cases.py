@@ -14,6 +14,7 @@ from storage.attempts import Attempt, JobGone
 from storage.jobs import JobStore
 from storage.queue import GATEWAY_QUEUE
 from storage.records import NewJob, Refinement, new_job_id
+from storage.responses import Turn
 from storage.schedule import OVERTAKES
 from storage.stores import Locations, Stores
 
@@ -115,6 +116,19 @@ def idempotency_keys_follow_their_owner_unless_they_are_taken(stores):
         assert after == [("name:n", "name:n k"), ("name:n", "key:b k"), before[2], ("name:n", "name:n other")]
 
 
+def a_conversation_is_kept_as_long_as_its_last_turn(stores):
+    def turn(name, *earlier):
+        return Turn(f"resp_{name}", "", [found.id for found in earlier], [{"text": "\0"}], {}, {})
+
+    first, alone = turn("first"), turn("alone")
+    second = turn("second", first)
+    for stored, keep_seconds in ((first, -1), (alone, -1), (second, WEEK)):
+        stores.responses.add(stored, keep_seconds)
+    ids = [first.id, alone.id, second.id]
+    assert stores.responses.get(*ids) == {first.id: first, second.id: second}
+    assert (stores.delete_expired_uploads(), stores.known(ids)) == ([alone.id], {first.id, second.id})
+
+
 def run_next(stores):
     """Starts the job that DBOS would take, which must be the one that the forecast has first."""
     rows = stores.queues.workflows.c
@@ -162,6 +176,7 @@ def short_turns_do_not_put_off_the_turn_that_a_job_is_owed(stores):
 
 
 CASES = [
+    a_conversation_is_kept_as_long_as_its_last_turn,
     short_turns_do_not_put_off_the_turn_that_a_job_is_owed,
     higher_jobs_go_first_but_only_so_many_before_each_lower_one,
     a_paused_job_goes_back_to_the_front_of_its_priority_and_counts_no_crash,

@@ -19,11 +19,13 @@ from app.generation.from_chat import asks_for_a_render, flattened
 
 STEP_BYTES = 2**20
 OPENING = re.compile(
-    rb'(?<!\\)"(?:url|video_url|video)"\s{0,8}:\s{0,8}"(data:(?!video/jpeg)[\w/.+-]{0,64};base64,)', re.I
+    rb'(?<!\\)"(?:url|video_url|video|file_data|file_url)"\s{0,8}:\s{0,8}'
+    rb'"(data:(?!video/jpeg)[\w/.+-]{0,64};base64,)',
+    re.I,
 )
 # More than an opening can have on either side of its last quote.
 REACH = 128
-MEDIA_FIELDS = ("video_url", "video", "image_url", "image")
+MEDIA_FIELDS = ("video_url", "video", "image_url", "image", "file", "file_data", "file_url")
 # Parsing less than this takes no longer than handing it to a thread.
 SMALL_BYTES = 2**16
 
@@ -120,15 +122,17 @@ class Spool:
             self._videos[token], self._open, self._seen = video, None, start + len(token)
 
 
-async def read_chat(request: Request, limits: Limits, spool: Spool) -> Fields:
+async def read_chat(request: Request, limits: Limits, spool: Spool, conversation: str = "messages") -> Fields:
+    """`conversation` names the field that has the messages."""
     body = await spool.read(LimitedBody(request, limits).stream())
     fields = parse_json(body, limits) if len(body) < SMALL_BYTES else await asyncio.to_thread(parse_json, body, limits)
-    return await asyncio.to_thread(_restored_elsewhere, flattened(fields), spool) if spool else flattened(fields)
+    fields = flattened(fields)
+    return await asyncio.to_thread(_restored_elsewhere, fields, spool, conversation) if spool else fields
 
 
-def _restored_elsewhere(fields: Fields, spool: Spool) -> Fields:
+def _restored_elsewhere(fields: Fields, spool: Spool, conversation: str) -> Fields:
     """A render keeps its request, and compares it with those of its idempotency key."""
-    messages = fields.get("messages")
+    messages = fields.get(conversation)
     if asks_for_a_render(fields) or not isinstance(messages, list):
         return dict(spool.restored(fields))
 
@@ -142,4 +146,4 @@ def _restored_elsewhere(fields: Fields, spool: Spool) -> Fields:
             return spool.restored(message)
         return restored_but(message | {"content": [restored_but(part, MEDIA_FIELDS) for part in parts]}, ("content",))
 
-    return dict(spool.restored(fields | {"messages": None}), messages=list(map(of_message, messages)))
+    return dict(spool.restored(fields | {conversation: None})) | {conversation: list(map(of_message, messages))}

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import Any, NoReturn
 
@@ -17,6 +17,7 @@ from app.core.tasks import run_guarded
 logger = logging.getLogger(__name__)
 
 Event = dict[str, Any]
+Framing = Callable[[Event], bytes]
 HEARTBEAT: Event = {}
 LAST_FRAME = b"data: [DONE]\n\n"
 # A stream's first events go out singly, so that the time to the first token is not touched.
@@ -41,9 +42,12 @@ class EventStream(StreamingResponse):
         rest: AsyncGenerator[Event],
         heartbeat_seconds: float | None = None,
         flush_seconds: float = 0,
+        *,
+        named: bool = False,
     ) -> None:
+        """A `named` event has its type on an `event:` line too."""
         self._rest = rest
-        self._frames = _writes(first, rest, heartbeat_seconds, flush_seconds)
+        self._frames = _writes(first, rest, heartbeat_seconds, flush_seconds, _named_frame if named else _frame)
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         super().__init__(self._frames, media_type="text/event-stream", headers=headers)
 
@@ -55,12 +59,12 @@ class EventStream(StreamingResponse):
 
 
 async def _writes(
-    first: Event, rest: AsyncGenerator[Event], heartbeat_seconds: float | None, flush_seconds: float
+    first: Event, rest: AsyncGenerator[Event], heartbeat_seconds: float | None, flush_seconds: float, frame: Framing
 ) -> AsyncGenerator[bytes]:
     """A write costs more than making a token's event, so the events of `flush_seconds` share one."""
-    yield _frame(first)
+    yield frame(first)
     backlog: asyncio.Queue[bytes] = asyncio.Queue(MOST_WAITING)
-    reading = asyncio.create_task(_read(rest, backlog))
+    reading = asyncio.create_task(_read(rest, backlog, frame))
     frames, written = list[bytes](), 1
     try:
         while LAST_FRAME not in frames:
@@ -83,17 +87,21 @@ async def _writes(
         await asyncio.wait([reading])
 
 
-async def _read(events: AsyncGenerator[Event], backlog: asyncio.Queue[bytes]) -> None:
+async def _read(events: AsyncGenerator[Event], backlog: asyncio.Queue[bytes], frame: Framing) -> None:
     try:
         async for event in events:
-            await backlog.put(_frame(event))
+            await backlog.put(frame(event))
     except (Exception, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():  # The client has left.
             raise
         if not isinstance(error, ApiError):
             logger.exception("A stream ended on an error")
-        await backlog.put(_frame(as_api_error(error).body.model_dump()))
+        await backlog.put(frame(as_api_error(error).body.model_dump()))
     await backlog.put(LAST_FRAME)
+
+
+def _named_frame(event: Event) -> bytes:
+    return b"event: %b\n%b" % (event.get("type", "error").encode(), _frame(event))
 
 
 def _frame(event: Event) -> bytes:

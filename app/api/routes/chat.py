@@ -26,13 +26,13 @@ from storage.records import Job
 NO_TOKENS = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
-async def _one_chat(services: ServicesDep) -> AsyncIterator[None]:
+async def one_chat(services: ServicesDep) -> AsyncIterator[None]:
     """Until the last of its reply is sent."""
     with services.chats.hold():
         yield
 
 
-router = APIRouter(tags=["chat"], dependencies=[Depends(_one_chat)])
+router = APIRouter(tags=["chat"], dependencies=[Depends(one_chat)])
 
 
 @router.post("/v1/chat/completions", openapi_extra=request_body(ChatBody))

@@ -13,7 +13,7 @@ from app.api.http.openapi import request_body
 from app.api.services import ServicesDep, UploadFolder
 from app.api.views.results import Deleted, Page, Record
 from app.media.reader import media_errors_for
-from app.schemas.fields import Numeric
+from app.schemas.fields import Count, JsonText, Numeric
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, validate
 from engines.media.items import open_media
@@ -23,7 +23,13 @@ from storage.records import Output
 router = APIRouter(prefix="/v1/files", tags=["files"])
 
 
+class ExpiresAfter(StrictModel):
+    anchor: Literal["created_at"] = "created_at"
+    seconds: Count
+
+
 class FileForm(StrictModel):
+    expires_after: Annotated[ExpiresAfter, JsonText] | None = Field(None, description="Default: it is kept.")
     purpose: str = Field("user_data", max_length=64, description="Your own label, which the list filters by.")
 
 
@@ -38,7 +44,7 @@ class File(Record):
     object: Literal["file"] = "file"
     bytes: int
     created_at: int
-    expires_at: None = None
+    expires_at: int | None
     filename: str
     purpose: str
     status: Literal["processed"] = "processed"
@@ -49,7 +55,8 @@ class File(Record):
 
     @classmethod
     def of(cls, file: StoredFile) -> "File":
-        return cls(**vars(file) | {"created_at": int(file.created_at)}, bytes=file.size, type=file.kind)
+        times = {"created_at": int(file.created_at), "expires_at": file.expires_at and int(file.expires_at)}
+        return cls(**vars(file) | times, bytes=file.size, type=file.kind)
 
 
 class FilePage(Page[File]):
@@ -65,10 +72,11 @@ async def create_file(request: Request, services: ServicesDep, folder: UploadFol
     if "file" not in uploads:
         remedy = "send it as a file in a multipart form, as in: curl -F file=@video.mp4"
         raise InvalidInput("file", remedy, "missing_required_parameter")
-    purpose, upload = validate(FileForm, fields).purpose, uploads["file"]
+    form, upload = validate(FileForm, fields), uploads["file"]
     with media_errors_for("file"):
         media = await services.media.open(partial(open_media, upload.path))
-    return File.of(await services.files.add(upload.path, upload.filename, purpose, media))
+    keep_seconds = form.expires_after.seconds if form.expires_after else None
+    return File.of(await services.files.add(upload.path, upload.filename, form.purpose, media, keep_seconds))
 
 
 @router.get("")

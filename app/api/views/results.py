@@ -29,5 +29,5 @@ class Page(BaseModel, Generic[Item]):
 
 class Deleted(BaseModel):
     id: str
-    object: Literal["video.deleted", "image.deleted", "file"]
+    object: Literal["video.deleted", "image.deleted", "file", "response"]
     deleted: bool = True

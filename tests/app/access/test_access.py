@@ -21,6 +21,7 @@ from storage.stores import Facts
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import chat_body, error_of, eventually
 from tests.support.media import data_url, disc, part, saved
+from tests.support.responses import asking, respond
 from tests.support.videos import numbered_video
 from tests.support.web import web_server
 
@@ -311,6 +312,20 @@ def test_a_content_url_in_chat_opens_only_what_its_key_or_its_signature_does(loc
         error_of(bob.post("/v1/chat/completions", json=chat_body([part("video", f"blob:{job['id']}/0.mp4")])), 400)
     assert locked.chat([part("video", bare)]).status_code == 200
     assert httpx.get(job["candidates"][0]["url"]).content == locked.content(job)
+
+
+def test_a_response_is_its_key_s_alone(locked, bob):
+    first = respond(locked.http, asking({"type": "input_image", "image_url": data_url(IMAGE)}))
+    url = f"/v1/responses/{first['id']}"
+    for refusal in (bob.get(url), bob.get(f"{url}/input_items"), bob.delete(url)):
+        error_of(refusal, 404)
+    for fields in (
+        {"input": "a", "previous_response_id": first["id"]},
+        {"input": [{"id": first["output"][0]["id"]}]},
+        {"input": locked.http.get(f"{url}/input_items").json()["data"]},
+    ):
+        error_of(bob.post("/v1/responses", json=fields), 400)
+        assert locked.http.post("/v1/responses", json=fields).status_code == 200
 
 
 def test_a_key_s_cap_lowers_its_priority_and_says_so_if_more_was_asked(locked):
