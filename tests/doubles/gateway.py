@@ -9,6 +9,7 @@ from app.planning import deployment
 from app.planning.report import parse_gpus
 from engines.base.hardware import Hardware
 from engines.media.urls import Outbound, Refused
+from tests.doubles.forked_workers import fork_workers
 from tests.doubles.queries import log_queries
 from tests.doubles.reasoner import start_reasoner
 
@@ -25,6 +26,8 @@ def run(gpus, start_reasoner, worker_module):
 
 
 if __name__ == "__main__":
+    if "app.worker.main" in sys.modules:  # This process is a fork itself.
+        fork_workers()
     if "DOUBLE_RESOLVES_NOTHING" in os.environ:  # So that a drawn text never becomes a request to another host.
         Outbound.addresses = no_addresses
     log_queries()

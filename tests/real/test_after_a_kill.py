@@ -2,7 +2,6 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.real.cases import SLOW_VIDEO
 from tests.support.gateway import chat_body, error_of, eventually
 from tests.support.media import decoded
 
@@ -46,14 +45,6 @@ def test_a_key_gets_no_hits_from_another_s_cache(tiny):
 def test_an_engine_that_ran_out_of_memory_started_with_smaller_unset_settings(tiny):
     assert "reason1 ran out of memory (OutOfMemoryError: CUDA out of memory" in tiny.log
     assert "reason1 started with: --max-num-seqs 16. Pass these flags" in tiny.log
-
-
-def test_two_workers_render_at_once(tiny):
-    eventually(lambda: tiny.http.get("/v1/health/ready").json()["engines"][3]["workers"] == 2, tiny.timeout)
-    jobs = [tiny.submit(**SLOW_VIDEO | {"num_frames": 65}) for _ in range(2)]
-    eventually(lambda: [tiny.job(job)["status"] for job in jobs] == ["in_progress"] * 2)
-    for job in jobs:
-        tiny.sdk.videos.delete(job["id"])
 
 
 def test_a_killed_engine_core_is_replaced_while_the_other_serves(tiny):

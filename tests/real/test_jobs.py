@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from tests.real.cases import CONTROL_FRAMES, MANY_STEPS, PLAIN, SLOW_VIDEO, TRANSFER
-from tests.support.gateway import Gateway
+from tests.support.gateway import Gateway, eventually
 from tests.support.media import data_url, decoded, video_of
 
 LONG = SLOW_VIDEO | {"num_frames": 65}
@@ -56,9 +56,13 @@ def test_progress_moves_and_deleting_frees_the_engine_on_two_ranks(tiny):
 def test_a_worker_joins_by_its_own_command_and_another_goes_on_from_where_it_stops(demo):
     fields = MANY_STEPS | {"num_frames": 9}
     undisturbed = demo.content(demo.submit(**fields))
-    blocker = demo.reaches(demo.submit(**LONG | {"size": "1024x1024"}), "in_progress")
     flags = ("--demo", "--data-dir", demo.data_dir, "--drain-seconds", "600")
     with Gateway(demo.data_dir.parent, *flags, role=("worker",), timeout=demo.timeout) as worker:
+        blockers = [demo.submit(**LONG) for _ in range(2)]
+        eventually(lambda: [demo.job(job)["status"] for job in blockers] == ["in_progress"] * 2)
+        (its_own,) = eventually(lambda: [job for job in blockers if job["id"] in worker.log])
+        (blocker,) = [job for job in blockers if job is not its_own]
+        demo.sdk.videos.delete(its_own["id"])
         demo.past_step(job := demo.submit(**fields), 1)
         assert worker.stop() == 0
     paused = demo.job(job)

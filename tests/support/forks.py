@@ -9,9 +9,11 @@ import sys
 from multiprocessing import forkserver
 from unittest import mock
 
+# The name of the process that a gateway with doubles forks its workers from.
+FORKER = "forker"
 # Not multiprocessing's own, which the real engines' tests fill with vLLM.
 SERVER = forkserver.ForkServer()
-SERVER.set_forkserver_preload(["app.api.server", "app.cli.main", "tests.doubles.reasoner", __name__])
+SERVER.set_forkserver_preload(["app.api.server", "app.cli.main", "app.worker.main", "tests.doubles.reasoner", __name__])
 
 
 class ForkedProcess:

@@ -13,6 +13,8 @@ import httpx
 import openai
 import psutil
 
+from tests.support.forks import FORKER
+
 ROOT = Path(__file__).parents[2]
 COMMAND = [str(Path(sys.executable).with_name("cosmos-gateway"))]
 SERVE = ("serve", "--port", "0")
@@ -107,7 +109,11 @@ class Gateway:
         return self._log.read_text(errors="replace")
 
     def children(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
+        found = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                found += [child] * (child.name() != FORKER)
+        return found
 
     def stop(self):
         if self.process.poll() is None:
