@@ -13,7 +13,7 @@ from app.schemas.chat import ChatBody
 from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part
 from app.schemas.vision import VideoIoOptions, selection_of
 from engines.base.errors import BadMedia, InvalidInput
-from engines.media.items import MediaItem, open_frames, open_image, open_media, open_video
+from engines.media.items import MediaItem, open_frames, open_media, open_video
 from engines.media.source import Source, identity_of
 from engines.media.urls import decode_data_url
 from engines.reasoner.family import Family
@@ -24,8 +24,7 @@ from engines.reasoner.interface import Reasoner
 
 LOW_DETAIL = FrameSelection(max_pixels=512 * 512)
 JPEG_FRAMES = "data:video/jpeg"
-OPENERS = {"image_url": open_image, "image": open_image, "file": open_media}
-FOR_VIDEOS_ONLY = ("fps", "num_frames", "min_frames", "max_frames", "start", "end")
+FOR_VIDEOS_ONLY = ("fps", "num_frames", "min_frames", "max_frames", "start", "end", "source_fps")
 # So that a decoding thread cannot outlast an event loop that has stopped.
 METER_TIMEOUT_SECONDS = 120
 
@@ -105,7 +104,7 @@ class Attachments:
     async def _decoded(self, item: Attachment, fitter: Fitter, plan: Plan) -> Fitted:
         decoding = partial(self._reader.run, partial(decode, fitter, plan))
         choices = item.media.kind, fitter.family, fitter.selection, fitter.strip, plan.size, plan.reduced
-        recipe = item.identity, repr(choices), plan.pick.positions.tobytes()
+        recipe = item.identity, repr(choices), tuple(item.media.warnings), plan.pick.positions.tobytes()
         with media_errors_for(item.param):
             return await (self._cache.fitted(recipe, decoding) if item.identity else decoding())
 
@@ -131,14 +130,23 @@ class Attachments:
                 source = await fetch(given.location)
                 # Outside the decoders' pool, so that a video that is known waits for no other.
                 identity = await asyncio.to_thread(identity_of, source)
-                if part.type.startswith("video") and (video_info := self._cache.video_info(identity)):
-                    media = open_video(source, video_info)
-                else:
-                    media = await self._reader.open(partial(OPENERS.get(part.type, open_video), source))
-                    self._cache.note(identity, media)
+                media = await self._open_file(part.type, source, identity, selection.source_fps)
         if media.kind == "image" and (misplaced := [name for name in own.given() if name in FOR_VIDEOS_ONLY]):
             raise InvalidInput(f"{place}.{misplaced[0]}", "it has no effect on an image. Remove it.")
+        if asked.source_fps and media.kind == "video" and not media.is_raw:
+            cause = "a list of frames takes fps" if is_list else "this video records its own times"
+            media = replace(media, warnings=[*media.warnings, f"source_fps has no effect: {cause}."])
         return Attachment(param, media, selection, identity)
+
+    async def _open_file(self, part_type: str, source: Source, identity: str, source_fps: float | None) -> MediaItem:
+        if not part_type.startswith("video"):
+            opener = partial(open_media, source, prefer_image=part_type != "file", source_fps=source_fps)
+        elif known := self._cache.video_info(identity):
+            return self._reader.within_limits(open_video(source, known, source_fps))
+        else:
+            opener = partial(open_video, source, source_fps=source_fps)
+        self._cache.note(identity, media := await self._reader.open(opener))
+        return media
 
     def _open_frames(self, frames: list[Source], asked: FrameSelection) -> MediaItem:
         """For frames that the client took itself, fps says how far apart they are."""
@@ -168,7 +176,7 @@ def _media_count(part: Part) -> int:
 
 
 def _is_jpeg_frames(part_type: str, url: str) -> bool:
-    return part_type.startswith("video") and url[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES
+    return url[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES and (part_type.startswith("video") or url.count(",") > 1)
 
 
 def _jpeg_frames(url: str) -> list[Source]:

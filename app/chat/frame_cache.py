@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from engines.media.items import MediaItem
+from engines.media.items import Measures, MediaItem
 from engines.media.videos import VideoInfo
 from engines.reasoner.fitting.parts import Fitted
 from engines.reasoner.interface import TimedFrames
@@ -20,7 +20,7 @@ class FrameCache:
     """For the event loop alone."""
 
     def __init__(self, most_bytes: int) -> None:
-        self._entries: LRUCache[Hashable, VideoInfo | Fitted] = LRUCache(most_bytes, _size_of)
+        self._entries: LRUCache[Hashable, Measures | Fitted] = LRUCache(most_bytes, _size_of)
         self._decoding: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._scope: Hashable = ()
 
@@ -30,9 +30,9 @@ class FrameCache:
         view._scope = owner, model
         return view
 
-    def video_info(self, identity: str) -> VideoInfo | None:
+    def video_info(self, identity: str) -> Measures | None:
         found = self._entries.get((self._scope, identity))
-        return found if isinstance(found, VideoInfo) else None
+        return None if isinstance(found, Fitted) else found
 
     def note(self, identity: str, media: MediaItem) -> None:
         if media.info:
@@ -46,14 +46,14 @@ class FrameCache:
                 self._keep(key, found := await decode())
             return found
 
-    def _keep(self, key: Hashable, entry: VideoInfo | Fitted) -> None:
+    def _keep(self, key: Hashable, entry: Measures | Fitted) -> None:
         if _size_of(entry) <= self._entries.maxsize:
             self._entries[key] = entry
 
 
-def _size_of(entry: VideoInfo | Fitted) -> int:
-    if isinstance(entry, VideoInfo):
-        return ENTRY_BYTES + PACKET_BYTES * len(entry.index.sizes)
+def _size_of(entry: Measures | Fitted) -> int:
+    if not isinstance(entry, Fitted):
+        return ENTRY_BYTES + PACKET_BYTES * len(entry.index.sizes if isinstance(entry, VideoInfo) else entry.times)
     # Pillow keeps four bytes for a pixel.
     return ENTRY_BYTES + sum(
         item.frames.nbytes if isinstance(item, TimedFrames) else 4 * item.width * item.height

@@ -79,7 +79,10 @@ class MediaReader:
 
     async def open(self, opener: Callable[[], MediaItem]) -> MediaItem:
         """Measures it, and holds it against the limits."""
-        media, settings = await self.run(opener), self.settings
+        return self.within_limits(await self.run(opener))
+
+    def within_limits(self, media: MediaItem) -> MediaItem:
+        settings = self.settings
         if (pixels := media.size[0] * media.size[1]) > settings.max_media_pixels:
             raise BadMedia(f"it has {pixels:,} pixels, over max_media_pixels ({settings.max_media_pixels:,}).")
         if media.seconds > settings.max_media_seconds:

@@ -1,5 +1,6 @@
 """The ways in which a render's request names an image, a video or an adapter."""
 
+import re
 from typing import Annotated, Any
 from urllib.parse import quote
 
@@ -81,6 +82,10 @@ Reference = Annotated[Location, _as_object("url")]
 Adapter = Annotated[LoraChoice, _as_object("name")]
 
 
+# A URL, an id, or the relative URL of stored content.
+NOT_A_PATH = re.compile(r"[a-z]{2,5}:|(file-|video_)\w+$|/?v1/(videos|images|files)/[\w-]+/content\b", re.I)
+
+
 def as_url(location: str) -> str:
-    """vLLM-Omni's clients give paths on the server."""
-    return f"file://{quote(location)}" if location.startswith("/") else location
+    """vLLM-Omni's clients give paths on the server. A relative one counts from --allowed-local-media-path."""
+    return location if NOT_A_PATH.match(location) else f"file:{'//' * location.startswith('/')}{quote(location)}"

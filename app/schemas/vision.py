@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from app.schemas.fields import Count, Numeric, Positive, Seconds
+from app.schemas.fields import Count, Numeric, Positive, Seconds, SourceFps
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, agreed
 from engines.reasoner.fitting.selection import FrameSelection
@@ -54,6 +54,7 @@ class FrameOptions(StrictModel):
     video_end: Seconds | None = None
     start_time: Seconds | None = None
     end_time: Seconds | None = None
+    source_fps: SourceFps | None = Field(None, description="The rate of a video that records no times.")
 
     min_pixels: Pixels | None = None
     max_pixels: Pixels | None = None

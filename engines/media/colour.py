@@ -43,7 +43,7 @@ def to_rgb(frame: av.VideoFrame, size: tuple[int, int], reformatter: VideoReform
         layer = Image.fromarray(convert("rgba", frame.width, frame.height))
         return np.asarray(on_white(layer).resize(size, Image.Resampling.BICUBIC))
     if frame.color_trc in HDR_TRANSFERS:
-        return _tone_map(convert("rgb48le", *size), frame.color_trc, frame.color_primaries)
+        return tone_map(convert("rgb48le", *size), frame.color_trc, frame.color_primaries)
     return convert("rgb24", *size)
 
 
@@ -53,7 +53,7 @@ def on_white(layer: Image.Image) -> Image.Image:
     return flat
 
 
-def _tone_map(signal: NDArray[np.uint16], transfer: int, primaries: int) -> NDArray[np.uint8]:
+def tone_map(signal: NDArray[np.uint16], transfer: int, primaries: int) -> NDArray[np.uint8]:
     # einsum, because a matrix product would start BLAS threads for three columns.
     light = _light_table(transfer)[signal]
     if transfer == ColorTrc.ARIB_STD_B67:

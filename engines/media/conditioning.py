@@ -29,6 +29,12 @@ def frame_rate(video: MediaItem) -> float:
     return round(usual if math.isclose(usual, rate, rel_tol=0.002) else rate, 5)
 
 
+def is_steady(video: MediaItem) -> bool:
+    """Whether each frame follows the last within half a frame of its rate."""
+    gaps = np.diff(video.times[:-TRIMMED_FRAMES])
+    return bool(np.allclose(gaps, 1 / frame_rate(video), rtol=0.5, atol=ROUNDING_SECONDS))
+
+
 def played_at(video: MediaItem, fps: float) -> list[int]:
     """The position of the frame that is on screen at each tick."""
     count = max(1, round(video.seconds * fps))

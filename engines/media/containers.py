@@ -16,7 +16,10 @@ from engines.base.errors import BadMedia
 from engines.media.source import MAX_PIXELS, TOO_LARGE, FileType, Source, file_type, open_source
 
 # No playlists or concat scripts: they would make FFmpeg open other files.
-CONTAINERS = "mov,matroska,avi,mpegts,mpeg,gif,apng,flv,ogg,asf,h264,hevc,mjpeg,jpeg_pipe"
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,gif,apng,flv,live_flv,ogg,asf,dhav,mxf,dv,ivf,yuv4mpegpipe"
+# Frames with no container, and so with no times.
+RAW_JPEG = ("mjpeg", "jpeg_pipe", "mpjpeg")
+RAW_FORMATS = (*RAW_JPEG, "h264", "hevc", "m4v", "mpegvideo", "obu")
 MAX_READ_ERRORS_IN_A_ROW = 100
 
 IS_AN_IMAGE = "this is an image, not a video. Send it as an image."
@@ -27,9 +30,9 @@ NO_FRAMES = (
 )
 REFUSALS = {
     FileType.EMPTY: "the file is empty. Check the upload, and send the video again.",
-    FileType.HEIC: "this is a HEIC image, not a video. Save it as JPEG and send it as an image.",
+    FileType.HEIC: IS_AN_IMAGE,
     FileType.JPEG: IS_AN_IMAGE,
-    FileType.WEBP: "this is a WebP image, not a video. Send it as an image, or convert an animation to MP4 or GIF.",
+    FileType.WEBP: IS_AN_IMAGE,
     FileType.IMAGE: IS_AN_IMAGE,
     FileType.SOUND: ONLY_SOUND,
     FileType.MP4: (
@@ -42,15 +45,19 @@ REFUSALS = {
 
 ASSUMED_RATE = 25
 # Their clock restarts wherever recordings were joined.
-JOINABLE_FORMATS = ("mpegts", "mpeg", "ogg")
+JOINABLE_FORMATS = ("mpegts", "mpeg", "ogg", "dhav")
 CLOCK_JUMP_SECONDS = 10
+# Segments of one recording overlap by less than this.
+JITTER_SECONDS = 1
+# A longer jump ahead is taken for another recording's clock, and not for a loss of signal.
+LONGEST_GAP_SECONDS = 3600
 # They store no presentation times. FFmpeg's guesses at them go wrong around B-frames.
 DECODE_TIME_FORMATS = ("avi", "asf")
 # Two of the longest runs of B-frames. No frame is stored further from its place.
 REORDER_MARGIN = 32
 HIDDEN = -1
 UNKNOWN = np.iinfo(np.int64).min
-# A hidden packet is cut by an edit list, though other frames may be built on it.
+# A hidden packet is cut by an edit list or coded as invisible, though other frames may be built on it.
 PACKET = np.dtype(
     [(name, np.int64) for name in ("pts", "dts", "position", "duration", "size")]
     + [("is_key", bool), ("is_hidden", bool)]
@@ -67,6 +74,12 @@ class Track:
     container: InputContainer
     stream: av.VideoStream
     format: str
+
+    @property
+    def rivals(self) -> int:
+        """How many other video tracks there are, such as a dashcam's rear view."""
+        others = (stream for stream in self.container.streams.video if stream is not self.stream)
+        return sum(stream.frames != 1 and not stream.disposition & Disposition.attached_pic for stream in others)
 
     def packets(self) -> Iterator["av.Packet[av.VideoStream]"]:
         """From the current position, past any damage."""
@@ -93,7 +106,7 @@ def open_track(source: Source) -> Iterator[Track]:
                 stack.enter_context(open_source(source)),
                 "r",
                 options={"max_pixels": str(MAX_PIXELS)},
-                container_options={"format_whitelist": CONTAINERS},
+                container_options={"format_whitelist": ",".join((CONTAINERS, *RAW_FORMATS))},
                 metadata_errors="ignore",
             )
         except (av.FFmpegError, ValueError, OSError) as error:
@@ -129,11 +142,16 @@ class Index:
 
     def __init__(self, track: Track) -> None:
         self._setups: dict[int, list[PacketSideData]] = {}
+        self.has_clock = track.format not in RAW_FORMATS
         packets = np.fromiter(self._read_packets(track), PACKET)
         if packets["is_hidden"].all():
             raise BadMedia(NO_FRAMES)
         self.sizes = packets["size"].astype(np.int32)
         self._find_times(track, packets)
+        # An AVI's header, and an MP4's index if it comes first, still tell of what is lost.
+        self.is_cut_off = (track.format == "mov" and len(track.stream.index_entries) > len(packets)) or (
+            track.format == "avi" and track.stream.frames > self.end_tick + REORDER_MARGIN
+        )
         self._find_entries(track, packets)
 
     def entry_for(self, frame: int) -> int:
@@ -144,12 +162,13 @@ class Index:
         return list(latest.values())
 
     def _read_packets(self, track: Track) -> Iterator[tuple[int, ...]]:
+        codec = track.stream.codec_context.name
         for number, packet in enumerate(track.packets()):
             is_key = packet.is_keyframe
             if is_key and (setup := [packet.get_sidedata(name) for name in SETUP_DATA if packet.has_sidedata(name)]):
                 self._setups[number] = setup
             place = [UNKNOWN if value is None else value for value in (packet.pts, packet.dts, packet.pos)]
-            yield *place, packet.duration or 0, packet.size, is_key, packet.is_discard
+            yield *place, packet.duration or 0, packet.size, is_key, packet.is_discard or _is_invisible(codec, packet)
 
     def _find_times(self, track: Track, packets: Packets) -> None:
         stream = track.stream
@@ -165,10 +184,15 @@ class Index:
             stamps = _filled_in(np.append(dts, np.full(held, UNKNOWN)), np.pad(durations, (0, held), "edge"))[held:]
         elif (stamps == UNKNOWN).any():
             stamps = _filled_in(dts, durations)
-        if track.format in JOINABLE_FORMATS:
-            stamps = _joined_up(stamps, dts, durations, longest_gap)
+        restarts = _restarts(dts, durations, tick) if track.format in JOINABLE_FORMATS else []
+        recorded, stamps = stamps, _joined_up(stamps, durations, restarts)
+        is_far = np.abs(np.diff(stamps - recorded)) * tick > JITTER_SECONDS
+        self.restart_ticks = [
+            int(stamps[start:stop].min()) for start, stop in pairwise([*restarts, len(stamps)]) if is_far[start - 1]
+        ]
         if 2 * len(np.unique(stamps)) < len(stamps):  # The clock stands still.
             stamps = np.cumsum(durations) - durations
+            self.has_clock = False
 
         is_shown = ~packets["is_hidden"]
         is_shown[is_shown] = ~_far_ahead(stamps[is_shown], longest_gap)
@@ -208,6 +232,18 @@ class Index:
         self._entry_frames = np.maximum.accumulate(first_frames)
 
 
+def _is_invisible(codec: str, packet: "av.Packet[av.VideoStream]") -> bool:
+    """A VP8 or VP9 frame that only others are built on. FFmpeg tells by decoding alone, so this reads its flag."""
+    if codec not in ("vp8", "vp9") or packet.is_keyframe:
+        return False
+    content = memoryview(packet)
+    if codec == "vp8":
+        return content[0] & 0b0001_0001 == 0b0000_0001  # An inter frame without show_frame.
+    is_superframe = content[-1] >> 5 == 0b110  # It ends with a frame that is shown.
+    flags = content[0] << (content[0] >> 4 == 0b1011)  # Profile 3 has one more bit before them.
+    return content[0] >> 6 == 0b10 and not flags & 0b1010 and not is_superframe  # No show_existing_frame or show_frame.
+
+
 def _filled_in(stamps: NDArray[np.int64], durations: NDArray[np.int64]) -> NDArray[np.int64]:
     """A packet with no time follows straight on from the one before."""
     elapsed = np.cumsum(durations) - durations
@@ -218,13 +254,19 @@ def _filled_in(stamps: NDArray[np.int64], durations: NDArray[np.int64]) -> NDArr
     return np.asarray(stamps[anchors] + elapsed - elapsed[anchors], np.int64)
 
 
-def _joined_up(
-    stamps: NDArray[np.int64], dts: NDArray[np.int64], durations: NDArray[np.int64], longest_gap: int
-) -> NDArray[np.int64]:
+def _restarts(dts: NDArray[np.int64], durations: NDArray[np.int64], tick: float) -> list[int]:
+    """The packets at which another clock takes over. Any other jump ahead is a gap in the signal."""
+    steps = np.diff(_filled_in(dts, durations))
+    backs = np.flatnonzero(steps < 0)
+    jumps = np.flatnonzero(steps * tick > CLOCK_JUMP_SECONDS)
+    # A damaged time jumps away and straight back.
+    returns = np.searchsorted(backs, jumps + REORDER_MARGIN) > np.searchsorted(backs, jumps - REORDER_MARGIN)
+    ahead = jumps[returns | (steps[jumps] * tick > LONGEST_GAP_SECONDS)]
+    return [int(before) + 1 for before in np.union1d(backs, ahead)]
+
+
+def _joined_up(stamps: NDArray[np.int64], durations: NDArray[np.int64], starts: list[int]) -> NDArray[np.int64]:
     """Each recording starts as the one before ends."""
-    clock = _filled_in(dts, durations)
-    steps = np.diff(clock)
-    starts = np.flatnonzero((steps < 0) | (steps > longest_gap + durations[:-1])) + 1
     joined = stamps.copy()
     for (before, _), (start, stop) in pairwise(pairwise([0, *starts, len(stamps)])):
         last = before + np.argmax(joined[before:start])

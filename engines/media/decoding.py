@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import chain, islice
 
 import av
@@ -28,6 +29,8 @@ NumberedPackets = Iterator[tuple[int, "av.Packet[av.VideoStream]"]]
 class Frame:
     number: int
     image: av.VideoFrame
+    pixel_shape: Fraction | None
+    """As the codec gives it. A container may give another."""
 
 
 class _Damaged(Exception):
@@ -136,7 +139,7 @@ class FrameReader:
             yield packet
 
     def _numbered(self, images: Iterator[av.VideoFrame]) -> Iterator[Frame]:
-        frame_of_packet = self._index.frame_of_packet
+        frame_of_packet, decoder = self._index.frame_of_packet, self._cursor.track.stream.codec_context
         recent: deque[int] = deque(maxlen=MAX_B_FRAMES)
         place = -1
         for image in images:
@@ -150,7 +153,7 @@ class FrameReader:
                 place = packet + sum(other > packet for other in recent)
             recent.append(packet)
             if 0 <= place < len(frame_of_packet) and frame_of_packet[place] != HIDDEN:
-                yield Frame(int(frame_of_packet[place]), image)
+                yield Frame(int(frame_of_packet[place]), image, decoder.sample_aspect_ratio)
 
 
 def _in_order(frames: Iterator[Frame]) -> Iterator[Frame]:

@@ -1,6 +1,7 @@
 """An image, a video or a list of frames: measured now, and decoded once its frames are chosen. Every call blocks."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -9,12 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engines.base.errors import BadMedia
-from engines.media.images import probe_image, read_image
-from engines.media.source import Source
+from engines.media.animations import AnimationInfo, read_animation
+from engines.media.assumptions import video_warnings
+from engines.media.framing import letterboxed
+from engines.media.images import ImageInfo, image_levels, probe_image, read_image
+from engines.media.source import FileType, Source, file_type, has_further_jpegs
 from engines.media.videos import Video, VideoInfo, probe, read_frames
 
 Size = tuple[int, int]
 Kind = Literal["image", "video"]
+Measures = VideoInfo | AnimationInfo
+STILL_TYPES = (FileType.HEIC, FileType.JPEG, FileType.WEBP, FileType.IMAGE)
+ONLY_FIRST_FRAME = "only the first frame of this animation was read. For all of them, send it as a video."
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,57 +35,86 @@ class MediaItem:
     is_sampled: bool = False
     """The client chose these frames, so fps does not thin them."""
     warnings: Sequence[str] = ()
-    info: VideoInfo | None = None
+    info: Measures | None = None
     """What opens the same video again at no cost."""
+    is_raw: bool = False
+    """It records no times, so source_fps sets them."""
 
 
 def open_image(source: Source) -> MediaItem:
     info = probe_image(source)
-    warnings = ["only the first frame of this animation was read. Send a GIF as a video."] if info.is_animated else []
-    read = partial(_read_images, [source], [0])
-    return MediaItem("image", (info.width, info.height), np.zeros(1), 0, read, warnings=warnings)
+    warnings = [ONLY_FIRST_FRAME] if info.is_animated else []
+    return _of_images("image", [source], [info], [0], 0, warnings)
 
 
-def open_video(source: Source, known: VideoInfo | None = None) -> MediaItem:
-    info = known or probe(source)
-    read = partial(read_frames, source, info)
-    warnings = []
-    if rate := info.assumed_rate:
-        warnings.append(
-            f"raw MJPEG records no frame rate, so {rate:g} fps was assumed. For another, send an MP4 or AVI."
-        )
-    return MediaItem("video", (info.width, info.height), info.times, info.seconds, read, warnings=warnings, info=info)
+def open_video(source: Source, known: Measures | None = None, source_fps: float | None = None) -> MediaItem:
+    """`source_fps` is for a video that records no times."""
+    info = known or (AnimationInfo(source) if file_type(source) is FileType.WEBP else probe(source))
+    size = info.width, info.height
+    if isinstance(info, AnimationInfo):
+        return MediaItem("video", size, info.times, info.seconds, partial(read_animation, source, info), info=info)
+    is_raw = not info.index.has_clock
+    timed = info.at_rate(source_fps) if source_fps and is_raw else info
+    read, warnings = partial(read_frames, source, timed), list(video_warnings(timed))
+    return MediaItem("video", size, timed.times, timed.seconds, read, warnings=warnings, info=info, is_raw=is_raw)
 
 
-def open_media(source: Source, *, prefer_image: bool = False) -> MediaItem:
-    """For a file that comes with no word on what it is. An animated GIF is a video, unless an image is preferred."""
+def open_media(source: Source, *, prefer_image: bool = False, source_fps: float | None = None) -> MediaItem:
+    """For a file that may be either. An animated GIF or WebP is a video, unless an image is preferred."""
+    kind, as_video = file_type(source), partial(open_video, source, source_fps=source_fps)
     try:
         image = open_image(source)
     except BadMedia as not_an_image:
         try:
-            return open_video(source)
+            return as_video()
         except BadMedia as not_a_video:
+            if kind in STILL_TYPES:
+                raise not_an_image from None
+            if kind in (FileType.MP4, FileType.VIDEO):
+                raise
             raise BadMedia(f"it is not readable media. As a video: {not_a_video} As an image: {not_an_image}") from None
-    try:
-        return open_video(source) if image.warnings and not prefer_image else image
-    except BadMedia:
-        return image
+    # Motion JPEG begins like one image.
+    if (ONLY_FIRST_FRAME in image.warnings and not prefer_image) or (
+        kind is FileType.JPEG and has_further_jpegs(source)
+    ):
+        with suppress(BadMedia):
+            return as_video()
+    return image
 
 
 def open_frames(sources: Sequence[Source], times: Sequence[float], seconds: float) -> MediaItem:
-    sizes = []
+    infos = []
     for position, source in enumerate(sources):
         try:
-            info = probe_image(source)
+            infos.append(probe_image(source))
         except BadMedia as error:
             raise BadMedia(f"frame {position}: {error}") from error
-        sizes.append((info.width, info.height))
-    warnings = ["the frames differ in size, and all were scaled to the first one's."] if len(set(sizes)) > 1 else []
-    return MediaItem("video", sizes[0], np.array(times), seconds, partial(_read_images, sources, times), True, warnings)
+    differ = len({(info.width, info.height) for info in infos}) > 1
+    warnings = ["the frames differ in size, and all were scaled to fit the first one's."] if differ else []
+    return _of_images("video", sources, infos, times, seconds, warnings)
 
 
-def _read_images(sources: Sequence[Source], times: Sequence[float], positions: Sequence[int], size: Size) -> Video:
-    frames = np.empty((len(positions), size[1], size[0], 3), np.uint8)
-    for slot, position in enumerate(positions):
-        frames[slot] = np.asarray(read_image(sources[position], size))
-    return Video(frames, [times[position] for position in positions])
+def _of_images(
+    kind: Kind,
+    sources: Sequence[Source],
+    infos: Sequence[ImageInfo],
+    times: Sequence[float],
+    seconds: float,
+    warnings: list[str],
+) -> MediaItem:
+    levels = image_levels(source for source, info in zip(sources, infos, strict=True) if info.is_deep_grey)
+    shapes = [info.width / info.height for info in infos]
+
+    def scaled(position: int, size: Size) -> NDArray[np.uint8]:
+        return np.asarray(read_image(sources[position], size, levels))
+
+    def read(positions: Sequence[int], size: Size) -> Video:
+        frames = np.empty((len(positions), size[1], size[0], 3), np.uint8)
+        for slot, position in enumerate(positions):
+            frames[slot] = letterboxed(partial(scaled, position), size, shapes[position] / shapes[0])
+        return Video(frames, [times[position] for position in positions])
+
+    size, notes = (infos[0].width, infos[0].height), warnings + ([levels.warning] if levels else [])
+    if any(info.may_lack_detail for info in infos):
+        notes.append("this progressive JPEG has no end marker, so its finest detail may be cut off.")
+    return MediaItem(kind, size, np.array(times, np.float64), seconds, read, kind == "video", notes)

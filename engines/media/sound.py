@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engines.media.containers import open_track
-from engines.media.source import Source
+from engines.media.source import FileType, Source, file_type
 
 SAMPLE_RATE = 48_000
 # Time stamps are rounded, so sound that is this near its time simply follows on.
@@ -39,6 +39,8 @@ SILENCE = Sound(np.zeros((2, 0), np.float32))
 
 def read_sound(source: Source, seconds: float) -> Sound | None:
     """From the video's first frame on. What is damaged stays silent."""
+    if file_type(source) is FileType.WEBP:
+        return None
     with open_track(source) as track:
         if not track.container.streams.audio:
             return None

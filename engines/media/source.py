@@ -17,6 +17,8 @@ TOO_LARGE = f"it has more than {MAX_PIXELS:,} pixels, which is the most that max
 # A larger file is known by its path and dates, since a question may be about a few seconds of it.
 MAX_HASHED_BYTES = 2**29
 HEAD_BYTES = 1024
+# No frame of a Motion JPEG stream is longer.
+JPEG_FRAME_BYTES = 2**24
 
 
 class _NamelessReader(io.BufferedReader):
@@ -59,7 +61,7 @@ class FileType(Enum):
     """Each value is a pattern for the start of a file. The first that fits wins."""
 
     EMPTY = rb"\Z"
-    HEIC = rb"....ftyp(hei[cxms]|mif1)"
+    HEIC = rb"....ftyp(hei[cxms]|hev[cxms]|mif1)"
     JPEG = rb"\xff\xd8\xff"
     WEBP = rb"RIFF....WEBP"
     IMAGE = rb"\x89PNG|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|....ftypavif"
@@ -67,7 +69,7 @@ class FileType(Enum):
     MP4 = rb"....(ftyp|moov|mdat|wide|styp|moof)"
     VIDEO = (
         rb"\x1a\x45\xdf\xa3|RIFF....AVI |FLV\x01|OggS|\x30\x26\xb2\x75|\0\0\x01\xba|\0\0\0\x01"
-        rb"|(G.{187}){4}|(....G.{187}){4}"
+        rb"|(G.{187}){4}|(....G.{187}){4}|\0\0\x01[\xb0\xb3]|IMKH|DHAV|DAHUA|DKIF|YUV4MPEG2|\x06\x0e\x2b\x34"
     )
     UNKNOWN = rb""
 
@@ -76,6 +78,12 @@ def file_type(source: Source) -> FileType:
     with open_source(source) as file:
         head = file.read(HEAD_BYTES)
     return next(kind for kind in FileType if re.match(kind.value, head, re.DOTALL))
+
+
+def has_further_jpegs(source: Source) -> bool:
+    """Thumbnails count too, so this only tells where a search for frames is not worth its time."""
+    with open_source(source) as file:
+        return file.read(JPEG_FRAME_BYTES).count(b"\xff\xd8\xff") > 1
 
 
 def is_photo(source: Source) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import errno
+import re
 import socket
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -20,6 +21,8 @@ MAX_REDIRECTS = 5
 CHUNK_BYTES = 2**20
 # What a request raises, besides Refused, when its URL is malformed or its host does not answer.
 FAILURES = (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError)
+# A browser's recording has commas among its parameters, as in ;codecs=vp8,opus.
+BASE64_HEADER = re.compile(r"data:[^;,]{0,256}(;[^;]{1,256}){0,8}?;\s*base64,", re.I)
 NAT64 = IPv6Network("64:ff9b::/96")
 
 
@@ -112,13 +115,15 @@ class Fetcher:
 
     def _find_file(self, url: str) -> Path:
         if self._allowed_path is None:
-            raise BadMedia("file: URLs are off. Use a data: URL, or start the server with --allowed-local-media-path.")
+            remedy = "Use a data: URL, or start the server with --allowed-local-media-path."
+            raise BadMedia(f"paths and file: URLs are off. {remedy}")
         try:
-            path = Path(unquote(url[len("file:") :].removeprefix("//localhost").removeprefix("//"))).resolve()
+            named = unquote(url[len("file:") :].removeprefix("//localhost").removeprefix("//"))
+            path = (self._allowed_path / named).resolve()
             if not path.is_relative_to(self._allowed_path):
                 raise BadMedia("the file is outside --allowed-local-media-path. Move it, or use a data: URL.")
             if not path.is_file():
-                raise BadMedia("the server has no such file. Check the path.")
+                raise BadMedia("the server has no such file under --allowed-local-media-path. Check the path.")
             return path
         except (OSError, ValueError, RuntimeError) as error:
             raise BadMedia(f"the file cannot be read ({error}). Check the path.") from error
@@ -143,9 +148,9 @@ class Fetcher:
 
 
 def decode_data_url(url: str) -> bytes:
-    header, _, payload = url.partition(",")
-    if not header.lower().endswith(";base64"):
-        return unquote_to_bytes(payload)
+    if not (header := BASE64_HEADER.match(url)):
+        return unquote_to_bytes(url.partition(",")[2])
+    payload = url[header.end() :]
     with suppress(ValueError):
         return pybase64.b64decode(payload, validate=True)
     # Wrapped lines, missing padding and the URL-safe alphabet all have one meaning.

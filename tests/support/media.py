@@ -1,5 +1,6 @@
 import base64
 import io
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -46,6 +47,28 @@ def video_of(frames, *options, fps=10, suffix=".mp4"):
     frames = np.stack([np.asarray(frame) for frame in frames])
     source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{frames.shape[2]}x{frames.shape[1]}", "-r", str(fps)]
     return ffmpeg(*source, "-i", "-", *options, suffix=suffix, stdin=frames.tobytes())
+
+
+def heic(image, *properties):
+    """One picture, with these further (name, content) properties. No library that we install writes HEIC."""
+    mp4 = video_of([image], "-c:v", "libx265", "-pix_fmt", "yuv420p", "-x265-params", "log-level=none")
+    with av.open(io.BytesIO(mp4)) as container:
+        setup, picture = container.streams.video[0].codec_context.extradata, bytes(next(container.demux(video=0)))
+
+    def boxes(*named):
+        return b"".join(struct.pack(">I4s", 8 + len(content), name) + content for name, content in named)
+
+    properties = [(b"hvcC", setup), (b"ispe", struct.pack(">4xII", *image.size)), *properties]
+    links = struct.pack(">4xIHB", 1, 1, len(properties)) + bytes(0x81 + place for place in range(len(properties)))
+    description = boxes(
+        (b"hdlr", struct.pack("8x4s13x", b"pict")),
+        (b"pitm", struct.pack(">4xH", 1)),
+        (b"iinf", struct.pack(">4xH", 1) + boxes((b"infe", struct.pack(">B3xH2x4sx", 2, 1, b"hvc1")))),
+        (b"iloc", struct.pack(">B3xBxHHH2xH4xI", 1, 0x44, 1, 1, 1, 1, len(picture))),
+        (b"iprp", boxes((b"ipco", boxes(*properties)), (b"ipma", links))),
+        (b"idat", picture),
+    )
+    return boxes((b"ftyp", b"heic\0\0\0\0mif1heic"), (b"meta", bytes(4) + description))
 
 
 def clock_video(*options, seconds=4, size=(96, 64), suffix=".mp4"):

@@ -25,6 +25,8 @@ class FrameSelection:
     max_frames: int | None = None
     start: float | None = None
     end: float | None = None
+    source_fps: float | None = None
+    """The rate of a video that records no times."""
 
     size: tuple[int, int] | None = None
     min_pixels: int | None = None

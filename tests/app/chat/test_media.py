@@ -98,6 +98,31 @@ def test_frames_of_unknown_spacing_earn_a_warning(gateway):
     assert "taken to be 0.25 s apart" in gateway.answer([part("video", JPEG_FRAMES)])["warnings"][0]
 
 
+def test_source_fps_times_a_raw_stream_whatever_was_cached_before(gateway):
+    raw = part("video", numbered_video("", ".mjpeg", count=20))
+    assumed = gateway.answer([raw], num_frames=2)
+    assert assumed["media"][0]["timestamps"] == [0, 0.76]
+    assert "25 fps was assumed. Send source_fps" in assumed["warnings"][0]
+    for rate, last in ((10, 1.9), ("20 fps", 0.95)):
+        reply = gateway.answer([raw | {"source_fps": rate}], num_frames=2)
+        assert (reply["seen"][0]["numbers"], reply["seen"][0]["timestamps"]) == ([0, 19], [0, last])
+        assert reply["warnings"] == []
+    assert "records its own times" in gateway.answer([part("video", VIDEO)], source_fps=5)["warnings"][0]
+    error_of(gateway.chat([part("image", FRAMES[0]) | {"source_fps": 5}]), 400, "messages[0].content[0].source_fps")
+
+
+def test_a_video_in_an_image_part_is_a_video(gateway):
+    recording = VIDEO.replace("application/octet-stream", "video/webm;codecs=vp8,opus")
+    reply = gateway.answer([part("image", recording) | {"fps": 0.5}, part("image", JPEG_FRAMES)], fps=1)
+    assert [(item["type"], item["frames"]) for item in reply["media"]] == [("video", 4), ("video", 3)]
+    assert reply["seen"][0]["numbers"] == [0, 20, 40, 60]
+
+
+def test_an_animated_webp_is_a_video_also_when_it_is_asked_about_again(gateway):
+    webp = part("video", numbered_video("-c:v libwebp_anim", ".webp", count=20))
+    assert [gateway.answer([webp], fps=fps)["seen"][0]["numbers"] for fps in (1, 2)] == [[0, 10], [0, 5, 10, 15]]
+
+
 def test_the_report_comes_whole_or_in_one_chunk(gateway):
     content = [part("image", FRAMES[0]), text("say hi"), part("video", VIDEO) | {"max_frames": 2}]
     image, video = media = gateway.answer(content)["media"]

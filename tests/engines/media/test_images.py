@@ -1,5 +1,6 @@
 import io
 import struct
+from contextlib import suppress
 from unittest import mock
 
 import numpy as np
@@ -8,7 +9,8 @@ from PIL import Image, ImageCms, ImageFile, ImageOps
 
 from engines.base.errors import BadMedia
 from engines.media.images import ImageInfo, probe_image, read_image
-from tests.support.media import disc, ffmpeg, saved
+from engines.media.items import open_image
+from tests.support.media import disc, ffmpeg, heic, saved
 
 GREY_16 = Image.fromarray(np.full((4, 4), 0x8000, np.uint16))
 
@@ -151,6 +153,31 @@ def test_a_jpeg_that_shrinks_much_is_never_decoded_at_full_size():
         small = read_image(saved(original, "jpeg", quality=95), (60, 48))
     assert decoded_widths == {126}
     assert difference(small, original.resize((60, 48))) < 1
+
+
+def test_a_heic_photo_is_turned_upright_and_hdr_is_tone_mapped():
+    photo = marked().resize((96, 64), Image.Resampling.NEAREST)
+    content = heic(photo, (b"irot", b"\1"))
+    assert probe_image(content) == ImageInfo(64, 96, is_animated=False)
+    assert difference(read_image(content), photo.rotate(90, expand=True)) < 3
+    with pytest.raises(BadMedia, match="damaged"):
+        read_image(content[:-20])
+
+    # In PQ, 96 of 255 is 25 nits, which is 106 on a screen whose white is 203.
+    hdr = heic(Image.new("RGB", (64, 64), (96, 96, 96)), (b"colr", b"nclx" + struct.pack(">3HB", 9, 16, 9, 0)))
+    assert read_image(hdr).getpixel((0, 0)) == pytest.approx((106, 106, 106), abs=3)
+
+
+@pytest.mark.parametrize("options", [{}, {"restart_marker_blocks": 1}, {"progressive": True}])
+def test_a_jpeg_may_lack_its_end_marker_and_nothing_else_goes_missing_silently(options):
+    content = saved(disc("red", (48, 16)), "jpeg", **options)
+    whole = read_image(content)
+    assert read_image(content[:-2]) == read_image(content[:-1]) == whole
+    assert not open_image(content).warnings
+    for end in range(content.index(b"\xff\xda"), len(content)):
+        with suppress(BadMedia):
+            assert read_image(content[:end]) == whole or "may be cut off" in "".join(open_image(content[:end]).warnings)
+    assert not ImageFile.LOAD_TRUNCATED_IMAGES
 
 
 @pytest.mark.parametrize("file_format", ["jpeg", "png"])

@@ -35,7 +35,7 @@ NOT_VIDEOS = {
     "mp3 with a cover": (lambda: ffmpeg(*SOUND, *COVER, suffix=".mp3"), "sound but no video"),
     "mp4 with a cover": (lambda: ffmpeg(*SOUND, *COVER, "-disposition:v", "attached_pic"), "sound but no video"),
     "jpeg with a second image": (lambda: saved(RED, "mpo", save_all=True, append_images=[RED]), "image, not a"),
-    "heic": (lambda: HEIC_HEADER, "HEIC image, not a video"),
+    "heic": (lambda: HEIC_HEADER, "image, not a video"),
     **{
         name: (lambda name=name: saved(RED, name), "image, not a video. Send it as an image")
         for name in ("jpeg", "png", "webp", "bmp", "tiff", "avif")
@@ -45,11 +45,9 @@ NOT_IMAGES = {
     "empty": (lambda: b"", "is empty"),
     "text": (lambda: b"<html>Not found</html>", "not an image. Send one of"),
     "sound": (lambda: ffmpeg(*SOUND, suffix=".wav"), "sound, not an image"),
-    "heic": (lambda: HEIC_HEADER, "HEIC images are not supported"),
+    "heic": (lambda: HEIC_HEADER, "damaged or cut off"),
     "half a header": (lambda: saved(RED)[:20], "damaged"),
     "huge": (lambda: b"GIF89a\x28\x23\x28\x23" + saved(RED, "gif")[10:], "Scale it down"),
-    "floats": (lambda: saved(Image.new("F", (4, 4)), "tiff"), "8 or 16 bits"),
-    "32-bit": (lambda: saved(Image.new("I", (4, 4)), "tiff"), "8 or 16 bits"),
     **{
         suffix: (lambda suffix=suffix: numbered_video(H264, suffix), "video, not an image")
         for suffix in (".mp4", ".mkv", ".avi", ".ts")

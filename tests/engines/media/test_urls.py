@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from app.schemas.references import as_url
 from engines.base.errors import BadMedia
 from engines.media.urls import Fetcher, is_public
 from tests.support.web import web_server
@@ -34,6 +35,11 @@ def server():
 @pytest.mark.parametrize("payload", [";base64,/+8=", ";base64,/+8", ";base64,_-8=", ";base64,/+\r\n8%3D", ",%ff%ef"])
 def test_data_urls_are_taken_as_tools_write_them(payload):
     assert fetch(f"data:image/png{payload}") == b"\xff\xef"
+
+
+@pytest.mark.parametrize("parameters", ["codecs=vp8,opus;", 'codecs="avc1.42E01E, mp4a.40.2";', " codecs=vp9; "])
+def test_a_browser_s_recording_has_its_codecs_in_the_url(parameters):
+    assert fetch(f"data:video/webm;{parameters}base64,/+8=") == b"\xff\xef"
 
 
 @pytest.mark.parametrize("url", ["data:image/png;base64,@@@", "clip.mp4", "", "ftp:x", "http://", "http://[", "\x00"])
@@ -77,6 +83,25 @@ def test_files_are_read_only_from_the_allowed_folder(tmp_path):
             fetch((allowed / name).as_uri(), path=folder)
     with pytest.raises(BadMedia, match="no such file"):
         fetch((allowed / "missing").as_uri(), path=allowed)
+
+
+def test_a_relative_path_counts_from_the_allowed_folder_alone(tmp_path, monkeypatch):
+    allowed = tmp_path / "media"
+    (allowed / "assets").mkdir(parents=True)
+    (tmp_path / "private").write_bytes(b"private")
+    (allowed / "link").symlink_to(tmp_path / "private")
+    monkeypatch.chdir(tmp_path)
+
+    for name in ("assets/a b%20.mp4", "./video_1.mp4", "video_1.mp4", "file-1.mp4", "assets/../localhost"):
+        (allowed / name).write_bytes(name.encode())
+        assert fetch(as_url(name), path=allowed) == name.encode()
+    for name, cause in (("../private", "outside"), ("link", "outside"), ("private", "no such file")):
+        with pytest.raises(BadMedia, match=cause):
+            fetch(as_url(name), path=allowed)
+    with pytest.raises(BadMedia, match="are off"):
+        fetch(as_url("private"))
+    for location in ("video_1a", "file-1a", "/v1/videos/video_1a/content?variant=video", "data:,"):
+        assert as_url(location) == location
 
 
 def test_only_addresses_on_the_open_internet_are_public():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from engines.media.items import open_frames, open_video
 from engines.media.videos import probe
 from tests.support.media import ffmpeg, saved, video_of
 from tests.support.videos import played, sample
@@ -46,6 +47,32 @@ def test_non_square_pixels_are_widened_before_they_are_turned(tmp_path):
     frame = first_frame(ffmpeg("-display_rotation", "90", "-i", tmp_path / "wide.mp4", "-c", "copy"))
     assert frame.shape == (192, 32, 3)
     assert bar_colours(np.rot90(frame, -1)[:, ::2]) == pytest.approx(COLOURS, abs=3)
+
+
+def test_a_recording_that_turns_is_padded_and_never_stretched():
+    wide, tall = np.full((32, 64, 3), 255, np.uint8), np.full((64, 32, 3), 255, np.uint8)
+    first, turned = (video_of([frame] * 2, "-c:v", "libx264", "-bf", "0", suffix=".ts") for frame in (wide, tall))
+    expected = np.zeros((16, 32))
+    expected[:, 12:20] = 255
+    for video in (
+        open_video(first + turned),
+        open_frames([saved(Image.fromarray(f)) for f in (wide, tall)], [0, 1], 2),
+    ):
+        frames = video.read([0, len(video.times) - 1], (32, 16)).frames[..., 0]
+        assert frames[0].min() > 250
+        assert frames[1] == pytest.approx(expected, abs=3)
+
+    anamorphic = video_of([tall] * 2, "-vf", "setsar=4", "-c:v", "libx264", "-bf", "0", suffix=".ts")
+    assert open_video(first + anamorphic).read([3], (32, 16)).frames.min() > 250
+
+
+@pytest.mark.parametrize("is_interlaced", [True, False])
+def test_only_an_interlaced_video_loses_its_combing(is_interlaced):
+    combed = np.zeros((32, 32, 3), np.uint8)
+    combed[::2] = 200
+    fields = ["-vf", "setfield=tff", "-flags", "+ildct"] * is_interlaced
+    lines = first_frame(video_of([combed] * 2, *fields, "-qp", "1"))[4:28, 16, 0]
+    assert lines.tolist() == pytest.approx([200, 200 * is_interlaced] * 12, abs=4)
 
 
 def test_odd_sizes():

@@ -1,9 +1,13 @@
 """Which frame is on screen when."""
 
+import io
+
+import av
 import numpy as np
 import pytest
 from PIL import Image
 
+from engines.media.items import open_video
 from engines.media.videos import probe
 from tests.support.media import ffmpeg, saved
 from tests.support.videos import H264, HEVC, SIZE, numbered_video, numbers_in, packet_spans, played, remuxed, sample
@@ -29,6 +33,9 @@ FORMATS = {
     "flv": (H264, ".flv"),
     "raw H.264": (OPEN_GOP, ".h264"),
     "raw HEVC": (HEVC, ".hevc"),
+    "raw MPEG-4": ("-c:v mpeg4 -f m4v", ".m4v"),
+    "ivf": (VP8, ".ivf"),
+    "y4m": ("-pix_fmt yuv420p", ".y4m"),
     "gif": ("", ".gif"),
     "apng": ("", ".apng"),
 }
@@ -65,6 +72,7 @@ def test_every_frame_has_its_true_time(name, on_disk):
     path = on_disk(numbered_video(*FORMATS[name]))
     assert (probe(path).width, probe(path).height) == SIZE
     assert_shows(path, range(80))
+    assert not open_video(path).warnings
 
 
 def test_motion_jpeg_has_no_clock_and_plays_at_25_fps():
@@ -116,16 +124,65 @@ def test_a_single_frame_is_a_video(suffix):
     assert 0 < probe(content).seconds <= 0.1
 
 
-@pytest.mark.parametrize("offset", [0, 20, 500])
+@pytest.mark.parametrize("offset", [0, 20, 5000])
 def test_joined_transport_streams_play_one_after_the_other(offset, on_disk):
     first = numbered_video(f"{H264} -output_ts_offset 20", ".ts", count=40)
     second = numbered_video(f"{H264}:bframes=0 -output_ts_offset {offset}", ".ts", count=40, first=40)
     assert_shows(on_disk(first + second), range(80))
+    assert "clock jumps at 4.0 s" in "".join(open_video(first + second).warnings)
+
+
+def test_a_gap_in_the_signal_keeps_its_length_and_is_reported(on_disk):
+    def lose_the_signal(number, packet):
+        if number >= 36:
+            packet.pts, packet.dts = (time + round(20 / packet.time_base) for time in (packet.pts, packet.dts))
+        return True
+
+    for file_format in ("mpegts", "matroska"):
+        path = on_disk(remuxed(numbered_video(), file_format, lose_the_signal))
+        assert_shows(path, range(80), [number / 10 + 20 * (number >= 36) for number in range(80)])
+        assert open_video(path).warnings == ["it has a gap, with no frames between 3.5 s and 23.6 s."]
+
+
+def test_a_time_that_jumps_away_and_back_is_no_gap():
+    def piece(first, count, offset):
+        return numbered_video(f"{H264}:bframes=0 -output_ts_offset {offset}", ".ts", count=count, first=first)
+
+    assert_shows(piece(0, 39, 20) + piece(39, 1, 500) + piece(40, 40, 24), range(80))
+
+
+@pytest.mark.parametrize("codec", ["libvpx", "libvpx-vp9"])
+def test_invisible_frames_are_not_frames(codec, tmp_path, on_disk):
+    grain = "testsrc2=s=128x32:r=24,trim=end_frame=1,loop=29:1,setpts=N/24/TB,noise=alls=12:allf=t,crop=96:32:n:0"
+    options = f"-f lavfi -i {grain} -c:v {codec} -b:v 60k -auto-alt-ref 1 -lag-in-frames 16 -enc_time_base 1/1000"
+    for number in "12":
+        content = ffmpeg(*options.split(), "-pass", number, "-passlogfile", tmp_path / "log", suffix=".webm")
+    path = on_disk(content if codec == "libvpx" else without_superframes(content))
+    video = open_video(path)
+    whole = video.read(range(30), SIZE)
+    assert len(video.info.index.sizes) > len(video.times) == 30
+    assert whole.timestamps == pytest.approx(np.arange(30) / 24, abs=0.002)
+    assert np.abs(whole.frames - played(path).astype(int)).max() <= 1
+
+
+def without_superframes(webm):
+    """Each invisible frame in a packet of its own, as early encoders wrote it. The WebM muxer would join them again."""
+    buffer = io.BytesIO()
+    with av.open(io.BytesIO(webm)) as source, av.open(buffer, "w", "avi") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        stream.time_base, stream.codec_context.codec_tag = source.streams.video[0].time_base, "VP90"
+        split = av.BitStreamFilterContext("vp9_superframe_split", source.streams.video[0])
+        for packet in filter(lambda packet: packet.size, source.demux(video=0)):
+            time, base, frames = packet.pts, packet.time_base, split.filter(packet)
+            for early, frame in zip(range(len(frames) - 1, -1, -1), frames, strict=True):
+                frame.stream, frame.time_base, frame.pts, frame.dts = stream, base, time - early, time - early
+                target.mux(frame)
+    return buffer.getvalue()
 
 
 def test_a_resolution_that_changes_is_scaled_to_one_size(on_disk):
     first = numbered_video(f"{H264} -output_ts_offset 20", ".ts", count=40)
-    path = on_disk(first + numbered_video(f"{H264} -s 192x96", ".ts", count=40, first=40))
+    path = on_disk(first + numbered_video(f"{H264} -s 192x64", ".ts", count=40, first=40))
     assert (probe(path).width, probe(path).height) == SIZE
     assert_shows(path, range(80))
 
@@ -175,6 +232,7 @@ def test_a_file_that_is_cut_off_is_read_as_far_as_it_goes(options, suffix):
     info = probe(content)
     video = sample(content, info.times, SIZE)
     assert 4 < info.seconds < 7.5
+    assert info.index.is_cut_off == (suffix == ".mp4")
     assert video.timestamps[:40] == pytest.approx(np.arange(40) / 10)
     assert numbers_in(video.frames)[:-4] == [round(time * 10) for time in video.timestamps[:-4]]
 
