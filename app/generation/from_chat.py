@@ -26,8 +26,8 @@ class Conversation(StrictModel):
             raise InvalidInput("messages", "the last user message is the prompt, and it has no text. Add some.")
         return prompt
 
-    def reference(self) -> tuple[str, str] | None:
-        """The field and the location of the last user message's media."""
+    def reference(self) -> tuple[str, str, float | None] | None:
+        """The field, the location and the source_fps of the last user message's media."""
         place, content = self._last_user_message()
         found = None
         for index, part in enumerate([] if isinstance(content, str) else content):
@@ -36,9 +36,10 @@ class Conversation(StrictModel):
             param = f"messages[{place}].content[{index}].{part.type}"
             if found or isinstance(media, list):
                 raise InvalidInput(param, "Cosmos3 starts from one image or one video. Send just that.")
-            if options := part.frame_options() | (media.frame_options() if isinstance(media, MediaUrl) else {}):
+            options = part.frame_options() | (media.frame_options() if isinstance(media, MediaUrl) else {})
+            found = param, media.location, options.pop("source_fps", None)
+            if options:
                 raise InvalidInput(param, f"{next(iter(options))} has no effect on a reference. Remove it.")
-            found = param, media.location
         return found
 
     def _last_user_message(self) -> tuple[int, str | list[Part]]:
@@ -87,6 +88,7 @@ def read_render(fields: Fields) -> tuple[Conversation, VideoBody | ImageBody, li
         raise InvalidInput(twice[0], "the message has a reference too. Send one.")
     if reference:
         fields["video_reference" if "video" in reference[0].rpartition(".")[2] else "input_reference"] = reference[1]
+        fields["source_fps"] = agreed("source_fps", fields.get("source_fps"), reference[2])
     fields["prompt"] = prompt
     body = validate(VideoBody, fields) if kind is VideoBody else validate(ImageBody, fields)
     return chat, body, warnings

@@ -76,12 +76,14 @@ class Excerpt:
 
 
 @asynccontextmanager
-async def open_reference(reader: MediaReader, param: str, given: Path | str) -> AsyncIterator[Reference]:
+async def open_reference(
+    reader: MediaReader, param: str, given: Path | str, source_fps: float | None = None
+) -> AsyncIterator[Reference]:
     opener = open_video if param == "video" else partial(open_media, prefer_image=param in REFERENCES[:3])
     async with reader.fetching() as fetch:
         with media_errors_for(param):
             file = await fetch(given) if isinstance(given, str) else given
-            media = await reader.open(partial(opener, file))
+            media = await reader.open(partial(opener, file, source_fps=source_fps))
         yield Reference(param, file, media, param == "video" and media.info is not None and media.info.has_sound)
 
 

@@ -20,6 +20,7 @@ from app.schemas.generation import RefinementFields, VideoBody
 from app.schemas.options import ActionOptions, TransferOptions
 from app.schemas.references import LoraChoice
 from engines.base.errors import InvalidInput
+from engines.generator.captions import is_instruction
 from engines.generator.grid import BUCKETS, SIDE_STEP
 from engines.generator.request import CONTROL_TYPES, GenerationRequest, Lora
 from engines.memory.footprints import gib
@@ -190,10 +191,13 @@ def _prompt_warnings(request: GenerationRequest) -> Iterator[str]:
         yield "system_prompt has no effect while use_system_prompt is false."
     if request.modality == "image" and given.use_duration_template:
         yield "use_duration_template has no effect on an image."
+    if given.view_point and not given.canvas and not is_instruction(request.prompt):
+        yield "view_point has no effect on a prompt that is blank or a JSON object."
     templates = ("use_resolution_template", "use_duration_template")
     if given.negative_metadata_mode and not any(effective[name] for name in templates):
         yield "negative_metadata_mode has no effect unless one of the templates is on."
-    if isinstance(parse_prompt(request.prompt), dict) and (on := [name for name in templates if getattr(given, name)]):
+    is_json = isinstance(parse_prompt(request.prompt), dict) or (given.view_point and is_instruction(request.prompt))
+    if is_json and (on := [name for name in templates if getattr(given, name)]):
         yield f"With a JSON prompt, {' and '.join(on)} act on negative_prompt only."
 
 

@@ -1,6 +1,7 @@
 """What an edit, an extension or a remix takes over from the stored video that is its source."""
 
 import math
+import secrets
 from typing import Any
 
 from app.planning.catalog import ServedGenerator
@@ -11,6 +12,7 @@ from engines.generator.request import GenerationRequest, PromptParams, Quality
 from storage.records import Job
 
 MOST_DRAFT_STEPS = 12
+RANDOM_SEED = -1
 # The other modes have guidance and shifts of their own, which would not suit a continuation.
 CONTINUATIONS = ("text_to_video", "image_to_video", "video_to_video")
 
@@ -41,11 +43,15 @@ def inherited_fields(body: VideoBody, source: GenerationRequest, profile: Profil
 def remix(
     body: RemixBody, source: Job, takes: int, generator: ServedGenerator, warnings: list[str]
 ) -> GenerationRequest:
-    seed = _seed_to_repeat(source, takes, warnings) if body.seed is None else body.seed
+    seed = _seed_to_repeat(source, takes, warnings) if body.seed is None else drawn(body.seed)
     request = request_of(source, generator, warnings).model_copy(update={"prompt": body.prompt, "seed": seed})
     if body.quality not in (None, request.quality):
         warnings.append(f"A remix keeps its source's size, {request.size}: quality changes only the steps.")
     return at_quality(request, body.quality, generator.profile)
+
+
+def drawn(seed: int = RANDOM_SEED) -> int:
+    return secrets.randbits(31) if seed == RANDOM_SEED else seed
 
 
 def at_quality(source: GenerationRequest, quality: Quality | None, profile: Profile) -> GenerationRequest:

@@ -143,7 +143,7 @@ class Submitter:
         if "action" in uploads or body.action_path is not None:
             body = await with_action_file(body, uploads.get("action"), self.reader)
         return body, {
-            name: await stack.enter_async_context(open_reference(self.reader, param, given))
+            name: await stack.enter_async_context(open_reference(self.reader, param, given, body.source_fps))
             for name, (param, given) in body.media(uploads).items()
         }
 

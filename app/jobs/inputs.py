@@ -24,9 +24,10 @@ def files_of(request: GenerationRequest) -> list[str]:
 
 async def load_inputs(blobs: BlobStore, job_id: str, request: GenerationRequest) -> Inputs:
     def load() -> Inputs:
-        extension = request.extension
-        if extension and len(played_at(open_video(paths[SOURCE]), request.fps)) < extension.source_frames:
-            raise BadMedia("some of its frames are lost.")
+        if extension := request.extension:
+            source = open_video(paths[SOURCE], source_fps=extension.source_fps)
+            if len(played_at(source, request.fps)) < extension.source_frames:
+                raise BadMedia("some of its frames are lost.")
         image = read_image(paths[IMAGE]) if request.has_reference else None
         return Inputs(image, {name: read_lossless(paths[video_file(name)]) for name in request.videos})
 

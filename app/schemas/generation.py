@@ -37,7 +37,12 @@ LONG_FIELDS = {
     *("video", "control_reference", "action", "action_path", "extra_params", "extra_args"),
 }
 MAX_TAKES = 16
-SYNONYMS = {"image_size": "resolution", "sound_gen": "generate_sound", "audio_duration": "sound_duration"}
+SYNONYMS = {
+    "image_size": "resolution",
+    "sound_gen": "generate_sound",
+    "audio_duration": "sound_duration",
+    "action_view_point": "view_point",
+}
 # What clients send for an option that they leave alone.
 NEUTRAL = (None, False, "auto", "false", "False", "0")
 
@@ -66,6 +71,7 @@ AskedPriority = Annotated[
     Priority | None,
     Field(description="A higher job pauses a lower one. Default: normal for a video, and high for images."),
 ]
+AskedSeed = Annotated[Seed | None, Field(description="-1 draws one, which the reply reports.")]
 Length = Annotated[Seconds, Field(gt=0)]
 OnlyOne = Annotated[Literal[1, "1"], Field(description="For several takes, send best_of, or a request for each.")]
 ForOtherModels = Annotated[Any, refused("Cosmos3 cannot take this input. Remove it.")]
@@ -118,7 +124,7 @@ class GenerationBody(PromptOptions, OtherModelsFields, RefinementFields):
     height: Side | None = None
     num_inference_steps: Steps | None = None
     guidance_scale: Guidance | None = None
-    seed: Seed | None = None
+    seed: AskedSeed = None
     lora: Adapter | None = None
     priority: AskedPriority = None
     extra_params: Annotated[PromptOptions | None, JsonText] = None
@@ -228,7 +234,7 @@ class DerivedBody(VideoBody):
 
 class RemixBody(Tracking, RefinementFields):
     prompt: Annotated[Prompt, Field(min_length=1)]
-    seed: Seed | None = None
+    seed: AskedSeed = None
     priority: AskedPriority = None
     best_of: Annotated[int, Field(ge=0, le=MAX_TAKES), Numeric] | None = Field(None, description="0 turns it off.")
     quality: Annotated[Quality, LowerCase] | None = Field(None, description="Changes the steps. Default: the source's.")

@@ -15,6 +15,7 @@ from app.schemas.fields import (
     Prompt,
     Seconds,
     Side,
+    SourceFps,
     as_numbers,
     not_a_boolean,
     parse_json_text,
@@ -221,10 +222,9 @@ class TransferOptions(StrictModel):
 
 
 class UnusedOptions(StrictModel):
-    """Clients send these, and only a policy with a state reads some of them. Otherwise each earns a warning."""
+    """Clients send these, and only the action modes read some of them. Otherwise each earns a warning."""
 
-    view_point: Any = None
-    action_view_point: Any = None
+    view_point: Any = Field(None, description="In an action mode, where the camera is, such as ego_view.")
     action_normalization: Any = None
     action_space: Any = None
     image_height: Any = None
@@ -238,5 +238,7 @@ class UnusedOptions(StrictModel):
 
 
 class VideoOptions(PromptOptions, ConditionOptions, SoundOptions, ActionOptions, TransferOptions, UnusedOptions):
+    source_fps: SourceFps | None = Field(None, description="The rate of a reference or control that records no times.")
+    action_view_point: Any = Field(None, description="Same as view_point.")
     observation: Annotated[RobotState | None, JsonText] = Field(None, description="Holds a policy's state.")
     robot_obs: Annotated[RobotState | None, JsonText] = Field(None, description="Same as observation.")

@@ -81,7 +81,7 @@ def _write(
         encode_mp4(rendered.frames, fps, destination, sound)
         return Shape(width, height, count)
 
-    video, seam = open_video(source), extension.source_frames / fps
+    video, seam = open_video(source, source_fps=extension.source_fps), extension.source_frames / fps
     earlier = cropped(video, played_at(video, fps), (width, height), lambda text: warn(f"video: {text}"))
     earlier_sound, sound = read_sound(source, seam), None
     if earlier_sound or rendered.sound:

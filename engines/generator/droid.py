@@ -1,12 +1,11 @@
 """How NVIDIA's Policy-DROID checkpoints were shown a robot in training. The wording and the layout are theirs."""
 
-import json
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from engines.generator.grid import BUCKETS, Size
+from engines.generator.captions import FRAMINGS, action_caption
+from engines.generator.grid import Size
 from engines.generator.request import GenerationRequest
 
 DOMAIN = "droid_lerobot"
@@ -18,12 +17,11 @@ VIEW: Size = (640, 540)
 EDGE_GUIDANCE_INTERVAL = (960.0, 1000.0)
 CAMERAS = ("wrist_image_left", "exterior_image_1_left", "exterior_image_2_left")
 FRAMING = (
-    "This video contains concatenated views from multiple camera perspectives. "
+    f"{FRAMINGS['concat_view']} "
     "The top row is from the wrist-mounted camera. "
     "The bottom row contains two horizontally concatenated third-person perspective views of the scene from opposite "
     "sides, with the robot visible."
 )
-ASPECT_RATIOS = ("1,1", "4,3", "16,9", "3,4", "9,16")
 
 Pixels = NDArray[np.uint8]
 
@@ -52,22 +50,7 @@ def caption(request: GenerationRequest) -> str:
         return (
             f"{task}{'.' * (not task.endswith('.'))} {FRAMING} {length} This video is of {height}x{width} resolution."
         )
-    named = {size: ratio for sizes in BUCKETS.values() for size, ratio in zip(sizes, ASPECT_RATIOS, strict=True)}
-    common, end = np.gcd(width, height), divmod(round(seconds), 60)
-    action = {
-        "time": "0:00-{}:{:02}".format(*end),
-        "description": task.strip() + "." * (not task.endswith((".", "!", "?"))),
-    }
-    return json.dumps(
-        {
-            "cinematography": {"framing": FRAMING},
-            "actions": [action],
-            "duration": f"{int(seconds)}s",
-            "fps": float(int(request.fps)),
-            "resolution": {"H": height, "W": width},
-            "aspect_ratio": named.get((width, height), f"{width // common},{height // common}"),
-        }
-    )
+    return action_caption(task, FRAMING, request.num_frames, int(request.fps), options.canvas)
 
 
 def state_row(joints: list[float], gripper: float) -> list[float]:

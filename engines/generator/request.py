@@ -43,6 +43,8 @@ class Extension(_Stored):
     source_frames: int
     overlap: int
     """How many of the source's last frames the render begins with."""
+    # Left out where it is not given, so that an older worker can still take the job.
+    source_fps: float | None = Field(None, exclude_if=lambda fps: fps is None)
 
 
 class Params(_Stored):
@@ -85,6 +87,7 @@ class ActionParams(Params):
     action_chunk_size: int | None = None
     action_fps: float | None = None
     rollout: bool | None = None
+    view_point: str | None = None
     # The rest are for a policy that is given the robot's state.
     joint_position: list[float] | None = None
     gripper_position: float | None = None

@@ -8,6 +8,7 @@ from app.schemas.options import MAX_FRAMES, ConditionOptions
 from engines.base.errors import InvalidInput
 from engines.base.validation import suggest
 from engines.generator import droid
+from engines.generator.captions import FRAMINGS
 from engines.generator.grid import FRAME_STEP, Size, bucket_for, frames_rounded_down
 from engines.generator.profile import EMBODIMENTS, Defaults
 from engines.generator.request import REFERENCE, ActionParams, GenerationRequest
@@ -42,7 +43,22 @@ class Actions(VideoMode):
         unused = ["condition_frame_indexes_vision"] if reference.is_video else ConditionOptions.model_fields
         self.ignore(unused, f"in {mode}")
 
-        return self._render(reference, ActionParams(domain_id=domain_id, raw_action_dim=width))
+        params = ActionParams(domain_id=domain_id, raw_action_dim=width, view_point=self._view_point())
+        return self._render(reference, params)
+
+    def _view_point(self) -> str | None:
+        """As in NVIDIA's framework, one that is not known is no error."""
+        if self.body.view_point is None:
+            return None
+        name = str(self.body.view_point).strip().lower()
+        if self.body.joint_position and name != "concat_view":
+            self.ignore(["view_point"], "beside a state, whose view is concat_view")
+        elif name not in FRAMINGS:
+            self.ignore(["view_point"], f"unless it is one of {', '.join(FRAMINGS)}")
+        else:
+            self.body = self.body.model_copy(update={"view_point": None})
+            return name
+        return None
 
     def _default_to_droid(self) -> None:
         body = self.body

@@ -1,14 +1,13 @@
 """What every mode does alike in resolving a request: quality, size, length and the sampler's settings."""
 
 import math
-import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from app.generation.references import Excerpt, Reference
-from app.generation.source import at_quality, draft_steps, inherited_fields
+from app.generation.source import at_quality, draft_steps, drawn, inherited_fields
 from app.schemas.fields import MAX_SIDE
 from app.schemas.generation import NEUTRAL, GenerationBody, OtherModelsFields, VideoBody
 from app.schemas.options import MAX_FRAMES, UnusedOptions
@@ -16,7 +15,7 @@ from engines.base.errors import InvalidInput
 from engines.generator.grid import SIDE_STEP, Size, bucket_for, frames_rounded_up, resolution_near
 from engines.generator.profile import Defaults, Profile
 from engines.generator.request import CONTROL_TYPES, REFERENCE, ExtraParams, GenerationRequest, Params, Quality
-from engines.media.conditioning import covering_size, frame_rate
+from engines.media.conditioning import covering_size, frame_rate, is_steady
 
 Body = TypeVar("Body", bound=GenerationBody)
 Value = TypeVar("Value")
@@ -35,6 +34,8 @@ class Mode(ABC, Generic[Body]):
         self, body: Body, profile: Profile, warnings: list[str], source: GenerationRequest | None = None
     ) -> None:
         """`source` is how the reference was made, where an edit or an extension starts from a stored video."""
+        if body.seed is not None:  # Before a source's is inherited, which must stay as it is.
+            body = body.model_copy(update={"seed": drawn(body.seed)})
         self.body, self.profile, self.warnings, self.source = body, profile, warnings, source
         asked, inherited = body.asked_quality, source.quality if source else "standard"
         self.quality: Quality = asked or inherited
@@ -114,7 +115,7 @@ class Mode(ABC, Generic[Body]):
             num_inference_steps=steps,
             guidance_scale=guidance,
             flow_shift=body.flow_shift or defaults.flow_shift,
-            seed=given_or(body.seed, secrets.randbits(31)),
+            seed=given_or(body.seed, drawn()),
             quality=self.quality,
             full_steps=self.full_steps,
             extra_params=ExtraParams.model_validate(sent | (params.model_dump() if params else {})),
@@ -134,6 +135,8 @@ class VideoMode(Mode[VideoBody]):
         for reference in references.values():
             warnings += [f"{reference.param}: {warning}" for warning in reference.media.warnings]
         super().__init__(body, profile, warnings, source)
+        if not any(reference.media.is_raw for reference in references.values()):
+            self.ignore(["source_fps"], "without a video that records no times")
         self.references = references
         self.reference = references.get(REFERENCE)
         self.excerpts: dict[str, Excerpt] = {}
@@ -177,6 +180,10 @@ class VideoMode(Mode[VideoBody]):
         fps = self.body.fps or default or min(max(own, 1), 240)
         if not math.isclose(fps, own, rel_tol=0.01):
             self.warnings.append(f"{video.param} has {own:g} fps, and its frames are taken one by one at {fps:g} fps.")
+        elif not is_steady(video.media):
+            self.warnings.append(
+                f"{video.param} has an uneven rate, and its frames are taken one by one at {fps:g} fps."
+            )
         return fps
 
     def asked_frames(self, fps: float) -> int | None:

@@ -120,5 +120,5 @@ class Extend(Continuation):
         if (added := math.ceil(asked / FRAME_STEP) * FRAME_STEP) != asked:
             self.warnings.append(f"{asked} added frames became {added}: a video grows by {FRAME_STEP} at a time.")
         self.crop(REFERENCE, positions[-overlap:], size)
-        extension = Extension(source_frames=len(positions), overlap=overlap)
+        extension = Extension(source_frames=len(positions), overlap=overlap, source_fps=self.body.source_fps)
         return self._finish(size, self.within_limit(overlap + added), fps, from_image=overlap == 1, extension=extension)

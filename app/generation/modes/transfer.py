@@ -36,6 +36,9 @@ class Transfer(VideoMode):
 
         lead, is_wsm = reference or videos[names[0]], names == ["wsm"]
         size, fps = self._size(lead), self.fps(lead, WSM_FPS if is_wsm else None)
+        for video in videos.values():
+            if video is not lead:
+                self.fps(video, fps)  # For its warning, if the rates differ.
         frames = self._length(fps, list(videos.values()))
         chunk, overlap = self._chunk_and_overlap(frames, WSM_CHUNK_FRAMES if is_wsm else CHUNK_FRAMES)
         guidance, control_guidance = GUIDANCES[names[0]] if len(names) == 1 else (self.profile.video.guidance_scale, 1)

@@ -20,6 +20,7 @@ from engines.base.checkpoints import download, revision_of
 from engines.base.errors import EngineLost, RenderFailed
 from engines.base.processes import explained_start
 from engines.generator import droid
+from engines.generator.captions import framed_prompt
 from engines.generator.channel import CHANNEL, Channel
 from engines.generator.guardrails import REFUSED
 from engines.generator.interface import GeneratorSpec, Inputs, Rendered, RenderedVideo
@@ -133,7 +134,7 @@ class OmniGenerator:
 
 def _prompt(request: GenerationRequest, inputs: Inputs) -> dict[str, Any]:
     prompt: dict[str, Any] = {
-        "prompt": request.prompt,
+        "prompt": framed_prompt(request),
         "negative_prompt": request.negative_prompt,
         "modalities": [request.modality],
     }

@@ -47,6 +47,12 @@ def test_the_suffix_chooses_an_image_and_its_format(gateway):
     assert Image.open("x.JPG").format == "JPEG"
 
 
+def test_it_reports_the_seed_that_was_drawn(gateway):
+    said = invoke(gateway, "generate cup --seed -1 -o x.png").stderr
+    assert f"Seed {renders(gateway)[-1]['seed']}\n" in said
+    assert "Seed -1" not in said
+
+
 def test_it_reports_the_winning_take_and_the_revised_prompt(gateway):
     flags = "--enhance-prompt --best-of 2 --min-score 0.99 --criteria 'Is it lit?' --seed 127 --steps 1"
     stderr = invoke(gateway, f"generate cup {flags} -o x.mp4").stderr

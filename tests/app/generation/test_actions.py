@@ -9,6 +9,7 @@ import pytest
 from app.generation.action_files import read_actions
 from engines.base.errors import BadMedia, InvalidInput
 from engines.generator import droid
+from engines.generator.captions import framed_prompt
 from engines.generator.profile import read_profile
 from engines.memory.published import PUBLISHED
 from tests.support.gateway import error_of
@@ -148,6 +149,34 @@ def test_each_droid_checkpoint_is_told_what_nvidia_s_server_tells_it():
         "resolution": {"H": 544, "W": 736},
         "aspect_ratio": "4,3",
     }
+
+
+@pytest.mark.parametrize("name", ["view_point", "action_view_point"])
+def test_a_view_point_makes_the_prompt_the_caption_of_nvidia_s_framework(name):
+    rollout = FORWARD | {"action": [[0, 0]] * 64, "rollout": True, "fps": 10}
+    request, warnings = video(image(), **rollout, extra_params={name: "Wrist_View"})
+    assert warnings == ""
+    assert json.loads(framed_prompt(request)) == {
+        "cinematography": {"framing": "This video is captured from a wrist-mounted camera."},
+        "actions": [{"time": "0:00-0:02", "description": "a."}],
+        "duration": "1s",
+        "fps": 10,
+        "resolution": {"H": 480, "W": 832},
+        "aspect_ratio": "16,9",
+    }
+
+
+@pytest.mark.parametrize(
+    ("fields", "warning"),
+    [
+        ({"view_point": "front"}, "unless it is one of ego_view"),
+        ({"view_point": "ego_view", "prompt": '{"actions": []}'}, "blank or a JSON object"),
+        (STATE | {"view_point": "ego_view"}, "beside a state"),
+    ],
+)
+def test_a_view_point_that_cannot_act_says_why(fields, warning):
+    request, warnings = video(image(), **{"action_mode": "policy", "domain_name": "droid_lerobot"} | fields)
+    assert (framed_prompt(request), warning in warnings) == (request.prompt, True)
 
 
 def test_the_gripper_is_inverted_both_ways_and_the_state_s_row_is_dropped():

@@ -7,6 +7,7 @@ from PIL import Image
 from tests.doubles.launch import renders
 from tests.support.gateway import chunks_of, error_of
 from tests.support.media import decoded, part, saved, text
+from tests.support.videos import numbered_video
 
 BLUE = part("image", saved(Image.new("RGB", (64, 48), "blue")))
 
@@ -26,6 +27,12 @@ def test_the_last_user_message_is_rendered_with_knobs_from_either_place(gateway)
         "These have no effect on a render: max_tokens, temperature.",
         "Only the last user message is read.",
     ]
+
+
+def test_a_part_gives_the_rate_of_a_raw_stream(gateway):
+    raw = part("video", numbered_video("", ".mjpeg", count=20)) | {"source_fps": 7}
+    (content,) = gateway.answer([raw, text("On.")], modalities=["video"])["choices"][0]["message"]["content"]
+    assert content["video"]["fps"] == 7
 
 
 def test_a_reply_can_be_sent_back_to_go_on_from_it_or_to_ask_about_it(gateway):

@@ -41,6 +41,36 @@ def test_a_video_is_told_by_its_content_and_gives_its_first_frames_and_its_rate(
     assert (job["mode"], job["fps"], render["numbers"]) == ("video_to_video", 10, {"reference": [0, 1, 2, 3, 4]})
 
 
+@pytest.mark.parametrize(
+    ("field", "options", "suffix", "rate"),
+    [("input_reference", "", ".mjpeg", {"source_fps": 10}), ("video_reference", "-c:v libwebp_anim", ".webp", {})],
+)
+def test_a_raw_stream_or_a_webp_is_continued_and_extended_at_its_rate(gateway, field, options, suffix, rate):
+    content = numbered_video(options, suffix, count=20)
+    job, render = rendered(gateway, data=SAME_SIZE | rate, files={field: content})
+    assert (job["fps"], job["warnings"], render["numbers"]) == (10, [], {"reference": [0, 1, 2, 3, 4]})
+    fields = SAME_SIZE | rate | {"seconds": 0.4}
+    longer, _ = rendered(gateway, "/v1/videos/extensions", data=fields, files={"video": content})
+    assert (longer["seconds"], numbers_in(decoded(gateway.content(longer)))[:20]) == ("2.4", list(range(20)))
+
+
+def test_a_seed_of_minus_one_is_drawn_anew_on_every_route(gateway):
+    source = gateway.finished(gateway.submit(seed=5))["id"]
+    seeds = [5, -1]
+    for route, fields in (
+        ("/v1/videos", {}),
+        (f"/v1/videos/{source}/remix", {}),
+        ("/v1/videos/edits", {"video": source}),
+        ("/v1/videos/extensions", {"video": source, "num_frames": 4}),
+    ):
+        job, render = rendered(gateway, route, json={"prompt": "a", "seed": -1} | fields)
+        assert job["seed"] == render["seed"]
+        seeds.append(job["seed"])
+    images = gateway.http.post("/v1/images/generations", json={"prompt": "a", "seed": -1, "n": 2}).json()["data"]
+    assert images[1]["seed"] - 1 == images[0]["seed"] == renders(gateway)[-1]["seed"]
+    assert len({*seeds, images[0]["seed"]}) == 7
+
+
 def test_a_stored_video_is_a_reference_once_it_is_complete(gateway):
     source = gateway.finished(gateway.submit(seed=200))
     job, render = rendered(gateway, json={"prompt": "a", "video_reference": source["id"]})
@@ -53,10 +83,15 @@ def test_a_stored_video_is_a_reference_once_it_is_complete(gateway):
 def test_controls_come_as_uploads_urls_and_allowed_paths(gateway):
     path = gateway.data_dir.parent / "my seg.mp4"
     path.write_bytes(VIDEO)
-    options = {"seg": str(path), "wsm": {"control_path": data_url(VIDEO), "control_weight": 2}, "max_frames": 3}
+    options = {
+        "seg": str(path),
+        "edge": {"control_path": path.name},
+        "wsm": {"control_path": data_url(VIDEO), "control_weight": 2},
+        "max_frames": 3,
+    }
     fields = {"prompt": "a", "control_type": "Depth", "extra_params": json.dumps(options)}
     job, render = rendered(gateway, data=fields, files={"control_reference": VIDEO})
-    assert render["shapes"] == {name: [3, 192, 320, 3] for name in ("depth", "seg", "wsm")}
+    assert render["shapes"] == {name: [3, 192, 320, 3] for name in ("edge", "depth", "seg", "wsm")}
     assert (job["mode"], job["wsm"], job["control_guidance"]) == ("transfer", {"control_weight": 2}, 1)
 
 

@@ -120,6 +120,7 @@ def test_a_system_prompt_turns_itself_on():
         ({"guidance_scale": 0.5}, "guidance_scale"),
         ({"true_cfg_scale": 4, "enable_frame_interpolation": False}, "true_cfg_scale"),
         ({"extra_params": {"view_point": "ego_view"}}, "view_point"),
+        ({"source_fps": 10}, "source_fps"),
         ({"sound_duration": 2}, "sound_duration"),
         ({"generate_sound": True, "sound_duration": 20}, "sound_duration became 7.875"),
         ({"condition_video_keep": "last"}, "condition_video_keep"),
@@ -145,7 +146,8 @@ def test_a_distilled_model_reports_the_schedule_that_it_really_uses():
 
 def test_each_option_that_a_client_can_send_is_stored_or_has_another_use():
     has_its_own_field = {"flow_shift", "negative_prompt"}
-    used_up = {"action_path", "max_frames", "observation", "robot_obs", *SYNONYMS, *UnusedOptions.model_fields}
+    used_up = {"action_path", "max_frames", "observation", "robot_obs", "source_fps", *SYNONYMS}
+    used_up |= UnusedOptions.model_fields.keys() - {"view_point"}
     for_a_state = {"image_width", "image_height", "format_prompt_as_json", "canvas"}
     stored = ExtraParams.model_fields.keys() - for_a_state
     assert VideoOptions.model_fields.keys() - has_its_own_field - used_up == stored

@@ -51,6 +51,8 @@ def test_a_domain_id_frees_a_fine_tune_from_the_usual_width():
         (DEPTH, {"size": "800x600", "max_frames": 50}, ("736x544", 50, 30, 3, 1.5, 1), "size 800x600 became 736x544"),
         (DEPTH, {"num_frames": 500, "resolution": 256}, ("320x192", 121, 30, 3, 1.5, 2), "500 frames became 121"),
         (DEPTH | {"seg": video_input(50)}, {}, ("1280x720", 50, 30, 6, 1, 1), "121 frames became 50"),
+        (DEPTH | {"seg": video_input(fps=15, param="seg")}, {}, ("1280x720", 121, 30, 6, 1, 2), "seg has 15 fps"),
+        (DEPTH, {"reference": video_input(fps=24)}, ("1280x720", 121, 24, 3, 1.5, 2), "control_reference has 30 fps"),
     ],
 )
 def test_transfer_takes_its_shape_length_and_rate_from_the_controls(controls, fields, expected, warning):
@@ -75,6 +77,13 @@ def test_max_render_work_counts_every_frame_that_passes_through_the_model(contro
     video(settings={"max_render_work": work}, **fields)
     with pytest.raises(InvalidInput, match=f"{work:,}, over max_render_work"):
         video(settings={"max_render_work": work - 1}, **fields)
+
+
+def test_a_video_that_dropped_frames_is_not_retimed_silently():
+    steady = video_input(61)
+    times = steady.media.times + (steady.media.times > 1) / 30
+    _, warnings = video(replace(steady, media=replace(steady.media, times=times)), **INVERSE)
+    assert warnings == "input_reference has an uneven rate, and its frames are taken one by one at 30 fps."
 
 
 def test_an_edit_keeps_a_small_source_s_size_and_length_and_says_when_it_cannot():

@@ -60,7 +60,7 @@ def test_a_form_takes_what_nvidia_s_notebooks_send(gateway):
         [8, 9],
         "inverse_dynamics",
     )
-    assert "action_view_point has no effect on this model." in reply["warnings"]
+    assert not [warning for warning in reply["warnings"] if "view_point" in warning]
     assert gateway.http.post("/v1/videos", data=form, files={"input_reference": numbered_video(count=9)}).is_success
 
 
