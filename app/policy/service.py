@@ -82,7 +82,7 @@ class PolicyService:
             reason = f"a DROID policy needs the robot's state. Add {' and '.join(STATE)}."
             raise InvalidInput(STATE[0], reason, "missing_required_parameter")
         async with AsyncExitStack() as stack:
-            opened = {name: await self._open(name, given, stack) for name, given in observation.cameras.items()}
+            opened = {name: await self._open(name, given, body, stack) for name, given in observation.cameras.items()}
 
             def resolved() -> tuple[GenerationRequest, droid.Pixels]:
                 references = {REFERENCE: _one_view(opened, warnings)}
@@ -101,9 +101,9 @@ class PolicyService:
         )
         return call, Prediction(generator.name, request, [], warnings)
 
-    async def _open(self, name: str, camera: Camera, stack: AsyncExitStack) -> Reference:
+    async def _open(self, name: str, camera: Camera, body: VideoBody, stack: AsyncExitStack) -> Reference:
         if not isinstance(camera, np.ndarray):
-            return await stack.enter_async_context(open_reference(self._reader, name, camera))
+            return await stack.enter_async_context(open_reference(self._reader, name, camera, body.source_fps))
         if (pixels := camera.shape[0] * camera.shape[1]) > (most := self._reader.settings.max_media_pixels):
             raise InvalidInput(name, f"it has {pixels:,} pixels, over max_media_pixels ({most:,}).")
         return reference_to(name, camera)
@@ -140,5 +140,6 @@ def _one_view(cameras: dict[str, Reference], warnings: list[str]) -> Reference:
     views = [cameras[name] for name in droid.CAMERAS]
     if views[0].media.size[0] % 2 or views[0].media.size[1] < 2:
         raise InvalidInput(droid.CAMERAS[0], "its width must be even, as the other two cameras each get half of it.")
+    warnings += [f"{view.param}: {warning}" for view in views for warning in view.media.warnings]
     pixels = (Excerpt(view, [0], view.media.size).as_pixels([])[0] for view in views)
     return reference_to("image", droid.joined_views(*pixels))

@@ -28,8 +28,8 @@ from app.planning.models import operator_sampling
 from app.schemas.chat import ChatBody
 from engines.base.errors import EngineLost, InvalidInput, StartFailed
 from engines.base.validation import validate
-from engines.media import videos
 from engines.media.images import probe_image
+from engines.media.items import open_video
 from engines.reasoner.fitting.selection import FrameSelection
 from storage.stores import Locations
 
@@ -216,7 +216,7 @@ def _check(question: Question) -> None:
             if name in question.images:
                 probe_image(path)
             if name in question.videos:
-                videos.probe(path)
+                open_video(path)
 
 
 @contextmanager

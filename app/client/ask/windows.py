@@ -16,7 +16,7 @@ from app.config.settings import SettingsError
 from app.schemas.fields import Seconds
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, validate
-from engines.media import videos
+from engines.media.items import open_video
 
 SHORTEST_STEP = 0.1
 LINE_START = b'{"video":'
@@ -53,7 +53,7 @@ class Windowing(StrictModel):
 
     def cut(self, question: Question) -> Iterator[Window]:
         for video in dict.fromkeys(question.videos):
-            info = videos.probe(local_path(video))
+            info = open_video(local_path(video), source_fps=question.vision.source_fps)
             first, last = question.vision.start or 0, min(question.vision.end or info.seconds, info.seconds)
             if first >= last:
                 raise SettingsError(f"{video} ends at {info.seconds:g} s, before the start that was set.")
