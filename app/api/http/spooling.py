@@ -19,7 +19,7 @@ from app.generation.from_chat import asks_for_a_render, flattened
 
 STEP_BYTES = 2**20
 OPENING = re.compile(
-    rb'(?<!\\)"(?:url|video_url|video)"\s{0,8}:\s{0,8}"(data:(?!video/jpeg)[\w/.+-]{0,64};base64,)', re.I
+    rb'(?<!\\)"(?:url|video_url|video)"\s{0,8}:\s{0,8}"(data:(?!video/jpeg)[\w/.+;=, -]{0,96}?;base64,)', re.I
 )
 # More than an opening can have on either side of its last quote.
 REACH = 128

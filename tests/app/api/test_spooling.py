@@ -43,7 +43,7 @@ def test_whatever_is_spooled_can_be_put_back_exactly(value, size, escapes_slashe
 
 
 def test_a_video_leaves_the_body_unless_the_disk_cannot_take_it(tmp_path):
-    body = json.dumps({"url": data_url(b"video" * 1000)}).encode()
+    body = json.dumps({"url": data_url(b"video" * 1000).replace(";", ";codecs=vp8,opus;")}).encode()
     spool, rest = spooled(body, 100, tmp_path)
     assert asyncio.run(spool.find(json.loads(rest)["url"])).read_bytes() == b"video" * 1000
     assert spooled(body, 100, tmp_path / "missing")[1] == body
