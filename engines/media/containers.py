@@ -257,12 +257,11 @@ def _filled_in(stamps: NDArray[np.int64], durations: NDArray[np.int64]) -> NDArr
 def _restarts(dts: NDArray[np.int64], durations: NDArray[np.int64], tick: float) -> list[int]:
     """The packets at which another clock takes over. Any other jump ahead is a gap in the signal."""
     steps = np.diff(_filled_in(dts, durations))
-    backs = np.flatnonzero(steps < 0)
-    jumps = np.flatnonzero(steps * tick > CLOCK_JUMP_SECONDS)
+    jumps, backs = (np.flatnonzero(sign * steps * tick > CLOCK_JUMP_SECONDS) for sign in (1, -1))
     # A damaged time jumps away and straight back.
     returns = np.searchsorted(backs, jumps + REORDER_MARGIN) > np.searchsorted(backs, jumps - REORDER_MARGIN)
     ahead = jumps[returns | (steps[jumps] * tick > LONGEST_GAP_SECONDS)]
-    return [int(before) + 1 for before in np.union1d(backs, ahead)]
+    return [int(before) + 1 for before in np.union1d(np.flatnonzero(steps < 0), ahead)]
 
 
 def _joined_up(stamps: NDArray[np.int64], durations: NDArray[np.int64], starts: list[int]) -> NDArray[np.int64]:
