@@ -20,7 +20,7 @@ from app.generation.from_chat import asks_for_a_render, flattened
 STEP_BYTES = 2**20
 OPENING = re.compile(
     rb'(?<!\\)"(?:url|video_url|video|file_data|file_url)"\s{0,8}:\s{0,8}'
-    rb'"(data:(?!video/jpeg)[\w/.+-]{0,64};base64,)',
+    rb'"(data:(?!video/jpeg)[\w/.+;=, -]{0,96}?;base64,)',
     re.I,
 )
 # More than an opening can have on either side of its last quote.
