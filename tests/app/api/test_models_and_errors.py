@@ -7,6 +7,7 @@ from tests.support.gateway import chat_body, error_of
 
 BODIES = {
     "/v1/chat/completions": chat_body("Hi"),
+    "/v1/responses": {"input": "Hi"},
     "/v1/videos": {"prompt": "a"},
     "/v1/videos/sync": {"prompt": "a"},
     "/v1/images/generations": {"prompt": "a"},
@@ -57,7 +58,7 @@ def test_a_body_over_the_limit_is_a_413(gateway, declared):
     assert "max_request_bytes" in error_of(response, 413)["message"]
 
 
-@pytest.mark.parametrize("route", ["/v1/chat/completions", "/v1/videos", "/v1/images/generations"])
+@pytest.mark.parametrize("route", ["/v1/chat/completions", "/v1/responses", "/v1/videos", "/v1/images/generations"])
 def test_no_value_of_any_documented_field_is_a_500(gateway, route):
     operation = gateway.http.get("/openapi.json").json()["paths"][route]["post"]
     names = operation["requestBody"]["content"]["application/json"]["schema"]["properties"]
