@@ -8,6 +8,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
+from engines.base.control_tokens import Marker, added_tokens, drop_marks_in
 from engines.base.errors import RenderFailed
 from engines.generator.blocklist import Blocklist, unescaped
 
@@ -31,6 +32,8 @@ class SafetyChecker:
         self._checker = checker
         blocklist, text_model = checker.text_guardrail.models
         self._match = cached(LRUCache(REMEMBERED_TEXTS), _digest)(Blocklist(blocklist).match)
+        drop_marks_in(text_model.tokenizer)
+        self._marked = Marker(added_tokens(text_model.tokenizer)).marked
         # Its is_safe passes a text when this raises. A failure is not remembered.
         self._classify = cached(LRUCache(REMEMBERED_TEXTS), _digest)(text_model.extract_label_and_categories)
 
@@ -41,7 +44,7 @@ class SafetyChecker:
             if found := self._match(text):
                 raise _refusal(name, f'the blocklist matches "{found}"')
             try:
-                is_safe, _ = self._classify(unescaped(text))
+                is_safe, _ = self._classify(self._marked(unescaped(text)))
             except Exception:
                 logger.exception("Qwen3Guard failed on the %s", name)
                 unchecked.append(name)
