@@ -32,7 +32,7 @@ def test_a_model_is_found_by_its_id_or_an_alias(gateway):
 
 @pytest.mark.parametrize("route", BODIES)
 def test_every_route_takes_a_name_in_any_case(gateway, route):
-    name = "ACME/Reasoner-reasoner" if "chat" in route else "ACME/Generator"
+    name = "ACME/Reasoner-reasoner" if route in ("/v1/chat/completions", "/v1/responses") else "ACME/Generator"
     assert gateway.http.post(route, json=BODIES[route] | {"model": name}).status_code == 200
     assert gateway.sdk.models.retrieve(name).id == name.lower().removesuffix("-reasoner")
     assert gateway.http.get("/v1/health/ready", params={"model": name}).status_code == 200

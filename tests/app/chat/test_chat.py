@@ -85,7 +85,7 @@ def test_a_dead_reasoner_answers_503_and_comes_back(gateway):
         (chat_body([{"type": "audio"}]), "messages[0].content[0].type"),
         (chat_body([{"type": "image_url"}]), "messages[0].content[0]"),
         (chat_body([text("a"), {"type": "image_url", "image_url": {}}]), "messages[0].content[1].image_url"),
-        (chat_body([part("image", VIDEO)]), "messages[0].content[0].image_url"),
+        (chat_body([part("image", b"text")]), "messages[0].content[0].image_url"),
         (chat_body([part("video", b"text")]), "messages[0].content[0].video_url"),
         ({"temprature": 1}, "temprature"),
         ({"top_k": 2**70}, "top_k"),
