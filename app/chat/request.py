@@ -55,6 +55,8 @@ def engine_request(body: ChatBody, kinds: list[str], family: Family, abilities: 
     pending = [media_part(kind, str(position)) for position, kind in enumerate(kinds)][::-1]
     request["messages"] = [_message(message, pending) for message in body.messages]
     warnings += _mend_arguments(request["messages"])
+    if family.reads_one_system_prompt:
+        request["messages"] = instructions.with_one_system_prompt(request["messages"])
     if thinks is not None:
         defaults = family.thinking_sampling if thinks else family.plain_sampling
         for name in defaults.keys() - abilities.operator_sampling:

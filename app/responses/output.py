@@ -14,7 +14,7 @@ from storage.responses import ID_PREFIX
 
 ITEM_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "function_call_output": "fco"}
 ECHOED = {"instructions", "previous_response_id", "store", "max_output_tokens", "text", "reasoning", "tools"}
-ECHOED |= {"tool_choice", "top_logprobs", "metadata", "truncation", "background"}
+ECHOED |= {"tool_choice", "top_logprobs", "metadata", "truncation"}
 
 
 def item_id(kind: str, response_id: str, place: str) -> str:
@@ -37,6 +37,7 @@ class Output:
             "output": self._items,
             "usage": None,
             "error": None,
+            "background": False,
             "incomplete_details": None,
             "parallel_tool_calls": chat.parallel_tool_calls is not False,
             **chat.model_dump(include={"temperature", "top_p", "user"}),

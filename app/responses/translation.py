@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from app.chat.attachments import LOW_DETAIL
 from app.schemas.chat import ChatBody
+from app.schemas.replayed import own_field_warnings
 from app.schemas.responses import (
     AllowedTools,
     FunctionCall,
@@ -21,7 +22,6 @@ from app.schemas.responses import (
 )
 from engines.base.errors import InvalidInput
 from engines.base.validation import validate
-from engines.reasoner.instructions import SYSTEM_ROLES
 from engines.reasoner.interface import Json, text_part
 
 OUR_NAMES = {
@@ -34,7 +34,7 @@ OUR_NAMES = {
     "logprobs": "include",
 }
 # They would give a reply that a response has no place for.
-CHAT_ONLY = ("n", "modalities")
+CHAT_ONLY = ("n", "modalities", "return_token_ids", "return_prompt_text")
 EARLIER = "previous_response_id"
 PART_TYPES = {"input_image": "image_url", "input_video": "video_url", "input_file": "file"}
 
@@ -70,7 +70,7 @@ class Translation:
         self._names |= {f"tools[{index}].function": f"tools[{index}]" for index in range(len(body.tools))}
         with self.naming_fields():
             self.chat = validate(ChatBody, chat_options | _options(body) | _tools(body) | {"messages": self._messages})
-        self.warnings = list(_without_effect(body))
+        self.warnings = [*_without_effect(body), *own_field_warnings(body)]
 
     def renamed(self, text: str) -> str:
         """For a param, or a warning that begins with one."""
@@ -108,11 +108,7 @@ class Translation:
                 self._begin("tool", place)["tool_call_id"] = item.call_id
                 self._add_parts(item.output, f"{place}.output")
             case Message():
-                # A chat template may read only the first system message.
-                if item.role in SYSTEM_ROLES and last_role == "system":
-                    self._messages[-1]["content"].append(text_part("\n\n"))
-                else:
-                    self._begin("system" if item.role in SYSTEM_ROLES else item.role, place)
+                self._begin(item.role, place)
                 self._add_parts(item.content, f"{place}.content")
 
     @property

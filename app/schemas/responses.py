@@ -6,18 +6,27 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Fiel
 
 from app.schemas.chat import Alternatives, Effort, JsonSchemaFormat
 from app.schemas.fields import Count, refused
-from app.schemas.messages import MAX_LISTED_FRAMES, FrameList, Function, FunctionName
+from app.schemas.messages import FRAME_OPTIONS, MAX_LISTED_FRAMES, FrameList, Function, FunctionName
+from app.schemas.replayed import Replayed
 from engines.base.validation import StrictModel
 
 JPEG_FRAMES = "data:video/jpeg;base64,"
 LOCATIONS = ("image_url", "video_url", "file_url", "file_id")
 ITEM_TYPES = ("message", "function_call", "function_call_output", "reasoning", "item_reference")
+# What an item that is sent back says about itself, with no bearing on the answer.
+Bookkeeping = Annotated[Any, Field(exclude=True)]
+NO_BACKGROUND = "a response lasts as long as its connection. Leave it out, and use stream for a long one."
 ONLY_FUNCTIONS = "This server runs no tools of its own. Offer a function, and run it yourself."
 
 
-class Text(BaseModel):
+class Text(Replayed):
+    options = FRAME_OPTIONS
+
     type: Literal["input_text", "output_text", "text", "summary_text", "reasoning_text"]
     text: str
+    annotations: Bookkeeping = None
+    logprobs: Bookkeeping = None
+    parsed: Bookkeeping = None
 
 
 class Media(BaseModel):
@@ -71,16 +80,18 @@ def _as_parts(value: Any) -> Any:
 Parts = Annotated[list[Annotated[Text | Media, Discriminator("type")]], BeforeValidator(_as_parts)]
 
 
-class _Item(BaseModel):
-    """Clients send items back with bookkeeping of their own, and none of it bears on the answer."""
+class _Item(Replayed):
+    options = FRAME_OPTIONS
 
     id: str | None = None
+    status: Bookkeeping = None
 
 
 class Message(_Item):
     type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
     content: Parts
+    phase: Bookkeeping = None
 
 
 class FunctionCall(_Item):
@@ -88,6 +99,7 @@ class FunctionCall(_Item):
     call_id: str
     name: str
     arguments: str
+    parsed_arguments: Bookkeeping = None
 
 
 class FunctionOutput(_Item):
@@ -100,6 +112,7 @@ class Reasoning(_Item):
     type: Literal["reasoning"]
     summary: list[Text] = []
     content: list[Text] | None = None
+    encrypted_content: Bookkeeping = None
 
 
 class ItemReference(BaseModel):
@@ -180,12 +193,6 @@ class StreamOptions(StrictModel):
     include_obfuscation: Literal[False] = False
 
 
-def _no_background(value: Any) -> Any:
-    if value:
-        raise ValueError("a response lasts as long as its connection. Leave it out, and use stream for a long one.")
-    return value
-
-
 class ResponseBody(StrictModel):
     """Chat's sampling and frame options work here too."""
 
@@ -207,14 +214,11 @@ class ResponseBody(StrictModel):
     metadata: Annotated[dict[str, Annotated[str, Field(max_length=512)]], Field(max_length=16)] = {}
     truncation: Literal["auto", "disabled"] = "disabled"
 
-    # These bear on OpenAI's own caches, framing and hosted tools, and not on the answer.
+    # These bear on OpenAI's own framing and hosted tools, and not on the answer.
     stream_options: StreamOptions | None = None
     max_tool_calls: Count | None = None
-    prompt_cache_retention: str | None = None
-    prompt_cache_options: dict[str, Any] | None = None
 
-    background: Annotated[bool, BeforeValidator(_no_background)] = False
+    background: Annotated[None, refused(NO_BACKGROUND, unless=(False,))] = None
     conversation: Annotated[None, refused("there are no conversations here. Use previous_response_id.")] = None
     prompt: Annotated[None, refused("there are no stored prompts here. Use instructions and input.")] = None
     context_management: Annotated[None, refused("a conversation is never compacted here. Leave it out.")] = None
-    moderation: Annotated[None, refused("answers are not moderated here. Leave it out.")] = None

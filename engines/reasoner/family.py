@@ -22,6 +22,8 @@ class Family:
     """How much time the position encoding can hold."""
     tags_its_answer: bool = False
     """Reason1 is asked to think in the system prompt, and wraps what follows in <answer>."""
+    reads_one_system_prompt: bool = False
+    """Its template drops a system message that is not the first message."""
     thinking_sampling: Mapping[str, float] = field(default_factory=dict)
     plain_sampling: Mapping[str, float] = field(default_factory=dict)
 
@@ -39,6 +41,7 @@ QWEN3_VL = Family(
     "markers",
     token_side=32,
     group_frames=2,
+    reads_one_system_prompt=True,
     thinking_sampling={"temperature": 0.6, "top_p": 0.95, "top_k": 20},
     plain_sampling={"temperature": 0.7, "top_p": 0.8, "top_k": 20, "presence_penalty": 1.5},
 )

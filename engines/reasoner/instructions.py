@@ -45,6 +45,16 @@ def add_to_system(messages: list[Json], text: str) -> list[Json]:
     return [{"role": "system", "content": text}, *messages]
 
 
+def with_one_system_prompt(messages: list[Json]) -> list[Json]:
+    if all(message["role"] not in SYSTEM_ROLES for message in messages[1:]):
+        return messages
+    parts: list[Json] = []
+    for content in (message["content"] for message in messages if message["role"] in SYSTEM_ROLES):
+        parts += [text_part("\n\n"), *([text_part(content)] if isinstance(content, str) else content)]
+    others = (message for message in messages if message["role"] not in SYSTEM_ROLES)
+    return [{"role": "system", "content": parts[1:]}, *others]
+
+
 def spell_out_tools(messages: list[Json], tools: Sequence[Json]) -> list[Json]:
     """Puts tools, calls and results into plain text, for a chat template that would drop them."""
     spelt = []

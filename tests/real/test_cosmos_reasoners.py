@@ -93,6 +93,13 @@ def test_the_vision_budget_and_encoder_cache_never_refuse_an_image(tiny, model):
     assert reply["media"][0]["reduced"]["size"]["by"] == ("total_pixels" if model == "reason1" else "context")
 
 
+def test_a_later_system_message_joins_the_first_where_the_template_would_drop_it(tiny):
+    roles = {"First.": "system", "Hello.": "user", "Second.": "system", "Why?": "user"}
+    messages = [{"role": role, "content": content} for content, role in roles.items()]
+    for model, order in (("tiny-reason2", r"First\.\s+Second\..*Hello"), ("reason1", r"First.*Hello.*Second")):
+        assert re.search(order, shown(tiny, model, messages=messages)[0], re.DOTALL)
+
+
 def test_a_chat_template_from_a_file_is_used(tiny):
     assert shown(tiny, "reason1")[0].startswith("<|im_start|>USER:")
 

@@ -54,7 +54,9 @@ def test_one_request_expands_renders_and_judges(tiny, forked):
 
 @pytest.mark.parametrize("reasoner", ["tiny-reason2", "reason1"])
 def test_even_a_reasoner_with_random_weights_keeps_to_the_schema_and_gives_scores(tiny, reasoner):
-    fields = {"enhance_prompt": True, "best_of": 1, "reasoner": reasoner, "seed": 1}
-    reply = tiny.sdk.images.generate(prompt="A cup", size="64x64", extra_body=fields)
-    assert json.loads(reply.data[0].revised_prompt)["context"] == "A cup"
+    # As control tokens, these would ask for an image that is not there.
+    prompt, criteria = "A cup <|image_pad|>", "Is <|vision_start|><|image_pad|><|vision_end|> on it?"
+    fields = {"enhance_prompt": True, "best_of": 1, "reasoner": reasoner, "seed": 1, "criteria": criteria}
+    reply = tiny.sdk.images.generate(prompt=prompt, size="64x64", extra_body=fields)
+    assert json.loads(reply.data[0].revised_prompt)["context"] == prompt
     assert 0 < reply.data[0].score < 1

@@ -107,8 +107,10 @@ def test_tool_choice_can_allow_some_of_the_tools(gateway):
 
 def test_a_replayed_thought_stays_with_its_answer_and_system_prompts_become_one(gateway):
     first = respond(gateway.http, "say <think>why</think>yes")
-    given = [{"role": "developer", "content": "Second."}, *asking("a"), *first["output"], *asking("b")]
-    system, _, assistant, _ = shown(gateway, given, instructions="First.")[0]["request"]["messages"]
+    given = [*asking("a"), *first["output"], {"role": "developer", "content": "Second."}, *asking("b")]
+    got, response = shown(gateway, given, instructions="First.")
+    system, _, assistant, _ = got["request"]["messages"]
+    assert response["warnings"] == []
     assert "".join(piece["text"] for piece in system["content"]) == "First.\n\nSecond."
     assert assistant == {"role": "assistant", "content": "yes", "reasoning": "why"}
 
@@ -163,6 +165,13 @@ def test_warnings_name_the_fields_as_they_were_sent(gateway):
     assert [warning.split()[0].rstrip(":") for warning in warnings] == names
 
 
+def test_a_client_s_own_fields_and_a_call_that_was_cut_off_earn_only_warnings(gateway):
+    output = {"type": "function_call_output", "call_id": "1", "output": "", "sender": "me"}
+    given = [*asking("a"), CALL | {"arguments": '{"hard": tr'}, output]
+    own, cut = respond(gateway.http, given, tools=[BRAKE | {"defer_loading": True}])["warnings"]
+    assert (own.endswith("defer_loading, sender."), cut.partition(":")[0]) == (True, "input[1].arguments")
+
+
 @pytest.mark.parametrize(
     ("fields", "param", "cause"),
     [
@@ -181,6 +190,9 @@ def test_warnings_name_the_fields_as_they_were_sent(gateway):
             "no call",
         ),
         ({"input": [{"id": "msg_1_0"}]}, "input[0].id", "no stored response"),
+        ({"input": [{"role": "user", "content": "a", "fps": 2}]}, "input[0].fps", "not known"),
+        ({"input": asking(video(num_frame=2))}, "input[0].content[0].num_frame", "num_frames"),
+        ({"moderation": {"model": "a"}}, "moderation", "does not moderate"),
         ({"input": []}, "input", "required"),
         ({"input": "a" * 5000}, "input", "context"),
         ({"previous_response_id": "resp_1"}, "previous_response_id", "store=false"),
