@@ -1,10 +1,10 @@
 """What an edit, an extension or a remix takes over from the stored video that is its source."""
 
 import math
-import secrets
 from typing import Any
 
 from app.planning.catalog import ServedGenerator
+from app.schemas.fields import drawn
 from app.schemas.generation import RemixBody, VideoBody
 from app.schemas.references import LoraChoice
 from engines.generator.profile import Profile
@@ -12,7 +12,6 @@ from engines.generator.request import GenerationRequest, PromptParams, Quality
 from storage.records import Job
 
 MOST_DRAFT_STEPS = 12
-RANDOM_SEED = -1
 # The other modes have guidance and shifts of their own, which would not suit a continuation.
 CONTINUATIONS = ("text_to_video", "image_to_video", "video_to_video")
 
@@ -48,10 +47,6 @@ def remix(
     if body.quality not in (None, request.quality):
         warnings.append(f"A remix keeps its source's size, {request.size}: quality changes only the steps.")
     return at_quality(request, body.quality, generator.profile)
-
-
-def drawn(seed: int = RANDOM_SEED) -> int:
-    return secrets.randbits(31) if seed == RANDOM_SEED else seed
 
 
 def at_quality(source: GenerationRequest, quality: Quality | None, profile: Profile) -> GenerationRequest:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -11,6 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema, Wr
 from engines.generator.grid import SIDE_STEP
 
 MAX_SIDE = 4096
+RANDOM_SEED = -1
 MAX_PROMPT_CHARACTERS = 200_000
 NAMED_SIZES = {"256p": "320x192", "480p": "832x480", "720p": "1280x720", "1080p": "1920x1080"}
 SECONDS_IN = {"d": 86400, "h": 3600, "min": 60, "m": 60, "sec": 1, "s": 1, "ms": 0.001}
@@ -48,6 +50,10 @@ def _with_all_its_digits(value: Any) -> Any:
     if isinstance(value, float) and abs(value) >= 2**53:
         raise ValueError(f"{value!r} may have lost its last digits. Write it with no point or exponent.")
     return value
+
+
+def drawn(seed: int = RANDOM_SEED) -> int:
+    return secrets.randbits(31) if seed == RANDOM_SEED else seed
 
 
 def _lower_case(value: Any) -> Any:

@@ -50,6 +50,7 @@ def test_the_responses_example_follows_up_on_a_video(tiny, tmp_path):
     with chdir(tmp_path):
         exec(code.replace(URL, tiny.url).replace("unused", "first"), names := {})
     assert [item["type"] for item in names["second"].media] == ["video"]
+    assert names["second"].usage.input_tokens_details.cached_tokens > 0
 
 
 @needs_curl

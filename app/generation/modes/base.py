@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from app.generation.references import Excerpt, Reference
-from app.generation.source import at_quality, draft_steps, drawn, inherited_fields
-from app.schemas.fields import MAX_SIDE
+from app.generation.source import at_quality, draft_steps, inherited_fields
+from app.schemas.fields import MAX_SIDE, drawn
 from app.schemas.generation import NEUTRAL, GenerationBody, OtherModelsFields, VideoBody
 from app.schemas.options import MAX_FRAMES, UnusedOptions
 from engines.base.errors import InvalidInput
