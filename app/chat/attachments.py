@@ -117,7 +117,7 @@ class Attachments:
         # Beside frames_indices, fps is the rate of the list's source, and no wish for other videos.
         wanted = asked if is_list or own.fps or not self._io.frames_indices else replace(asked, fps=None)
         selection = self._operator_selection.overridden_by(wanted).within(self._operator_selection)
-        if isinstance(given, MediaUrl) and given.detail == "low":
+        if not isinstance(given, list) and given.detail == "low":
             selection = selection.within(LOW_DETAIL)
         identity = None
         with media_errors_for(param):

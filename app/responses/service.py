@@ -22,8 +22,9 @@ from storage.responses import ID_PREFIX
 
 logger = logging.getLogger(__name__)
 
-# What came with the request, or from a URL that may change. Ids and local files are named again instead.
-COPIED = ("data:", "inline:", "http:", "https:")
+# What came with the request, from a URL that may change, or from another conversation, which may expire first.
+# Ids and local files are named again instead.
+COPIED = ("data:", "inline:", "http:", "https:", ID_PREFIX)
 
 
 @dataclass
@@ -43,7 +44,8 @@ class Responder:
             async with self.chat.reader.finding(self.history.find).fetching() as fetch:
 
                 async def fetch_once(location: str) -> Source:
-                    if not location[:64].lstrip().lower().startswith(COPIED):
+                    start = location[:64].lstrip().lower()
+                    if not start.startswith(COPIED) or start.partition("/")[0] in earlier_ids:
                         return await fetch(location)
                     if location not in brought:
                         brought[location] = await fetch(location)

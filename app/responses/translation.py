@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from app.chat.attachments import LOW_DETAIL
 from app.schemas.chat import ChatBody
 from app.schemas.replayed import own_field_warnings
 from app.schemas.responses import (
@@ -34,7 +33,10 @@ OUR_NAMES = {
     "logprobs": "include",
 }
 # They would give a reply that a response has no place for.
-CHAT_ONLY = ("n", "modalities", "return_token_ids", "return_prompt_text")
+CHAT_ONLY = ("n", "modalities", "return_token_ids", "return_prompt_text", "continue_final_message")
+LOGPROBS = "message.output_text.logprobs"
+# What else `include` can ask for is either always there, or belongs to a hosted tool.
+HARMLESS_INCLUDES = re.compile(r"reasoning\.encrypted_content|message\.input_image\.image_url|\w+_call(_output)?\..+")
 EARLIER = "previous_response_id"
 PART_TYPES = {"input_image": "image_url", "input_video": "video_url", "input_file": "file"}
 
@@ -91,12 +93,12 @@ class Translation:
             raise InvalidInput(error.param and self.renamed(error.param), error.reason, error.code) from error
 
     def _add(self, item: Item, place: str) -> None:
-        last_role = self._messages[-1]["role"] if self._messages else None
+        last = self._messages[-1] if self._messages else {}
         match item:
             case Reasoning():
                 self._thought += "".join(part.text for part in item.content or item.summary)
             case FunctionCall():
-                message = self._messages[-1] if last_role == "assistant" else self._begin("assistant", place)
+                message = self._go_on() if last.get("role") == "assistant" else self._begin("assistant", place)
                 calls = message.setdefault("tool_calls", [])
                 self._names[f"{self._last}.tool_calls[{len(calls)}].function"] = place
                 calls.append({"id": item.call_id, "function": {"name": item.name, "arguments": item.arguments}})
@@ -108,7 +110,10 @@ class Translation:
                 self._begin("tool", place)["tool_call_id"] = item.call_id
                 self._add_parts(item.output, f"{place}.output")
             case Message():
-                self._begin(item.role, place)
+                if item.role == "assistant" and last.get("tool_calls"):
+                    self._go_on()  # No other turn may come between a call and its result.
+                else:
+                    self._begin(item.role, place)
                 self._add_parts(item.content, f"{place}.content")
 
     @property
@@ -120,6 +125,12 @@ class Translation:
         self._messages.append({"role": role, "content": [], "reasoning": (role == "assistant" and thought) or None})
         self._names[self._last] = place
         return self._messages[-1]
+
+    def _go_on(self) -> Json:
+        """With the assistant's last message."""
+        message = self._messages[-1]
+        message["reasoning"], self._thought = (message["reasoning"] or "") + self._thought or None, ""
+        return message
 
     def _add_parts(self, parts: str | list[Text | Media], place: str) -> None:
         content = self._messages[-1]["content"]
@@ -133,15 +144,16 @@ class Translation:
 def _part(part: Text | Media) -> Json:
     if isinstance(part, Text):
         return text_part(part.text)
-    kind = "video_url" if isinstance(part.location, list) else PART_TYPES[part.type]
-    detail = {"max_pixels": LOW_DETAIL.max_pixels} if part.detail == "low" else {}
-    return detail | (part.model_extra or {}) | {"type": kind, kind: part.location}
+    if isinstance(part.location, list):
+        return (part.model_extra or {}) | {"type": "video_url", "video_url": part.location}
+    kind = PART_TYPES[part.type]
+    return (part.model_extra or {}) | {"type": kind, kind: {"file_id": part.location, "detail": part.detail}}
 
 
 def _options(body: ResponseBody) -> Json:
     form, reasoning = body.text.format, body.reasoning
     schema = form.model_dump(exclude={"type"}, by_alias=True) if isinstance(form, SchemaFormat) else None
-    has_logprobs = bool(body.top_logprobs) or "message.output_text.logprobs" in body.include
+    has_logprobs = bool(body.top_logprobs) or LOGPROBS in body.include
     wants_a_summary = reasoning and (reasoning.summary or reasoning.generate_summary)
     return {
         "model": body.model,
@@ -176,5 +188,7 @@ def _without_effect(body: ResponseBody) -> Iterator[str]:
         yield "text.verbosity has no effect. Ask for a short or a long answer in instructions."
     if body.reasoning and (body.reasoning.summary or body.reasoning.generate_summary):
         yield "reasoning.summary: no summary is made. The reasoning item's content has the whole thought."
+    if unknown := [name for name in body.include if name != LOGPROBS and not HARMLESS_INCLUDES.fullmatch(name)]:
+        yield f"include: {unknown[0][:100]!r} is not known, and has no effect."
     if body.truncation == "auto":
         yield "truncation: images and videos are fitted into the context, but no turn is ever dropped."

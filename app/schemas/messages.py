@@ -1,9 +1,10 @@
 """A conversation's messages, their parts, and its tools."""
 
 import json
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from app.schemas.fields import refused, text_as
 from app.schemas.replayed import Replayed
@@ -14,18 +15,26 @@ FRAME_OPTIONS = (*FrameOptions.model_fields, "timestamps", "mm_processor_kwargs"
 # Other spellings of a text part, and the field that has the text.
 TEXT_PARTS = {"input_text": "text", "output_text": "text", "refusal": "refusal"}
 
+Detail = Literal["auto", "low", "high", "original"]
+NoVideoMetadata = Annotated[None, refused("put fps, start and end on the part instead.", unless=({},))]
+
+
+def base64_as_url(content: str) -> str:
+    """Anything else is a URL or an id."""
+    return f"data:;base64,{content}" if re.fullmatch(r"(?!/?v1/)[A-Za-z0-9+/=\s]+", content[:64]) else content
+
 
 class MediaUrl(Replayed, FrameOptions):
     options = FRAME_OPTIONS
 
     url: str | None = None
     file_id: str | None = None
-    detail: Literal["auto", "low", "high"] = "auto"
+    detail: Detail = "auto"
 
     @model_validator(mode="before")
     @classmethod
     def _names_its_media_once(cls, data: Any) -> Any:
-        if isinstance(data, dict) and "mime_type" in data and str(data.get("id")).startswith("video_"):
+        if isinstance(data, dict) and "mime_type" in data and str(data.get("id")).startswith(("video_", "file-")):
             return {"file_id": data["id"]}  # A rendered video, sent back as it came.
         if isinstance(data, dict) and (data.get("url") is None) == (data.get("file_id") is None):
             raise ValueError("give either 'url' or 'file_id'.")
@@ -40,9 +49,10 @@ class FileReference(Replayed):
     options = FRAME_OPTIONS
 
     file_id: str | None = None
-    file_data: str | None = Field(None, description="A data: URL.")
+    file_data: Annotated[str, AfterValidator(base64_as_url)] | None = Field(None, description="A data: URL, or base64.")
+    detail: Detail = "auto"
     filename: str | None = None
-    video_metadata: Annotated[None, refused("put fps, start and end on the part instead.", unless=({},))] = None
+    video_metadata: NoVideoMetadata = None
 
     @model_validator(mode="after")
     def _names_its_media_once(self) -> "FileReference":

@@ -11,6 +11,8 @@ from engines.base.validation import StrictModel, unknown_field_error
 
 # How like an option a name must be to count as a slip of it.
 LIKENESS = 0.8
+# They look like options, and are not.
+NO_SLIPS = ("output_schema", "timestamp", "context")
 NAMES_SHOWN, LONGEST_NAME = 12, 40
 
 
@@ -28,7 +30,7 @@ class Replayed(StrictModel):
         known = cls.model_fields.keys() - {"own_fields"}
         own = [name for name, value in data.items() if name not in known and value not in (None, "", [], {})]
         for name in own:
-            if get_close_matches(name[:LONGEST_NAME].lower(), cls.options, cutoff=LIKENESS):
+            if name not in NO_SLIPS and get_close_matches(name[:LONGEST_NAME].lower(), cls.options, cutoff=LIKENESS):
                 raise unknown_field_error(name, known)
         return {name: value for name, value in data.items() if name in known} | {"own_fields": own}
 

@@ -6,7 +6,17 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Fiel
 
 from app.schemas.chat import Alternatives, Effort, JsonSchemaFormat
 from app.schemas.fields import Count, refused
-from app.schemas.messages import FRAME_OPTIONS, MAX_LISTED_FRAMES, FrameList, Function, FunctionName
+from app.schemas.messages import (
+    FRAME_OPTIONS,
+    MAX_LISTED_FRAMES,
+    Detail,
+    FrameList,
+    Function,
+    FunctionName,
+    NoVideoMetadata,
+    base64_as_url,
+)
+from app.schemas.messages import Message as ChatMessage
 from app.schemas.replayed import Replayed
 from engines.base.validation import StrictModel
 
@@ -16,17 +26,24 @@ ITEM_TYPES = ("message", "function_call", "function_call_output", "reasoning", "
 # What an item that is sent back says about itself, with no bearing on the answer.
 Bookkeeping = Annotated[Any, Field(exclude=True)]
 NO_BACKGROUND = "a response lasts as long as its connection. Leave it out, and use stream for a long one."
-ONLY_FUNCTIONS = "This server runs no tools of its own. Offer a function, and run it yourself."
+ONLY_FUNCTIONS = "Offer tools of type 'function', and run them yourself."
 
 
 class Text(Replayed):
-    options = FRAME_OPTIONS
+    options = (*FRAME_OPTIONS, *LOCATIONS, "file_data", "image", "video", "file")
 
-    type: Literal["input_text", "output_text", "text", "summary_text", "reasoning_text"]
+    type: Literal["input_text", "output_text", "text", "summary_text", "reasoning_text", "refusal"]
     text: str
     annotations: Bookkeeping = None
     logprobs: Bookkeeping = None
     parsed: Bookkeeping = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_refusal_is_text(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("type") == "refusal":
+            return data | {"text": data.get("refusal"), "refusal": None}
+        return data
 
 
 class Media(BaseModel):
@@ -40,7 +57,8 @@ class Media(BaseModel):
     file_url: str | None = None
     file_id: str | None = None
     filename: str | None = None
-    detail: Literal["auto", "low", "high", "original"] | None = None
+    detail: Detail | None = None
+    video_metadata: NoVideoMetadata = None
 
     @model_validator(mode="before")
     @classmethod
@@ -51,21 +69,24 @@ class Media(BaseModel):
         if sum(name in data for name in (*LOCATIONS, "file_data")) != 1:
             raise ValueError(f"give exactly one of file_data, {', '.join(LOCATIONS)}.")
         if isinstance(content := data.pop("file_data", None), str):
-            data["file_url"] = content if ":" in content[:16] else f"data:;base64,{content}"
+            data["file_url"] = base64_as_url(content)
         elif content is not None:
             raise ValueError("file_data should be a data: URL, or base64.")
         for name in ("image_url", "video_url"):
             if isinstance(nested := data.get(name), dict):  # As chat has it.
                 data |= {key: value for key, value in nested.items() if key != "url"} | {name: nested.get("url")}
-        if isinstance(url := data.get("video_url"), str) and url[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES:
-            frames = url[len(JPEG_FRAMES) :].rstrip(",").split(",", MAX_LISTED_FRAMES)
-            data["video_url"] = [f"data:;base64,{frame}" for frame in frames]
+        for name in LOCATIONS:
+            if isinstance(url := data.get(name), str) and url[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES:
+                frames = data.pop(name)[len(JPEG_FRAMES) :].rstrip(",").split(",", MAX_LISTED_FRAMES)
+                data |= {"type": "input_video", "video_url": [f"data:;base64,{frame}" for frame in frames]}
         return data
 
     @model_validator(mode="after")
     def _names_its_media_once(self) -> "Media":
         if sum(bool(getattr(self, name)) for name in LOCATIONS) != 1:
             raise ValueError("give one URL or file id that is not empty.")
+        if self.detail == "low" and isinstance(self.video_url, list):
+            raise ValueError("detail has no effect on a list of frames. Send max_pixels instead.")
         return self
 
     @property
@@ -81,7 +102,7 @@ Parts = Annotated[list[Annotated[Text | Media, Discriminator("type")]], BeforeVa
 
 
 class _Item(Replayed):
-    options = FRAME_OPTIONS
+    options = ChatMessage.options
 
     id: str | None = None
     status: Bookkeeping = None

@@ -142,8 +142,9 @@ def _restored_elsewhere(fields: Fields, spool: Spool, conversation: str) -> Fiel
         return {name: item if name in names else spool.restored(item) for name, item in value.items()}
 
     def of_message(message: object) -> object:
-        if not isinstance(message, dict) or not isinstance(parts := message.get("content"), list):
+        field = "output" if isinstance(message, dict) and "output" in message else "content"  # A function's result.
+        if not isinstance(message, dict) or not isinstance(parts := message.get(field), list):
             return spool.restored(message)
-        return restored_but(message | {"content": [restored_but(part, MEDIA_FIELDS) for part in parts]}, ("content",))
+        return restored_but(message | {field: [restored_but(part, MEDIA_FIELDS) for part in parts]}, (field,))
 
     return dict(spool.restored(fields | {conversation: None})) | {conversation: list(map(of_message, messages))}

@@ -27,14 +27,18 @@ from engines.reasoner.interface import Json
 router = APIRouter(prefix="/v1/responses", tags=["responses"])
 
 
-class ResponseQuery(StrictModel):
-    include: list[str] = Field([], alias="include[]", description="A stored response has all that it ever had.")
+class _Including(StrictModel):
+    include: list[str] = Field([], description="What is stored is always returned whole.")
+    include_as_list: list[str] = Field([], alias="include[]", description="Same as include.")
+
+
+class ResponseQuery(_Including):
+    include_obfuscation: bool = Field(False, description="It bears only on a stream.")
     stream: bool = False
     starting_after: Annotated[None, refused("a response's events are not stored. Leave it out.")] = None
 
 
-class ItemQuery(StrictModel):
-    include: list[str] = Field([], alias="include[]", description="A stored item has all that it ever had.")
+class ItemQuery(_Including):
     after: str | None = None
     limit: Annotated[int, Field(ge=1, le=100), Numeric] = 20
     order: Literal["asc", "desc"] = "desc"

@@ -33,6 +33,11 @@ def test_a_file_is_stored_listed_read_and_deleted(gateway):
     assert "deleted" in error_of(gateway.chat([part("video", video.id)]), 400)["message"]
 
 
+def test_chat_takes_a_file_by_its_id_and_mime_type(gateway):
+    given = {"id": upload(gateway, BLUE).id, "mime_type": "image/png"}
+    assert gateway.answer([{"type": "image_url", "image_url": given}])["media"][0]["type"] == "image"
+
+
 def test_its_id_works_wherever_media_does_in_chat(gateway):
     video, image = upload(gateway, numbered_video()).id, upload(gateway, BLUE).id
     parts = [

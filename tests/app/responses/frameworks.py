@@ -8,6 +8,7 @@ import sys
 
 from pydantic import BaseModel
 
+MODEL = "acme/reasoner"
 QUESTION = 'call look {"camera": "front"}'
 
 
@@ -28,7 +29,9 @@ def about(question, video):
 async def openai_agents(video):
     from agents import Agent, Runner, function_tool
 
-    agent = Agent("guard", instructions="Watch.", model="gpt-4o", tools=[function_tool(look)], output_type=Verdict)
+    agent = Agent(
+        "guard", instructions="Watch.", model=f"openai/{MODEL}", tools=[function_tool(look)], output_type=Verdict
+    )
     first = await Runner.run(agent, about(QUESTION, video))
     replayed = Runner.run_streamed(agent, [*first.to_input_list(), {"role": "user", "content": QUESTION}])
     assert "run_item_stream_event" in [event.type async for event in replayed.stream_events()]
@@ -40,7 +43,7 @@ async def pydantic_ai(_video):
     from pydantic_ai import Agent, NativeOutput
     from pydantic_ai.messages import ThinkingPart
 
-    agent = Agent("openai:gpt-4o", instructions="Watch.", tools=[look], output_type=NativeOutput(Verdict))
+    agent = Agent(f"openai:{MODEL}", instructions="Watch.", tools=[look], output_type=NativeOutput(Verdict))
     first = await agent.run(QUESTION)
     thoughts = [part.provider_details for part in first.all_messages()[-1].parts if isinstance(part, ThinkingPart)]
     async with agent.run_stream(QUESTION, message_history=first.all_messages()) as replayed:
@@ -50,8 +53,8 @@ async def pydantic_ai(_video):
 async def litellm(video):
     from litellm import aget_responses, aresponses
 
-    first = await aresponses(model="openai/gpt-4o", input=about("say one", video))
-    events = await aresponses(model="openai/gpt-4o", input="say two", previous_response_id=first.id, stream=True)
+    first = await aresponses(model=f"openai/{MODEL}", input=about("say one", video))
+    events = await aresponses(model=f"openai/{MODEL}", input="say two", previous_response_id=first.id, stream=True)
     second = [event async for event in events][-1].response
     stored = await aget_responses(response_id=first.id)
     return [first.output_text, second.output_text, second.media[0]["type"], stored.output_text]

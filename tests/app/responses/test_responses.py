@@ -142,6 +142,31 @@ def test_a_follow_up_sees_the_media_with_no_second_upload_until_its_turn_is_dele
     assert first["id"] in error_of(refusal, 400, "previous_response_id")["message"]
 
 
+def test_media_from_another_conversation_outlasts_it(gateway):
+    first = respond(gateway.http, asking(video()))
+    (item,) = gateway.http.get(f"/v1/responses/{first['id']}/input_items?include=a&include[]=b").json()["data"]
+    other = respond(gateway.http, [{"id": item["id"]}])
+    gateway.sdk.responses.delete(first["id"])
+    assert respond(gateway.http, "a", previous_response_id=other["id"])["media"] == first["media"]
+
+
+def test_all_that_the_assistant_says_around_a_call_is_one_turn(gateway):
+    thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "why"}]}
+    before, after = ({"role": "assistant", "content": [{"type": "refusal", "refusal": word}]} for word in "ab")
+    output = {"type": "function_call_output", "call_id": "1", "output": "c"}
+    _, turn, result = shown(gateway, [*asking("?"), before, thought, CALL, after, output])[0]["request"]["messages"]
+    assert (turn["content"], turn["reasoning"], result["role"]) == ([text("a"), text("b")], "why", "tool")
+
+
+@pytest.mark.parametrize(("options", "side"), [({}, 512), ({"max_pixels": 256**2}, 256)])
+def test_low_detail_only_ever_shrinks_an_image(gateway, options, side):
+    content = base64.b64encode(saved(disc("red", (900, 900)), "jpeg")).decode()
+    file = {"file_data": content, "detail": "low"}
+    response = respond(gateway.http, asking({"type": "input_file", **file}), **options)
+    assert response["media"] == gateway.answer([{"type": "file", "file": file}], **options)["media"]
+    assert response["media"][0]["width"] == side
+
+
 def test_nothing_is_kept_without_store_after_a_failure_or_for_a_client_that_leaves(gateway):
     unstored = respond(gateway.http, asking(video()), store=False)
     *_, error, failed = stream(gateway.http, asking("hit a bug\n", video()))
@@ -159,17 +184,17 @@ def test_nothing_is_kept_without_store_after_a_failure_or_for_a_client_that_leav
 
 def test_warnings_name_the_fields_as_they_were_sent(gateway):
     frames = {"type": "input_video", "video_url": [data_url(IMAGE)] * 2}
-    fields = {"max_output_tokens": 5000, "truncation": "auto", "text": {"verbosity": "low"}, "instructions": "a"}
+    fields = {"max_output_tokens": 5000, "truncation": "auto", "text": {"verbosity": "low"}, "include": ["logprob"]}
     warnings = respond(gateway.http, asking("a", frames), reasoning={"summary": "auto"}, **fields)["warnings"]
-    names = ["text.verbosity", "reasoning.summary", "truncation", "max_output_tokens", "input[0].content[1]"]
+    names = ["text.verbosity", "reasoning.summary", "include", "truncation", "max_output_tokens", "input[0].content[1]"]
     assert [warning.split()[0].rstrip(":") for warning in warnings] == names
 
 
 def test_a_client_s_own_fields_and_a_call_that_was_cut_off_earn_only_warnings(gateway):
-    output = {"type": "function_call_output", "call_id": "1", "output": "", "sender": "me"}
+    output = {"type": "function_call_output", "call_id": "1", "output": "", "timestamp": "noon"}
     given = [*asking("a"), CALL | {"arguments": '{"hard": tr'}, output]
-    own, cut = respond(gateway.http, given, tools=[BRAKE | {"defer_loading": True}])["warnings"]
-    assert (own.endswith("defer_loading, sender."), cut.partition(":")[0]) == (True, "input[1].arguments")
+    own, cut = respond(gateway.http, given, tools=[BRAKE | {"output_schema": {"type": "string"}}])["warnings"]
+    assert (own.endswith("output_schema, timestamp."), cut.partition(":")[0]) == (True, "input[1].arguments")
 
 
 @pytest.mark.parametrize(
@@ -193,6 +218,13 @@ def test_a_client_s_own_fields_and_a_call_that_was_cut_off_earn_only_warnings(ga
         ({"input": [{"role": "user", "content": "a", "fps": 2}]}, "input[0].fps", "not known"),
         ({"input": asking(video(num_frame=2))}, "input[0].content[0].num_frame", "num_frames"),
         ({"moderation": {"model": "a"}}, "moderation", "does not moderate"),
+        ({"input": [{"role": "user", "content": "a", "images": ["a"]}]}, "input[0].images", "not known"),
+        (
+            {"input": asking({"type": "input_text", "text": "a", "file_id": "a"})},
+            "input[0].content[0].file_id",
+            "known",
+        ),
+        ({"input": asking(video(video_metadata={"fps": 1}))}, "input[0].content[0].video_metadata", "on the part"),
         ({"input": []}, "input", "required"),
         ({"input": "a" * 5000}, "input", "context"),
         ({"previous_response_id": "resp_1"}, "previous_response_id", "store=false"),
