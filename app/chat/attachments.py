@@ -10,7 +10,7 @@ import numpy as np
 from app.chat.frame_cache import FrameCache
 from app.media.reader import Fetch, MediaReader, media_errors_for
 from app.schemas.chat import ChatBody
-from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part
+from app.schemas.messages import MAX_LISTED_FRAMES, MediaUrl, Part, frame_urls
 from app.schemas.vision import VideoIoOptions, selection_of
 from engines.base.errors import BadMedia, InvalidInput
 from engines.media.items import MediaItem, open_frames, open_media, open_video
@@ -180,8 +180,6 @@ def _is_jpeg_frames(part_type: str, url: str) -> bool:
 
 
 def _jpeg_frames(url: str) -> list[Source]:
-    """vLLM's form: base64 JPEGs with commas between them."""
-    encoded = url.rstrip(",").split(",", MAX_LISTED_FRAMES + 1)[1:]
-    if not 0 < len(encoded) <= MAX_LISTED_FRAMES:
+    if not 0 < len(frames := frame_urls(url)) <= MAX_LISTED_FRAMES:
         raise BadMedia(f"send 1 to {MAX_LISTED_FRAMES} frames, as data:video/jpeg;base64,<frame>,<frame>.")
-    return [decode_data_url(f"data:;base64,{frame}") for frame in encoded]
+    return list(map(decode_data_url, frames))

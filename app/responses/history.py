@@ -41,10 +41,10 @@ class History:
         earlier = await self._own(*turn.earlier_ids)
         return [*_items_of([earlier[found] for found in turn.earlier_ids if found in earlier]), *turn.input]
 
-    async def up_to(self, response_id: str | None) -> tuple[list[str], list[Item]]:
-        """The ids of a conversation's turns, and all that was said in them."""
+    async def up_to(self, response_id: str | None) -> tuple[dict[str, Turn], list[Item]]:
+        """A conversation's turns by id, oldest first, and all that was said in them."""
         if response_id is None:
-            return [], []
+            return {}, []
         turns = await self._own(response_id)
         ids = [*turns[response_id].earlier_ids, response_id] if turns else [response_id]
         turns |= await self._own(*ids[:-1])
@@ -52,7 +52,8 @@ class History:
             which = "there is no response" if missing == [response_id] else "it follows a response that is gone,"
             reason = f"{which} '{missing[-1][:100]}'. {GONE} Send the whole conversation as input."
             raise InvalidInput("previous_response_id", reason, "previous_response_not_found")
-        return ids, ITEMS.validate_python(_items_of([turns[found] for found in ids]))
+        in_order = {found: turns[found] for found in ids}
+        return in_order, ITEMS.validate_python(_items_of(list(in_order.values())))
 
     async def looked_up(self, given: list[GivenItem]) -> list[Item]:
         """With the stored item in the place of each reference."""
@@ -64,12 +65,13 @@ class History:
                 raise InvalidInput(f"input[{index}].id", f"no stored response has this item. {GONE}")
         return [ITEMS.validate_python([stored[it.id]])[0] if isinstance(it, ItemReference) else it for it in given]
 
-    async def find(self, location: str) -> Path | None:
-        """A turn's media, by the key that stands in its input."""
+    async def find(self, loaded: Mapping[str, Turn], location: str) -> Path | None:
+        """A turn's media, by the key that stands in its input. A turn that is `loaded` needs no query."""
         if not location.startswith(ID_PREFIX):
             return None
         try:
-            turn = await self.get(location.partition("/")[0])
+            response_id = location.partition("/")[0]
+            turn = loaded.get(response_id) or await self.get(response_id)
             if location not in turn.media_sizes:
                 raise BadMedia("that response has no such media.")
             with naming_losses():

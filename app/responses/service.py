@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from app.chat.replies import Reply
 from app.chat.service import ChatService
@@ -35,17 +36,17 @@ class Responder:
 
     async def events(self, body: ResponseBody, chat_options: Json) -> AsyncGenerator[Json]:
         """The last holds the response. A mistake is raised before the first, and so can have an HTTP status."""
-        earlier_ids, earlier = await self.history.up_to(body.previous_response_id)
+        turns, earlier = await self.history.up_to(body.previous_response_id)
         items = await self.history.looked_up(body.input)
         translation = await asyncio.to_thread(Translation, body, chat_options, earlier, items)
         response_id, brought, media = new_id(ID_PREFIX), dict[str, Source](), {}
         has_orphans = False
         try:
-            async with self.chat.reader.finding(self.history.find).fetching() as fetch:
+            async with self.chat.reader.finding(partial(self.history.find, turns)).fetching() as fetch:
 
                 async def fetch_once(location: str) -> Source:
                     start = location[:64].lstrip().lower()
-                    if not start.startswith(COPIED) or start.partition("/")[0] in earlier_ids:
+                    if not start.startswith(COPIED) or start.partition("/")[0] in turns:
                         return await fetch(location)
                     if location not in brought:
                         brought[location] = await fetch(location)
@@ -59,22 +60,29 @@ class Responder:
                     with _unstored_in_an_outage(output.response):
                         media = await uninterrupted(self.history.put_media(response_id, brought))
                 brought.clear()
-            async with aclosing(_generated(reply, output, translation, streams=body.stream)) as events:
+            async with aclosing((_streamed if body.stream else _whole)(reply, output, translation)) as events:
                 async for event in events:
                     yield event
             if output.response["store"]:
                 with _unstored_in_an_outage(output.response):
                     has_orphans = False  # If the record is in doubt, the sweep decides.
-                    await self.history.add(output.response, earlier_ids, items, media)
+                    await self.history.add(output.response, list(turns), items, media)
             yield output.last_event()
         finally:
             if has_orphans:
                 await self.history.blobs.discard(response_id)
 
 
-async def _generated(reply: Reply, output: Output, translation: Translation, *, streams: bool) -> AsyncGenerator[Json]:
+async def _whole(reply: Reply, output: Output, translation: Translation) -> AsyncGenerator[Json]:
     with translation.naming_fields():
-        first, rest = await reply.stream() if streams else (await reply.whole(), _no_chunks())
+        completion = await reply.whole()
+    for event in (*output.feed(completion), *await _finish(reply, output)):
+        yield event
+
+
+async def _streamed(reply: Reply, output: Output, translation: Translation) -> AsyncGenerator[Json]:
+    with translation.naming_fields():
+        first, rest = await reply.stream()
     async with aclosing(rest):
         try:
             for event in (*output.begin(), *output.feed(first)):
@@ -82,19 +90,16 @@ async def _generated(reply: Reply, output: Output, translation: Translation, *, 
             async for chunk in rest:
                 for event in output.feed(chunk):
                     yield event
-            thought = output.thought
-            for event in output.finish(await asyncio.to_thread(reply.reasoner.text_tokens, thought) if thought else 0):
+            for event in await _finish(reply, output):
                 yield event
         except Exception as error:
-            if not streams:
-                raise
             logger.exception("A stream ended on an error")
             yield output.fail(as_api_error(error).body.error)
 
 
-async def _no_chunks() -> AsyncGenerator[Json]:
-    for chunk in list[Json]():
-        yield chunk
+async def _finish(reply: Reply, output: Output) -> Iterator[Json]:
+    thought = output.thought
+    return output.finish(await asyncio.to_thread(reply.reasoner.text_tokens, thought) if thought else 0)
 
 
 @contextmanager

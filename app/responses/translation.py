@@ -156,7 +156,6 @@ def _options(body: ResponseBody) -> Json:
     has_logprobs = bool(body.top_logprobs) or LOGPROBS in body.include
     wants_a_summary = reasoning and (reasoning.summary or reasoning.generate_summary)
     return {
-        "model": body.model,
         "max_tokens": body.max_output_tokens,
         "response_format": None if form.type == "text" else {"type": form.type, "json_schema": schema},
         "reasoning_effort": (reasoning and reasoning.effort) or ("medium" if wants_a_summary else None),

@@ -24,6 +24,11 @@ def base64_as_url(content: str) -> str:
     return f"data:;base64,{content}" if re.fullmatch(r"(?!/?v1/)[A-Za-z0-9+/=\s]+", content[:64]) else content
 
 
+def frame_urls(url: str) -> list[str]:
+    """Of vLLM's data:video/jpeg URL: base64 JPEGs with commas between them. It stops one past the most."""
+    return [f"data:;base64,{frame}" for frame in url.rstrip(",").split(",", MAX_LISTED_FRAMES + 1)[1:]]
+
+
 class MediaUrl(Replayed, FrameOptions):
     options = FRAME_OPTIONS
 

@@ -8,13 +8,13 @@ from app.schemas.chat import Alternatives, Effort, JsonSchemaFormat
 from app.schemas.fields import Count, refused
 from app.schemas.messages import (
     FRAME_OPTIONS,
-    MAX_LISTED_FRAMES,
     Detail,
     FrameList,
     Function,
     FunctionName,
     NoVideoMetadata,
     base64_as_url,
+    frame_urls,
 )
 from app.schemas.messages import Message as ChatMessage
 from app.schemas.replayed import Replayed
@@ -77,8 +77,7 @@ class Media(BaseModel):
                 data |= {key: value for key, value in nested.items() if key != "url"} | {name: nested.get("url")}
         for name in LOCATIONS:
             if isinstance(url := data.get(name), str) and url[: len(JPEG_FRAMES)].lower() == JPEG_FRAMES:
-                frames = data.pop(name)[len(JPEG_FRAMES) :].rstrip(",").split(",", MAX_LISTED_FRAMES)
-                data |= {"type": "input_video", "video_url": [f"data:;base64,{frame}" for frame in frames]}
+                data |= {"type": "input_video", "video_url": frame_urls(data.pop(name))}
         return data
 
     @model_validator(mode="after")

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engines.base.errors import BadMedia
-from engines.media.items import MediaItem, Size
+from engines.media.framing import Size
+from engines.media.items import MediaItem
 from engines.media.videos import ROUNDING_SECONDS
 
 Frame = NDArray[np.uint8]

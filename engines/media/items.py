@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from engines.base.errors import BadMedia
 from engines.media.animations import AnimationInfo, read_animation
 from engines.media.assumptions import video_warnings
-from engines.media.framing import letterboxed
+from engines.media.framing import Size, letterboxed
 from engines.media.images import ImageInfo, image_levels, probe_image, read_image
 from engines.media.source import FileType, Source, file_type, has_further_jpegs
 from engines.media.videos import Video, VideoInfo, probe, read_frames
 
-Size = tuple[int, int]
 Kind = Literal["image", "video"]
 Measures = VideoInfo | AnimationInfo
 STILL_TYPES = (FileType.HEIC, FileType.JPEG, FileType.WEBP, FileType.IMAGE)

@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 
 from engines.media.encode import encode_image
-from engines.media.items import MediaItem, Size, open_video
+from engines.media.framing import Size
+from engines.media.items import MediaItem, open_video
 from engines.media.source import Source
 
 THUMBNAIL_SIDE = 640

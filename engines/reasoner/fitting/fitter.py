@@ -8,7 +8,8 @@ from functools import cache
 from typing import Any, Protocol
 
 from engines.base.errors import InvalidInput
-from engines.media.items import Kind, MediaItem, Size
+from engines.media.framing import Size
+from engines.media.items import Kind, MediaItem
 from engines.reasoner.family import Family
 from engines.reasoner.fitting.selection import FrameSelection, Pick, Timeline
 
