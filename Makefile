@@ -71,8 +71,8 @@ bench: .venv/.tests-installed
 	PATH="$(SERVICES)/bin:$$PATH" .venv/bin/python -m benchmarks $(ARGS)
 
 services:
-	test -x "$(SERVICES)/bin/weed" || micromamba create --yes --quiet --prefix "$(SERVICES)" --channel conda-forge \
-	  postgresql=18.6 seaweedfs=4.18 nginx=1.31.1 docker-compose=5.5.1
+	test -x "$(SERVICES)/bin/mediamtx" || micromamba create --yes --quiet --prefix "$(SERVICES)" --channel conda-forge \
+	  postgresql=18.6 seaweedfs=4.18 nginx=1.31.1 docker-compose=5.5.1 mediamtx=1.17.1
 	test -x "$(SERVICES)/bin/pgbouncer" || { \
 	  command -v pgbouncer || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq pgbouncer; } \
 	  && ln -sf "$$(command -v pgbouncer)" "$(SERVICES)/bin"; }

@@ -1,6 +1,7 @@
 """What a workflow writes to the job that it holds. Every call blocks."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from storage.jobs import UNFINISHED, JobStore
 from storage.queue import Claim
 from storage.records import Delivery, Job, NewJob, Output
 from storage.schedule import OVERTAKES, count_overtake, new_place
-from storage.tables import jobs
+from storage.tables import findings, jobs
 
 # A job that has brought its process down this often is not tried again.
 MAX_CRASHES = 3
@@ -26,8 +27,9 @@ class Attempt:
     """Each call raises JobGone once the claim is void, so that an executor that wakes up late changes nothing."""
 
     def __init__(self, store: JobStore, claim: Claim) -> None:
-        self.job_id, self.number = claim.job_id, claim.number
+        self.job_id, self.number, self.part = claim.job_id, claim.number, claim.part
         self._store = store
+        self._is_claimed = claim.is_held
         self._is_held = sa.and_(jobs.c.id == claim.job_id, claim.is_held)
 
     def read(self) -> Job:
@@ -35,6 +37,12 @@ class Attempt:
 
     def write(self, **values: Any) -> Job:
         return _job_or_gone(self._store.read(self._update(values)))
+
+    @contextmanager
+    def locking(self) -> Iterator[tuple[sa.Connection, Job]]:
+        """A transaction in which nobody else can change, end or delete the job."""
+        with self._store.engine.begin() as transaction:
+            yield transaction, _job_or_gone(transaction.execute(self._update({"status": jobs.c.status})))
 
     def start_render(self) -> Job:
         """It counts as a crash until the job ends or is released."""
@@ -68,9 +76,7 @@ class Attempt:
             self._store.queues.move(transaction, self.job_id, place, hand_back=True)
 
     def add_takes(self, takes: Sequence[NewJob]) -> None:
-        with self._store.engine.begin() as transaction:
-            # The write locks the job's row, so that no deletion comes between it and the inserts.
-            _job_or_gone(transaction.execute(self._update({"status": jobs.c.status})))
+        with self.locking() as (transaction, _):
             for take in takes:
                 self._store.insert(transaction, take)
 
@@ -90,7 +96,10 @@ class Attempt:
             return job
 
     def record_delivery(self, delivery: Delivery) -> None:
-        if not self._store.write(jobs.update().where(self._is_held).values(callback=vars(delivery))):
+        update = jobs.update().where(self._is_held)
+        if self.part is not None:
+            update = findings.update().filter_by(job_id=self.job_id, number=self.part).where(self._is_claimed)
+        if not self._store.write(update.values(callback=vars(delivery))):
             raise JobGone
 
     @cached_property

@@ -18,6 +18,7 @@ from obstore.exceptions import BaseError as StoreError
 from obstore.store import LocalStore, ObjectStore, from_url
 
 from storage.faults import SUSPECTS, Damaged, StorageUnusable, cause_of, outage_of
+from storage.records import Output
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
@@ -26,6 +27,11 @@ THREADS = 16
 CHUNK_BYTES = 256 * 1024
 # A copy that was used this lately may still be in use.
 COPY_SECONDS = 3600
+# The most that S3 copies in one request.
+MAX_COPIED_BYTES = 5 * 10**9
+
+Content = bytes | Path | Output
+"""The last is another blob."""
 
 
 class BlobStore:
@@ -46,12 +52,20 @@ class BlobStore:
         await self._in_thread(self._put, key, content)
         return await self.size(key)
 
+    async def copy(self, original: Output, key: str) -> None:
+        """Within the store where it can, so that hours of video pass through no gateway."""
+        if await self.size(original.key, original.size) <= MAX_COPIED_BYTES:
+            await self._store.copy_async(original.key, key)
+        else:
+            await self.put(key, await self.path(original.key))
+
     @asynccontextmanager
-    async def storing(self, owner_id: str, files: Mapping[str, bytes | Path]) -> AsyncIterator[None]:
+    async def storing(self, owner_id: str, files: Mapping[str, Content]) -> AsyncIterator[None]:
         """For a block that records them. They are removed if it fails."""
         try:
             for name, content in files.items():
-                await self.put(f"{owner_id}/{name}", content)
+                key = f"{owner_id}/{name}"
+                await (self.copy(content, key) if isinstance(content, Output) else self.put(key, content))
             yield
         except Exception as error:
             # A database that was lost while it committed may have the record. If not, the sweep takes the files.
@@ -85,15 +99,19 @@ class BlobStore:
         """Of the jobs and files that have content."""
         return list((await self._store.list_with_delimiter_async())["common_prefixes"])
 
+    async def keys(self, owner_id: str) -> list[str]:
+        with suppress(FileNotFoundError):
+            return [blob["path"] for blob in await self._store.list(owner_id).collect_async()]
+        return []
+
     async def delete(self, key: str) -> None:
         # The gateway and the worker may both be clearing up after the same job.
         with suppress(FileNotFoundError):
             await self._store.delete_async(key)
 
     async def delete_all(self, owner_id: str) -> None:
-        with suppress(FileNotFoundError):
-            for blob in await self._store.list(owner_id).collect_async():
-                await self.delete(blob["path"])
+        for key in await self.keys(owner_id):
+            await self.delete(key)
 
     def tidy(self) -> None:
         """Removes the leftovers that are no longer needed. Blocks."""
@@ -121,10 +139,23 @@ class FolderStore(BlobStore):
     async def delete_all(self, owner_id: str) -> None:
         await self._in_thread(partial(shutil.rmtree, self._folder / owner_id, ignore_errors=True))
 
+    async def copy(self, original: Output, key: str) -> None:
+        await self._in_thread(self._link, await self.path(original.key, original.size), key)
+
+    def _link(self, original: Path, key: str) -> None:
+        """A blob never changes, so a second name for it will do."""
+        (path := self._folder / key).parent.mkdir(exist_ok=True)
+        try:
+            path.hardlink_to(original)
+        except OSError:  # Not every file system has them.
+            super()._put(key, original)
+        self._sync(path)
+
     def _put(self, key: str, content: bytes | Path) -> None:
         super()._put(key, content)
-        # obstore renames atomically but never syncs.
-        path = self._folder / key
+        self._sync(self._folder / key)  # obstore renames atomically but never syncs.
+
+    def _sync(self, path: Path) -> None:
         for entry in (path, path.parent, self._folder):
             descriptor = os.open(entry, os.O_RDONLY)
             try:

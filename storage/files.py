@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from storage.records import Output
 from storage.tables import Store, files, paged, unexpired
 
 ID_PREFIX, CONTENT = "file-", "content"
@@ -26,8 +27,8 @@ class StoredFile:
     expires_at: float | None = None
 
     @property
-    def key(self) -> str:
-        return f"{self.id}/{CONTENT}"
+    def blob(self) -> Output:
+        return Output(f"{self.id}/{CONTENT}", "application/octet-stream", self.size)
 
 
 class FileStore(Store):

@@ -6,10 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage import tallies
-from storage.queue import GATEWAY_QUEUE, REFINE_QUEUE, RENDER_QUEUE, Queues
-from storage.records import CANCELLED, Job, Kind, NewJob, Status
+from storage.queue import ANALYZE_QUEUE, GATEWAY_QUEUE, REFINE_QUEUE, RENDER_QUEUE, Queues, Workflow
+from storage.records import CANCELLED, Footage, Job, Kind, NewJob, Status
 from storage.schedule import OVERTAKES, new_place
-from storage.tables import COUNTS_AS_QUEUED, HAS_WORKING_FILES, NOW, Store, job_labels, jobs, paged
+from storage.tables import COUNTS_AS_QUEUED, HAS_WORKING_FILES, NOW, Store, analysis_videos, job_labels, jobs, paged
 
 UNFINISHED = jobs.c.status.in_(["queued", "in_progress"])
 COUNTERS = ("attempts", "steps_done", "saved_steps", "rest_done", "previews_asked")
@@ -29,6 +29,8 @@ class QueueFull(Exception):
 
 
 def queue_of(job: NewJob) -> str:
+    if job.kind == "analysis":
+        return ANALYZE_QUEUE + job.model
     return REFINE_QUEUE + job.refinement.reasoner if job.refinement else RENDER_QUEUE + job.model
 
 
@@ -37,19 +39,25 @@ class JobStore(Store):
         super().__init__(engine)
         self.queues = Queues(engine)
 
-    def submit(self, new: NewJob, most_queued: int | None = None, takes: Sequence[NewJob] = ()) -> Job:
-        """Record and enqueue in one transaction."""
+    def submit(
+        self, new: NewJob, most_queued: int | None = None, takes: Sequence[NewJob] = (), videos: Sequence[Footage] = ()
+    ) -> Job:
+        """Record and enqueue in one transaction, with a refinement's first takes or an analysis's videos."""
         with self.engine.begin() as transaction:
             job = self.insert(transaction, new)
             if most_queued and transaction.execute(COUNT_QUEUED, {"owner": new.owner}).scalar_one() > most_queued:
                 raise QueueFull
             for take in takes:
                 self.insert(transaction, take)
+            if videos:
+                transaction.execute(analysis_videos.insert(), [vars(video) | {"job_id": new.id} for video in videos])
+                transaction.execute(jobs.update().filter_by(id=new.id).values(saved_steps=len(videos)))
         return job
 
     def insert(self, transaction: sa.Connection, new: NewJob) -> Job:
         refinement = new.refinement and new.refinement.model_dump()
-        priority = 1 if new.refinement else new_place(transaction, new)
+        workflow: Workflow = "analyze" if new.kind == "analysis" else "refine" if new.refinement else "render"
+        priority = new_place(transaction, new) if workflow == "render" else 1
         values = {"created_at": NOW, "refinement": refinement, "priority": priority, "overtakes_left": OVERTAKES}
         expiry = {"expires_at": new.keep_seconds and NOW + new.keep_seconds}
         insert = jobs.insert().values(vars(new) | values | expiry | NOT_STARTED | dict.fromkeys(COUNTERS, 0))
@@ -59,7 +67,7 @@ class JobStore(Store):
             raise KeyTaken from error
         for name, value in new.metadata.items():
             transaction.execute(job_labels.insert().values(job_id=new.id, name=name, value=value))
-        self.queues.enqueue(transaction, "refine" if new.refinement else "render", new.id, queue_of(new), priority)
+        self.queues.enqueue(transaction, workflow, new.id, queue_of(new), priority)
         return Job.of(row)
 
     def end(self, transaction: sa.Connection, which: sa.ColumnElement[bool], **values: Any) -> list[Job]:

@@ -1,11 +1,11 @@
 """Durable workflows, their queues, and the heartbeats of the executors that run them. The only module that knows DBOS.
 
-A workflow carries only a job's id. It has no DBOS steps: it records its work in the job, and goes on from there.
-DBOS's row for it is the one place that says who holds the job.
+A workflow carries only its subject: a job's id, and after a slash the number of a window or finding. It has no DBOS
+steps: it records its work in the job, and goes on from there. Only DBOS's row for it says who holds it.
 """
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any, Literal, NamedTuple, get_args
@@ -22,8 +22,8 @@ from storage.tables import NOW, Store, heartbeats
 APPLICATION = "cosmos-gateway"
 APPLICATION_VERSION = "1"
 SCHEMA = "dbos"
-Workflow = Literal["render", "refine", "webhook"]
-RENDER_QUEUE, REFINE_QUEUE = "render:", "refine:"
+Workflow = Literal["render", "refine", "analyze", "window", "webhook"]
+RENDER_QUEUE, REFINE_QUEUE, ANALYZE_QUEUE, WINDOW_QUEUE = "render:", "refine:", "analyze:", "window:"
 """Each is followed by a model's name."""
 GATEWAY_QUEUE = "gateway"
 """For work that any gateway can do."""
@@ -43,6 +43,8 @@ class Claim(NamedTuple):
     number: int
     """1 for the first executor that took the workflow, and so on."""
     is_held: sa.ColumnElement[bool]
+    part: int | None = None
+    """The number of the window or finding, if the workflow is for one."""
 
 
 def migrate(engine: sa.Engine) -> None:
@@ -54,8 +56,8 @@ def migrate(engine: sa.Engine) -> None:
     run_dbos_migrations(engine, SCHEMA, use_listen_notify=True)
 
 
-def _workflow_id(workflow: Workflow, job_id: str) -> str:
-    return f"webhook:{job_id}" if workflow == "webhook" else job_id
+def _workflow_id(workflow: Workflow, subject: str) -> str:
+    return f"webhook:{subject}" if workflow == "webhook" else subject
 
 
 def _is_alive(timeout: float) -> sa.ColumnElement[bool]:
@@ -85,20 +87,20 @@ class Queues(Store):
         self.workflows = sa.table("workflow_status", *map(sa.column, columns), schema=schema)
 
     def enqueue(
-        self, transaction: sa.Connection, workflow: Workflow, job_id: str, queue: str, priority: int = 1
+        self, transaction: sa.Connection, workflow: Workflow, subject: str, queue: str, priority: int = 1
     ) -> None:
         """Lower priorities run first. A workflow that exists is left as it is."""
         self._client.enqueue_in_transaction(
             transaction,
             {
                 "workflow_name": workflow,
-                "workflow_id": _workflow_id(workflow, job_id),
+                "workflow_id": _workflow_id(workflow, subject),
                 "queue_name": queue,
                 "priority": priority,
                 "app_version": APPLICATION_VERSION,
                 "serialization_type": PORTABLE,
             },
-            job_id,
+            subject,
         )
 
     def move(self, transaction: sa.Connection, job_id: str, priority: int, *, hand_back: bool = False) -> None:
@@ -108,14 +110,15 @@ class Queues(Store):
             self.workflows.update().filter_by(workflow_uuid=job_id).values(priority=priority, **unclaimed)
         )
 
-    def claim_of(self, executor_id: str, workflow: Workflow, job_id: str) -> Claim | None:
+    def claim_of(self, executor_id: str, workflow: Workflow, subject: str) -> Claim | None:
         """None unless the executor holds this workflow now."""
         row = self.workflows.c
-        is_it = row.workflow_uuid == _workflow_id(workflow, job_id)
+        is_it = row.workflow_uuid == _workflow_id(workflow, subject)
         query = sa.select(row.recovery_attempts, row.owner_xid).where(is_it, IS_PENDING, row.executor_id == executor_id)
         for number, token in self.read(query):
             # DBOS draws the token for each claim, and clears it when the workflow ends or is taken back.
-            return Claim(job_id, number, sa.exists().where(is_it, row.owner_xid == token))
+            job_id, _, part = subject.partition("/")
+            return Claim(job_id, number, sa.exists().where(is_it, row.owner_xid == token), int(part) if part else None)
         return None
 
     def beat(self, executor_id: str, queues: Collection[str], timeout: float, call_address: str | None = None) -> bool:
@@ -137,6 +140,10 @@ class Queues(Store):
         """How many of each model's workers are alive."""
         alive = self.read(sa.select(heartbeats.c.queue).where(_is_alive(timeout)))
         return Counter(queue.removeprefix(RENDER_QUEUE) for (queue,) in alive if queue.startswith(RENDER_QUEUE))
+
+    def executors(self, queue: str, timeout: float) -> int:
+        """How many that take from this queue are alive."""
+        return len(self.read(sa.select(heartbeats.c.executor).where(_is_alive(timeout)).filter_by(queue=queue)))
 
     def call_addresses(self, model: str, timeout: float) -> list[str]:
         """Where the model's live workers take robots' calls."""
@@ -171,13 +178,13 @@ class Queues(Store):
     def listen(
         self,
         executor_id: str,
-        queues: Collection[str],
+        queues: Mapping[str, int | None],
         run: Callable[[Workflow, str, Callable[[], None]], Awaitable[None]],
     ) -> None:
         """Makes this process an executor, for the rest of its life. Call it outside any event loop.
 
-        `run` is awaited on DBOS's own loop, with a workflow's name, its job's id and a function that frees its slot.
-        A render queue has one slot. Once `run` returns the workflow is done; until then `recover` can take it back.
+        `run` is awaited on DBOS's own loop, with a workflow's name, its subject and a function that frees its slot.
+        `queues` has each one's slots. Once `run` returns the workflow is done; until then `recover` can take it back.
         """
         instance = DBOS(
             config={
@@ -201,13 +208,12 @@ class Queues(Store):
         def register(workflow: Workflow) -> None:
             # The job counts its crashes, since DBOS cannot tell one from an orderly stop.
             @DBOS.workflow(name=workflow, max_recovery_attempts=None, serialization_type=PORTABLE)
-            async def hand_over(job_id: str) -> None:
-                await run(workflow, job_id, slots.pop(_workflow_id(workflow, job_id)).release)
+            async def hand_over(subject: str) -> None:
+                await run(workflow, subject, slots.pop(_workflow_id(workflow, subject)).release)
 
         for workflow in get_args(Workflow):
             register(workflow)
-        for queue in queues:
-            at_once = 1 if queue.startswith(RENDER_QUEUE) else None
+        for queue, at_once in queues.items():
             self._client.register_queue(queue, worker_concurrency=at_once, polling_interval_sec=POLL_SECONDS)
         DBOS.listen_queues(list(queues))
         _launch_without_polls(instance)

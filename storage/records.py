@@ -9,11 +9,14 @@ from typing import Any, Literal
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict
 
-Kind = Literal["video", "image"]
+Kind = Literal["video", "image", "analysis"]
 Status = Literal["queued", "in_progress", "completed", "failed"]
 Priority = Literal["low", "normal", "high"]
 PRIORITIES: tuple[Priority, ...] = ("low", "normal", "high")
 CANCELLED = "cancelled"
+ID_PREFIXES = ("video_", "image_", "analysis_", "file-", "resp_")
+# Begins the names of the blobs that hold an analysis's videos.
+FOOTAGE = "video-"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,16 @@ class Delivery:
     error: str | None = None
 
 
+@dataclass(frozen=True)
+class Footage:
+    """One of an analysis's videos."""
+
+    number: int
+    name: str
+    source: dict[str, Any]
+    """The fields of its part in a chat, or an `error`. A camera's URL has its password."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class NewJob:
     id: str
@@ -52,6 +65,7 @@ class NewJob:
     request: dict[str, Any]
     warnings: list[str] = field(default_factory=list)
     steps: int = 0
+    """Of an analysis, its windows."""
     step_work: int = 0
     metadata: dict[str, str] = field(default_factory=dict)
     source_id: str | None = None
@@ -84,7 +98,7 @@ class Job(NewJob):
     stage: str | None
     steps_done: int
     saved_steps: int
-    """Those that its saved state has."""
+    """Those that its saved state has. Of an analysis, the videos that it still keeps."""
     rest_done: float
     """The share that is done of all its work but the steps."""
     previews_asked: int
@@ -157,5 +171,5 @@ def new_job_id(kind: Kind) -> str:
 
 def age_of(record_id: str) -> float | None:
     """In seconds, or None for what is no id."""
-    found = re.fullmatch(r"(?:video_|image_|file-|resp_)([0-9a-f]{16})[0-9a-f]{24}", record_id)
+    found = re.fullmatch(f"(?:{'|'.join(ID_PREFIXES)})([0-9a-f]{{16}})[0-9a-f]{{24}}", record_id)
     return time.time() - int(found[1], 16) / 1e9 if found else None

@@ -11,12 +11,13 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from storage import database
+from storage.analyses import AnalysisStore
 from storage.blobs import BlobStore, BucketStore, FolderStore
 from storage.data_dir import DataDir
 from storage.faults import SUSPECTS, StorageUnusable, cause_of
 from storage.files import FileStore
 from storage.jobs import JobStore
-from storage.records import Job, stored_key
+from storage.records import FOOTAGE, ID_PREFIXES, Job, stored_key
 from storage.responses import ResponseStore
 from storage.schedule import Schedule
 from storage.tables import NOW, Store, facts, files, jobs, responses
@@ -61,6 +62,7 @@ class Stores(Store):
         super().__init__(database.connect(locations.database_url or data_dir.database))
         self.jobs = JobStore(self.engine)
         self.queues = self.jobs.queues
+        self.analyses = AnalysisStore(self.jobs)
         self.files = FileStore(self.engine)
         self.responses = ResponseStore(self.engine)
         self.schedule = Schedule(self.engine)
@@ -92,7 +94,11 @@ class Stores(Store):
 
     async def drop_working_files(self, job: Job) -> None:
         """Of a job that has ended."""
-        for key in (job.state_key, job.preview_key):
+        keys = [job.state_key, job.preview_key]
+        if job.kind == "analysis":
+            await asyncio.to_thread(self.analyses.close, job.id)
+            keys = [key for key in await self.blobs.keys(job.id) if key.startswith(f"{job.id}/{FOOTAGE}")]
+        for key in keys:
             await self.blobs.delete(key)
         await asyncio.to_thread(self.jobs.forget_working_files, job.id)
 
@@ -114,9 +120,7 @@ class Stores(Store):
         try:
             is_foreign = (await self.blobs.read(MARK)).decode(errors="replace").strip() != ours
         except FileNotFoundError:
-            ids = [
-                found for found in await self.blobs.ids() if found.startswith(("video_", "image_", "file-", "resp_"))
-            ]
+            ids = [found for found in await self.blobs.ids() if found.startswith(ID_PREFIXES)]
             has_ours = bool(self.known(ids))
             has_records = any(self.read(table.select().limit(1)) for table in (jobs, files))
             # A folder from before the mark has none, and its files may have been removed by hand.

@@ -47,14 +47,14 @@ class LongText(Text):
 schema = sa.MetaData()
 
 # These pick the rows of the queue's indexes. A query gets such an index by having the same condition.
-IS_IN_LINE = sa.text("status = 'queued' AND refinement IS NULL")
+# Refinements and analyses render nothing themselves, and have no place in the queue.
+IS_RENDER = sa.text("refinement IS NULL AND kind != 'analysis'")
+IS_IN_LINE = sa.text(f"status = 'queued' AND {IS_RENDER}")
 # Not by status, or PostgreSQL would look through all of this index for the few jobs that run.
-HAS_A_PLACE = sa.text("finished_at IS NULL AND refinement IS NULL")
+HAS_A_PLACE = sa.text(f"finished_at IS NULL AND {IS_RENDER}")
 HAS_WORKING_FILES = sa.text("saved_steps + previews_asked > 0")
-# A refinement counts as one for as long as it may add takes.
-COUNTS_AS_QUEUED = sa.text(
-    "parent_id IS NULL AND (status = 'queued' OR status = 'in_progress' AND refinement IS NOT NULL)"
-)
+# A refinement or an analysis counts as one for as long as it may add takes or windows.
+COUNTS_AS_QUEUED = sa.text(f"parent_id IS NULL AND (status = 'queued' OR status = 'in_progress' AND NOT ({IS_RENDER}))")
 
 
 def _partial_index(name: str, condition: sa.TextClause, *columns: str) -> sa.Index:
@@ -102,17 +102,48 @@ jobs = sa.Table(
     sa.Index("jobs_by_expiry", "expires_at"),
 )
 
-# A refinement renders nothing itself, and has no place in the queue.
-IS_RENDER = jobs.c.refinement.is_(None)
+
+def _job_id() -> sa.Column[str]:
+    return sa.Column("job_id", Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+
 
 # A job's metadata again, in a form that an index can search.
 job_labels = sa.Table(
     "job_labels",
     schema,
-    sa.Column("job_id", Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    _job_id(),
     sa.Column("name", Text, primary_key=True),
     sa.Column("value", Text, nullable=False),
     sa.Index("job_labels_by_value", "name", "value", "job_id"),
+)
+
+
+def _part_of_analysis(name: str, *columns: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(name, schema, _job_id(), sa.Column("number", sa.Integer, primary_key=True), *columns)
+
+
+analysis_videos = _part_of_analysis(
+    "analysis_videos",
+    sa.Column("name", LongText, nullable=False),
+    sa.Column("source", sa.JSON, nullable=False),
+)
+
+windows = _part_of_analysis(
+    "windows",
+    sa.Column("video", sa.Integer, nullable=False),
+    *(sa.Column(name, sa.Double) for name in ("start", "end")),
+    sa.Column("outcome", sa.JSON(none_as_null=True)),
+)
+
+findings = _part_of_analysis(
+    "findings",
+    sa.Column("video", sa.Integer, nullable=False),
+    sa.Column("event", sa.Integer, nullable=False),
+    *(sa.Column(name, sa.Double, nullable=False) for name in ("start", "end", "found_at")),
+    sa.Column("clock", sa.Double),
+    sa.Column("thumbnail", Text, nullable=False),
+    sa.Column("callback", sa.JSON, nullable=False),
+    sa.Index("findings_by_end", "job_id", "video", "event", "end"),
 )
 
 paces = sa.Table(

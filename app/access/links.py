@@ -11,7 +11,10 @@ from urllib.parse import urlencode, urlsplit
 from app.access.caller import caller
 from app.config.settings import Settings
 
-LINKED_ROUTES = re.compile(r"/v1/(?:videos/(video_\w+)/(?:content|events)|images/(image_\w+)/content/\d+)")
+LINKED_ROUTES = re.compile(
+    r"/v1/(?:videos/(video_\w+)/(?:content|events)|images/(image_\w+)/content/\d+"
+    r"|analyses/(analysis_\w+)/(?:events|results|findings|findings/\w+/thumbnail))"
+)
 
 
 @dataclass
@@ -20,13 +23,21 @@ class Links:
     secret: str | None
 
     def to(self, path: str, **query: str) -> str:
-        settings, asking = self.settings, caller.get()
-        assert asking.request
-        base = settings.public_url or f"{asking.request.url.scheme}://{asking.request.url.netloc}"
+        return self.under(self.reached_at(), caller.get().linked_until, path, **query)
+
+    def reached_at(self) -> str:
+        request = caller.get().request
+        assert request
+        return f"{request.url.scheme}://{request.url.netloc}"
+
+    def under(self, reached_at: str, until: float, path: str, **query: str) -> str:
+        """Needs no request. A signature lasts at most `until`."""
+        settings = self.settings
+        base = settings.public_url or reached_at
         if self.secret and job_of(path):
             # In steps, so that a job that is polled keeps its URL and a player keeps its cache.
             step = max(1, int(settings.url_seconds / 4))
-            expires = str(min(math.ceil((time.time() + settings.url_seconds) / step) * step, asking.linked_until))
+            expires = str(min(math.ceil((time.time() + settings.url_seconds) / step) * step, until))
             query |= {"expires": expires, "signature": self._sign(path, expires)}
         return base.removesuffix(settings.prefix) + settings.prefix + path + (f"?{urlencode(query)}" if query else "")
 
@@ -45,4 +56,4 @@ class Links:
 
 def job_of(path: str) -> str | None:
     found = LINKED_ROUTES.fullmatch(path)
-    return (found[1] or found[2]) if found else None
+    return (found[1] or found[2] or found[3]) if found else None

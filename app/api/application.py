@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from app.access.gate import Gate
 from app.api.http.middleware import traced, with_final_slash
-from app.api.routes import actions, chat, files, health, images, models, openpi, playground, responses, videos
+from app.api.routes import actions, analyses, chat, files, health, images, models, openpi, playground, responses, videos
 from app.api.routes.absent import instead_of
 from app.api.services import Services
 from app.core.errors import ApiError, ErrorBody, as_api_error
@@ -41,7 +41,7 @@ def create_app(services: Services) -> ASGIApp:
         exception_handlers=handlers,
     )
     api.state.services = services
-    for routes in (chat, responses, videos, images, actions, openpi, files, models, health, playground):
+    for routes in (chat, responses, analyses, videos, images, actions, openpi, files, models, health, playground):
         api.include_router(routes.router)
     app: ASGIApp = Gate(api, settings, services.keyring, services.links, playground.ASSETS.keys())
     app = with_final_slash(app, settings.prefix)

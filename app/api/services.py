@@ -14,9 +14,13 @@ from fastapi import Depends, Request
 from app.access.caller import Quota, caller
 from app.access.gate import Keyring
 from app.access.links import Links
+from app.analysis.results import finding_event
+from app.analysis.submission import AnalysisSubmitter
+from app.analysis.workflows import Analyst
 from app.api.http.body import Limits
 from app.api.http.spooling import Spool
 from app.api.metrics import Metrics
+from app.chat.asking import BLOB, Asker
 from app.chat.frame_cache import FrameCache
 from app.chat.service import ChatService
 from app.core.tasks import in_background
@@ -32,7 +36,6 @@ from app.media.reader import MediaReader
 from app.media.stored import StoredMedia
 from app.planning.deployment import Deployment
 from app.policy.service import PolicyService
-from app.refine.asking import BLOB, Asker
 from app.refine.workflow import Refiner
 from app.responses.history import History
 from engines.base.errors import StartFailed
@@ -68,7 +71,11 @@ class Services:
         self.stored = StoredMedia(self.jobs, self.files, self.blobs, self.links, reader)
         self.media = reader.finding(self.stored.find)
         signing = signer(settings.webhook_secret, stores.facts, DataDir(settings.data_dir).webhook_secret)
-        self.webhooks = Webhooks(stores.jobs, Outbound(settings.allowed_media_hosts), signing)
+        outbound, self.analyses = Outbound(settings.allowed_media_hosts), stores.analyses
+        self.webhooks = Webhooks(stores.jobs, outbound, signing, partial(finding_event, self.analyses, self.links))
+        self.analysis_submitter = AnalysisSubmitter(
+            deployment, stores, self.jobs, self.stored, self.links, outbound, self.chat_for
+        )
         self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)
         self.metrics = Metrics(deployment, self.fleet, stores)
         self.policy = PolicyService(deployment, stores, self.media, self.metrics.call_seconds)
@@ -76,9 +83,15 @@ class Services:
         self.renders_noise = any(plan.model.is_demo for plan in deployment.generators)
         self._reasoners = {plan.name: plan.model for plan in deployment.reasoners}
         self._refiner = Refiner(stores, link, self.jobs.watcher, self._asker_for, settings)
-        queues = [GATEWAY_QUEUE, *(REFINE_QUEUE + name for name in self._reasoners)]
+        self._analyst = analyst = Analyst(deployment, stores, link, self.jobs.watcher, self._asker_for)
+        queues = dict.fromkeys([GATEWAY_QUEUE, *(REFINE_QUEUE + name for name in self._reasoners)]) | analyst.queues
         self._failure: Exception | None = None
-        workflows: Workflows = {"refine": self._refiner.refine, "webhook": self.webhooks.deliver}
+        workflows: Workflows = {
+            "refine": self._refiner.refine,
+            "analyze": analyst.analyze,
+            "window": analyst.answer_window,
+            "webhook": self.webhooks.deliver,
+        }
         self._executor = Executor(f"gateway@{node}", queues, workflows, stores, link, settings.worker_timeout_seconds)
 
     @asynccontextmanager
@@ -90,6 +103,7 @@ class Services:
         async with in_background(*work):
             yield
         self.media.close()
+        self._analyst.reader.close()
         if self._failure:
             raise StartFailed(f"The gateway could not run its workflows: {self._failure}") from self._failure
 

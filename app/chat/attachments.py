@@ -80,7 +80,13 @@ class Attachments:
     async def fit(
         self, attachments: list[Attachment], reasoner: Reasoner, family: Family, text_tokens: int, answer: Answer
     ) -> list[Fitted]:
-        """Plans them together, off the event loop, and then decodes them."""
+        planned = await self.plan(attachments, reasoner, family, text_tokens, answer)
+        return [await self._decoded(item, *choice) for item, choice in zip(attachments, planned, strict=True)]
+
+    async def plan(
+        self, attachments: list[Attachment], reasoner: Reasoner, family: Family, text_tokens: int, answer: Answer
+    ) -> list[tuple[Fitter, Plan]]:
+        """Together, and off the event loop."""
         abilities, videos = reasoner.abilities, sum(item.media.kind == "video" for item in attachments)
         if not attachments:
             require_fit(abilities.max_model_len, text_tokens, 0, answer.min_tokens)
@@ -99,7 +105,7 @@ class Attachments:
             cause = f"its videos last {seconds:,.0f} s, and this model can tell {family.longest_seconds:,.0f} s apart."
             raise InvalidInput("messages", f"{cause} Ask about windows with start and end.")
         plans = await self._reader.run(partial(share_context, abilities.max_model_len, text_tokens, fitters, answer))
-        return [await self._decoded(*planned) for planned in zip(attachments, fitters, plans, strict=True)]
+        return list(zip(fitters, plans, strict=True))
 
     async def _decoded(self, item: Attachment, fitter: Fitter, plan: Plan) -> Fitted:
         decoding = partial(self._reader.run, partial(decode, fitter, plan))

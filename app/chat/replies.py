@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from engines.base.control_tokens import MARK
 from engines.base.errors import InvalidInput
@@ -65,6 +65,25 @@ class Reply:
         except InvalidInput as error:
             param = self.constraint_param if error.param == "structured_outputs" else error.param
             raise InvalidInput(param, error.reason, error.code) from error
+
+
+@dataclass
+class Transcript:
+    """A streamed reply, put together again."""
+
+    answer: str = ""
+    reasoning: str = ""
+    finish_reason: str | None = None
+    media: list[Json] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, chunk: Json) -> None:
+        self.media += chunk.get("media", [])
+        self.warnings += chunk.get("warnings", [])
+        for choice in chunk["choices"]:
+            self.reasoning += choice["delta"].get("reasoning") or ""
+            self.answer += choice["delta"].get("content") or ""
+            self.finish_reason = choice.get("finish_reason")
 
 
 def _unmarked(reply: Json) -> Json:

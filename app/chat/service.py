@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 from dataclasses import dataclass
 
-from app.chat.attachments import Attachments
+from app.chat.attachments import Attachment, Attachments
 from app.chat.constraints import Constraint
 from app.chat.frame_cache import FrameCache
 from app.chat.replies import Reply
@@ -14,10 +14,10 @@ from app.schemas.chat import ChatBody, CompletionBody
 from engines.base.errors import InvalidInput
 from engines.reasoner import instructions
 from engines.reasoner.family import Family
-from engines.reasoner.fitting.fitter import Answer, require_fit
+from engines.reasoner.fitting.fitter import Answer, Plan, require_fit
 from engines.reasoner.fitting.parts import Fitted
 from engines.reasoner.fitting.selection import FrameSelection
-from engines.reasoner.interface import Json, Reasoner
+from engines.reasoner.interface import Json, Prompt, Reasoner
 from engines.reasoner.thinking import END_THINK, THINK
 
 
@@ -30,27 +30,16 @@ class ChatService:
     cache: FrameCache
     owner: str = ""
 
-    async def chat(self, body: ChatBody) -> Reply:
+    async def chat(self, body: ChatBody, attachments: list[Attachment] | None = None) -> Reply:
+        """`attachments` stand for the body's media, if the caller has opened that already."""
         abilities, warnings = self.reasoner.abilities, list[str]()
-        constraint = Constraint(body, abilities)
+        constraint, media = Constraint(body, abilities), self._media_of(body)
         async with self.reader.fetching() as fetch:
-            media = Attachments(body, self.operator_selection, self.reader, self.cache)
-            attachments = await media.open(fetch)
-            kinds: list[str] = [item.media.kind if self.family.takes_video else "image" for item in attachments]
-            request = engine_request(body, kinds, self.family, abilities, warnings)
-            if constraint.prevents_thinking:
-                request.setdefault("chat_template_kwargs", {})["enable_thinking"] = False
-            videos = sum(item.media.kind == "video" for item in attachments)
-            if body.timestamps and videos:
-                request["messages"] = instructions.add_to_system(request["messages"], instructions.READ_THE_OVERLAY)
-            elif body.timestamps:
-                warnings.append("timestamps has no effect without a video.")
-            prompt, thinks = await self.reasoner.measure(request), bool(asks_to_think(body))
-            warnings += prompt.warnings
-            opened = (prompt.opens_thought or _continues_a_thought(body, request)) and not constraint.prevents_thinking
-            answer = Answer(request.get("max_tokens"), body.min_tokens or 0, thinks or opened)
+            attachments = await media.open(fetch) if attachments is None else attachments
+            request, prompt, opened, answer = await self._measure(body, attachments, constraint, warnings)
             fitted = await media.fit(attachments, self.reasoner, self.family, prompt.tokens, answer)
 
+        thinks = bool(asks_to_think(body))
         request["messages"] = [_with_media(message, fitted, self._salt) for message in request["messages"]]
         free_tokens = abilities.max_model_len - prompt.tokens - sum(item.report["tokens"] for item in fitted)
         warnings += _lower_max_tokens(request, free_tokens)
@@ -69,6 +58,38 @@ class ChatService:
             constraint_param=constraint.param,
             shows_thinking=body.include_reasoning,
         )
+
+    async def open(self, body: ChatBody) -> list[Attachment]:
+        """For media that needs no download, and so outlasts the call."""
+        async with self.reader.fetching() as fetch:
+            return await self._media_of(body).open(fetch)
+
+    async def plan(self, body: ChatBody, attachment: Attachment) -> Plan:
+        """Which frames `chat` would choose. Decodes nothing."""
+        _, prompt, _, answer = await self._measure(body, [attachment], Constraint(body, self.reasoner.abilities), [])
+        ((_, plan),) = await self._media_of(body).plan([attachment], self.reasoner, self.family, prompt.tokens, answer)
+        return plan
+
+    def _media_of(self, body: ChatBody) -> Attachments:
+        return Attachments(body, self.operator_selection, self.reader, self.cache)
+
+    async def _measure(
+        self, body: ChatBody, attachments: list[Attachment], constraint: Constraint, warnings: list[str]
+    ) -> tuple[Json, Prompt, bool, Answer]:
+        """The engine's request with placeholders, its prompt, whether that ends in a thought, and the answer's room."""
+        kinds: list[str] = [item.media.kind if self.family.takes_video else "image" for item in attachments]
+        request = engine_request(body, kinds, self.family, self.reasoner.abilities, warnings)
+        if constraint.prevents_thinking:
+            request.setdefault("chat_template_kwargs", {})["enable_thinking"] = False
+        if body.timestamps and any(item.media.kind == "video" for item in attachments):
+            request["messages"] = instructions.add_to_system(request["messages"], instructions.READ_THE_OVERLAY)
+        elif body.timestamps:
+            warnings.append("timestamps has no effect without a video.")
+        prompt = await self.reasoner.measure(request)
+        warnings += prompt.warnings
+        opened = (prompt.opens_thought or _continues_a_thought(body, request)) and not constraint.prevents_thinking
+        answer = Answer(request.get("max_tokens"), body.min_tokens or 0, bool(asks_to_think(body)) or opened)
+        return request, prompt, opened, answer
 
     async def completion(self, body: CompletionBody) -> Reply:
         check_decoding(body)

@@ -108,6 +108,14 @@ CHAT_FIELDS = _flags(
     reasoning=("", "Have the model think first."),
     timestamps=("", "Draw times on the frames.", "--timestamp", "--timestamps"),
 )
+ANALYSIS_FIELDS = _flags(
+    "Options",
+    window=("30s", "Default: the longest that keeps every sampled frame."),
+    overlap=("5s", "How much of a window the next one sees again."),
+    fps=("N", "Frames taken per second."),
+    model=("NAME", "A served name."),
+    priority=("low|normal|high", "The windows of a higher analysis go first."),
+)
 ACTION_FIELDS = _flags(
     "Actions and transfer",
     action_mode=("MODE", "policy, forward_dynamics or inverse_dynamics."),

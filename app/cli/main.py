@@ -24,6 +24,7 @@ VISION_SETTINGS = {"fps", "vision_total_pixels", "vision_config"}
 
 Url = Annotated[str, typer.Option("--url", help="A running gateway.", metavar="URL")]
 ApiKey = Annotated[str | None, option("KEY", "That gateway's key.", envvar="COSMOS_GATEWAY_API_KEY")]
+Schema = Annotated[Path | None, option("FILE", "A JSON schema that each answer keeps to.")]
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -96,6 +97,7 @@ def ask(
     images: Annotated[list[str] | None, option("FILE...", "Images, as paths or URLs.")] = None,
     question: Annotated[str | None, option("TEXT", "What to ask. Takes the place of the prompt's user_prompt.")] = None,
     prompt: Annotated[Path | None, option("FILE", "YAML with system_prompt and user_prompt.")] = None,
+    schema: Schema = None,
     window: Annotated[str | None, option("30s", "Ask about each span of this length in turn, as JSON lines.")] = None,
     overlap: Annotated[str | None, option("5s", "How much of a window the next one sees again.")] = None,
     output: Annotated[
@@ -121,7 +123,7 @@ def ask(
         name = next(iter(given[unusable[0]])) if unusable[0].endswith("_args") else unusable[0]
         raise SettingsError(f"--{spell(name)} sets up an engine, so it has no effect with --url. Remove one.")
     vision = request_vision({name: value for name, value in given.items() if name in VISION_SETTINGS})
-    fields = request_fields({name: others[name] for name in flags.CHAT_FIELDS})
+    fields = request_fields({name: others[name] for name in flags.CHAT_FIELDS}, schema)
     asked = Question(*read_prompts(prompt, question), videos or [], images or [], fields, vision, model)
     if url:
         backend = partial(running_gateway, url, api_key)
@@ -129,6 +131,33 @@ def ask(
         settings = settings_of(context, reasoner=model, generator="none", aliases={}, allowed_local_media_path="/")
         backend = partial(own_engine, settings)
     Ask(asked, backend, output, verbose).run(Windowing.of(window, overlap, asked))
+
+
+@with_flags(flags.CHAT_FIELDS | flags.ANALYSIS_FIELDS)
+def analyze(
+    paths: Annotated[list[str], typer.Argument(help="Videos, folders of them, URLs, or a camera.", metavar="PATH...")],
+    question: Annotated[str | None, option("TEXT", "What to ask of each window.")] = None,
+    find: Annotated[list[str] | None, option("TEXT", "In place of a question: an event. Repeatable.")] = None,
+    prompt: Annotated[Path | None, option("FILE", "YAML with system_prompt and user_prompt.")] = None,
+    schema: Schema = None,
+    output: Annotated[Path | None, option("FILE", "A .jsonl, .csv or .vtt.", "--output", "-o")] = None,
+    others: Annotated[list[str] | None, option("NAME=VALUE", "Any other request field. Repeatable.", "--set")] = None,
+    again: Annotated[bool, option("", "Start a new job, though this one was run before.", "--again")] = False,
+    cancel: Annotated[bool, option("", "Stop the job, and write what it has so far.", "--cancel")] = False,
+    url: Url = DEFAULT_URL,
+    api_key: ApiKey = None,
+    **fields: Any,
+) -> None:
+    """Ask one question of long footage on a running gateway, or find events. Run again, it follows the same job."""
+    from app.client.analyze.run import Analyze, request_of
+    from app.client.analyze.videos import videos_in
+    from app.client.fields import assignments
+
+    if again and cancel:
+        raise SettingsError("--again and --cancel do not go together. Remove one.")
+    request = request_of([*assignments(others or []), *fields.items()], question, find or [], prompt, schema)
+    all_good = Analyze(request, videos_in(paths), output and output.expanduser(), again, cancel).run(url, api_key)
+    raise typer.Exit(0 if all_good else 1)
 
 
 @with_flags(flags.RENDER_FIELDS | flags.ACTION_FIELDS | flags.REFINE_FIELDS)
@@ -186,5 +215,5 @@ def batch(
 
 for command in (serve, worker, doctor, plan, ask):
     cli.command(cls=flags.CommandWithEngineFlags, epilog=ENGINE_HELP)(command)
-for command in (generate, batch):
+for command in (analyze, generate, batch):
     cli.command(cls=flags.PlainCommand)(command)

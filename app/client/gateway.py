@@ -142,10 +142,10 @@ class Gateway:
                     raise
             await asyncio.sleep(READY_POLL_SECONDS)
 
-    async def upload(self, file: Path, **fields: str) -> str:
+    async def upload(self, file: Path, label: str | None = None, **fields: str) -> str:
         try:
             with self._reaching(), file.open("rb") as content:
-                form = {"file": (label_of(file), content)}
+                form = {"file": (label or label_of(file), content)}
                 return str((await self.call("POST", "/v1/files", data=fields, files=form))["id"])
         except RequestFailed as error:
             if not isinstance(error, Unreachable):

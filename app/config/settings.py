@@ -274,7 +274,9 @@ class ServerSettings(StrictModel):
     aliases: Pairs = flag({}, "NAME=MODEL", "Another name for a served model.", "--alias")
     reasoner_urls: Urls = flag([], "URL", "A vLLM server that runs the reasoner.", "--reasoner-url")
     reasoner_api_key: Text | None = flag(None, "KEY", "The key of those servers.", repr=False)
-    retention: Retention | None = flag(None, "7d", "Delete videos this long after they end. Default: never.")
+    retention: Retention | None = flag(
+        None, "7d", "Delete videos and analyses this long after they end. Default: never."
+    )
     response_retention: Retention = flag(86400, "1d", "Keep a stored response this long after its last follow-up.")
     enhance_detail: Fraction = 1
     heartbeat_seconds: Positive = 10
@@ -293,6 +295,8 @@ class ServerSettings(StrictModel):
     max_queued_jobs: Count = flag(10_000, "N", "For each key.")
     max_concurrent_chats: Count = flag(1024, "N", "For each key.")
     max_concurrent_calls: Count = 256
+    max_cameras: Annotated[int, Field(ge=0), Numeric] = 32
+    windows_at_once: Annotated[Count, Field(le=256)] = flag(4, "N", "Windows of analyses under way, for each engine.")
     max_request_bytes: Bytes = 512 * 2**20
     max_file_bytes: Bytes = 32 * 2**30
     max_json_depth: Annotated[int, Field(ge=8, le=200), Numeric] = 100

@@ -1,23 +1,21 @@
-"""Makes a job of a request, once for each idempotency key."""
+"""Makes a job of a request for a render."""
 
 import asyncio
-import hashlib
-import json
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from app.access.caller import caller
-from app.core.errors import DO_NOT_RETRY, ApiError, content_missing
+from app.core.errors import content_missing
 from app.generation.modes.image import TextToImage
 from app.generation.references import Reference, open_reference, with_action_file, write_inputs
 from app.generation.resolve import admit, choose_refinement, fit_refinement, mode_for, resolve
 from app.generation.source import remix, request_of
 from app.jobs.inputs import files_of
-from app.jobs.service import JobService, output_of
+from app.jobs.service import JobService, output_of, urgency_of
 from app.jobs.webhooks import Webhooks
 from app.media.reader import MediaReader
 from app.planning.catalog import ServedGenerator
@@ -26,13 +24,10 @@ from app.schemas.generation import DerivedBody, ImageBody, RemixBody, Tracking, 
 from engines.base.errors import InvalidInput
 from engines.media.source import Source
 from storage.blobs import BlobStore
-from storage.jobs import KeyTaken
-from storage.records import PRIORITIES, Job, NewJob, new_job_id, stored_key
+from storage.records import Job, NewJob, new_job_id
 
 Body = VideoBody | ImageBody | RemixBody
 Uploads = Mapping[str, Path]
-IDEMPOTENCY_KEY = "Idempotency-Key"
-MAX_KEY_LENGTH = 255
 # Images that are sent inline are kept only so that a retry with their key finds them.
 INLINE_IMAGE_SECONDS = 24 * 3600
 
@@ -49,24 +44,13 @@ class Submitter:
         self, route: str, body: Body, key: str | None, uploads: Uploads | None = None, warnings: Sequence[str] = ()
     ) -> Job:
         """`route` is one of create, edit, extend, image and "remix ID". It is part of a key's fingerprint."""
-        fingerprint = None
-        if key is not None:
-            if not 0 < len(key) <= MAX_KEY_LENGTH:
-                raise InvalidInput(IDEMPOTENCY_KEY, f"it should have 1 to {MAX_KEY_LENGTH} characters.")
-            key = stored_key(caller.get().owner, key)
-            fingerprint = await asyncio.to_thread(_fingerprint, route, body, uploads or {})
-        while True:
-            if key is not None and (earlier := await self.jobs.with_key(key)):
-                if earlier.fingerprint != fingerprint:
-                    message = f"{IDEMPOTENCY_KEY}: it belongs to another request ({earlier.id}). Send a new key."
-                    raise ApiError(422, "idempotency_key_reused", message, IDEMPOTENCY_KEY, DO_NOT_RETRY)
-                return earlier
-            with suppress(KeyTaken):  # By a request that came at the same time.
-                return await self._create(route, body, key, fingerprint, uploads or {}, [*warnings])
+        create = partial(self._create, route, body, uploads or {}, warnings)
+        return await self.jobs.once(key, route, body, uploads or {}, create)
 
     async def _create(
-        self, route: str, body: Body, key: str | None, fingerprint: str | None, uploads: Uploads, warnings: list[str]
+        self, route: str, body: Body, uploads: Uploads, noted: Sequence[str], key: str | None, fingerprint: str | None
     ) -> Job:
+        warnings = [*noted]
         await self.jobs.require_queue_space()
         if isinstance(body, Tracking) and body.callback_url is not None:
             await self.webhooks.check(body.callback_url)
@@ -98,7 +82,7 @@ class Submitter:
                 model=generator.name,
                 request=request.model_dump(mode="json"),
                 refinement=refinement and fit_refinement(refinement, request, warnings),
-                urgency=_urgency(body, warnings),
+                urgency=urgency_of(body.priority, "high" if isinstance(body, ImageBody) else "normal", warnings),
                 warnings=warnings,
                 steps=request.total_steps // request.n * (takes or request.n),
                 step_work=request.step_work,
@@ -158,22 +142,3 @@ class Submitter:
             if isinstance(error, InvalidInput):
                 raise
             raise content_missing() from error
-
-
-def _urgency(body: Body, warnings: list[str]) -> int:
-    asked, most = body.priority or ("high" if isinstance(body, ImageBody) else "normal"), caller.get().max_priority
-    if body.priority and PRIORITIES.index(asked) > PRIORITIES.index(most):
-        warnings.append(f"priority became {most}, which is the most that this server allows you.")
-    return min(map(PRIORITIES.index, (asked, most)))
-
-
-def _fingerprint(route: str, body: Body, uploads: Uploads) -> str:
-    """Of the parsed fields, so that neither a form's boundary nor a field that a later release adds changes it."""
-    fields = body.model_dump(mode="json", exclude_defaults=True)
-    files = {name: _digest(path) for name, path in uploads.items()}
-    return hashlib.sha256(json.dumps([route, fields, files], sort_keys=True).encode()).hexdigest()
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -6,7 +6,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +17,7 @@ from app.core.tasks import keep_current_task_in
 from app.link.messages import Done, Hint, Recheck, Wake
 from app.link.transport import Link
 from storage.attempts import Attempt, JobGone
-from storage.queue import GATEWAY_QUEUE, Workflow
+from storage.queue import GATEWAY_QUEUE, WINDOW_QUEUE, Workflow
 from storage.records import Job
 from storage.stores import Stores
 
@@ -39,7 +39,8 @@ class Executor:
 
     name: str
     """A process that takes the place of a dead one has its name, and so takes its jobs back without a wait."""
-    queues: Collection[str]
+    queues: Mapping[str, int | None]
+    """With how many workflows of each it runs at once."""
     workflows: Workflows
     stores: Stores
     link: Link
@@ -86,28 +87,31 @@ class Executor:
             self._on_hint(Recheck())
 
     def _on_hint(self, hint: Hint) -> None:
-        for queue in self.queues:
-            if hint in (Wake(queue=queue), Recheck()) and not (self.is_draining or self._slots):
+        self._wake(queue for queue in self.queues if hint in (Wake(queue=queue), Recheck()))
+
+    def _wake(self, queues: Iterable[str]) -> None:
+        if not (self.is_draining or self._slots):
+            for queue in queues:
                 self.stores.queues.wake(queue)
 
-    async def _hand_over(self, workflow: Workflow, job_id: str, free_slot: Callable[[], None]) -> None:
+    async def _hand_over(self, workflow: Workflow, subject: str, free_slot: Callable[[], None]) -> None:
         """From DBOS's event loop to ours, and without its context."""
         is_done = False
         with suppress(asyncio.CancelledError, RuntimeError):  # The process is ending.
-            running = self._run(workflow, job_id, free_slot)
+            running = self._run(workflow, subject, free_slot)
             is_done = await asyncio.wrap_future(
                 contextvars.Context().run(asyncio.run_coroutine_threadsafe, running, self._loop)
             )
         if not is_done:
             raise asyncio.CancelledError  # The one way out for which DBOS records nothing.
 
-    async def _run(self, workflow: Workflow, job_id: str, free_slot: Callable[[], None]) -> bool:
+    async def _run(self, workflow: Workflow, subject: str, free_slot: Callable[[], None]) -> bool:
         """Says whether DBOS should record the workflow as done."""
-        context_id.set(job_id)
+        context_id.set(subject)
         keep_current_task_in(self.running)
         if workflow == "render":
             self._slots[asyncio.current_task()] = free_slot
-        read_claim = partial(self.stores.queues.claim_of, self._id, workflow, job_id)
+        read_claim = partial(self.stores.queues.claim_of, self._id, workflow, subject)
         while not self.is_draining:
             # An error that reached DBOS would end the workflow for good.
             with logging_errors(f"The {workflow} workflow broke off"):
@@ -115,6 +119,9 @@ class Executor:
                     with suppress(JobGone):
                         await self.workflows[workflow](Attempt(self.stores.jobs, claim))
                 self.free_slot()
+                if workflow == "window":
+                    free_slot()
+                    self._wake(queue for queue in self.queues if queue.startswith(WINDOW_QUEUE))
                 # If it was taken back, DBOS would poll for the next holder's outcome.
                 latest = await retry_in_thread(read_claim)
                 return bool(claim and latest and latest.number == claim.number)

@@ -7,6 +7,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from app.planning.deployment import Deployment
+from storage.analyses import Counts
+from storage.queue import WINDOW_QUEUE
 from storage.records import Job
 from storage.schedule import Load, Pace, Schedule, Waiting, work_class
 from storage.stores import Stores
@@ -39,6 +41,21 @@ class Forecaster:
         self._rendered_here = {plan.name for plan in deployment.generators if plan.fit.workers}
 
     def snapshots(self, jobs: Sequence[Job]) -> list[Snapshot]:
+        renders = iter(self._of_renders([job for job in jobs if job.kind != "analysis"]))
+        return [self._of_analysis(job) if job.kind == "analysis" else next(renders) for job in jobs]
+
+    def _of_analysis(self, job: Job) -> Snapshot:
+        is_served = job.finished or job.model in self._catalog.names_of("reasoner")
+        if not (is_served or self._stores.queues.executors(WINDOW_QUEUE + job.model, self._worker_timeout)):
+            stall = f"No gateway has {job.model} now, so this job waits until a reasoner has that name again."
+            return Snapshot(replace(job, warnings=[*job.warnings, stall]), [], Outlook())
+        ends = Counts(**job.result).ends
+        if job.finished or len(ends) < 2:
+            return Snapshot(job, [], Outlook())
+        seconds = (expected_windows(job) - job.steps_done) * (ends[-1] - ends[0]) / (len(ends) - 1)
+        return Snapshot(job, [], Outlook(None, round(seconds, 1)))
+
+    def _of_renders(self, jobs: Sequence[Job]) -> list[Snapshot]:
         all_takes = self._stores.jobs.takes_of([job.id for job in jobs if job.refinement])
         takes: dict[str | None, list[Job]] = {job.id: [] for job in jobs}
         for take in all_takes:
@@ -64,6 +81,12 @@ class Forecaster:
             f"This server no longer has {model}, so this job waits until a generator has that name again. "
             "Or delete it, and submit it to a model in /v1/models."
         )
+
+
+def expected_windows(analysis: Job) -> float:
+    """The videos that are still to be cut are taken to be like the others."""
+    cut, videos = Counts(**analysis.result).videos_cut, analysis.request["video_count"]
+    return float(analysis.steps * videos / cut if cut else videos)
 
 
 def _snapshot(job: Job, takes: Sequence[Job], outlooks: Mapping[str, Outlook], stall: str | None) -> Snapshot:

@@ -1,11 +1,15 @@
 """The gateway's side of a job: submit, look up, wait, cancel and delete."""
 
 import asyncio
+import hashlib
+import json
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any, NoReturn
 
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from app.access.caller import caller
@@ -19,13 +23,16 @@ from app.jobs.watching import Watcher
 from app.link.messages import Cancel, Wake, Watch
 from app.link.transport import Link
 from app.planning.deployment import Deployment
-from engines.media.source import Source
-from storage.jobs import QueueFull, queue_of
-from storage.records import CANCELLED, Job, Kind, NewJob, Output, stored_key
+from engines.base.errors import InvalidInput
+from storage.blobs import Content
+from storage.jobs import KeyTaken, QueueFull, queue_of
+from storage.records import CANCELLED, PRIORITIES, Footage, Job, Kind, NewJob, Output, Priority, stored_key
 from storage.stores import Stores
 
 logger = logging.getLogger(__name__)
 
+IDEMPOTENCY_KEY = "Idempotency-Key"
+MAX_KEY_LENGTH = 255
 LAST_RESULTS_SECONDS = 0.5
 # A preview is made at the end of a step.
 PREVIEW_SECONDS = 30
@@ -42,16 +49,40 @@ class JobService:
         self._link = link
         self._stopping = stopping
 
-    async def submit(self, new: NewJob, files: Mapping[str, Source]) -> Job:
+    async def submit(self, new: NewJob, files: Mapping[str, Content], videos: Sequence[Footage] = ()) -> Job:
         takes = first_takes(new, new.refinement) if new.refinement else []
         try:
             async with self._stores.blobs.storing(new.id, files) if files else nullcontext():
-                job = await asyncio.to_thread(self._jobs.submit, new, self._most_queued, takes)
+                job = await asyncio.to_thread(self._jobs.submit, new, self._most_queued, takes, videos)
         except QueueFull:
             raise self._queue_full() from None
         self._link.send(*(Wake(queue=queue_of(queued)) for queued in (new, *takes[:1])))
         logger.info("Queued %s", job.id)
         return job
+
+    async def once(
+        self,
+        key: str | None,
+        route: str,
+        body: BaseModel,
+        uploads: Mapping[str, Path],
+        create: Callable[[str | None, str | None], Awaitable[Job]],
+    ) -> Job:
+        """The job that has this idempotency key, or else a new one. `create` takes the stored key and a fingerprint."""
+        fingerprint = None
+        if key is not None:
+            if not 0 < len(key) <= MAX_KEY_LENGTH:
+                raise InvalidInput(IDEMPOTENCY_KEY, f"it should have 1 to {MAX_KEY_LENGTH} characters.")
+            key = stored_key(caller.get().owner, key)
+            fingerprint = await asyncio.to_thread(_fingerprint, route, body, uploads)
+        while True:
+            if key is not None and (earlier := await self._with_key(key)):
+                if earlier.fingerprint != fingerprint:
+                    message = f"{IDEMPOTENCY_KEY}: it belongs to another request ({earlier.id}). Send a new key."
+                    raise ApiError(422, "idempotency_key_reused", message, IDEMPOTENCY_KEY, DO_NOT_RETRY)
+                return earlier
+            with suppress(KeyTaken):  # By a request that came at the same time.
+                return await create(key, fingerprint)
 
     async def require_queue_space(self) -> None:
         """Asked before any media is fetched, so that the refusal is quick."""
@@ -77,7 +108,7 @@ class JobService:
             await self.get(job.kind, job.id)
             raise
 
-    async def with_key(self, idempotency_key: str) -> Job | None:
+    async def _with_key(self, idempotency_key: str) -> Job | None:
         """Takes a stored key. What the caller sent under an earlier owner comes first: others may share its name."""
         asking = caller.get()
         sent = idempotency_key.removeprefix(stored_key(asking.owner, ""))
@@ -88,9 +119,9 @@ class JobService:
                 return job
         return await asyncio.to_thread(self._jobs.with_key, idempotency_key)
 
-    async def videos(self, **filters: Any) -> list[Job]:
+    async def page(self, kind: Kind, **filters: Any) -> list[Job]:
         """A page of those that the caller sees. The filters are those of `JobStore.page`."""
-        return await asyncio.to_thread(self._jobs.page, "video", caller.get().sees, **filters)
+        return await asyncio.to_thread(self._jobs.page, kind, caller.get().sees, **filters)
 
     async def snapshots(self, jobs: Sequence[Job]) -> list[Snapshot]:
         return await asyncio.to_thread(self._forecaster.snapshots, jobs)
@@ -198,8 +229,28 @@ class JobService:
         await asyncio.sleep(LAST_RESULTS_SECONDS)
         if job.kind == "image" or job.idempotency_key:
             raise ApiError(503, "shutting_down", "The server is stopping. Send the request again later.")
-        message = f"The server is stopping. The job resumes when it is back: poll /v1/videos/{job.id}."
+        route = "analyses" if job.kind == "analysis" else "videos"
+        message = f"The server is stopping. The job resumes when it is back: poll /v1/{route}/{job.id}."
         raise ApiError(503, "shutting_down", message, headers=DO_NOT_RETRY)
+
+
+def _fingerprint(route: str, body: BaseModel, uploads: Mapping[str, Path]) -> str:
+    """Of the parsed fields, so that neither a form's boundary nor a field that a later release adds changes it."""
+    fields = body.model_dump(mode="json", exclude_defaults=True)
+    files = {name: _digest(path) for name, path in uploads.items()}
+    return hashlib.sha256(json.dumps([route, fields, files], sort_keys=True).encode()).hexdigest()
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def urgency_of(asked: Priority | None, default: Priority, warnings: list[str]) -> int:
+    most = caller.get().max_priority
+    if asked and PRIORITIES.index(asked) > PRIORITIES.index(most):
+        warnings.append(f"priority became {most}, which is the most that this server allows you.")
+    return min(map(PRIORITIES.index, (asked or default, most)))
 
 
 def no_such_job(kind: Kind, job_id: str) -> ApiError:

@@ -1,19 +1,20 @@
-"""The webhook workflow: tells a client that its job has ended, as a Standard Webhook, until it answers."""
+"""The webhook workflow: sends a job's end or a camera's finding, as a Standard Webhook, until the client answers."""
 
 import asyncio
 import base64
 import json
 import logging
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import httpx
 from standardwebhooks import Webhook
 
 from app.config.settings import SettingsError
 from app.core.outages import retry_in_thread
-from engines.base.errors import InvalidInput
-from engines.media.urls import FAILURES, Outbound, Refused
+from engines.media.urls import Outbound
 from storage.attempts import Attempt
 from storage.jobs import JobStore
 from storage.records import Delivery, Job
@@ -42,32 +43,48 @@ def signer(secret: str | None, facts: Facts, shown_in: Path) -> Webhook:
         raise SettingsError(f"A webhook secret that begins with {SECRET_PREFIX} should go on in base64.") from error
 
 
+class Event(NamedTuple):
+    subject: str
+    type: str
+    created_at: float
+    data: dict[str, Any]
+    delivery: Delivery
+
+
+def _end_of(job: Job) -> Event:
+    return Event(job.id, f"{job.kind}.{job.status}", job.finished_at or 0, {"id": job.id}, job.callback)
+
+
 class Webhooks:
-    def __init__(self, jobs: JobStore, outbound: Outbound, signing: Webhook) -> None:
+    def __init__(
+        self,
+        jobs: JobStore,
+        outbound: Outbound,
+        signing: Webhook,
+        finding: Callable[[Job, int], Awaitable[Event | None]],
+    ) -> None:
+        """`finding` gives the event for an analysis's finding of that number."""
+        self._finding = finding
         self._jobs = jobs
         self._connections = asyncio.Semaphore(AT_ONCE)
         self._outbound = outbound
         self._signing = signing
 
     async def check(self, url: str) -> None:
-        try:
-            await self._outbound.addresses(httpx.URL(url))
-        except Refused as error:
-            remedy = f" Start the server with --allowed-media-host {error.host}." if error.host else ""
-            raise InvalidInput("callback_url", f"{error}.{remedy}") from error
-        except FAILURES as error:
-            raise InvalidInput("callback_url", f"it cannot be reached ({error}). Check it.") from error
+        await self._outbound.check("callback_url", url)
 
     async def deliver(self, attempt: Attempt) -> None:
         while True:
             async with self._connections:
-                if (job := await retry_in_thread(attempt.read)).callback.status != "pending":
+                job = await retry_in_thread(attempt.read)
+                event = _end_of(job) if attempt.part is None else await self._finding(job, attempt.part)
+                if event is None or event.delivery.status != "pending":
                     return
-                error = await self._post(job)
-            tries = job.callback.attempts + 1
+                error = await self._post(job.callback_url or "", event)
+            tries = event.delivery.attempts + 1
             pause = min(2 ** min(tries - 1, 16), LONGEST_PAUSE_SECONDS)
             # A server that was down for days still tries a few times.
-            deadline = (job.finished_at or 0) + GIVE_UP_SECONDS
+            deadline = event.created_at + GIVE_UP_SECONDS
             gives_up = tries > 10 and await retry_in_thread(self._jobs.now) + pause > deadline
             delivery = Delivery("delivered" if error is None else "abandoned" if gives_up else "pending", tries, error)
             if error:
@@ -77,11 +94,11 @@ class Webhooks:
                 return
             await asyncio.sleep(pause)
 
-    async def _post(self, job: Job) -> str | None:
+    async def _post(self, url: str, event: Event) -> str | None:
         """What went wrong, if anything."""
-        event_id, now = f"evt_{job.id.partition('_')[2]}", datetime.now(UTC)
-        event = {"id": event_id, "object": "event", "created_at": int(job.finished_at or 0)}
-        body = json.dumps(event | {"type": f"video.{job.status}", "data": {"id": job.id}})
+        event_id, now = f"evt_{event.subject.partition('_')[2]}", datetime.now(UTC)
+        head = {"id": event_id, "object": "event", "created_at": int(event.created_at)}
+        body = json.dumps(head | {"type": event.type, "data": event.data})
         headers = {
             "Content-Type": "application/json",
             "webhook-id": event_id,
@@ -91,7 +108,7 @@ class Webhooks:
         try:
             async with (
                 asyncio.timeout(TIMEOUT_SECONDS),
-                self._outbound.request("POST", httpx.URL(job.callback_url or ""), headers, body.encode()) as response,
+                self._outbound.request("POST", httpx.URL(url), headers, body.encode()) as response,
             ):
                 return None if response.is_success else f"HTTP {response.status_code}"
         except Exception as error:

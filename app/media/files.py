@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from app.access.caller import caller
 from app.core.errors import ApiError
@@ -11,7 +13,10 @@ from engines.base.errors import BadMedia
 from engines.media.items import MediaItem
 from storage.blobs import BlobStore
 from storage.files import CONTENT, ID_PREFIX, FileStore, StoredFile
-from storage.records import new_id
+from storage.records import Output, new_id
+
+Result = TypeVar("Result")
+Use = Callable[[Output], Awaitable[Result]]
 
 
 class FileService:
@@ -45,11 +50,11 @@ class FileService:
             return file
         raise ApiError(404, "file_not_found", f"There is {_no_such(file_id)}", "file_id")
 
-    async def find(self, file_id: str) -> Path:
+    async def using(self, file_id: str, use: Use[Result]) -> Result:
         """For a request that names the file as its media."""
         if file := await self._own(file_id):
             with suppress(FileNotFoundError):
-                return await self._blobs.path(file.key, file.size)
+                return await use(file.blob)
         raise BadMedia(f"there is {_no_such(file_id)}")
 
     async def page(self, purpose: str | None, after: str | None, limit: int, newest_first: bool) -> list[StoredFile]:

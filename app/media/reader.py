@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,9 +33,11 @@ def media_errors_for(param: str) -> Iterator[None]:
 
 
 class MediaReader:
-    def __init__(self, settings: Settings, scratch: Path) -> None:
+    def __init__(self, settings: Settings, scratch: Path, *, for_jobs: bool = False) -> None:
+        """One that is `for_jobs` takes larger downloads, and its threads give way to those of requests."""
         self._fetcher = Fetcher(
-            max_bytes=settings.max_request_bytes,
+            for_jobs=for_jobs,
+            max_bytes=settings.max_file_bytes if for_jobs else settings.max_request_bytes,
             seconds=settings.fetch_seconds,
             allowed_hosts=settings.allowed_media_hosts,
             allowed_path=settings.allowed_local_media_path,
@@ -44,7 +47,9 @@ class MediaReader:
         self._finders: tuple[Finder, ...] = ()
         # Its own pool, so that long videos never hold up the database calls of other requests.
         self._decoders = ThreadPoolExecutor(
-            min(8, os.cpu_count() or 1), thread_name_prefix="decode", initializer=lower_priority
+            min(8, os.cpu_count() or 1),
+            thread_name_prefix="decode",
+            initializer=partial(lower_priority, times=1 + for_jobs),
         )
 
     def finding(self, find: Finder) -> "MediaReader":

@@ -13,7 +13,7 @@ from app.access.caller import caller
 from app.access.links import Links
 from app.core.errors import DO_NOT_RETRY, ApiError, naming_losses
 from app.jobs.service import JobService, output_of
-from app.media.files import FileService
+from app.media.files import FileService, Result, Use
 from app.media.reader import MediaReader
 from engines.base.errors import BadMedia
 from engines.media.previews import is_whole, spritesheet, thumbnail
@@ -41,17 +41,21 @@ class StoredMedia:
 
     async def find(self, location: str) -> Path | None:
         """None for what lies elsewhere."""
+        return await self.using(location, lambda blob: self.blobs.path(blob.key, blob.size))
+
+    async def using(self, location: str, use: Use[Result]) -> Result | None:
+        """What `use` makes of its blob."""
         try:
             with naming_losses():
                 if location.startswith(ID_PREFIX):
-                    return await self.files.find(location)
+                    return await self.files.using(location, use)
                 if location.startswith("video_"):
-                    return await self._content(await self.jobs.get("video", location))
-                return await self._by_url(location) if len(location) <= LONGEST_URL else None
+                    return await self._content(await self.jobs.get("video", location), use)
+                return await self._by_url(location, use) if len(location) <= LONGEST_URL else None
         except ApiError as error:
             raise BadMedia(str(error)) from error
 
-    async def _by_url(self, location: str) -> Path | None:
+    async def _by_url(self, location: str, use: Use[Result]) -> Result | None:
         try:
             url = urlsplit(location.strip())
         except ValueError:
@@ -65,8 +69,7 @@ class StoredMedia:
         token = caller.set(replace(asking, linked_job=video_id or image_id) if is_signed else asking)
         try:
             if file_id:
-                file = await self.files.get(file_id)
-                return await self.blobs.path(file.key, file.size)
+                return await use((await self.files.get(file_id)).blob)
             job = await self.jobs.get("video" if video_id else "image", video_id or image_id)
         except ApiError:
             # Ids are unique, so ours are known under any host name. An unknown one may be another server's.
@@ -74,17 +77,17 @@ class StoredMedia:
                 return None
             raise
         else:
-            return await self._content(job, query.get("variant", "video"), int(index or 0))
+            return await self._content(job, use, query.get("variant", "video"), int(index or 0))
         finally:
             caller.reset(token)
 
-    async def _content(self, job: Job, variant: str = "video", index: int = 0) -> Path:
+    async def _content(self, job: Job, use: Use[Result], variant: str = "video", index: int = 0) -> Result:
         if variant not in get_args(Variant):
             raise BadMedia(f"its variant should be one of: {', '.join(get_args(Variant))}.")
         async with self.jobs.reading(job):
             is_video = job.kind == "video"
             output = await self.variant_of(job, cast(Variant, variant)) if is_video else output_of(job, index)
-            return await self.blobs.path(output.key, output.size)
+            return await use(output)
 
     async def preview(self, job: Job) -> bytes:
         """As WebP: what the model now predicts, or else the last that it did. Of a completed job, its thumbnail."""

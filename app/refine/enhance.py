@@ -5,8 +5,8 @@ The reasoner fills in a schema with only what takes imagination. Times, counts a
 
 import json
 
+from app.chat.asking import Asker, NoAnswer, stored
 from app.jobs.inputs import IMAGE, video_file
-from app.refine.asking import Asker, NoAnswer, stored
 from engines.generator.grid import nearest_aspect_ratio
 from engines.generator.request import REFERENCE, GenerationRequest
 from engines.reasoner.interface import Json, text_part

@@ -5,8 +5,8 @@ from statistics import geometric_mean
 from textwrap import shorten
 from typing import Any
 
+from app.chat.asking import Asker, NoAnswer, stored
 from app.generation.resolve import parse_prompt
-from app.refine.asking import Asker, NoAnswer, stored
 from app.refine.enhance import CAPTIONS
 from engines.generator.request import GenerationRequest
 from engines.reasoner.interface import Json, text_part

@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from app.chat.asking import Asker, NoAnswer
 from app.config.settings import Settings
 from app.core.errors import INTERNAL_FAILURE
 from app.core.outages import logging_errors, retry_in_thread, retry_outages, suppress_outages
@@ -21,7 +22,6 @@ from app.jobs.takes import Standing, new_takes
 from app.jobs.watching import Watcher
 from app.link.messages import Cancel, Progress, Wake
 from app.link.transport import Link
-from app.refine.asking import Asker, NoAnswer
 from app.refine.enhance import enhance
 from app.refine.judge import judge
 from engines.base.errors import InvalidInput

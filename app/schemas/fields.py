@@ -7,7 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError, WithJsonSchema, WrapValidator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema, WrapValidator
 
 from engines.generator.grid import SIDE_STEP
 
@@ -16,6 +16,12 @@ RANDOM_SEED = -1
 MAX_PROMPT_CHARACTERS = 200_000
 NAMED_SIZES = {"256p": "320x192", "480p": "832x480", "720p": "1280x720", "1080p": "1920x1080"}
 SECONDS_IN = {"d": 86400, "h": 3600, "min": 60, "m": 60, "sec": 1, "s": 1, "ms": 0.001}
+
+
+class Record(BaseModel):
+    """What a list pages through."""
+
+    id: str
 
 
 def either_separator(text: str, remedy: str = "Write a whole number without either.") -> str:

@@ -26,7 +26,7 @@ class JobRunner:
         self._stores = stores
         self._link = link
         self._turns = turns
-        queues = [RENDER_QUEUE + spec.model]
+        queues = {RENDER_QUEUE + spec.model: 1}
         self._render: Render | None = None
         self._encoding: set[asyncio.Task[object]] = set()
         self.executor = Executor(spec.worker_name, queues, {"render": self._run}, stores, link, spec.worker_timeout)

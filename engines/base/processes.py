@@ -166,8 +166,8 @@ def _causes(error: BaseException | None) -> Iterator[str]:
         error = error.__cause__ or error.__context__
 
 
-def lower_priority(pid: int = 0) -> None:
+def lower_priority(pid: int = 0, times: int = 1) -> None:
     """By default of the calling thread, and those that it starts. Only Linux keeps a priority for each thread."""
     if sys.platform == "linux":
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, pid) + NICER_BY)
+            os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, pid) + times * NICER_BY)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -15,7 +15,7 @@ from engines.media.assumptions import video_warnings
 from engines.media.framing import Size, letterboxed
 from engines.media.images import ImageInfo, image_levels, probe_image, read_image
 from engines.media.source import FileType, Source, file_type, has_further_jpegs
-from engines.media.videos import Video, VideoInfo, probe, read_frames
+from engines.media.videos import ROUNDING_SECONDS, Video, VideoInfo, probe, read_frames
 
 Kind = Literal["image", "video"]
 Measures = VideoInfo | AnimationInfo
@@ -91,6 +91,20 @@ def open_frames(sources: Sequence[Source], times: Sequence[float], seconds: floa
     differ = len({(info.width, info.height) for info in infos}) > 1
     warnings = ["the frames differ in size, and all were scaled to fit the first one's."] if differ else []
     return _of_images("video", sources, infos, times, seconds, warnings)
+
+
+def excerpt(video: MediaItem, start: float, end: float) -> MediaItem:
+    """That stretch as a video of its own, which begins at 0."""
+    first = max(0, int(np.searchsorted(video.times, start + ROUNDING_SECONDS, side="right")) - 1)
+    stop = max(first + 1, int(np.searchsorted(video.times, end - ROUNDING_SECONDS)))
+
+    def read(positions: Sequence[int], size: Size) -> Video:
+        shown = video.read([first + position for position in positions], size)
+        return Video(shown.frames, [max(0, seconds - start) for seconds in shown.timestamps])
+
+    return replace(
+        video, times=(video.times[first:stop] - start).clip(min=0), seconds=end - start, read=read, info=None
+    )
 
 
 def _of_images(

@@ -15,8 +15,11 @@ QUALITY = 85
 
 
 def thumbnail(source: Source) -> bytes:
-    """The middle frame, as WebP."""
-    video = open_video(source)
+    return middle_frame(open_video(source))
+
+
+def middle_frame(video: MediaItem) -> bytes:
+    """As WebP."""
     (frame,) = video.read([len(video.times) // 2], _within(video, THUMBNAIL_SIDE)).frames
     return encode_image(Image.fromarray(frame), "webp", QUALITY)
 

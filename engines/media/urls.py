@@ -9,15 +9,17 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, unquote_to_bytes
 
 import httpx
 import pybase64
 
-from engines.base.errors import BadMedia
+from engines.base.errors import BadMedia, InvalidInput
 from engines.media.source import Source
 
 MAX_REDIRECTS = 5
+WEB, CAMERA_PORTS = ("http", "https"), {"rtsp": 554, "rtsps": 322}
 CHUNK_BYTES = 2**20
 # What a request raises, besides Refused, when its URL is malformed or its host does not answer.
 FAILURES = (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError)
@@ -31,6 +33,11 @@ class Refused(Exception):
         """With no host, the URL is not an http(s) one."""
         super().__init__(f"{host} is not a public address" if host else "this is not an http(s) URL")
         self.host = host
+        self.remedy = f" Start the server with --allowed-media-host {host}." if host else ""
+
+
+class NoSuchFile(BadMedia):
+    pass
 
 
 class Outbound:
@@ -59,8 +66,28 @@ class Outbound:
             async with aclosing(response):
                 yield response
 
-    async def addresses(self, url: httpx.URL) -> list[str]:
-        if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+    async def connect(self, url: httpx.URL) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """To a camera, at an address that was checked."""
+        tls = self._tls if url.scheme == "rtsps" else None
+        options: dict[str, Any] = {"ssl": tls, "server_hostname": tls and url.raw_host.decode()}
+        *others, last = await self.addresses(url, CAMERA_PORTS)
+        port = url.port or CAMERA_PORTS[url.scheme]
+        for address in others:
+            with suppress(OSError):
+                return await asyncio.open_connection(address, port, **options)
+        return await asyncio.open_connection(last, port, **options)
+
+    async def check(self, param: str, url: str, schemes: Collection[str] = WEB) -> None:
+        """For a URL that a job will use later."""
+        try:
+            await self.addresses(httpx.URL(url), schemes)
+        except Refused as error:
+            raise InvalidInput(param, f"{error}.{error.remedy}") from error
+        except FAILURES as error:
+            raise InvalidInput(param, f"it cannot be reached ({error}). Check it.") from error
+
+    async def addresses(self, url: httpx.URL, schemes: Collection[str] = WEB) -> list[str]:
+        if url.scheme not in schemes or not url.host or (url.port or 0) > 65535:
             raise Refused(None)
         found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
         addresses = [str(entry[4][0]) for entry in found]
@@ -80,9 +107,19 @@ def is_public(text: str) -> bool:
 
 class Fetcher:
     def __init__(
-        self, *, max_bytes: int, seconds: float, allowed_hosts: Collection[str], allowed_path: Path | None
+        self,
+        *,
+        max_bytes: int,
+        seconds: float,
+        allowed_hosts: Collection[str],
+        allowed_path: Path | None,
+        for_jobs: bool = False,
     ) -> None:
-        """`max_bytes` is for downloads. A local file is read where it lies, so its size costs nothing."""
+        """`max_bytes` is for downloads. A local file is read where it lies, so its size costs nothing.
+
+        No client waits for a job's download, so there `seconds` is for each of its chunks.
+        """
+        self._for_jobs = for_jobs
         self._max_bytes = max_bytes
         self._seconds = seconds
         self._outbound = Outbound(allowed_hosts)
@@ -96,8 +133,8 @@ class Fetcher:
         if scheme == "file":
             return await asyncio.to_thread(self._find_file, url)
         try:
-            async with asyncio.timeout(self._seconds):
-                return await self._download(httpx.URL(url), new_path)
+            async with asyncio.timeout(self._seconds) as deadline:
+                return await self._download(httpx.URL(url), new_path, deadline)
         except TimeoutError:
             raise BadMedia(
                 f"the download took over fetch_seconds ({self._seconds:g}). Send it as a data: URL."
@@ -123,27 +160,31 @@ class Fetcher:
             if not path.is_relative_to(self._allowed_path):
                 raise BadMedia("the file is outside --allowed-local-media-path. Move it, or use a data: URL.")
             if not path.is_file():
-                raise BadMedia("the server has no such file under --allowed-local-media-path. Check the path.")
+                raise NoSuchFile("the server has no such file under --allowed-local-media-path. Check the path.")
             return path
         except (OSError, ValueError, RuntimeError) as error:
             raise BadMedia(f"the file cannot be read ({error}). Check the path.") from error
 
-    async def _download(self, url: httpx.URL, new_path: Callable[[], Path]) -> Path:
+    async def _download(self, url: httpx.URL, new_path: Callable[[], Path], deadline: asyncio.Timeout) -> Path:
         for _ in range(MAX_REDIRECTS + 1):
             async with self._outbound.request("GET", url) as response:
                 if not response.has_redirect_location:
-                    return await self._save_body(response, new_path())
+                    return await self._save_body(response, new_path(), deadline)
                 url = url.join(response.headers["location"])
         raise BadMedia(f"the URL redirects more than {MAX_REDIRECTS} times. Send the final URL.")
 
-    async def _save_body(self, response: httpx.Response, path: Path) -> Path:
+    async def _save_body(self, response: httpx.Response, path: Path, deadline: asyncio.Timeout) -> Path:
         if not response.is_success:
             raise BadMedia(f"the URL answered HTTP {response.status_code}. Check it, or use a data: URL.")
         with path.open("wb") as file:
             async for chunk in response.aiter_bytes(CHUNK_BYTES):
                 if file.tell() + len(chunk) > self._max_bytes:
+                    if self._for_jobs:
+                        raise BadMedia(f"the file is over max_file_bytes ({self._max_bytes:,}).")
                     raise BadMedia(f"the file is over max_request_bytes ({self._max_bytes:,}). Upload it to /v1/files.")
                 await asyncio.to_thread(file.write, chunk)
+                if self._for_jobs:
+                    deadline.reschedule(asyncio.get_running_loop().time() + self._seconds)
         return path
 
 

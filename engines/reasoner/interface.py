@@ -67,6 +67,8 @@ class Abilities:
     takes_lark: bool = True
     """Whether a constraint can be a grammar of ours."""
     can_cut_thinking: bool = True
+    takes_priority: bool = False
+    """A request with a higher `priority` waits behind the others."""
     splits_thinking: bool = False
     """The operator has given vLLM a reasoning parser."""
     tag_ids: Mapping[str, int] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from tests.doubles.queries import log_queries
 from tests.doubles.reasoner import start_reasoner
 
 
-async def no_addresses(_outbound, url):
+async def no_addresses(_outbound, url, *_):
     raise Refused(url.host or None)
 
 

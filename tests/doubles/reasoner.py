@@ -12,6 +12,7 @@ from engines.base.errors import EngineLost, InvalidInput, OutOfMemory
 from engines.reasoner.instructions import text_of
 from engines.reasoner.interface import Abilities, Prompt, TimedFrames
 from tests.doubles import refinement_answers as loop_answers
+from tests.doubles import window_answers
 from tests.support.videos import SIZE, numbers_in
 
 
@@ -52,6 +53,10 @@ class EchoReasoner(CharacterMeter):
     async def stream(self, request, media):
         if request.get("min_tokens"):
             raise InvalidInput("min_tokens", "refused with the first chunk.")
+        if window_answers.is_asked(request):
+            async for delta, finish_reason in window_answers.answer(self, request, media):
+                yield _chunk(delta, finish_reason)
+            return
         yield _chunk({"role": "assistant", "content": ""})
         await self._obey(request)
         for index, call in enumerate(calls := _calls(request)):

@@ -42,6 +42,9 @@ class Limits:
     """The one behind `body_bytes`."""
     long_fields: Collection[str] = ()
     """The fields of a form that only `body_bytes` bounds, as in JSON."""
+    list_fields: Collection[str] = ()
+    """Those that a form may repeat. A file among them stands in its list as its key among the uploads."""
+    files: int = MAX_FILES
 
     @classmethod
     def of(cls, settings: Settings) -> "Limits":
@@ -145,7 +148,7 @@ class _ParserIntoFolder(MultiPartParser):
         super().__init__(
             request.headers,
             request.stream(),
-            max_files=MAX_FILES,
+            max_files=limits.files,
             max_fields=MAX_FIELDS,
             max_part_size=limits.body_bytes,
         )
@@ -192,12 +195,16 @@ def _fields_and_uploads(
     fields: Fields = {}
     uploads: dict[str, Upload] = {}
     for name, value in form.multi_items():
+        name = name.removesuffix("[]") if name.removesuffix("[]") in limits.list_fields else name
         if not isinstance(value, UploadFile):
-            _place_field(fields, name, value)
+            _place_field(fields, name, value, limits)
         elif name not in file_fields:
             allowed = f" Only these take a file: {', '.join(file_fields)}." if file_fields else ""
             raise InvalidInput(name, f"it came as a file. Send it as text.{allowed}")
         elif value.filename or value.size:  # A browser sends an empty part for an unused file input.
+            if name in limits.list_fields:
+                _place_field(fields, name, key := f"upload:{len(uploads)}", limits)
+                name = key
             if name in uploads:
                 raise given_twice(name)
             uploads[name] = Upload(Path(value.file.name), value.filename or "upload")
@@ -217,7 +224,7 @@ def parse_urlencoded(body: bytes, limits: Limits) -> Fields:
     text = _LimitedText(limits)
     for name, value in pairs:
         text.add(name, len(value.encode()))
-        _place_field(fields, name, value)
+        _place_field(fields, name, value, limits)
     check_text(fields, limits.depth)
     return fields
 
@@ -255,10 +262,10 @@ def _too_deep(limit: int) -> InvalidInput:
     return InvalidInput(None, f"The body is nested deeper than max_json_depth ({limit}). Flatten it.", "invalid_json")
 
 
-def _place_field(fields: Fields, name: str, text: str) -> None:
+def _place_field(fields: Fields, name: str, text: str, limits: Limits) -> None:
     """The OpenAI SDK writes nested values as `a[b]`, and the items of a list as `a[b][]`."""
     value = text if text or name in TEXT_FIELDS or name.startswith("metadata[") else None
-    is_item = name.endswith("[]")
+    is_item = name.endswith("[]") or name in limits.list_fields
     *parents, last = re.split(r"\]?\[", name.removesuffix("[]").removesuffix("]"))
     for parent in parents:
         fields = fields.setdefault(parent, {})

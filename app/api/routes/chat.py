@@ -14,8 +14,7 @@ from app.api.services import Services, ServicesDep, UploadFolder
 from app.chat.replies import Reply
 from app.core.tasks import run_guarded
 from app.generation.from_chat import asks_for_a_render, read_render
-from app.generation.submission import IDEMPOTENCY_KEY
-from app.jobs.service import headers_of
+from app.jobs.service import IDEMPOTENCY_KEY, headers_of
 from app.schemas.chat import ChatBody, CompletionBody
 from app.schemas.generation import REFERENCES, VideoBody
 from engines.base.errors import InvalidInput

@@ -11,14 +11,13 @@ from app.api.http.body import MULTIPART, content_type_of, read_json_or_form
 from app.api.http.content import content_response
 from app.api.http.openapi import request_body
 from app.api.services import ServicesDep, UploadFolder
-from app.api.views.results import Deleted, Page, Record
+from app.api.views.results import Deleted, Page
 from app.media.reader import media_errors_for
-from app.schemas.fields import Count, JsonText, Numeric
+from app.schemas.fields import Count, JsonText, Numeric, Record
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, validate
 from engines.media.items import open_media
 from storage.files import StoredFile
-from storage.records import Output
 
 router = APIRouter(prefix="/v1/files", tags=["files"])
 
@@ -94,7 +93,7 @@ async def get_file(file_id: str, services: ServicesDep) -> File:
 @router.get("/{file_id}/content", responses={200: {"content": {"application/octet-stream": {}}}})
 async def get_file_content(file_id: str, request: Request, services: ServicesDep) -> Response:
     file = await services.files.get(file_id)
-    return await content_response(request, services.blobs, Output(file.key, "application/octet-stream", file.size))
+    return await content_response(request, services.blobs, file.blob)
 
 
 @router.delete("/{file_id}")

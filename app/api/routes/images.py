@@ -20,8 +20,7 @@ from app.api.routes.videos import approximations_header
 from app.api.services import Services, ServicesDep, UploadFolder
 from app.api.views.results import Deleted
 from app.api.views.videos import Candidate, candidates_of
-from app.generation.submission import IDEMPOTENCY_KEY
-from app.jobs.service import headers_of, output_of
+from app.jobs.service import IDEMPOTENCY_KEY, headers_of, output_of
 from app.schemas.generation import ImageBody
 from engines.base.errors import InvalidInput
 from engines.generator.request import GenerationRequest, ImageFormat

@@ -14,11 +14,11 @@ from app.api.http.spooling import Spool, read_chat
 from app.api.http.streaming import EventStream, disconnected
 from app.api.routes.chat import one_chat
 from app.api.services import ServicesDep, UploadFolder
-from app.api.views.results import Deleted, Page, Record
+from app.api.views.results import Deleted, Page
 from app.core.tasks import run_guarded
 from app.responses.service import Responder
 from app.responses.translation import split_fields
-from app.schemas.fields import Numeric, refused
+from app.schemas.fields import Numeric, Record, refused
 from app.schemas.responses import ResponseBody
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel

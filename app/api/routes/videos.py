@@ -14,8 +14,7 @@ from app.api.views.results import Deleted
 from app.api.views.videos import Video, VideoPage, VideoQuery
 from app.core.errors import ApiError
 from app.generation.action_files import MEDIA_TYPES, ActionFormat, write_actions
-from app.generation.submission import IDEMPOTENCY_KEY
-from app.jobs.service import headers_of, output_of
+from app.jobs.service import IDEMPOTENCY_KEY, headers_of, output_of
 from app.media.stored import Variant
 from app.schemas.generation import REFERENCES, DerivedBody, RemixBody, VideoBody
 from engines.base.validation import validate
@@ -68,9 +67,7 @@ async def remix_video(video_id: str, request: Request, services: ServicesDep, fo
 @router.get("", openapi_extra=query_parameters(VideoQuery))
 async def list_videos(request: Request, services: ServicesDep) -> VideoPage:
     query = validate(VideoQuery, read_query(request, services.limits))
-    filters = query.model_dump(include={"after", "status", "metadata"})
-    jobs = await services.jobs.videos(limit=query.limit + 1, newest_first=query.order == "desc", **filters)
-    snapshots = await services.jobs.snapshots(jobs)
+    snapshots = await services.jobs.snapshots(await services.jobs.page("video", **query.filters()))
     return VideoPage.of([Video.of(snapshot, services.links.to) for snapshot in snapshots], query.limit)
 
 

@@ -4,10 +4,7 @@ from typing import Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel
 
-
-class Record(BaseModel):
-    id: str
-
+from app.schemas.fields import Record
 
 Item = TypeVar("Item", bound=Record)
 
@@ -29,5 +26,5 @@ class Page(BaseModel, Generic[Item]):
 
 class Deleted(BaseModel):
     id: str
-    object: Literal["video.deleted", "image.deleted", "file", "response"]
+    object: Literal["video.deleted", "image.deleted", "analysis.deleted", "file", "response"]
     deleted: bool = True

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.views.results import Page, Record
+from app.api.views.results import Page
 from app.jobs.forecast import Snapshot
+from app.schemas.fields import Record
 from app.schemas.generation import Metadata
 from engines.base.validation import StrictModel
 from engines.generator.request import GenerationRequest, Lora, Mode, Quality, Shape
@@ -20,6 +21,11 @@ class VideoQuery(StrictModel):
     order: Literal["asc", "desc"] = "desc"
     status: Status | None = None
     metadata: Metadata = Field({}, description="As metadata[name]=value. A job must match them all.")
+
+    def filters(self) -> dict[str, Any]:
+        """For a page, and the one job that tells whether there are more."""
+        chosen = self.model_dump(include={"after", "status", "metadata"})
+        return chosen | {"limit": self.limit + 1, "newest_first": self.order == "desc"}
 
 
 class Action(BaseModel):

@@ -1,15 +1,18 @@
 """A question about videos and images, and the chat request for it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from app.client.gateway import Json
-from app.config.documents import read_table
+from app.config.documents import read_table, read_text
 from app.config.settings import SettingsError, as_settings_error
 from engines.base.validation import StrictModel, validate
 from engines.reasoner.fitting.selection import FrameSelection
+
+SCHEMA_WORDS = {"type", "properties", "items", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}
 
 
 class PromptFile(StrictModel):
@@ -40,7 +43,7 @@ class Question:
         content += [{"type": "video_url", "video_url": locations.get(name, name)} for name in self.videos]
         system = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
         user = {"role": "user", "content": [*content, {"type": "text", "text": self.user_prompt}]}
-        return {"messages": [*system, user], **self.fields, **_as_fields(self.vision)}
+        return {"messages": [*system, user], **self.fields, **vision_fields(self.vision)}
 
     def with_file_names(self, message: str) -> str:
         """In place of the paths into the request by which a gateway's message names them."""
@@ -63,7 +66,22 @@ def read_prompts(file: Path | None, question: str | None) -> tuple[str, str]:
     return prompts.system_prompt.strip(), user_prompt
 
 
-def _as_fields(vision: FrameSelection) -> Json:
+def response_format(schema_file: Path | None) -> Json:
+    """The request's field for a JSON schema, which may come in OpenAI's wrapping."""
+    if schema_file is None:
+        return {}
+    try:
+        schema = json.loads(read_text(schema_file.expanduser()))
+    except (ValueError, RecursionError) as error:
+        raise SettingsError(f"{schema_file} is not valid JSON: {error}.") from error
+    for wrapping in ("response_format", "json_schema", "schema"):
+        schema = schema.get(wrapping, schema) if isinstance(schema, dict) else schema
+    if not (isinstance(schema, dict) and schema.keys() & SCHEMA_WORDS):
+        raise SettingsError(f'{schema_file} should hold a JSON schema, such as {{"type": "object", "properties": …}}.')
+    return {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}
+
+
+def vision_fields(vision: FrameSelection) -> Json:
     fields = vision.given()
     if size := fields.pop("size", None):
         fields["resized_width"], fields["resized_height"] = size

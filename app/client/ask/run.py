@@ -10,13 +10,14 @@ import tempfile
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
 
 from app.chat.frame_cache import FrameCache
+from app.chat.replies import Transcript
 from app.chat.service import ChatService
-from app.client.ask.question import Question, local_path
+from app.client.ask.question import Question, local_path, response_format
 from app.client.ask.windows import Windowing, answered_windows, holds_answers
 from app.client.gateway import Json, RequestFailed, connect
 from app.client.output import append_line, say
@@ -80,15 +81,6 @@ async def own_engine(settings: Settings, question: Question) -> AsyncIterator[Ba
             await asyncio.to_thread(reasoner.shutdown)
 
 
-@dataclass
-class Reply:
-    answer: str = ""
-    reasoning: str = ""
-    finish_reason: str | None = None
-    media: list[Json] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-
 @dataclass(frozen=True)
 class Ask:
     question: Question
@@ -137,7 +129,7 @@ class Ask:
             say(kept if output else "Pass --output to be able to resume.")
             if not waiting:
                 return
-            running: deque[asyncio.Task[Reply]] = deque()
+            running: deque[asyncio.Task[Transcript]] = deque()
             async with self.open_backend(replace(question, videos=[window.video for window in waiting])) as backend:
                 try:
                     for number, window in enumerate(list(waiting), start=done + 1):
@@ -157,7 +149,7 @@ class Ask:
                         task.cancel()
                     await asyncio.gather(*running, return_exceptions=True)
 
-    def _remark(self, reply: Reply, question: Question, *, is_window: bool = False) -> None:
+    def _remark(self, reply: Transcript, question: Question, *, is_window: bool = False) -> None:
         for name, seen in zip([*question.images, *question.videos], reply.media, strict=True):
             if self.verbose:
                 say(f"{name}: {_describe(seen)}")
@@ -177,22 +169,17 @@ def _describe(seen: Json) -> str:
     return f"{frames}{seen['width']}x{seen['height']}, {seen['tokens']} tokens{''.join(cuts)}"
 
 
-async def _reply(backend: Backend, question: Question, stdout: TextIO | None = None) -> Reply:
+async def _reply(backend: Backend, question: Question, stdout: TextIO | None = None) -> Transcript:
     """With `stdout`, the answer is shown as it comes, and the thinking on standard error."""
-    reply = Reply()
+    reply = Transcript()
     async with aclosing(backend(question)) as chunks:
         async for chunk in chunks:
-            reply.media += chunk.get("media", [])
-            reply.warnings += chunk.get("warnings", [])
-            for choice in chunk["choices"]:
+            for choice in chunk["choices"] if stdout else ():
                 thinking, answer = (choice["delta"].get(name) or "" for name in ("reasoning", "content"))
-                reply.reasoning += thinking
-                if stdout:
-                    ends_thinking = answer and reply.reasoning and not reply.answer
-                    print(thinking, end="\n\n" if ends_thinking else "", file=sys.stderr, flush=True)
-                    print(answer, end="", file=stdout, flush=True)
-                reply.answer += answer
-                reply.finish_reason = choice.get("finish_reason")
+                ends_thinking = answer and (reply.reasoning or thinking) and not reply.answer
+                print(thinking, end="\n\n" if ends_thinking else "", file=sys.stderr, flush=True)
+                print(answer, end="", file=stdout, flush=True)
+            reply.add(chunk)
     return reply
 
 
@@ -201,10 +188,10 @@ def request_vision(flags: Json) -> FrameSelection:
         return operator_sampling(validate(ReasonerOptions, flags), FrameSelection())
 
 
-def request_fields(flags: Json) -> Json:
+def request_fields(flags: Json, schema: Path | None = None) -> Json:
     with as_settings_error("Bad flag: "):
         body = validate(ChatBody, flags | {"messages": [{"role": "user", "content": ""}]})
-    return {name: getattr(body, name) for name, text in flags.items() if text is not None}
+    return {name: getattr(body, name) for name, text in flags.items() if text is not None} | response_format(schema)
 
 
 def _check(question: Question) -> None:

@@ -1,4 +1,4 @@
-"""Cuts long footage into windows, and keeps their answers in a file that a later run can go on with."""
+"""The windows of `ask`, and the file of their answers that a later run can go on with."""
 
 import hashlib
 import json
@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from app.analysis.windows import SHORTEST_STEP, cut, is_too_short, span_of
 from app.client.ask.question import Question, local_path
-from app.config.settings import SettingsError
+from app.config.settings import SettingsError, as_settings_error
 from app.schemas.fields import Seconds
 from engines.base.errors import InvalidInput
 from engines.base.validation import StrictModel, validate
 from engines.media.items import open_video
 
-SHORTEST_STEP = 0.1
 LINE_START = b'{"video":'
 
 
@@ -45,7 +45,7 @@ class Windowing(StrictModel):
             windowing = validate(cls, {"window": window, "overlap": overlap})
         except InvalidInput as error:
             raise SettingsError(f"--{error.param} should be a length of time, such as 30s, 2m or 1:30.") from error
-        if windowing.window - windowing.overlap < SHORTEST_STEP:
+        if is_too_short(windowing.window, windowing.overlap):
             raise SettingsError(f"--window should be at least {SHORTEST_STEP} s longer than --overlap.")
         if not question.videos or set(question.videos) - question.files.keys():
             raise SettingsError("--window needs --videos that are files on this machine.")
@@ -54,15 +54,9 @@ class Windowing(StrictModel):
     def cut(self, question: Question) -> Iterator[Window]:
         for video in dict.fromkeys(question.videos):
             info = open_video(local_path(video), source_fps=question.vision.source_fps)
-            first, last = question.vision.start or 0, min(question.vision.end or info.seconds, info.seconds)
-            if first >= last:
-                raise SettingsError(f"{video} ends at {info.seconds:g} s, before the start that was set.")
-            number, end = 0, first
-            while end < round(last, 3):
-                start = round(first + number * (self.window - self.overlap), 3)
-                number, end = number + 1, round(min(start + self.window, last), 3)
-                end = round(last, 3) if last - end < SHORTEST_STEP else end
-                yield Window(video, start, end)
+            with as_settings_error(f"{video}: "):
+                first, last = span_of(info.seconds, question.vision)
+            yield from (Window(video, *span) for span in cut(first, last, self.window, self.overlap))
 
     def fingerprint(self, question: Question) -> str:
         """Differs where answers could, so that one file never mixes them."""

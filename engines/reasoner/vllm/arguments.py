@@ -61,6 +61,8 @@ def for_engine(spec: ReasonerSpec) -> Namespace:
         # The model's whole context, or as much of it as the KV cache holds.
         "max_model_len": "auto",
         "enable_prompt_tokens_details": True,
+        # So that a chat passes the windows of an analysis that wait for room in the KV cache.
+        "scheduling_policy": "priority",
         # Left on "auto", vLLM picks a backend for each request but keeps using the first one that it built.
         # A small model that may pad JSON with white space often never ends it.
         "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True},

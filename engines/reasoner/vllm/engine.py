@@ -145,6 +145,7 @@ class VllmReasoner:
             takes_lark=constraints.backend == "guidance" and not constraints.reasoning_parser,
             # Speculative decoding rolls a grammar back, which one that counts tokens cannot do.
             can_cut_thinking=config.speculative_config is None,
+            takes_priority=config.scheduler_config.policy == "priority",
             splits_thinking=bool(constraints.reasoning_parser),
             tag_ids={tag: vocabulary[tag] for tag in TAGS if tag in vocabulary},
             control_tokens=frozenset(added_tokens(tokenizer)),

@@ -79,6 +79,15 @@ def test_windows_have_absolute_times_and_a_second_run_does_only_what_is_missing(
     assert output.read_text() == whole
 
 
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_schema_becomes_the_response_format(ask, wrapped):
+    form = {"type": "json_schema", "json_schema": {"schema": {"type": "boolean"}}}
+    Path("schema.json").write_text(json.dumps(form if wrapped else {"type": "boolean"}))
+    assert ask("--question Q --schema schema.json -o out.txt").exit_code == 0
+    sent = json.loads(Path("out.txt").read_text())["request"]["response_format"]
+    assert sent["json_schema"]["schema"] == {"type": "boolean"}
+
+
 def test_a_sliver_at_the_end_joins_the_last_window(ask):
     assert ask("--videos 'a clip.mp4' --question 'say a' --window 3.99 -o out.jsonl").exit_code == 0
     assert [line["end"] for line in json_lines(Path("out.jsonl"))] == [3.99, 8]

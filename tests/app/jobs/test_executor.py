@@ -12,7 +12,9 @@ from tests.storage.cases import check, claim, submit
 
 def is_recorded_as_done(stores, workflow):
     async def hand_over():
-        executor = Executor("a", ["gateway"], {"refine": workflow}, stores, link_to(stores, is_gateway=True), 0.05)
+        executor = Executor(
+            "a", {"gateway": None}, {"refine": workflow}, stores, link_to(stores, is_gateway=True), 0.05
+        )
         listen = mock.Mock()
         with mock.patch.multiple(stores.queues, listen=listen, wake=mock.Mock(), dead_holders=lambda *_: set()):
             await executor.start()
