@@ -33,7 +33,12 @@ def extra_peak(server: Server, work: Callable[[], object]) -> int:
     return peak - before
 
 
-def _release(process: psutil.Process, *, required: bool) -> None:
+def packets_decoded(server: Server) -> int:
+    """By the gateway, since the first such call."""
+    return _release(server.tree()[0], required=True)
+
+
+def _release(process: psutil.Process, *, required: bool) -> int:
     with socket.socket(socket.AF_UNIX) as hook:
         hook.settimeout(120)
         try:
@@ -41,8 +46,8 @@ def _release(process: psutil.Process, *, required: bool) -> None:
         except ConnectionRefusedError:
             if required:
                 raise
-            return  # Not a Python process.
-        hook.recv(1)
+            return 0  # Not a Python process.
+        return int(hook.recv(32))
 
 
 def _resident(tree: list[psutil.Process]) -> int:

@@ -1,6 +1,6 @@
 """The rows of the table: what measures each, and its targets."""
 
-from benchmarks.experiments import robots
+from benchmarks.experiments import analyses, robots
 from benchmarks.experiments.base import Experiment
 from benchmarks.experiments.downloads import Downloads
 from benchmarks.experiments.encoding import Encoding
@@ -24,6 +24,7 @@ from benchmarks.figures import Line, Target
 
 FLAT = Target("flat: at most 25% and 25 MB more", "<=", 1.25, 25e6)
 SLIGHT = Target("under 3% more", "<=", 1.03)
+ABOUT_ONCE = Target("about once: at most 20% more", "<=", 1.2)
 TWICE = Target("at most twice", "<=", 2)
 
 ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
@@ -34,6 +35,29 @@ ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
         [
             Line("30 s video", "MB", Target("a third", "<=", 1 / 3)),
             Line("5 min video", "MB", Target("no more, within 10%", "<=", 1.1), against="30 s video"),
+        ],
+    ),
+    "analysis": (
+        analyses.Footage,
+        [
+            Line("10 min", "s", Target("twice as fast", "<=", 0.5)),
+            Line("frames decoded of 10 min", "frames", ABOUT_ONCE, against="frames in 10 min"),
+            Line("memory for 10 min", "MB"),
+        ],
+    ),
+    "long-analysis": (
+        analyses.LongFootage,
+        [
+            Line("100 min", "s", Target("at most 11 times", "<=", 11), against="10 min"),
+            Line("memory for 100 min", "MB", FLAT, against="memory for 10 min"),
+            Line("frames decoded of 100 min", "frames", ABOUT_ONCE, against="frames in 100 min"),
+        ],
+    ),
+    "busy-chat": (
+        analyses.ChatDuringAnalysis,
+        [
+            Line(series, "ms", Target("no more", "<="), against=analyses.BOUND)
+            for series in ("first token", "p95 of the first token", "slowest first token")
         ],
     ),
     "text": (TextChat, [Line(load, "tokens/s", Target("at least 0.97", ">=", 0.97)) for load in LOADS]),

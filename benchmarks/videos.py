@@ -19,13 +19,14 @@ X264 = ["-c:v", "libx264", "-b:v", "6M", "-maxrate", "8M", "-bufsize", "8M", "-x
 
 
 @contextmanager
-def new_video(times_as_long: int = 1) -> Iterator[Path]:
-    """30 s whose first frames no server has seen, so that no cache of bytes or of pixels knows it."""
+def new_video(times_as_long: int = 1, stretches: int = 1) -> Iterator[Path]:
+    """Stretches of 30 s whose first frames no server has seen, so that no cache of bytes or of pixels knows them."""
     body = [_cached(GOP)] * 3 + [_cached(REST)]
     with tempfile.TemporaryDirectory(dir=VIDEOS) as folder:
-        opening, listing, video = (Path(folder, name) for name in ("opening.mp4", "pieces.txt", "video.mp4"))
-        _encode(OPENING, random.randrange(2**31), opening)
-        names = [opening.name, *(f"../{piece.name}" for piece in body * times_as_long)]
+        listing, video, names = Path(folder, "pieces.txt"), Path(folder, "video.mp4"), []
+        for number in range(stretches):
+            _encode(OPENING, random.randrange(2**31), opening := Path(folder, f"opening-{number}.mp4"))
+            names += [opening.name, *(f"../{piece.name}" for piece in body * times_as_long)]
         listing.write_text("".join(f"file {name}\n" for name in names))
         join = ["-f", "concat", "-safe", "0", "-auto_convert", "0", "-i", str(listing), "-c", "copy"]
         subprocess.run([*FFMPEG, *join, "-movflags", "+faststart", video], check=True)

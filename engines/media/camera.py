@@ -20,6 +20,8 @@ LONGEST_GOP_SECONDS = 60
 SHORTEST_REST_SECONDS = 0.5
 MILLISECOND = Fraction(1, 1000)
 OPTIONS = {"rtsp_transport": "tcp", "allowed_media_types": "video", "protocol_whitelist": "rtsp,tcp"}
+# Or FFmpeg holds the first frames back to measure their rate, and the windows that then come at once are skipped.
+OPTIONS["fpsprobesize"] = "0"
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,18 @@
-"""Real PostgreSQL, PgBouncer, SeaweedFS and nginx on loopback. `make services` installs them."""
+"""Real PostgreSQL, PgBouncer, SeaweedFS, nginx and MediaMTX on loopback. `make services` installs them."""
 
+import json
 import os
 import random
 import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import httpx
+import imageio_ffmpeg
 import psycopg
 import pytest
 
@@ -61,7 +63,7 @@ class Service:
 
         def is_up():
             assert self.process.poll() is None, (self.folder / "log").read_text()[-3000:]
-            with suppress(httpx.TransportError, psycopg.OperationalError):
+            with suppress(httpx.TransportError, psycopg.OperationalError, ConnectionError):
                 return self.answers()
 
         eventually(is_up, 90)
@@ -159,3 +161,59 @@ class PgBouncer(Service):
 
     def answers(self):
         return psycopg.connect(self.url).close() is None
+
+
+class MediaMtx(Service):
+    """An RTSP server with a password. /moved leads to /target, and /away to a host that is not allowed."""
+
+    stop_signal = 15
+    PASSWORD = "not-for@the-log"
+
+    def __init__(self):
+        mediamtx = program("mediamtx")
+        super().__init__()
+        self.port, self.tls_port = free_ports(2)
+        self.certificate = self.folder / "server.crt"
+        request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
+        signing = [program("openssl"), *request.split(), "-keyout", "server.key", "-out", self.certificate]
+        subprocess.run(signing, cwd=self.folder, check=True, capture_output=True, **AS_USER)
+        targets = {"moved": f"localhost:{self.port}", "away": f"127.0.0.1:{self.port}"}
+        paths = {name: {"source": "redirect", "sourceRedirect": f"rtsp://{to}/target"} for name, to in targets.items()}
+        settings = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False) | {
+            "rtspAddress": f"127.0.0.1:{self.port}",
+            "rtspsAddress": f"127.0.0.1:{self.tls_port}",
+            "rtspTransports": ["tcp"],
+            "rtspEncryption": "optional",
+            "authInternalUsers": [
+                {"user": "any", "permissions": [{"action": "publish"}]},
+                {"user": "me", "pass": self.PASSWORD, "permissions": [{"action": "read"}]},
+            ],
+            "paths": paths | {"all_others": {}},
+        }
+        (self.folder / "mediamtx.yml").write_text(json.dumps(settings))
+        self.command = [mediamtx, "mediamtx.yml"]
+
+    def answers(self):
+        return socket.create_connection(("127.0.0.1", self.tls_port)).close() is None
+
+    def url(self, path, *, password=PASSWORD, tls=False):
+        place = f"me:{quote(password)}@localhost:{self.tls_port if tls else self.port}/{path}"
+        return f"rtsps://{place}" if tls else f"rtsp://{place}"
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    @contextmanager
+    def camera(self, path, video):
+        """Sends the video at its own pace."""
+        (file := self.folder / f"{path}.mp4").write_bytes(video)
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-loglevel", "error", "-re", "-i", file, "-c", "copy"]
+        command += ["-f", "rtsp", "-rtsp_transport", "tcp", f"rtsp://127.0.0.1:{self.port}/{path}"]
+        before = self.log.count(announcement := f"is publishing to path '{path}'")
+        with subprocess.Popen(command) as process:
+            try:
+                eventually(lambda: self.log.count(announcement) > before)
+                yield self.url(path)
+            finally:
+                process.kill()

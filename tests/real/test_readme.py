@@ -34,7 +34,7 @@ def test_the_shell_examples_save_videos_ask_about_one_and_print_a_plan(tiny, tmp
     assert_plays_everywhere((tmp_path / "video.mp4").read_bytes())
     output = run_shell(example(r"```sh\n(\.venv/.*?)```"), tiny, tmp_path)
     assert re.match(r"(?s)best.mp4\n\s*\S.*\nThe memory plan", output)
-    assert len(list(tmp_path.glob("results/*.mp4"))) == 2
+    assert len(list(tmp_path.glob("results/*.mp4"))) == (tmp_path / "answers.csv").read_text().count("\nresults/") == 2
     assert_plays_everywhere((tmp_path / "best.mp4").read_bytes())
 
 

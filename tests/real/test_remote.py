@@ -13,7 +13,8 @@ from engines.reasoner.interface import ReasonerSpec
 from engines.reasoner.remote import RemoteReasoner
 from tests.cluster.services import free_ports
 from tests.real import stock
-from tests.real.test_cosmos_reasoners import tokenizer_of
+from tests.real.test_cosmos_reasoners import FORMAT, tokenizer_of
+from tests.support.analyses import Analysis
 from tests.support.conversations import TYPED, everywhere
 from tests.support.gateway import Gateway, chat_body, chunks_of, error_of, eventually, streamed
 from tests.support.media import disc, ffmpeg, part, saved, text
@@ -106,6 +107,11 @@ def test_streams_completions_and_mistakes_pass_through(remote):
     assert (streamed(chunks, "content"), chunks[0]["model"]) == ("yes", "tiny-reason2")
     assert remote.sdk.completions.create(model="reason1", prompt="a", max_tokens=1).usage.prompt_tokens == 1
     error_of(remote.chat(max_tokens=2, min_tokens=5, stream=True), 400, "min_tokens")
+
+
+def test_an_analysis_is_answered_by_the_server_that_is_up(remote):
+    rows = Analysis(remote, question="Is it safe?", window=2, response_format=FORMAT).all_rows()
+    assert [type(row["answer"]["safe"]) for row in rows] == [bool] * 4
 
 
 def test_the_model_is_found_from_the_url_alone(remote, tmp_path):

@@ -19,6 +19,7 @@ from storage import database
 from storage.data_dir import DataDir
 from storage.stores import Facts
 from tests.doubles.launch import gateway_with_doubles
+from tests.support.analyses import Analysis, post
 from tests.support.gateway import chat_body, error_of, eventually
 from tests.support.media import data_url, disc, part, saved
 from tests.support.responses import asking, respond
@@ -143,6 +144,26 @@ def test_a_signed_url_opens_one_job_s_content_until_it_expires(locked):
     old, ageing = (copy_context().run(signed_at, *link) for link in ((0, "content"), (time.time() - 80_000, "events")))
     assert set(re.findall(r"expires=(\d+)", httpx.get(ageing).text)) == {httpx.URL(ageing).params["expires"]}
     assert error_of(httpx.get(old), 401)["code"] == "url_expired"
+
+
+def test_an_analysis_belongs_to_its_key_keeps_to_the_limits_and_has_signed_urls(locked, bob):
+    short = locked.sdk.files.create(file=numbered_video(count=40), purpose="vision").id
+    analysis = Analysis(locked, [short, data_url(numbered_video())], find="frames 1 to 9")
+    assert "max_media_seconds" in analysis.all_rows()[1]["error"]["message"]
+    urls = [analysis.get()[f"{name}_url"] for name in ("results", "findings", "events")]
+    urls.append(analysis.findings()[0]["thumbnail_url"])
+    assert [httpx.get(url).status_code for url in (*urls, f"{urls[0]}&format=csv")] == [200] * 5
+    for end in ("", "/results", "/findings", "/events", "/findings/finding_0/thumbnail"):
+        error_of(bob.get(analysis.path + end), 404)
+    error_of(bob.post(f"{analysis.path}/cancel"), 404)
+    error_of(bob.delete(analysis.path), 404)
+    assert bob.get("/v1/analyses").json()["data"] == []
+    error_of(bob.post("/v1/analyses", json={"videos": [short], "question": "a"}), 400, "videos[0]")
+    error_of(post(locked, [short] * 4), 400, "videos")
+
+    held = [Analysis(locked, [short], question="Which frames? hold answer for ever") for _ in range(2)]
+    error_of(post(locked, [short]), 429)
+    assert [analysis.cancel()["status"] for analysis in held] == ["failed"] * 2
 
 
 def test_the_log_ties_requests_to_jobs_and_holds_no_key_signature_or_media(locked):

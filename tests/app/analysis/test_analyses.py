@@ -11,7 +11,7 @@ from PIL import Image
 from tests.support.analyses import ANY_OBJECT, Analysis, asked, eight_seconds, post, spans
 from tests.support.gateway import chunks_of, error_of, eventually
 from tests.support.media import data_url, disc, saved
-from tests.support.videos import numbered_video, numbers_in
+from tests.support.videos import SIZE, numbered_video, numbers_in
 from tests.support.web import web_server
 
 
@@ -60,7 +60,7 @@ def test_where_the_context_is_the_limit_a_little_more_would_lose_frames(gateway)
 def test_it_takes_what_chat_takes_and_a_broken_video_is_a_row(gateway, folder):
     (folder / "local.mp4").write_bytes(numbered_video(first=300))
     upload = gateway.sdk.files.create(file=("a.mp4", numbered_video(first=100)), purpose="user_data")
-    frames = [data_url(saved(disc("red"), "jpeg"))] * 3
+    frames = [data_url(saved(disc("red", SIZE), "jpeg"))] * 3
     served = {"/a.mp4": (200, {}, numbered_video(first=200))}
     with web_server(lambda path: served.get(path, (404, {}, b""))) as server:
         url = server.url.replace("127.0.0.1", "me:secret@localhost")
@@ -68,7 +68,7 @@ def test_it_takes_what_chat_takes_and_a_broken_video_is_a_row(gateway, folder):
             *({"file_id": upload.id, "name": "mine", "start": 4}, f"{url}/a.mp4", (folder / "local.mp4").as_uri()),
             *(data_url(b"no video"), f"{url}/gone", (folder / "gone.mp4").as_uri(), {"error": "it is locked."}),
             {"type": "video_url", "video_url": {"url": eight_seconds()}, "start": 9},
-            *(frames, gateway.finished(gateway.submit())["id"]),
+            *(frames, gateway.finished(gateway.submit(size="96x32"))["id"]),
         ]
         analysis = Analysis(gateway, videos, question="Which frames? hold answer for sources", window=4)
         gateway.sdk.files.delete(upload.id)
