@@ -38,6 +38,7 @@ IN_JSON = (
     "When does this happen in the video: {}? Answer in JSON, with a 'start' and an 'end' in the format 'mm:ss.ff' "
     "for each time that it does."
 )
+A_OR_B = "Question: Which describes the image best?\nChoices:\nA. {}\nB. something else\nAnswer with the letter."
 IN_SECONDS = (
     "You find when the event that the user names happens in a video. For each time that it does, "
     "write a line with two times in seconds: <start time> <end time>"
@@ -53,9 +54,15 @@ def question_of_when(request: AnalysisRequest, family: Family, event: str) -> Ch
     return _question(request, IN_JSON.format(_quoted(event)), structured_outputs={"json": JSON_SPANS})
 
 
-def _question_of_whether(request: AnalysisRequest, noun: str, event: str, **options: Any) -> ChatBody:
-    text = f"Does this {noun} show the following? {_quoted(event)}\nAnswer Yes or No."
+def _question_of_whether(request: AnalysisRequest, event: str, **options: Any) -> ChatBody:
+    text = f"Does this video show the following? {_quoted(event)}\nAnswer Yes or No."
     return _question(request, text, structured_outputs={"choice": ["Yes", "No"]}, **options)
+
+
+def _question_of_which(request: AnalysisRequest, event: str) -> ChatBody:
+    """SmolVLM says Yes to almost anything, but chooses well. Its answers begin with a space."""
+    text = A_OR_B.format(" ".join(event.split()))
+    return _question(request, text, structured_outputs={"choice": ["A", "B", " A", " B"]})
 
 
 def _question(request: AnalysisRequest, text: str, instruction: str = "", **options: Any) -> ChatBody:
@@ -103,7 +110,7 @@ class Search:
         found, seconds = [], self.video.media.seconds
         for number, event in enumerate(self.request.find or ()):
             when = question_of_when(self.request, self.family, event)
-            if await self._ask(_question_of_whether(self.request, "video", event, timestamps=when.timestamps)) == "Yes":
+            if await self._ask(_question_of_whether(self.request, event, timestamps=when.timestamps)) == "Yes":
                 spans = spans_in(await self._ask(when))
                 # An event that runs over a window's edge is seen from a frame after it, or up to one before it.
                 reach = (1 + self.family.group_frames) * seconds / self.transcript.media[0]["frames"]
@@ -117,8 +124,8 @@ class Search:
         frames, found = await self.asker.run(self._frames), list[Sighting]()
         times = [*self.transcript.media[0]["timestamps"], self.video.media.seconds]
         for number, event in enumerate(self.request.find or ()):
-            question = _question_of_whether(self.request, "picture", event)
-            verdicts = {key: await self._ask(question, frame) == "Yes" for key, frame in dict(frames).items()}
+            question = _question_of_which(self.request, event)
+            verdicts = {key: await self._ask(question, frame) == "A" for key, frame in dict(frames).items()}
             runs = _runs([verdicts[key] for key, _ in frames])
             found += [Sighting(number, times[first], times[stop], 2 * ROUNDING_SECONDS) for first, stop in runs]
         return found
@@ -149,7 +156,7 @@ class Search:
 
 
 def _runs(verdicts: list[bool]) -> Iterator[tuple[int, int]]:
-    """The first frame of each run of Yes, and the one after its last."""
+    """The first frame of each run that shows it, and the one after its last."""
     for is_shown, run in groupby(range(len(verdicts)), verdicts.__getitem__):
         if is_shown:
             numbers = list(run)
