@@ -42,7 +42,6 @@ ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
         [
             Line("10 min", "s", Target("twice as fast", "<=", 0.5)),
             Line("frames decoded of 10 min", "frames", ABOUT_ONCE, against="frames in 10 min"),
-            Line("memory for 10 min", "MB"),
         ],
     ),
     "long-analysis": (

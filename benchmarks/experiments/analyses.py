@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,15 @@ WINDOW, AT_ONCE, FRAMES_A_MINUTE = 30, 4, 1800
 BOUND = "twice its idle time and a window's prefill"
 
 
-def analyse(server: Server, video: Path, meanwhile: Callable[[], object] = lambda: None) -> list[dict[str, Any]]:
+def analyse(
+    server: Server, video: Path, meanwhile: Callable[[], object] = lambda: None, start: float = 0
+) -> list[dict[str, Any]]:
     """What the model saw of each window."""
-    body = {"videos": [video.as_uri()], "question": f"Question {secrets.randbelow(9000) + 1000}: what happens?"}
+    body = {
+        "videos": [video.as_uri()],
+        "question": f"Question {secrets.randbelow(9000) + 1000}: what happens?",
+        "start": start,
+    }
     options = {"window": WINDOW, "fps": FPS, "mm_processor_kwargs": {"size": SIZE}, "max_tokens": 1, "temperature": 0}
     path = "/v1/analyses/" + checked(server.http.post("/v1/analyses", json=body | options)).json()["id"]
     while not (job := checked(server.http.get(path)).json())["completed_at"]:
@@ -35,8 +42,6 @@ def analyse(server: Server, video: Path, meanwhile: Callable[[], object] = lambd
 
 
 class Footage(VideoComparison):
-    default_rounds = 2
-
     def measure(self, contender: Contender, number: int) -> None:
         server, side = contender.servers["reasoner"], contender.side
         with new_video(stretches=10 * 60 // WINDOW) as video:
@@ -44,48 +49,48 @@ class Footage(VideoComparison):
                 seen = self._analysed(server, video, 10)
                 pairs, tokens = sum(it["frames"] for it in seen) / 2, sum(it["tokens"] for it in seen)
             else:
-                answers: list[Answer] = []
-                self._cost(contender, "10 min", lambda: answers.extend(self._cut_and_ask(server, video)))
-                if any(answer.cached_share > ROUGHLY for answer in answers):
-                    raise RuntimeError("stock took a window's prompt from its cache")
+                answers = self._cut_and_asked(server, video)
                 pairs, tokens = sum(len(it.vision_runs) for it in answers), sum(len(it.prompt) for it in answers)
         self.results.did(side, "frame pairs", pairs, ROUGHLY)
         self.results.did(side, "prompt tokens", tokens, ROUGHLY)
 
-    def _cut_and_ask(self, server: Server, video: Path) -> list[Answer]:
+    def _cut_and_asked(self, server: Server, video: Path) -> list[Answer]:
         """Every window begins with a key frame, so FFmpeg only copies."""
+        start = time.perf_counter()
         cut = ["-c", "copy", "-f", "segment", "-segment_time", str(WINDOW), "-segment_time_delta", "0.1"]
         subprocess.run([*FFMPEG, "-i", video, *cut, "-reset_timestamps", "1", video.with_stem("cut-%d")], check=True)
         with ThreadPoolExecutor(AT_ONCE) as pool:
-            return list(pool.map(lambda clip: ask(server, self.question(server, clip)), video.parent.glob("cut-*")))
+            answers = list(pool.map(lambda clip: ask(server, self.question(server, clip)), video.parent.glob("cut-*")))
+        self.results.add("stock", "10 min", time.perf_counter() - start)
+        if any(answer.cached_share > ROUGHLY for answer in answers):
+            raise RuntimeError("stock took a window's prompt from its cache")
+        return answers
 
-    def _analysed(self, server: Server, video: Path, minutes: int) -> list[dict[str, Any]]:
-        seen: list[dict[str, Any]] = []
-        before, gateway = packets_decoded(server), Contender("gateway", {"reasoner": server})
-        self._cost(gateway, f"{minutes} min", lambda: seen.extend(analyse(server, video)))
+    def _analysed(self, server: Server, video: Path, minutes: int, start: float = 0) -> list[dict[str, Any]]:
+        before, began = packets_decoded(server), time.perf_counter()
+        seen = analyse(server, video, start=start)
+        self.results.add("gateway", f"{minutes} min", time.perf_counter() - began)
         self.results.add("gateway", f"frames decoded of {minutes} min", packets_decoded(server) - before)
         self.results.add("gateway", f"frames in {minutes} min", minutes * FRAMES_A_MINUTE)
         return seen
 
-    def _cost(self, contender: Contender, series: str, work: Callable[[], object]) -> None:
-        def timed() -> None:
-            start = time.perf_counter()
-            work()
-            self.results.add(contender.side, series, time.perf_counter() - start)
-
-        self.results.add(contender.side, f"memory for {series}", extra_peak(contender.servers["reasoner"], timed))
-
 
 class LongFootage(Footage):
+    """Its windows begin in the middle of a GOP, as most do in real footage."""
+
     default_rounds = 1
 
     def measure(self, contender: Contender, number: int) -> None:
-        """The gateway's caches know a window by its place in its file, so footage that repeats is new to them."""
-        if contender.side == "gateway":
-            # The short one on both sides of the long one, since the machine's speed drifts.
-            for minutes in (10, 100, 10):
-                with new_video(minutes * 60 // WINDOW) as video:
-                    self._analysed(contender.servers["reasoner"], video, minutes)
+        if contender.side != "gateway":
+            return
+        server = contender.servers["reasoner"]
+        with new_video(stretches=10 * 60 // WINDOW) as video:
+            analyse(server, video)  # Fills the engine's caches, whose growth would count against the first.
+        # The short one on both sides of the long one, since the machine's speed drifts.
+        for minutes in (10, 100, 10):
+            with new_video(stretches=minutes * 60 // WINDOW) as video:
+                peak = extra_peak(server, partial(self._analysed, server, video, minutes, start=5))
+            self.results.add("gateway", f"memory for {minutes} min", peak)
 
 
 class ChatDuringAnalysis(VideoComparison):
@@ -98,7 +103,7 @@ class ChatDuringAnalysis(VideoComparison):
             before = _prefill_seconds(server)
             analyse(server, video)
             prefill = _prefill_seconds(server) - before
-        with new_video(8) as video:
+        with new_video(stretches=8) as video:
             analyse(server, video, lambda: busy.append(_first_token(server)))
         self.results.add("gateway", BOUND, 2 * idle + prefill)
         self.results.add("gateway", "first token", percentile(busy, 50))

@@ -63,6 +63,8 @@ def for_engine(spec: ReasonerSpec) -> Namespace:
         "enable_prompt_tokens_details": True,
         # So that a chat passes the windows of an analysis that wait for room in the KV cache.
         "scheduling_policy": "priority",
+        # About as many videos as the frame cache holds. An analysis would fill vLLM's own 4 GiB of host memory.
+        "mm_processor_cache_gb": 1,
         # Left on "auto", vLLM picks a backend for each request but keeps using the first one that it built.
         # A small model that may pad JSON with white space often never ends it.
         "structured_outputs_config": {"backend": "guidance", "disable_any_whitespace": True},
