@@ -31,7 +31,7 @@ identity = "$$("$(1)" -c 'import os, sys; print(os.path.realpath(sys.base_prefix
 if_other_python = $(shell test $(call identity,$(1)/bin/python) = $(call identity,$(PYTHON)) || echo rebuild)
 endif
 
-.PHONY: install demo serve test test-quick test-lifecycle test-browser test-cluster test-real test-install faults bench services chromium lint pins check-pins uv libnuma rebuild
+.PHONY: install demo serve test test-quick test-lifecycle test-browser test-cluster test-real test-install test-loaders faults bench services chromium lint pins check-pins uv libnuma rebuild
 .NOTPARALLEL:
 
 install: $(PRODUCT)
@@ -82,6 +82,10 @@ test-real: .venv/.tests-installed
 
 test-install: .venv-quick/.installed
 	.venv-quick/bin/pytest tests/install $(ARGS)
+
+# Needs Python 3.12 or newer.
+test-loaders: .venv-quick/.installed
+	.venv-quick/bin/pytest tests/loaders $(ARGS)
 
 lint: .venv-quick/.installed
 	.venv-quick/bin/ruff check .

@@ -102,6 +102,15 @@ def gateway_without_engines(name: str, data_dir: Path, *flags: str) -> Launch:
     return Launch(name, [*command, "--generator-replicas", "0", "--guardrails", "off", *flags], ENVIRONMENT)
 
 
+def gateway_with_a_double(name: str, folder: Path) -> Launch:
+    """Its generator is the tests' double, which paints a flat colour at once."""
+    make = "import pathlib, sys, tests.doubles.checkpoints as it; it.generator_folder(pathlib.Path(sys.argv[1]))"
+    generator = _built(folder / "generator", "-c", make, folder / "generator")
+    command = [sys.executable, "-m", "tests.doubles.gateway", "serve", "--data-dir", str(folder / "data")]
+    command += ["--reasoner", "none", "--generator", generator, "--generator-replicas", "1", "--guardrails", "off"]
+    return Launch(name, command, ENVIRONMENT | {"PYTHONPATH": str(ROOT)}, "/v1/health/ready")
+
+
 def _built(checkpoint: Path, *arguments: str | Path) -> str:
     done = checkpoint.with_suffix(".built")
     if not done.exists():

@@ -1,6 +1,6 @@
 """The rows of the table: what measures each, and its targets."""
 
-from benchmarks.experiments import analyses, robots
+from benchmarks.experiments import analyses, datasets, robots
 from benchmarks.experiments.base import Experiment
 from benchmarks.experiments.downloads import Downloads
 from benchmarks.experiments.encoding import Encoding
@@ -25,6 +25,7 @@ from benchmarks.figures import Line, Target
 FLAT = Target("flat: at most 25% and 25 MB more", "<=", 1.25, 25e6)
 SLIGHT = Target("under 3% more", "<=", 1.03)
 ABOUT_ONCE = Target("about once: at most 20% more", "<=", 1.2)
+IN_PROPORTION = Target("at most 11 times", "<=", 11)
 TWICE = Target("at most twice", "<=", 2)
 
 ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
@@ -47,7 +48,7 @@ ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
     "long-analysis": (
         analyses.LongFootage,
         [
-            Line("100 min", "s", Target("at most 11 times", "<=", 11), against="10 min"),
+            Line("100 min", "s", IN_PROPORTION, against="10 min"),
             Line("memory for 100 min", "MB", FLAT, against="memory for 10 min"),
             Line("frames decoded of 100 min", "frames", ABOUT_ONCE, against="frames in 100 min"),
         ],
@@ -136,6 +137,16 @@ ROWS: dict[str, tuple[type[Experiment], list[Line]]] = {
             Line(f"{request} on {database}", "ms", target, against=f"{request} on {database}, none queued")
             for database in DATABASES
             for request, target in zip(REQUESTS, (TWICE, None), strict=True)
+        ],
+    ),
+    "long-batch": (
+        datasets.LongBatch,
+        [
+            Line(f"{name}, {datasets.MANY:,} rows", unit, target, against=f"{name}, {datasets.FEW:,} rows")
+            for name, unit, target in (
+                *((command, "s", IN_PROPORTION) for command in datasets.COMMANDS),
+                *((f"memory of {command}", "MB", FLAT) for command in (*datasets.COMMANDS, "the gateway")),
+            )
         ],
     ),
     "waiting": (WaitingClients, [Line(WAITING, "% of a core", against=IDLE)]),

@@ -1,6 +1,7 @@
 """The content of jobs and uploads, under keys of the form `<job or file id>/<name>`, in a folder or a bucket."""
 
 import asyncio
+import hashlib
 import os
 import shutil
 import tempfile
@@ -94,6 +95,13 @@ class BlobStore:
     async def stream(self, key: str, start: int, stop: int) -> AsyncIterator[bytes]:
         result = await self._store.get_async(key, options={"range": (start, stop)})
         return aiter(result.stream(min_chunk_size=CHUNK_BYTES))
+
+    async def digest(self, key: str) -> str:
+        """The SHA-256 of what the store gives back."""
+        digest = hashlib.sha256()
+        async for chunk in (await self._store.get_async(key)).stream(min_chunk_size=CHUNK_BYTES):
+            digest.update(chunk)
+        return digest.hexdigest()
 
     async def ids(self) -> list[str]:
         """Of the jobs and files that have content."""

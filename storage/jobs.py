@@ -1,6 +1,7 @@
 """Job records: the one truth about what was asked and how it ended."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from storage.records import CANCELLED, Footage, Job, Kind, NewJob, Status
 from storage.schedule import OVERTAKES, new_place
 from storage.tables import COUNTS_AS_QUEUED, HAS_WORKING_FILES, NOW, Store, analysis_videos, job_labels, jobs, paged
 
+ABANDONED_SECONDS = 600
 UNFINISHED = jobs.c.status.in_(["queued", "in_progress"])
 COUNTERS = ("attempts", "steps_done", "saved_steps", "rest_done", "previews_asked")
 NOT_STARTED = {"status": "queued", "outputs": [], "callback": {}, "timings": {}, "result": {}, "can_pause": False}
@@ -80,15 +82,21 @@ class JobStore(Store):
                 self.queues.enqueue(transaction, "webhook", job.id, GATEWAY_QUEUE)
         return ended
 
-    def cancel(self, job_id: str) -> list[Job]:
+    def cancel(self, job_id: str, **values: Any) -> list[Job]:
         """Gives those that it has ended: the job and its unfinished takes."""
-        error = {"error_code": CANCELLED, "error_message": "The job was cancelled."}
+        error = {"error_code": CANCELLED, "error_message": "The job was cancelled."} | values
         with self.engine.begin() as transaction:
             ended = self.end(transaction, jobs.c.id == job_id, **error)
             ended += self.end(transaction, jobs.c.parent_id == job_id, **error)
             for job in ended:
                 tallies.add(transaction, job)
         return ended
+
+    def cancel_abandoned(self, timeout: float) -> list[Job]:
+        """Their records stay for a while, to tell a gateway that was only cut off."""
+        message = "The job was cancelled, because the gateway that waited for it sent no heartbeat. Send it again."
+        cancel = partial(self.cancel, error_message=message, expires_at=NOW + ABANDONED_SECONDS)
+        return [job for job_id in self.queues.abandoned(timeout) for job in cancel(job_id)]
 
     def ask_for_preview(self, job_id: str) -> int:
         """The number of this wish, which the job's result has once it is met. 0 unless the job is running."""

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 from dbos._migration import ensure_dbos_schema, run_dbos_migrations
 
-from storage.tables import NOW, Store, heartbeats
+from storage.tables import IS_AWAITED, NOW, Store, heartbeats, jobs
 
 # These are stored with every workflow. Changing one strands the jobs of earlier releases.
 APPLICATION = "cosmos-gateway"
@@ -64,6 +64,12 @@ def _is_alive(timeout: float) -> sa.ColumnElement[bool]:
     return sa.and_(heartbeats.c.seen_at > NOW - timeout, ~heartbeats.c.has_left)
 
 
+def _awaited_by_the_dead(timeout: float) -> sa.Select[Any]:
+    """A gateway may take requests before its first heartbeat, so one that has sent none is not dead."""
+    dead = sa.select(heartbeats.c.executor).where(~_is_alive(timeout)).correlate(None)
+    return sa.select(jobs.c.id).where(IS_AWAITED, jobs.c.awaited_by.in_(dead))
+
+
 class Queues(Store):
     def __init__(self, engine: sa.Engine) -> None:
         super().__init__(engine)
@@ -82,7 +88,7 @@ class Queues(Store):
             "owner_xid",
             "recovery_attempts",
         )
-        columns += ("priority", "started_at_epoch_ms")
+        columns += ("name", "priority", "created_at", "started_at_epoch_ms")
         schema = None if engine.name == "sqlite" else SCHEMA
         self.workflows = sa.table("workflow_status", *map(sa.column, columns), schema=schema)
 
@@ -103,6 +109,15 @@ class Queues(Store):
             subject,
         )
 
+    def take_over(self, transaction: sa.Connection, other: "Queues") -> None:
+        """Enqueues another database's unfinished workflows, each in its old place and with its count of claims."""
+        for row in other.read(other.workflows.select().where(IS_IN_FLIGHT)):
+            self.enqueue(
+                transaction, row.name, row.workflow_uuid.removeprefix("webhook:"), row.queue_name, row.priority
+            )
+            update = self.workflows.update().filter_by(workflow_uuid=row.workflow_uuid)
+            transaction.execute(update.values(created_at=row.created_at, recovery_attempts=row.recovery_attempts))
+
     def move(self, transaction: sa.Connection, job_id: str, priority: int, *, hand_back: bool = False) -> None:
         """Gives a render another place. With `hand_back`, its claim ends, as when DBOS recovers a workflow."""
         unclaimed = {"status": "ENQUEUED", "owner_xid": None, "started_at_epoch_ms": None} if hand_back else {}
@@ -122,9 +137,10 @@ class Queues(Store):
         return None
 
     def beat(self, executor_id: str, queues: Collection[str], timeout: float, call_address: str | None = None) -> bool:
-        """Says whether there may be dead holders, which saves most beats a second query."""
+        """Says whether the dead may have left work behind, which saves most beats further queries."""
         update = heartbeats.update().filter_by(executor=executor_id).values(seen_at=NOW)
-        if rows := self.read(update.returning(self._held_by_the_dead(queues, timeout).exists())):
+        is_any = sa.or_(self._held_by_the_dead(queues, timeout).exists(), _awaited_by_the_dead(timeout).exists())
+        if rows := self.read(update.returning(is_any)):
             return bool(rows[0][0])
         self.write(heartbeats.delete().where(heartbeats.c.seen_at < NOW - HEARTBEAT_KEPT_SECONDS))
         first = {"executor": executor_id, "seen_at": NOW, "has_left": False, "call_address": call_address}
@@ -153,6 +169,10 @@ class Queues(Store):
     def dead_holders(self, queues: Collection[str], timeout: float) -> set[str]:
         """The executors that hold workflows of these queues, and have left or sent no heartbeat for this long."""
         return {executor_id for (executor_id,) in self.read(self._held_by_the_dead(queues, timeout))}
+
+    def abandoned(self, timeout: float) -> list[str]:
+        """The unfinished jobs whose result can no longer reach anybody."""
+        return [job_id for (job_id,) in self.read(_awaited_by_the_dead(timeout))]
 
     def _held_by_the_dead(self, queues: Collection[str], timeout: float) -> sa.Select[Any]:
         row = self.workflows.c

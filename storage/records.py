@@ -37,6 +37,10 @@ class Refinement(BaseModel):
     min_score: float | None = None
     criteria: str | None = None
 
+    def accepts(self, score: float | None) -> bool | None:
+        """None where no min_score was asked for."""
+        return None if self.min_score is None else score is not None and score >= self.min_score
+
 
 @dataclass(frozen=True)
 class Delivery:
@@ -81,6 +85,8 @@ class NewJob:
     refinement: Refinement | None = None
     parent_id: str | None = None
     """Of a take's refinement."""
+    awaited_by: str | None = None
+    """The executor of the gateway whose open connection is the only way to its result."""
 
     @property
     def inputs_id(self) -> str:

@@ -23,7 +23,7 @@ from storage.schedule import Schedule
 from storage.tables import NOW, Store, facts, files, jobs, responses
 from storage.tallies import Tallies
 
-MARK = "deployment"
+MARK, MARKED = "deployment", "blobs_marked"
 # Their rows have an owner, and blobs under their id.
 OWNED = (jobs, files, responses)
 
@@ -116,7 +116,7 @@ class Stores(Store):
     async def _pair(self, where: str) -> None:
         """With another's blobs, jobs would lack their files, and the sweep would take every file for an orphan."""
         ours = self.facts.settle(MARK, secrets.token_hex(16))
-        was_marked = self.facts.get("blobs_marked") is not None
+        was_marked = self.facts.get(MARKED) is not None
         try:
             is_foreign = (await self.blobs.read(MARK)).decode(errors="replace").strip() != ours
         except FileNotFoundError:
@@ -135,4 +135,4 @@ class Stores(Store):
                 await self.blobs.put(MARK, ours.encode())
         if is_foreign:
             raise StorageUnusable(f"{where} holds the files of another database. Open that one, or use an empty place.")
-        self.facts.settle("blobs_marked", "yes")
+        self.facts.settle(MARKED, "yes")

@@ -52,6 +52,7 @@ IS_RENDER = sa.text("refinement IS NULL AND kind != 'analysis'")
 IS_IN_LINE = sa.text(f"status = 'queued' AND {IS_RENDER}")
 # Not by status, or PostgreSQL would look through all of this index for the few jobs that run.
 HAS_A_PLACE = sa.text(f"finished_at IS NULL AND {IS_RENDER}")
+IS_AWAITED = sa.text("awaited_by IS NOT NULL AND finished_at IS NULL")
 HAS_WORKING_FILES = sa.text("saved_steps + previews_asked > 0")
 # A refinement or an analysis counts as one for as long as it may add takes or windows.
 COUNTS_AS_QUEUED = sa.text(f"parent_id IS NULL AND (status = 'queued' OR status = 'in_progress' AND NOT ({IS_RENDER}))")
@@ -89,6 +90,8 @@ jobs = sa.Table(
     *(sa.Column(name, sa.Integer, nullable=False) for name in ("urgency", "saved_steps", "previews_asked")),
     sa.Column("rest_done", sa.Double, nullable=False),
     sa.Column("can_pause", sa.Boolean, nullable=False),
+    sa.Column("awaited_by", Text),
+    _partial_index("jobs_awaited", IS_AWAITED, "awaited_by"),
     _partial_index("jobs_by_parent", sa.text("parent_id IS NOT NULL"), "parent_id"),
     _partial_index("jobs_in_line", IS_IN_LINE, "model", "priority", "sequence", "step_work", "steps"),
     _partial_index("jobs_by_owner_and_place", HAS_A_PLACE, "model", "owner", "priority"),

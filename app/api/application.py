@@ -13,7 +13,20 @@ from starlette.types import ASGIApp
 
 from app.access.gate import Gate
 from app.api.http.middleware import traced, with_final_slash
-from app.api.routes import actions, analyses, chat, files, health, images, models, openpi, playground, responses, videos
+from app.api.routes import (
+    actions,
+    analyses,
+    chat,
+    files,
+    health,
+    images,
+    models,
+    openpi,
+    playground,
+    responses,
+    scores,
+    videos,
+)
 from app.api.routes.absent import instead_of
 from app.api.services import Services
 from app.core.errors import ApiError, ErrorBody, as_api_error
@@ -41,7 +54,8 @@ def create_app(services: Services) -> ASGIApp:
         exception_handlers=handlers,
     )
     api.state.services = services
-    for routes in (chat, responses, analyses, videos, images, actions, openpi, files, models, health, playground):
+    of_reasoners, of_generators = (chat, responses, analyses, scores), (videos, images, actions, openpi)
+    for routes in (*of_reasoners, *of_generators, files, models, health, playground):
         api.include_router(routes.router)
     app: ASGIApp = Gate(api, settings, services.keyring, services.links, playground.ASSETS.keys())
     app = with_final_slash(app, settings.prefix)

@@ -76,7 +76,6 @@ class Services:
         self.analysis_submitter = AnalysisSubmitter(
             deployment, stores, self.jobs, self.stored, self.links, outbound, self.chat_for
         )
-        self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks)
         self.metrics = Metrics(deployment, self.fleet, stores)
         self.policy = PolicyService(deployment, stores, self.media, self.metrics.call_seconds)
         self.generators = {plan.name: plan for plan in deployment.generators}
@@ -93,6 +92,7 @@ class Services:
             "webhook": self.webhooks.deliver,
         }
         self._executor = Executor(f"gateway@{node}", queues, workflows, stores, link, settings.worker_timeout_seconds)
+        self.submitter = Submitter(deployment, self.jobs, self.blobs, self.media, self.webhooks, self._executor.id)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

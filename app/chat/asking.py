@@ -30,6 +30,10 @@ def stored(kind: str, key: str, **options: Any) -> Json:
     return {"type": f"{kind}_url", f"{kind}_url": {"url": BLOB + key}, **options}
 
 
+def plain_question(content: Sequence[Json], **fields: Any) -> ChatBody:
+    return validate(ChatBody, {"messages": [{"role": "user", "content": content}], "reasoning": False, **fields})
+
+
 class Supervised(Protocol):
     loaded_once: asyncio.Event
     down_since: float | None
@@ -48,7 +52,7 @@ class Asker:
 
     async def ask(self, content: Sequence[Json], **fields: Any) -> Json:
         """The reply's choice."""
-        body = validate(ChatBody, {"messages": [{"role": "user", "content": content}], "reasoning": False, **fields})
+        body = plain_question(content, **fields)
 
         async def choice_from(chat: ChatService) -> Json:
             return dict((await (await chat.chat(body)).whole())["choices"][0])

@@ -23,6 +23,7 @@ from engines.base.errors import StartFailed
 Command = Callable[..., None]
 Flags = dict[str, Any]
 """Parameters as Typer wants them annotated, by name."""
+DEFAULT_URL = "http://127.0.0.1:8000"
 ENGINE_FLAGS = "engine_flags"
 # The flags under this heading are only listed in --help. They are read like an engine's others.
 ENGINE_SECTION = "Generator accelerators"
@@ -37,6 +38,10 @@ SHORT_NAMES = {
 
 def option(metavar: str, text: str, *names: str, section: str | None = None, **others: Any) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False, rich_help_panel=section, **others)
+
+
+Url = Annotated[str, typer.Option("--url", help="A running gateway.", metavar="URL")]
+ApiKey = Annotated[str | None, option("KEY", "That gateway's key.", envvar="COSMOS_GATEWAY_API_KEY")]
 
 
 def _flags(section: str, **declared: tuple[str, ...]) -> Flags:

@@ -1,5 +1,8 @@
 """The cosmos-gateway command. Each subcommand imports what it runs only when it runs, to keep --help quick."""
 
+import io
+import os
+import sys
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -8,7 +11,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from app.cli import flags
-from app.cli.flags import given_settings, option, settings_of, with_flags
+from app.cli.datasets import batch, export, score
+from app.cli.flags import DEFAULT_URL, ApiKey, Url, given_settings, option, settings_of, with_flags
+from app.config.loading import load_settings
 from app.config.settings import SettingsError
 from engines.base.arguments import spell
 
@@ -17,13 +22,9 @@ ENGINE_HELP = (
     "\b\nAny other flag goes to vLLM, as in --kv-cache-dtype fp8.\n"
     "With --generator- in front it goes to vLLM-Omni, as in --generator-usp 2."
 )
-DEFAULT_URL = "http://127.0.0.1:8000"
-DEFAULT_CONCURRENCY = 4
 # These travel with each request, so they work on a server too.
 VISION_SETTINGS = {"fps", "vision_total_pixels", "vision_config"}
 
-Url = Annotated[str, typer.Option("--url", help="A running gateway.", metavar="URL")]
-ApiKey = Annotated[str | None, option("KEY", "That gateway's key.", envvar="COSMOS_GATEWAY_API_KEY")]
 Schema = Annotated[Path | None, option("FILE", "A JSON schema that each answer keeps to.")]
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -40,6 +41,8 @@ def main(
     _version: Annotated[bool, option("", "Print the version.", "--version", callback=_print_version)] = False,
 ) -> None:
     """One OpenAI-style server for NVIDIA's Cosmos world models."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does, so that no locale stops a command.
 
 
 @with_flags(flags.EVERY_SETTING)
@@ -184,36 +187,24 @@ def generate(
     run(given, output.expanduser(), url, api_key)
 
 
-def batch(
-    out: Annotated[Path, option("DIR", "The folder for the results and manifest.jsonl.", "--out", "-o")],
-    file: Annotated[
-        Path | None, typer.Argument(help="JSONL or CSV. Each row has a prompt or a question.", metavar="FILE")
-    ] = None,
-    concurrency: Annotated[
-        int, option("N", f"Rows under way at once. Default: {DEFAULT_CONCURRENCY}.", min=1, max=256)
-    ] = DEFAULT_CONCURRENCY,
-    defaults: Annotated[list[str] | None, option("NAME=VALUE", "For rows that have none. Repeatable.", "--set")] = None,
-    dry_run: Annotated[bool, option("", "Show how the rows are read, and send nothing.", "--dry-run")] = False,
-    cancel: Annotated[bool, option("", "Stop the jobs that runs on this DIR have queued.", "--cancel")] = False,
-    url: Url = DEFAULT_URL,
-    api_key: ApiKey = None,
+def migrate(
+    database_url: Annotated[str, option("URL", "An empty PostgreSQL database.", "--to-database-url")],
+    storage_url: Annotated[
+        str, option("URL", "An empty place in a bucket: s3://, gs:// or az://.", "--to-storage-url")
+    ],
+    data_dir: Annotated[str | None, option("DIR", "The folder to copy. Default: the one that `serve` uses.")] = None,
+    config: Annotated[Path | None, option("FILE", "TOML. Default: ./cosmos-gateway.toml, if any.")] = None,
 ) -> None:
-    """Render or ask each row of a file on a running gateway. Run again, it does only what is missing."""
-    from app.client.batch import commands
+    """Copy a data folder's jobs and files into PostgreSQL and a bucket. Run again, it goes on where it stopped."""
+    from app.cli.migrate import run
 
-    # The other flags may stay, so that --cancel can be added to the command as it was run.
-    if cancel and dry_run:
-        raise SettingsError("--cancel and --dry-run do not go together. Remove one.")
-    if cancel:
-        return commands.cancel(out.expanduser(), url, api_key)
-    if file is None:
-        raise SettingsError("Name the FILE of rows.")
-    rows = commands.read(file.expanduser(), defaults or [])
-    all_good = commands.preview(rows) if dry_run else commands.run(rows, out.expanduser(), concurrency, url, api_key)
-    raise typer.Exit(0 if all_good else 1)
+    if not (database_url.strip() and storage_url.strip()):
+        raise SettingsError("--to-database-url and --to-storage-url each need a URL.")
+    places = {"database_url": database_url, "storage_url": storage_url, "data_dir": data_dir}
+    run(load_settings(places, os.environ, config))
 
 
 for command in (serve, worker, doctor, plan, ask):
     cli.command(cls=flags.CommandWithEngineFlags, epilog=ENGINE_HELP)(command)
-for command in (analyze, generate, batch):
+for command in (analyze, generate, batch, score, export, migrate):
     cli.command(cls=flags.PlainCommand)(command)

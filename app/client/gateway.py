@@ -1,6 +1,7 @@
 """The commands' connection to a running gateway."""
 
 import asyncio
+import errno
 import json
 import random
 import signal
@@ -8,12 +9,13 @@ import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
 
-from app.client.output import explain, say
+from app.client.output import as_text, explain, say
 from engines.base.errors import StartFailed
 
 Json = dict[str, Any]
@@ -29,6 +31,8 @@ NOTICE_SECONDS = 60
 # By code, since an error inside a stream has no status.
 TRANSIENT = ("shutting_down", "database_unavailable", "storage_unavailable")
 PAGE = 100
+# A question that kills the engine must not do so for ever.
+ENGINE_WAITS = 3
 
 
 class RequestFailed(Exception):
@@ -95,15 +99,25 @@ class Gateway:
 
     async def events(self, path: str, body: Json | None = None) -> AsyncGenerator[Json]:
         async with self.open("POST" if body else "GET", path, json=body and body | {"stream": True}) as response:
-            async for line in response.aiter_lines():
-                if line == "data: [DONE]":
-                    return
-                if line.startswith("data: "):
-                    event = json.loads(line.removeprefix("data: "))
-                    if event.keys() == {"error"}:  # A job has that field too.
-                        raise RequestFailed(event["error"]["message"], event["error"]["code"])
-                    yield event
-        raise Unreachable("The gateway stopped in the middle of its answer.")
+            async for event in events_in(response):
+                yield event
+
+    async def answering(self, model: str | None, request: Callable[[], Awaitable[Result]]) -> Result:
+        """As `retrying`, and also waits for a reasoner that is loading."""
+        for _ in range(ENGINE_WAITS):
+            try:
+                return await self.retrying(request)
+            except RequestFailed as error:
+                if error.code != "model_not_ready":
+                    raise
+                self.notice(error.code, f"Waiting for the gateway: {error}")
+                await asyncio.sleep(error.retry_after)
+                await self.retrying(self.wait_until_ready, model)
+        return await self.retrying(request)
+
+    async def chat(self, request: Json) -> Json:
+        send = partial(self.call, "POST", "/v1/chat/completions", json=request)
+        return await self.answering(request.get("model"), send)
 
     async def delete_all(self, path: str, query: Json) -> list[str]:
         """Gives the ids of what was listed."""
@@ -162,9 +176,34 @@ class Gateway:
             raise RequestFailed(f"{self.url} does not answer as a cosmos-gateway does.") from error
 
 
+async def events_in(response: httpx.Response) -> AsyncGenerator[Json]:
+    async for line in response.aiter_lines():
+        if line == "data: [DONE]":
+            return
+        if line.startswith("data: "):
+            event = json.loads(line.removeprefix("data: "))
+            if event.keys() == {"error"}:  # A job has that field too.
+                raise RequestFailed(event["error"]["message"], event["error"]["code"])
+            yield event
+    raise Unreachable("The gateway stopped in the middle of its answer.")
+
+
+def stops_all_work(error: RequestFailed | OSError) -> bool:
+    """Whether the next row or file would fail in the same way."""
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+    return isinstance(error, Unreachable) or error.status in (401, 507)
+
+
+def failure_of(error: RequestFailed | OSError) -> Json:
+    """As a line of results has it."""
+    code, message = ("file_error", explain(error)) if isinstance(error, OSError) else (error.code, str(error))
+    return {"code": code, "message": message}
+
+
 def label_of(file: Path) -> str:
-    """An upload's name is only a label, and a path need not be valid Unicode."""
-    return file.name.encode(errors="replace").decode()
+    """An upload's name is only a label."""
+    return as_text(file.name)
 
 
 def _error_of(response: httpx.Response) -> RequestFailed:

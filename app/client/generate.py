@@ -1,7 +1,9 @@
 """One render, from the command line to a file."""
 
 import asyncio
+import os
 import secrets
+import sys
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -33,7 +35,7 @@ def run(given: list[tuple[str, Any]], output: Path, url: str, key: str | None) -
         if image["revised_prompt"]:
             say(f"Revised prompt: {image['revised_prompt']}")
         say(f"Seed {image['seed']}" + ("" if image["score"] is None else f", score {image['score']:.2f}"))
-    print(*result["files"], sep="\n")
+    sys.stdout.buffer.writelines(os.fsencode(path) + b"\n" for path in result["files"])
 
 
 async def _render(render: Render, output: Path, gateway: Gateway) -> Json:
@@ -53,7 +55,8 @@ async def _render(render: Render, output: Path, gateway: Gateway) -> Json:
     renderer = Renderer(gateway, run_id)
     try:
         with bars:
-            result = await renderer.render(render, output, run_id, show)
+            # With no key, an image's job ends with its connection, however this process dies.
+            result = await renderer.render(render, output, run_id if render.kind == "video" else None, show)
     except asyncio.CancelledError:
         say(await _cancel(renderer, job) if render.kind == "video" else "Cancelled.")
         raise

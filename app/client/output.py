@@ -5,8 +5,8 @@ import os
 import secrets
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +20,21 @@ PART_SUFFIX = ".cosmos-part"
 
 def say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    """As a line that stays JSON in any locale."""
+    print(json.dumps(value, ensure_ascii=sys.stdout.encoding.lower() != "utf-8"), flush=True)
+
+
+def on_disk(name: str) -> str:
+    """Under an ASCII locale, Python opens a file with ë in its name only by the name's bytes."""
+    return os.fsdecode(name.encode(errors="surrogateescape")) if sys.getfilesystemencoding() == "ascii" else name
+
+
+def as_text(name: str) -> str:
+    """A path need not be valid Unicode, and under an ASCII locale one with ë is not."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def progress_bars() -> Progress:
@@ -75,6 +90,19 @@ def append_line(path: Path, value: object) -> None:
         file.write(json.dumps(value) + "\n")
         file.flush()
         os.fsync(file.fileno())
+
+
+def save_lines(path: Path, values: Iterable[object]) -> None:
+    with replacing(path) as file:
+        file.writelines(f"{json.dumps(value)}\n".encode() for value in values)
+
+
+def whole_lines(path: Path) -> Iterator[Any]:
+    """What `append_line` wrote, without the half line that a kill may have left."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                yield json.loads(line)
 
 
 def require_writable(path: Path) -> None:

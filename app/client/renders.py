@@ -5,18 +5,19 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Callable
-from contextlib import ExitStack, aclosing
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import ExitStack, aclosing, suppress
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cachetools import cached
+from cachetools import LRUCache, cached
 from pydantic import BaseModel
 
 from app.client.fields import typed
-from app.client.gateway import Gateway, Json, RequestFailed, label_of
-from app.client.output import replacing, save
+from app.client.gateway import TRANSIENT, Gateway, Json, RequestFailed, Result, Unreachable, events_in, label_of
+from app.client.output import on_disk, replacing, save
 from app.schemas.generation import REFERENCES, ImageBody, VideoBody
 from engines.base.errors import InvalidInput
 from engines.base.validation import given_twice, validate
@@ -31,6 +32,9 @@ SWITCHES = ("true", "false", "1", "0", "yes", "no", "on", "off")
 RECONNECT_SECONDS = 1
 SUBMIT_GRACE_SECONDS = 5
 REPORTED = ("model", "seed", "size", "num_frames", "fps", "revised_prompt", "score", "action", "warnings")
+# Where a result has them. An export needs them to say how its data was made.
+PROVENANCE: tuple[str, ...] = ("revision", "approximations", "guardrails", "quality", "mode", "lora", "reasoner")
+PROVENANCE += ("domain_name", "action_fps", "joint_position", "gripper_position")
 
 
 class Render:
@@ -59,6 +63,13 @@ class Render:
     def fingerprint(self) -> str:
         return fingerprint_of(self.body, {name: digest(path) for name, path in self.files.items()})
 
+    def changed(self, fields: Json) -> "Render":
+        """For values that need no check."""
+        other = copy(self)
+        other.fields, other.body = self.fields | fields, self.body.model_copy(update=fields)
+        other.text = other.body.prompt
+        return other
+
 
 def numbered(output: Path, count: int) -> list[Path]:
     return [output] if count == 1 else [output.with_stem(f"{output.stem}-{n}") for n in range(1, count + 1)]
@@ -70,7 +81,7 @@ def fingerprint_of(body: BaseModel, media: Any) -> str:
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 
 
-@cached({}, key=lambda path: (path, path.stat().st_size, path.stat().st_mtime_ns))
+@cached(LRUCache(1024), key=lambda path: (path, path.stat().st_size, path.stat().st_mtime_ns))
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -78,14 +89,14 @@ def digest(path: Path) -> str:
 
 def is_remote(location: str) -> bool:
     """A URL, or the id of something that the gateway stores."""
-    return bool(re.match(r"(?i)(https?|file)://|data:|(file[-_]|video_)[0-9a-f]{16,}$", location))
+    return bool(re.match(r"(?i)(https?|file)://|data:|(file[-_]|video_|image_)[0-9a-f]{16,}$", location))
 
 
 def local_file(name: str, written: str, folder: Path) -> Path:
     """Also as Windows writes a path, and with the quotes that its "Copy as path" adds."""
     for spelling in (written, written.strip('"').replace("\\", "/")):
         try:
-            if (path := folder / Path(spelling).expanduser()).is_file():
+            if (path := folder / Path(on_disk(spelling)).expanduser()).is_file():
                 return path
         except (OSError, RuntimeError) as error:
             raise InvalidInput(name, f"cannot open {written[:200]!r}: {getattr(error, 'strerror', error)}.") from error
@@ -115,10 +126,14 @@ class Renderer:
         self._gateway = gateway
         self._run_id = run_id
 
-    async def render(self, render: Render, output: Path, key: str, show: Callable[[Json], None]) -> Json:
-        """What there is to know about the result. `show` gets a video's job each time it changes."""
+    async def render(self, render: Render, output: Path, key: str | None, show: Callable[[Json], None]) -> Json:
+        """What there is to know about the result.
+
+        `show` gets a video's job each time it changes, and only the id of an image's, if that has a key.
+        """
         if render.kind == "image":
-            return await self._images(render, output)
+            return await self._images(render, output, key, show)
+        assert key
         gateway = self._gateway
         job = await gateway.retrying(self._submit, render, key)
         if job["status"] == "failed":  # An earlier run's, which holds the key for as long as it exists.
@@ -144,16 +159,23 @@ class Renderer:
             stopped += await self._gateway.delete_all("/v1/videos", query)
         return stopped
 
+    async def cancel_images(self, ids: Iterable[str]) -> list[str]:
+        """No route lists image jobs. The newest go first, and finished ones stay."""
+        stopped = []
+        for job_id in sorted(ids, reverse=True):
+            try:
+                async with self._gateway.open("HEAD", f"/v1/images/{job_id}/content/0"):
+                    pass
+            except RequestFailed as error:
+                if error.status == 409:
+                    await self._gateway.delete(f"/v1/images/{job_id}")
+                    stopped.append(job_id)
+                elif error.status != 404:
+                    raise
+        return stopped
+
     async def _submit(self, render: Render, key: str) -> Json:
-        sending = asyncio.ensure_future(self._send(render, key))
-        try:
-            return await asyncio.shield(sending)
-        except asyncio.CancelledError:
-            # The gateway makes a job of a request that it has read, and `cancel` must not come before that.
-            await asyncio.wait([sending], timeout=SUBMIT_GRACE_SECONDS)
-            sending.cancel()
-            await asyncio.gather(sending, return_exceptions=True)
-            raise
+        return await _with_grace(self._send(render, key), asyncio.Event())
 
     async def _send(self, render: Render, key: str) -> Json:
         fields = render.fields | {"metadata": render.fields["metadata"] | {LABEL: self._run_id}}
@@ -188,18 +210,49 @@ class Renderer:
                 async for chunk in response.aiter_bytes():
                     file.write(chunk)
 
-    async def _images(self, render: Render, output: Path) -> Json:
-        async def fetch() -> list[Json]:
-            # With no key the job ends with its connection, however this process dies. No route lists image jobs.
-            async with aclosing(self._gateway.events("/v1/images/generations", render.fields)) as events:
-                return [event async for event in events]
+    async def _fetch_images(self, render: Render, key: str | None, show: Callable[[Json], None]) -> list[Json]:
+        request = {"json": render.fields | {"stream": True}, "headers": {"Idempotency-Key": key} if key else {}}
+        has_job = asyncio.Event()
 
-        images = await self._gateway.retrying(fetch)
+        async def fetch() -> list[Json]:
+            async with self._gateway.open("POST", "/v1/images/generations", **request) as response:
+                job_id = response.headers["X-Video-Id"]
+                if key:
+                    show({"id": job_id})
+                has_job.set()
+                try:
+                    return [event async for event in events_in(response) if event["type"].endswith(".completed")]
+                except RequestFailed as error:
+                    # A failed job would hold the key, and no later run could try again.
+                    if key and not isinstance(error, Unreachable) and error.code not in TRANSIENT:
+                        await self._gateway.delete(f"/v1/images/{job_id}")
+                    raise
+
+        return await _with_grace(fetch(), has_job)
+
+    async def _images(self, render: Render, output: Path, key: str | None, show: Callable[[Json], None]) -> Json:
+        images = await self._gateway.retrying(self._fetch_images, render, key, show)
         files = numbered(output, render.count)[: len(images)]  # With best_of, takes that failed can leave fewer than n.
         for image, path in zip(images, files, strict=True):
             await asyncio.to_thread(save, path, base64.b64decode(image["b64_json"]))
         each = [{name: image.get(name) for name in ("seed", "score", "revised_prompt")} for image in images]
-        return _report(images[0]) | {"files": files} | ({"pictures": each} if len(each) > 1 else {})
+        found = {"job": images[0].get("id"), "files": files}
+        return _report(images[0]) | found | ({"pictures": each} if len(each) > 1 else {})
+
+
+async def _with_grace(request: Coroutine[Any, Any, Result], has_job: asyncio.Event) -> Result:
+    """The gateway makes a job of a request that it has read, so a cancellation waits until that job can be found."""
+    sending = asyncio.create_task(request)
+    sending.add_done_callback(lambda _: has_job.set())
+    try:
+        return await asyncio.shield(sending)
+    except asyncio.CancelledError:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SUBMIT_GRACE_SECONDS):
+                await has_job.wait()
+        sending.cancel()
+        await asyncio.gather(sending, return_exceptions=True)
+        raise
 
 
 def actions_beside(video: Path) -> Path:
@@ -210,4 +263,5 @@ def _report(result: Json) -> Json:
     # Signed URLs expire, and open the video to whoever reads them.
     takes = result.get("candidates") or []
     candidates = [{name: value for name, value in take.items() if not name.endswith("url")} for take in takes]
-    return {name: result.get(name) for name in REPORTED} | {"candidates": candidates}
+    provenance = {name: result[name] for name in PROVENANCE if result.get(name) is not None}
+    return {name: result.get(name) for name in REPORTED} | provenance | {"candidates": candidates}

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 logger = logging.getLogger(__name__)
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 CLEAN_UP_SECONDS = 10
 
@@ -52,6 +53,24 @@ async def uninterrupted(work: Coroutine[Any, Any, Result]) -> Result:
         return await asyncio.shield(task)
     finally:
         await asyncio.wait([task])
+
+
+async def in_turns(items: Iterable[Item], at_once: int, work: Callable[[Item], Awaitable[None]]) -> None:
+    """Takes the items as they are needed. The first error stops all."""
+    waiting = iter(items)
+
+    async def keep_working() -> None:
+        for item in waiting:
+            await work(item)
+
+    workers = [asyncio.create_task(keep_working()) for _ in range(at_once)]
+    try:
+        for worker in asyncio.as_completed(workers):
+            await worker
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
 
 
 def keep_current_task_in(tasks: set[asyncio.Task[object]]) -> None:

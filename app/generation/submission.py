@@ -39,6 +39,7 @@ class Submitter:
     blobs: BlobStore
     reader: MediaReader
     webhooks: Webhooks
+    executor_id: str
 
     async def submit(
         self, route: str, body: Body, key: str | None, uploads: Uploads | None = None, warnings: Sequence[str] = ()
@@ -91,6 +92,7 @@ class Submitter:
                 fingerprint=fingerprint,
                 keep_seconds=INLINE_IMAGE_SECONDS if is_inline else self.deployment.settings.retention,
                 owner=caller.get().owner,
+                awaited_by=self.executor_id if isinstance(body, ImageBody) and key is None else None,
                 **body.model_dump(include={"metadata", "callback_url"}),
             )
             return await self.jobs.submit(new, files)

@@ -14,7 +14,7 @@ from functools import partial
 from app.core.logs import context_id
 from app.core.outages import logging_errors, retry_in_thread, suppress_outages
 from app.core.tasks import keep_current_task_in
-from app.link.messages import Done, Hint, Recheck, Wake
+from app.link.messages import Cancel, Done, Hint, Recheck, Wake
 from app.link.transport import Link
 from storage.attempts import Attempt, JobGone
 from storage.queue import GATEWAY_QUEUE, WINDOW_QUEUE, Workflow
@@ -49,16 +49,16 @@ class Executor:
     def __post_init__(self) -> None:
         self.is_draining = False
         self.running: set[asyncio.Task[object]] = set()
-        self._id = f"{self.name}#{secrets.token_hex(4)}"
+        self.id = f"{self.name}#{secrets.token_hex(4)}"
         self._slots: dict[asyncio.Task[object] | None, Callable[[], None]] = {}
         self._stopped = threading.Event()
 
     async def start(self, call_address: str | None = None) -> None:
-        self._beat = partial(self.stores.queues.beat, self._id, self.queues, self.timeout, call_address)
+        self._beat = partial(self.stores.queues.beat, self.id, self.queues, self.timeout, call_address)
         self._loop = asyncio.get_running_loop()
         await retry_in_thread(self.stores.queues.leave, f"{self.name}#")
         await retry_in_thread(self._beat)
-        await asyncio.to_thread(self.stores.queues.listen, self._id, self.queues, self._hand_over)
+        await asyncio.to_thread(self.stores.queues.listen, self.id, self.queues, self._hand_over)
         # Before the first wake, so that they keep their places at the front.
         await retry_in_thread(self._recover)
         # A thread of its own, so that neither a busy loop nor a full pool looks like death.
@@ -77,7 +77,7 @@ class Executor:
             task.cancel()
         await asyncio.gather(*self.running, return_exceptions=True)
         with suppress_outages():
-            await asyncio.to_thread(self.stores.queues.leave, self._id)
+            await asyncio.to_thread(self.stores.queues.leave, self.id)
         await self.link.flush()
 
     def free_slot(self) -> None:
@@ -111,7 +111,7 @@ class Executor:
         keep_current_task_in(self.running)
         if workflow == "render":
             self._slots[asyncio.current_task()] = free_slot
-        read_claim = partial(self.stores.queues.claim_of, self._id, workflow, subject)
+        read_claim = partial(self.stores.queues.claim_of, self.id, workflow, subject)
         while not self.is_draining:
             # An error that reached DBOS would end the workflow for good.
             with logging_errors(f"The {workflow} workflow broke off"):
@@ -142,6 +142,9 @@ class Executor:
                     self._recover()
 
     def _recover(self) -> None:
+        for job in self.stores.jobs.cancel_abandoned(self.timeout):
+            logger.info("Cancelled %s, whose client went with its gateway", job.id)
+            self._loop.call_soon_threadsafe(self.link.send, Cancel(job_id=job.id))
         if dead := self.stores.queues.dead_holders(self.queues, self.timeout):
             logger.info("Taking back the jobs of %s, which is gone", ", ".join(sorted(dead)))
             self.stores.queues.recover(dead)

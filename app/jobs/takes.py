@@ -39,8 +39,7 @@ class Standing:
         # Takes with no score come last, in the order of their seeds.
         self.winners = sorted(rendered, key=lambda take: (score_of(take) is None, -(score_of(take) or 0)))[:wanted]
         self.scores = [score for take in self.winners if (score := score_of(take)) is not None]
-        least = refinement.min_score
-        self.is_good_enough = least is not None and sum(score >= least for score in self.scores) == wanted
+        self.is_good_enough = sum(bool(refinement.accepts(score)) for score in self.scores) == wanted
         # The guardrails would block the same prompt again.
         is_blocked = not rendered and any(take.error_code == "content_policy_violation" for take in takes)
         is_complete = len(takes) >= (refinement.best_of or 1) and not self.unfinished and not self.unjudged

@@ -51,9 +51,16 @@ class StoredMedia:
                     return await self.files.using(location, use)
                 if location.startswith("video_"):
                     return await self._content(await self.jobs.get("video", location), use)
+                if location.startswith("image_"):
+                    return await self._only_image(await self.jobs.get("image", location), use)
                 return await self._by_url(location, use) if len(location) <= LONGEST_URL else None
         except ApiError as error:
             raise BadMedia(str(error)) from error
+
+    async def _only_image(self, job: Job, use: Use[Result]) -> Result:
+        if (count := len(job.outputs)) > 1:
+            raise BadMedia(f"this id stands for {count} images. Send the URL of one.")
+        return await self._content(job, use)
 
     async def _by_url(self, location: str, use: Use[Result]) -> Result | None:
         try:

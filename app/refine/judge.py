@@ -1,11 +1,12 @@
-"""Has the reasoner score a take. A score is the probability that it gives to Yes, against No."""
+"""Has the reasoner score a video or an image. A score is the probability that it gives to Yes, against No."""
 
 import math
+from collections.abc import Awaitable, Callable
 from statistics import geometric_mean
 from textwrap import shorten
 from typing import Any
 
-from app.chat.asking import Asker, NoAnswer, stored
+from app.chat.asking import NoAnswer
 from app.generation.resolve import parse_prompt
 from app.refine.enhance import CAPTIONS
 from engines.generator.request import GenerationRequest
@@ -27,19 +28,23 @@ PHYSICS = {
 NOUNS = {"video": "video", "image": "picture"}
 
 
-async def judge(asker: Asker, key: str, request: GenerationRequest, criteria: str | None) -> Json:
-    """`request` has the user's own prompt. Raises NoAnswer, or what a chat does."""
-    window = {"start": request.extension.source_frames / request.fps - 1} if request.extension else {}
-    take = stored(request.modality, key, **{name: max(0, seconds) for name, seconds in window.items()})
-    questions = {"physics": PHYSICS[request.modality]}
-    if wanted := gist(request.prompt):
-        questions["prompt"] = f'Does this {NOUNS[request.modality]} show the following? "{wanted}"'
+def span_of(request: GenerationRequest) -> dict[str, float]:
+    """What is judged of a render. Most of an extension is its source."""
+    return {"start": max(0, request.extension.source_frames / request.fps - 1)} if request.extension else {}
+
+
+async def judge(ask: Callable[..., Awaitable[Json]], media: Json, prompt: str, criteria: str | None) -> Json:
+    """`ask` is like `Asker.ask`, and `media` is a chat's part. Raises NoAnswer, or what a chat does."""
+    kind = media["type"].removesuffix("_url")
+    questions = {"physics": PHYSICS[kind]}
+    if wanted := gist(prompt):
+        questions["prompt"] = f'Does this {NOUNS[kind]} show the following? "{wanted}"'
     if criteria:
         questions["criteria"] = criteria
     scores = {}
     for name, question in questions.items():
-        choice = await asker.ask(
-            [take, text_part(f"{question}\nAnswer Yes or No.")],
+        choice = await ask(
+            [media, text_part(f"{question}\nAnswer Yes or No.")],
             structured_outputs={"choice": ["Yes", "No"]},
             logprobs=True,
             top_logprobs=ALTERNATIVES,
@@ -50,7 +55,7 @@ async def judge(asker: Asker, key: str, request: GenerationRequest, criteria: st
     weakest = min(scores, key=scores.__getitem__)
     verdict = "Yes" if scores[weakest] >= 0.5 else "No"
     why = f"{questions[weakest]}\nYour answer was {verdict}. In one sentence, describe what you see that makes it so."
-    choice = await asker.ask([take, text_part(why)], max_tokens=REASON_TOKENS, temperature=0)
+    choice = await ask([media, text_part(why)], max_tokens=REASON_TOKENS, temperature=0)
     # The geometric mean, so that a take that fails one question cannot make up for it on another.
     score = geometric_mean(scores.values()) if all(scores.values()) else 0.0
     return {"score": min(1.0, score), "scores": scores, "reason": " ".join(choice["message"]["content"].split())}

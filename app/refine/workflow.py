@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from app.chat.asking import Asker, NoAnswer
+from app.chat.asking import Asker, NoAnswer, stored
 from app.config.settings import Settings
 from app.core.errors import INTERNAL_FAILURE
 from app.core.outages import logging_errors, retry_in_thread, retry_outages, suppress_outages
@@ -23,7 +23,7 @@ from app.jobs.watching import Watcher
 from app.link.messages import Cancel, Progress, Wake
 from app.link.transport import Link
 from app.refine.enhance import enhance
-from app.refine.judge import judge
+from app.refine.judge import judge, span_of
 from engines.base.errors import InvalidInput
 from engines.generator.request import GenerationRequest
 from storage.attempts import MAX_CRASHES, Attempt, JobGone
@@ -147,9 +147,10 @@ class Turn:
                 return [take.id for take in standing.unfinished]
 
     async def _judge(self, take: Job) -> None:
+        media = stored(take.kind, take.outputs[0].key, **span_of(self._request))
         try:
             async with self._asking("judging"):
-                verdict = await judge(self._asker, take.outputs[0].key, self._request, self._refinement.criteria)
+                verdict = await judge(self._asker.ask, media, self._request.prompt, self._refinement.criteria)
         except NoAnswer as error:
             verdict = {"error": str(error)}
         await self._record(self._attempt.record_verdict, take.id, verdict, **self._answered())

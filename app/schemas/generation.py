@@ -72,6 +72,7 @@ AskedPriority = Annotated[
     Field(description="A higher job pauses a lower one. Default: normal for a video, and high for images."),
 ]
 AskedSeed = Annotated[Seed | None, Field(description="-1 draws one, which the reply reports.")]
+Criteria = Annotated[str, Field(max_length=2000), AfterValidator(_not_blank)]
 Length = Annotated[Seconds, Field(gt=0)]
 OnlyOne = Annotated[Literal[1, "1"], Field(description="For several takes, send best_of, or a request for each.")]
 ForOtherModels = Annotated[Any, refused("Cosmos3 cannot take this input. Remove it.")]
@@ -110,7 +111,7 @@ class RefinementFields(StrictModel):
     enhance_prompt: Boolean | None = Field(None, description="The reasoner expands the prompt into a structured one.")
     best_of: Annotated[int, Field(ge=1, le=MAX_TAKES), Numeric] | None = Field(None, description="Takes to judge.")
     min_score: Annotated[float, Field(ge=0, le=1), Numeric] | None = Field(None, description="Stop at such a take.")
-    criteria: Annotated[str, Field(max_length=2000), AfterValidator(_not_blank)] | None = Field(
+    criteria: Criteria | None = Field(
         None, description="Your own question about each take, to which Yes is the good answer."
     )
     reasoner: str | None = Field(None, description="The one that enhances and judges. Default: the first.")

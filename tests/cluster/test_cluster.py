@@ -1,5 +1,8 @@
 """Two gateways and two workers on PostgreSQL and S3."""
 
+import re
+from contextlib import ExitStack
+
 import httpx
 import psutil
 import pytest
@@ -8,6 +11,7 @@ from tests.cluster.conftest import KEY
 from tests.doubles.launch import calls
 from tests.support.gateway import error_of, eventually
 from tests.support.media import data_url, decoded
+from tests.support.requests import abandoned_post
 from tests.support.robot import observation, robot_on
 from tests.support.videos import numbered_video, numbers_in
 from tests.support.web import web_server
@@ -52,6 +56,25 @@ def test_either_gateway_serves_any_job_and_file(hosts):
     error_of(httpx.get(signed), 404)
     error_of(one.http.get("/v1/videos/a%00b"), 404)
     assert not [host for host in hosts if "not-for-the-log" in host.log or "cluster-key" in host.log]
+
+
+def test_an_image_whose_gateway_died_is_not_rendered_unless_it_has_a_key(hosts, cluster):
+    (doomed,), other = cluster.started(cluster.gateway()), hosts[0]
+    path, bodies = "/v1/images/generations", [{"prompt": f"wait for nobody-{number}"} for number in range(4)]
+    with ExitStack() as connections:
+        for number, body in enumerate(bodies):
+            key = "kept" if number == 3 else None
+            connections.enter_context(abandoned_post(doomed, path, body | {"response_format": "url"}, key))
+            eventually(lambda number=number: doomed.log.count("Queued image_") > number)
+        rendering(cluster, bodies[1]["prompt"])
+        doomed.kill()
+    rendering(cluster, bodies[3]["prompt"])  # Though the two that held the workers never end by themselves.
+    (cluster.folder / "nobody-3").touch()
+    assert other.http.post(
+        path, json=bodies[3] | {"response_format": "url"}, headers={"Idempotency-Key": "kept"}
+    ).is_success
+    for job_id in re.findall(r"Queued (image_\w+)", doomed.log)[:3]:
+        assert "sent no heartbeat" in error_of(other.http.get(f"/v1/images/{job_id}/content/0"), 409)["message"]
 
 
 def test_one_gateway_delivers_each_webhook_with_the_shared_secret(hosts, cluster):

@@ -18,6 +18,9 @@ async def answer(reasoner, request, media):
         stage = "enhancing"
     elif question.endswith("Answer Yes or No."):
         stage = "judging"
+    elif question.startswith("Write a variation of a prompt"):
+        _record("varying", question, media)
+        return {"message": {"content": json.dumps(_variation(question))}}
     elif "Your answer was" in question:
         return {"message": {"content": f" Its grey is {_grey(media)}.\n"}}
     else:
@@ -56,6 +59,13 @@ def _verdict(question, media):
     shares = {"Yes": 0.3 * yes, "Y": 0.2 * yes, "No": 0.5 * (1 - yes), "Maybe": 0.5}
     alternatives = [{"token": token, "logprob": math.log(share)} for token, share in shares.items()]
     return {"message": {"content": "Yes"}, "logprobs": {"content": [{"token": "Yes", "top_logprobs": alternatives}]}}
+
+
+def _variation(question):
+    """It counts the changes that it is told to avoid. A stubborn prompt gets only one."""
+    prompt, number = question.rpartition("The prompt: ")[2], question.count("weather number") + 1
+    change = f"weather number {1 if 'stubborn' in prompt else number}"
+    return {"change": change, "prompt": f"{prompt} in {change}"}
 
 
 def _scene(question, schema):

@@ -64,6 +64,12 @@ class FlatColourGenerator:
         width, height, count = request.model_copy(update={"extension": None}).shape
         shape = (count - 4 * (request.prompt == "too short"), height, width, 3)
         frames = np.broadcast_to(np.float32(colour) / 255, shape)
+        if request.prompt.startswith("count "):  # Frame N has the grey 12 N, and action N is the seed, N, N, ...
+            greys = np.arange(count, dtype=np.float32).reshape(-1, 1, 1, 1) * 12 / 255
+            sound, action = _others(request)
+            action *= np.arange(len(action), dtype=np.float32)[:, None]
+            action[:, 0] = seed
+            return RenderedVideo(np.broadcast_to(greys, shape), sound, action)
         return RenderedVideo(frames) if request.prompt == "only frames" else RenderedVideo(frames, *_others(request))
 
     async def act(self, request, inputs, channel):

@@ -1,5 +1,6 @@
 """`generate` and `batch` as processes that are interrupted and killed, and whose gateway restarts."""
 
+import json
 import os
 import pty
 import re
@@ -101,6 +102,45 @@ def test_ctrl_c_leaves_a_batch_queued_and_cancel_stops_its_jobs_alone(gateway, g
     gate.open()
     invoke(gateway, BATCH)
     assert statuses() == ["completed"] * 5
+
+
+def test_a_killed_batch_follows_its_images_and_cancel_stops_them(gateway, gate):
+    def ids():
+        return [line["job"] for line in json_lines(Path("out/manifest.jsonl"))[:3]]
+
+    images = f"{BATCH} --set type=image"
+    with started(gateway, images):
+        eventually(lambda: statuses().count("submitted") == 3 and render_count(gateway, gate))
+    cancelled = ids()
+    assert "Cancelled 3 jobs" in invoke(gateway, f"{images} --cancel").stderr
+    assert [gateway.http.get(f"/v1/images/{job}/content/0").status_code for job in cancelled] == [404] * 3
+    with started(gateway, images):
+        eventually(lambda: statuses().count("submitted") == 3)
+    submitted = ids()
+    gate.open()
+    invoke(gateway, images)
+    assert (ids(), statuses(), render_count(gateway, gate)) == (submitted, ["completed"] * 5, 1 + 5)
+
+
+def test_no_command_fails_under_an_ascii_locale(gateway, gate, monkeypatch):
+    def run(line):
+        with started(gateway, line) as process:
+            stdout, stderr = process.communicate(timeout=60)
+        assert process.returncode == 0, stderr
+        return stdout
+
+    invoke(gateway, "generate Zoë -o zoë.png")
+    Path("rows.csv").write_text("prompt,image\nZoë waves,zoë.png\n")
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    assert json.loads(run(f"{BATCH} --dry-run"))["fields"]["prompt"] == "Zoë waves"
+    run(BATCH)
+    (video,) = Path("out").glob("zoë-waves-*.mp4")
+    assert json_lines(Path("out/manifest.jsonl"))[0]["files"] == [video.name]
+    assert "100%" in run("score out")
+    assert json.loads(run(f"analyze {video} --question Why"))["video"] == str(video)
+    assert run("generate Zoe -o noël.png") == "noël.png\n"
+    assert json_lines(Path("out/scores.jsonl"))[0]["file"] == video.name
 
 
 def test_a_job_that_is_deleted_meanwhile_ends_the_wait(gateway, gate):

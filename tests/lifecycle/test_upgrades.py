@@ -1,83 +1,18 @@
-"""Each folder in released/ is what a released server left when it was killed, with what it said of its videos."""
-
-import json
-import re
-import shutil
-import sqlite3
-from contextlib import closing
-from pathlib import Path
-
 import pytest
 
-from tests.doubles.launch import gateway_with_doubles, renders
-from tests.support.gateway import eventually
-from tests.support.media import decoded
+from tests.doubles.launch import gateway_with_doubles
+from tests.support.released import FLAGS, RELEASED, assert_whole_and_finishing, restore
 from tests.support.web import web_server
 
-CHANGING = {"status", "stage", "progress", "queue_position", "eta_seconds", "stage_durations", "inference_time_s"}
-CHANGING |= {"completed_at", "url", "thumbnail_url", "spritesheet_url", "events_url", "file_name"}
-CHANGING |= {"revision", "approximations"}
-RELEASED = Path(__file__).with_name("released")
-FLAGS = ("--generator-replicas", "1", "--allowed-media-host", "127.0.0.1")
-
-
-@pytest.fixture
-def receiver():
-    with web_server(lambda _: (200, {}, b"")) as server:
-        yield server
+# That release ended a job's workflow before it encoded the video.
+WAS_ENCODING = "UPDATE workflow_status SET status = 'SUCCESS' WHERE status = 'PENDING'"
 
 
 @pytest.mark.parametrize(
     ("schema", "was_encoding"), [*((path.name, False) for path in sorted(RELEASED.iterdir())), ("0005", True)]
 )
-def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, schema, was_encoding, receiver):
-    released = RELEASED / schema
-    shutil.copytree(released / "blobs", tmp_path / "data/blobs")
-    with closing(sqlite3.connect(tmp_path / "data/gateway.db")) as database:
-        database.executescript(re.sub(r"http://[\d.:]+(?=/hook)", receiver.url, (released / "gateway.sql").read_text()))
-        if was_encoding:  # That release ended a job's workflow before it encoded the video.
-            database.executescript("UPDATE workflow_status SET status = 'SUCCESS' WHERE status = 'PENDING'")
-    finished, failed, running, queued = json.loads((released / "videos.json").read_text())
-    has_others = (released / "others.json").exists()
-
-    with gateway_with_doubles(tmp_path, *FLAGS) as gateway:
-        finished, failed = json.loads(json.dumps([finished, failed]).replace("http://127.0.0.1:8000", gateway.url))
-        newer = gateway.submit()
-        for before in (finished, failed):
-            assert gateway.job(before).items() >= before.items()
-        assert gateway.content(finished) == (released / "blobs" / finished["id"] / "0.mp4").read_bytes()
-        (image,) = (released / "blobs").glob("image_*/0.png")
-        assert gateway.http.get(f"/v1/images/{image.parent.name}/content/0").content == image.read_bytes()
-        assert gateway.http.get(f"/v1/videos/{finished['id']}/content?variant=thumbnail").status_code == 200
-        assert [gateway.job(job)["queue_position"] for job in (queued, newer)] == [1 + has_others, 2 + has_others]
-
-        (tmp_path / "upgrade").touch()
-        for before in (running, queued):
-            assert gateway.finished(before).items() >= {k: v for k, v in before.items() if k not in CHANGING}.items()
-        remix = {"id": gateway.sdk.videos.remix(queued["id"], prompt="again").id}
-        for job in (queued, remix):
-            assert decoded(gateway.content(job))[0, 0, 0].tolist() == pytest.approx([0, 0, 255], abs=3)
-        if has_others:
-            go_on_with_the_others(gateway, released, receiver)
-
-
-def go_on_with_the_others(gateway, released, receiver):
-    others = json.loads((released / "others.json").read_text())
-    assert gateway.http.get("/v1/files").json()["data"] == others["files"]
-    for file in others["files"]:
-        assert (
-            gateway.sdk.files.content(file["id"]).read() == (released / "blobs" / file["id"] / "content").read_bytes()
-        )
-
-    judged, _ = others["loop"]["candidates"]
-    first, second = gateway.finished(others["loop"])["candidates"]
-    assert (first["id"], first["score"], second["score"] > 0) == (judged["id"], judged["score"], True)
-    assert [render["seed"] for render in renders(gateway) if render["prompt"] == "take 0.5"] == [second["seed"]]
-
-    eventually(lambda: gateway.job(others["hooked"])["callback"]["status"] == "delivered")
-    event = gateway.sdk.webhooks.unwrap(*receiver.posted[0], secret=others["webhook_secret"])
-    assert event.data.id == others["hooked"]["id"]
-
-    body = {"prompt": "finished", "metadata": {"run": "7"}}
-    again = gateway.http.post("/v1/videos", json=body, headers={"Idempotency-Key": "released"}).json()
-    assert [video.id for video in gateway.sdk.videos.list(extra_query={"metadata": {"run": "7"}})] == [again["id"]]
+def test_a_released_data_folder_opens_whole_and_its_jobs_finish(tmp_path, schema, was_encoding):
+    with web_server(lambda _: (200, {}, b"")) as receiver:
+        restore(RELEASED / schema, tmp_path / "data", receiver, WAS_ENCODING * was_encoding)
+        with gateway_with_doubles(tmp_path, *FLAGS) as gateway:
+            assert_whole_and_finishing(gateway, RELEASED / schema, receiver)

@@ -1,24 +1,10 @@
-import asyncio
 import json
 
 import pytest
 from PIL import Image, ImageDraw
 
-from app.refine.judge import judge
-from engines.generator.request import GenerationRequest
 from tests.real import stock
 from tests.support.media import data_url, disc, part, saved, text, video_of
-
-
-class OverHttp:
-    """The judge's own questions, about videos that no tiny generator could make."""
-
-    def __init__(self, gateway):
-        self._gateway = gateway
-
-    async def ask(self, content, **fields):
-        video = part("video", content[0]["video_url"]["url"].removeprefix("blob:"))
-        return self._gateway.answer([video, *content[1:]], reasoning=False, **fields)["choices"][0]
 
 
 def rolling(shape, colour):
@@ -30,10 +16,11 @@ def rolling(shape, colour):
 
 def test_the_video_that_matches_the_prompt_outranks_one_that_does_not(demo):
     videos = {"A red circle": rolling("ellipse", "red"), "A blue square": rolling("rectangle", "blue")}
-    fields = {"width": 256, "height": 256, "num_inference_steps": 1, "guidance_scale": 1, "flow_shift": 1, "seed": 0}
     for prompt in videos:
-        request = GenerationRequest(modality="video", prompt=prompt, negative_prompt="", **fields)
-        verdicts = {name: asyncio.run(judge(OverHttp(demo), video, request, None)) for name, video in videos.items()}
+        verdicts = {
+            name: demo.http.post("/v1/scores", json={"video": video, "prompt": prompt}).json()
+            for name, video in videos.items()
+        }
         assert max(verdicts, key=lambda name: verdicts[name]["score"]) == prompt
         assert all(0 < verdict["score"] < 1 and verdict["reason"] for verdict in verdicts.values())
 

@@ -1,4 +1,4 @@
-"""Runs `generate` and `batch` against a test's own server."""
+"""Runs the commands against a test's own server."""
 
 import shlex
 import subprocess
@@ -11,7 +11,10 @@ from tests.support.gateway import COMMAND
 
 
 def invoke(server, line, status=0):
-    result = CliRunner().invoke(cli, [*shlex.split(line), "--url", server.url], catch_exceptions=False)
+    """With no `server`, for a command that needs none."""
+    result = CliRunner().invoke(
+        cli, shlex.split(line) + (["--url", server.url] if server else []), catch_exceptions=False
+    )
     assert result.exit_code == status, result.output
     return result
 

@@ -29,6 +29,7 @@ def abandoned_post(gateway, path, body, key=None):
     content = json.dumps(body)
     with socket.create_connection((address.hostname, address.port)) as connection:
         head = f"POST {path} HTTP/1.1\r\nHost: {address.netloc}\r\nContent-Length: {len(content)}\r\n"
+        head += "".join(f"Authorization: {value}\r\n" for value in gateway.http.headers.get_list("authorization"))
         head += f"Idempotency-Key: {key}\r\n\r\n" if key else "\r\n"
         connection.sendall((head + content).encode())
         yield

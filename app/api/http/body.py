@@ -50,6 +50,12 @@ class Limits:
     def of(cls, settings: Settings) -> "Limits":
         return cls(settings.max_request_bytes, settings.max_json_depth)
 
+    @classmethod
+    def for_footage(cls, request: Request, settings: Settings) -> "Limits":
+        """A form's files go to disk, so they may be as large as any upload."""
+        is_form = content_type_of(request) == MULTIPART
+        return cls(settings.max_file_bytes, settings.max_json_depth, "max_file_bytes") if is_form else cls.of(settings)
+
 
 class Upload(NamedTuple):
     path: Path

@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from app.analysis.request import AnalysisRequest
 from app.analysis.results import Finding, Row
-from app.api.http.body import MULTIPART, content_type_of, read_json_or_form, read_query
+from app.api.http.body import Limits, read_json_or_form, read_query
 from app.api.http.content import content_response
 from app.api.http.openapi import query_parameters, request_body
 from app.api.http.streaming import EventStream
@@ -47,9 +47,7 @@ Read = Callable[[int, int], Awaitable[Sequence[Row | Finding]]]
 @router.post("", openapi_extra=request_body(AnalysisBody, ["videos"]))
 async def create_analysis(request: Request, services: ServicesDep, folder: UploadFolder) -> Analysis:
     """Ask one question of each window of some videos or a camera, or find events in them. Returns the job at once."""
-    limits = replace(services.limits, list_fields=("videos", "find"), files=MAX_UPLOADS)
-    if content_type_of(request) == MULTIPART:
-        limits = replace(limits, body_bytes=services.settings.max_file_bytes, setting="max_file_bytes")
+    limits = replace(Limits.for_footage(request, services.settings), list_fields=("videos", "find"), files=MAX_UPLOADS)
     fields, uploads = await read_json_or_form(request, limits, folder, ["videos"])
     body = await asyncio.to_thread(validate, AnalysisBody, fields)
     job = await services.analysis_submitter.submit(body, uploads, request.headers.get(IDEMPOTENCY_KEY))

@@ -99,7 +99,7 @@ async def _render_content(services: Services, job: Job) -> list[Json]:
     video = await describe(services, job)
     shown = video.model_dump(include={"id", "url", "fps", "num_frames", "action"}, exclude_none=True)
     if video.candidates:
-        shown |= video.model_dump(include={"score", "candidates"})
+        shown |= video.model_dump(include={"score", "min_score_met", "candidates"})
     return [{"type": "video", "video": shown | {"mime_type": video.media_type}}]
 
 

@@ -35,6 +35,7 @@ class Image(BaseModel):
     url: str | None = None
     revised_prompt: str | None = None
     score: float | None = None
+    min_score_met: bool | None = None
 
 
 class Images(BaseModel):
@@ -51,6 +52,7 @@ class Images(BaseModel):
     stage_durations: dict[str, float]
     data: list[Image]
     candidates: list[Candidate] | None = None
+    reasoner: str | None = None
 
 
 @router.post("/generations", openapi_extra=request_body(ImageBody, ()), response_model=Images)
@@ -105,7 +107,13 @@ async def _images(services: Services, job: Job, *, are_linked: bool) -> Images:
     else:
         contents = [{"b64_json": content} for content in await take_in_base64(services, job)]
     data = [
-        Image(seed=seed, score=scores.get(seed), revised_prompt=job.result.get("revised_prompt"), **content)
+        Image(
+            seed=seed,
+            score=scores.get(seed),
+            min_score_met=job.refinement.accepts(scores.get(seed)) if job.refinement else None,
+            revised_prompt=job.result.get("revised_prompt"),
+            **content,
+        )
         for seed, content in zip(job.seeds, contents, strict=True)
     ]
     return Images(
@@ -120,6 +128,7 @@ async def _images(services: Services, job: Job, *, are_linked: bool) -> Images:
         stage_durations=job.timings,
         data=data,
         candidates=candidates or None,
+        reasoner=job.refinement.reasoner if job.refinement else None,
         **job.result,
     )
 

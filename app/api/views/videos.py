@@ -128,6 +128,7 @@ class Video(Record):
     action: Action | None
     revised_prompt: str | None
     score: float | None
+    min_score_met: bool | None = Field(description="Null without min_score, and until the job has completed.")
     candidates: list[Candidate]
     enhance_prompt: bool = False
     best_of: int | None = None
@@ -165,6 +166,7 @@ class Video(Record):
         shape = Shape(*job.result.get("shape", request.shape))
         completed, seconds = job.status == "completed", round(shape.num_frames / request.fps, 3)
         working = sum(spent for stage, spent in job.timings.items() if stage not in ("queued", "paused"))
+        score = next((take.score for take in candidates if take.winner), (job.verdict or {}).get("score"))
         described = {
             "id": job.id,
             "model": job.model,
@@ -194,7 +196,8 @@ class Video(Record):
             "callback": job.callback_url and vars(job.callback) | {"url": job.callback_url},
             "action": _action(job, request) if completed else None,
             "revised_prompt": job.result.get("revised_prompt"),
-            "score": next((take.score for take in candidates if take.winner), (job.verdict or {}).get("score")),
+            "score": score,
+            "min_score_met": job.refinement.accepts(score) if job.refinement and completed else None,
             "candidates": candidates,
             "seed": job.seeds[0],
             "mode": request.mode,

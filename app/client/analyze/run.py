@@ -14,7 +14,7 @@ from app.client.analyze.videos import Video, entries_for
 from app.client.ask.question import read_prompts, response_format
 from app.client.fields import named, typed
 from app.client.gateway import Gateway, Json, RequestFailed, run_command
-from app.client.output import progress_bars, replacing, require_writable, say
+from app.client.output import print_json, progress_bars, replacing, require_writable, say
 from app.config.settings import SettingsError, as_settings_error
 from app.schemas.analyses import AnalysisBody
 from engines.base.validation import validate
@@ -145,8 +145,8 @@ class Analyze:
                         file.write(chunk)
             else:
                 async for line in response.aiter_lines():
-                    self._last_printed = json.loads(line)["id"]
-                    print(line, flush=True)
+                    print_json(item := json.loads(line))
+                    self._last_printed = item["id"]
 
     async def _report(self, gateway: Gateway, path: str, job: Json) -> None:
         shown, warned = 0, False

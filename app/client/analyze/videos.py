@@ -1,23 +1,18 @@
 """The videos that `analyze` is given, and their way to the gateway."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from app.client.ask.question import local_path
+from app.client.folders import VIDEO_SUFFIXES, media_in
 from app.client.gateway import Gateway, Json, RequestFailed
-from app.client.output import explain, progress_bars, say
+from app.client.output import as_text, explain, progress_bars
 from app.config.settings import SettingsError
 from engines.media.rtsp import without_password
 
-SUFFIXES = {
-    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".wmv", ".asf", ".ogv", ".mxf", ".dv"),
-    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".vob", ".dav", ".ivf", ".y4m", ".gif"),
-    *(".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"),
-}
 ELSEWHERE = re.compile(r"(?i)(https?|rtsps?|file)://|(file-|video_)[0-9a-f]{40}$")
 # The uploads of a run that never comes back go by themselves.
 UPLOAD_SECONDS = 7 * 24 * 3600
@@ -56,27 +51,10 @@ def _found(name: str) -> Iterator[Video]:
     elif name and local_path(name).is_file():
         yield Video(name, local_path(name))
     elif name and local_path(name).is_dir():
-        files = [file for file in _files_under(Path(name).expanduser()) if file.is_file()]
-        if not (videos := [file for file in files if file.suffix.lower() in SUFFIXES]):
-            raise SettingsError(f"There is no video in {name}. Name a file itself if its ending is an unusual one.")
-        if others := sorted({file.suffix.lower() or "no ending" for file in files} - SUFFIXES):
-            say(f"Left out of {name}: {len(files) - len(videos):,} files that are no videos ({', '.join(others[:8])}).")
+        videos = media_in(name, "video", VIDEO_SUFFIXES)
         yield from (Video(str(file), file.resolve()) for file in videos)
     else:
         raise SettingsError(f"There is no file or folder {without_password(name)!r}.")
-
-
-def _files_under(folder: Path) -> list[Path]:
-    """Without hidden ones. Numbers sort by their value, so that part 10 follows part 9."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    files = []
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(files, key=lambda file: [re.sub(r"[0-9]+", lambda n: n[0].zfill(20), part) for part in file.parts])
 
 
 async def entries_for(gateway: Gateway, videos: Sequence[Video], purpose: str) -> list[Json]:
@@ -90,7 +68,7 @@ async def entries_for(gateway: Gateway, videos: Sequence[Video], purpose: str) -
             if video.path is None:
                 entries.append({"url": video.name})
                 continue
-            entry = {"name": video.name.encode(errors="replace").decode()}
+            entry = {"name": as_text(video.name)}
             bars.update(bar, completed=number, detail=entry["name"])
             try:
                 known = uploaded.get(label := str(number))

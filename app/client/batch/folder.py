@@ -1,36 +1,41 @@
 """A batch's folder: its lock, the journal of what each row has come to, and the manifest."""
 
 import errno
-import json
 import secrets
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
+from app.client.batch import derived
 from app.client.batch.rows import BadRow, Row
 from app.client.gateway import Json
-from app.client.output import PART_SUFFIX, append_line, save
-from app.client.renders import actions_beside
+from app.client.manifest import MANIFEST
+from app.client.output import PART_SUFFIX, append_line, on_disk, save, save_lines, whole_lines
+from app.client.renders import Render, actions_beside
+from app.client.spill import Spilled
 from app.config.settings import SettingsError
 
 STOP_SECONDS = 30
 # Every line has these, so that a reader needs no test for them.
-BLANK: Json = {"files": [], "job": None, "score": None, "action": None, "answer": None, "warnings": [], "error": None}
+BLANK: Json = {"files": [], "job": None, "score": None, "min_score_met": None, "action": None, "answer": None}
+BLANK |= {"warnings": [], "error": None}
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.manifest = path / "manifest.jsonl"
+    def __init__(self, path: Path, retries: int = 0) -> None:
+        """`retries` is how often a rejected row may be tried again, over all runs."""
+        self.path, self._retries = path, retries
+        self.manifest = path / MANIFEST
         self.state = path / ".batch"
         self._journal = self.state / "journal.jsonl"
+        self.variations = self.state / "variations.jsonl"
         self.stop_file = self.state / "stop"
         self.manifest_is_stale = False
         self.run_id = ""
-        self.entries: dict[str, Json] = {}
+        self._entries = Spilled[Json]()
         """The journal's last entry for each row, by its name."""
 
     @contextmanager
@@ -54,50 +59,75 @@ class Folder:
         finally:
             lock.release()
 
-    def note(self, row: Row, state: Json) -> None:
-        owns = self.entries.get(row.name, {}).get("owns", [])
-        self._append(row.name, {"fingerprint": row.fingerprint, "owns": owns} | state)
+    def file(self, name: str) -> Path:
+        return self.path / on_disk(name)
 
-    def claim_files(self, row: Row) -> None:
+    def note(self, row: Row, state: Json) -> None:
+        self._append(row.name, {"fingerprint": row.fingerprint, "owns": self._entry(row).get("owns", [])} | state)
+
+    def claim_files(self, row: Row) -> list[str]:
         """Before they are written, so that a run that is killed leaves no file that seems to be another's."""
-        owned = {*self.entries.get(row.name, {}).get("owns", [])}
+        owned = {*self._entry(row).get("owns", [])}
         names = row.files + [actions_beside(Path(row.file)).name] * (row.work.kind == "video")
         for name in names:
-            if name not in owned and (path := self.path / name).exists():
+            if name not in owned and (path := self.file(name)).exists():
                 raise OSError(errno.EEXIST, "this row did not make it. Move it, or change the id", str(path))
-        self.note(row, {"status": "pending", "owns": sorted({*owned, *names})})
+        # A job that is on the gateway stays noted, so that --cancel can find it at any moment.
+        state = self.state_of(row) if self.state_of(row)["status"] == "submitted" else {"status": "pending"}
+        self.note(row, state | {"owns": sorted({*owned, *names})})
+        return names
+
+    def submitted(self) -> Iterator[tuple[str, Json]]:
+        return ((name, entry) for name, entry in self._entries.items() if entry["status"] == "submitted")
 
     def mark_cancelled(self, jobs: Collection[str]) -> None:
         cancelled = {"status": "cancelled", "job": None}
-        for name, entry in list(self.entries.items()):
+        for name, entry in self._entries.items():
             if entry.get("job") in jobs:
                 self._append(name, entry | cancelled)
-        lines = _whole_lines(self.manifest)
-        _save_lines(self.manifest, (line | cancelled if line.get("job") in jobs else line for line in lines))
+        lines = whole_lines(self.manifest)
+        save_lines(self.manifest, (line | cancelled if line.get("job") in jobs else line for line in lines))
 
     def state_of(self, row: Row) -> Json:
         """What the journal says of it, if that still holds."""
-        entry = self.entries.get(row.name, {})
-        is_lost = entry.get("status") == "completed" and not all((self.path / n).is_file() for n in entry["files"])
+        entry = self._entry(row)
+        is_lost = entry.get("status") == "completed" and not all(self.file(name).is_file() for name in entry["files"])
         if is_lost or entry.get("fingerprint") != row.fingerprint:
             return {"status": "pending"}
-        return {name: value for name, value in entry.items() if name not in ("fingerprint", "owns")}
+        state = {name: value for name, value in entry.items() if name not in ("fingerprint", "owns")}
+        if state["status"] == "completed" and isinstance(row.work, Render) and row.work.body.min_score is not None:
+            scores = [image["score"] for image in state.get("pictures", [state]) if image["score"] is not None]
+            state["min_score_met"] = sum(score >= row.work.body.min_score for score in scores) == row.work.count
+        return state
 
-    def manifest_line(self, row: Row | BadRow) -> Json:
-        head = {"line": row.line, "id": row.id, "type": None, "status": "invalid"}
+    def tries(self, row: Row) -> Iterator[tuple[Row, Json]]:
+        """The row and its retries, with their states. Those that a run once finished stay, whatever it allows now."""
+        yield row, (state := self.state_of(row))
+        for number in count(1):
+            if state.get("min_score_met") is not False:
+                return
+            state = self.state_of(again := derived.retry(row, number))
+            if number > self._retries and state["status"] != "completed":
+                return
+            yield again, state
+
+    def lines_of(self, row: Row | BadRow) -> list[Json]:
+        """In the manifest."""
         if isinstance(row, BadRow):
-            return head | BLANK | {"error": {"code": "invalid_row", "message": row.error}}
-        asked = {"type": row.work.kind, "question" if row.work.kind == "question" else "prompt": row.work.text}
-        kept = {"notes": row.notes, "metadata": row.work.fields.get("metadata")}
-        return head | asked | {name: value for name, value in kept.items() if value} | BLANK | self.state_of(row)
+            head = {"line": row.line, "id": row.id, "type": None, "status": row.status}
+            return [head | BLANK | {"error": {"code": row.code, "message": row.error}}]
+        return [_line(one, state) for one, state in self.tries(row)]
 
     def write_manifest(self, rows: Iterable[Row | BadRow]) -> None:
         self.manifest_is_stale = False
-        _save_lines(self.manifest, map(self.manifest_line, rows))
+        save_lines(self.manifest, (line for row in rows for line in self.lines_of(row)))
+
+    def _entry(self, row: Row) -> Json:
+        return self._entries.get(row.name) or {}
 
     def _append(self, name: str, entry: Json) -> None:
         append_line(self._journal, [name, entry])
-        self.entries[name], self.manifest_is_stale = entry, True
+        self._entries[name], self.manifest_is_stale = entry, True
 
     def _load(self) -> None:
         for leftover in (self.stop_file, *self.path.glob(f".*{PART_SUFFIX}")):
@@ -105,16 +135,17 @@ class Folder:
         if not (id_file := self.state / "id").exists():
             save(id_file, secrets.token_hex(16).encode())
         self.run_id = id_file.read_text().strip()
-        self.entries = dict(_whole_lines(self._journal))
+        self._entries = Spilled(whole_lines(self._journal))
         # Drops what is outdated, and half a line that the next one would be glued to.
-        _save_lines(self._journal, self.entries.items())
+        save_lines(self._journal, self._entries.items())
 
 
-def _save_lines(path: Path, values: Iterable[object]) -> None:
-    save(path, "".join(f"{json.dumps(value)}\n" for value in values).encode())
-
-
-def _whole_lines(path: Path) -> Iterator[Any]:
-    for line in path.read_bytes().splitlines() if path.exists() else []:
-        with suppress(ValueError):
-            yield json.loads(line)
+def _line(row: Row, state: Json) -> Json:
+    head = {"line": row.line, "id": row.id, "type": row.work.kind, "status": state["status"]}
+    head["question" if row.work.kind == "question" else "prompt"] = row.work.text
+    kept = {
+        name: value for name, value in (("notes", row.notes), ("metadata", row.work.fields.get("metadata"))) if value
+    }
+    if isinstance(row.work, Render):
+        kept |= row.work.body.model_dump(include={"min_score", "criteria"}, exclude_none=True)
+    return head | kept | row.origin | BLANK | state

@@ -6,7 +6,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +23,6 @@ OWN_FIELDS = ("question", "system_prompt", "image", "video")
 NOT_FOR_A_ROW = {"messages", "modalities", "stream", "stream_options", "n", "logprobs", "top_logprobs"}
 NOT_FOR_A_ROW |= {"tools", "tool_choice", "parallel_tool_calls", "return_token_ids"}
 FIELDS = {*OWN_FIELDS, *ChatBody.model_fields.keys() - NOT_FOR_A_ROW}
-# A question that kills the engine must not do so for ever.
-ENGINE_WAITS = 3
 
 
 class Query:
@@ -76,7 +73,7 @@ class Asker:
     async def ask(self, query: Query, output: Path) -> Json:
         try:
             ids = {name: await self._upload(path) for name, path in query.files.items()}
-            reply = await self._reply(query.question.request(ids))
+            reply = await self._gateway.chat(query.question.request(ids))
         finally:
             self._uses.subtract(query.files.values())
         choice = reply["choices"][0]
@@ -107,17 +104,3 @@ class Asker:
             if path not in self._uploads:
                 self._uploads[path] = await self._gateway.retrying(self._gateway.upload, path, purpose=self._purpose)
             return self._uploads[path]
-
-    async def _reply(self, request: Json) -> Json:
-        gateway = self._gateway
-        send = partial(gateway.retrying, gateway.call, "POST", "/v1/chat/completions", json=request)
-        for _ in range(ENGINE_WAITS):
-            try:
-                return await send()
-            except RequestFailed as error:
-                if error.code != "model_not_ready":
-                    raise
-                gateway.notice(error.code, f"Waiting for the gateway: {error}")
-                await asyncio.sleep(error.retry_after)
-                await gateway.retrying(gateway.wait_until_ready, request.get("model"))
-        return await send()

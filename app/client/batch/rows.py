@@ -4,10 +4,9 @@ import csv
 import hashlib
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from app.client.fields import field_name, named
 from app.client.gateway import Json
 from app.client.output import explain
 from app.client.renders import BODIES, MEDIA_NAMES, Render, numbered
+from app.client.spill import Spilled
 from app.config.documents import read_text
 from app.config.settings import SettingsError
 from engines.base.errors import InvalidInput
@@ -52,6 +52,8 @@ class Row:
     work: Render | Query
     fingerprint: str
     notes: object = None
+    origin: Json = field(default_factory=dict)
+    """How it came from a row of the file, if it is not that row itself."""
 
     @property
     def file(self) -> str:
@@ -67,26 +69,28 @@ class BadRow:
     line: int
     error: str
     id: str | None = None
+    status: str = "invalid"
+    code: str = "invalid_row"
 
 
-def read_rows(path: Path, defaults: Json, warn: Callable[[str], None]) -> list[Row | BadRow]:
+def read_rows(path: Path, defaults: Json, warn: Callable[[str], None]) -> Iterator[Row | BadRow]:
     for name in defaults.keys() - {"type", *REQUEST_FIELDS}:
         raise SettingsError(f"--set {unknown_field(name, REQUEST_FIELDS)}")
-    reader = _Reader(path.parent, defaults)
-    rows = [record if isinstance(record, BadRow) else reader.read(*record) for record in _records(path, warn)]
-    if not rows:
+    reader, record = _Reader(path.parent, defaults), None
+    for record in _records(path, warn):
+        yield record if isinstance(record, BadRow) else reader.read(*record)
+    if record is None:
         raise SettingsError(f"{path} has no rows.")
     for name in sorted(reader.unused):
         warn(f"--set {name} has no effect: each row has its own, or is of a type that takes none.")
-    return rows
 
 
 class _Reader:
     def __init__(self, folder: Path, defaults: Json) -> None:
         self._folder = folder
         self._defaults = defaults
-        self._alike: Counter[str] = Counter()
-        self._taken: dict[str, int] = {}
+        self._alike = Spilled[int]()
+        self._taken = Spilled[int]()
         self.unused = set(defaults)
 
     def read(self, line: int, pairs: list[tuple[str, Any]]) -> Row | BadRow:
@@ -124,6 +128,8 @@ class _Reader:
             if name != "type" and name not in FIELDS[kind]:
                 raise InvalidInput(name, f"a row of type {kind} does not take it. Leave it empty, or change the type.")
         added = self._defaults.keys() & {"type", *FIELDS[kind]} - fields.keys()
+        if "size" in added and (kind == "question") != str(self._defaults["size"]).startswith("{"):
+            added.remove("size")  # A render's is WIDTHxHEIGHT, and a question's is an object of pixel counts.
         self.unused -= added
         fields |= {name: self._defaults[name] for name in added}
         fields.pop("type", None)
@@ -131,8 +137,7 @@ class _Reader:
 
     def _own_name(self, work: Render | Query, fingerprint: str) -> str:
         """From the content and not the line, so that it holds when rows are moved."""
-        self._alike[fingerprint] += 1
-        count = self._alike[fingerprint]
+        self._alike[fingerprint] = count = (self._alike.get(fingerprint) or 0) + 1
         words = re.sub(r"\W+", "-", work.text.lower())[:32].strip("-") or work.kind
         return f"{words}-{fingerprint[:10]}" + (f"_{count}" if count > 1 else "")
 
@@ -140,9 +145,10 @@ class _Reader:
         # Some file systems take A and a for one name.
         names = [name.casefold() for name in (row.name, *row.files)]
         for name in names:
-            if name in self._taken:
-                raise InvalidInput("id", f"line {self._taken[name]} uses {name!r} too. Give each row its own.")
-        self._taken |= dict.fromkeys(names, row.line)
+            if line := self._taken.get(name):
+                raise InvalidInput("id", f"line {line} uses {name!r} too. Give each row its own.")
+        for name in names:
+            self._taken[name] = row.line
         return row
 
 

@@ -28,7 +28,7 @@ def test_a_folder_with_a_broken_file_becomes_a_table_and_a_second_run_asks_nothi
     before = list(gateway.sdk.files.list())
     line = "analyze day day/part9.mp4 --question 'Which frames in a folder?' --schema schema.json -o out.csv --window"
     said = invoke(gateway, f"{line} 4s", 1).stderr
-    assert "1 files that are no videos (.txt)" in said
+    assert "1 with another ending (.txt)" in said
     assert "Failed: day/part11.mp4: " in said
     assert "4 of 5 windows answered, 1 failed" in said
     table = Path("out.csv").read_text()

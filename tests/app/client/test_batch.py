@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,95 @@ def test_the_manifest_has_the_scores_of_videos_and_images(batch):
         assert [(take["seed"], take["winner"]) for take in line["candidates"]] == [(winner - 1, False), (winner, True)]
         assert (line["seed"], line["candidates"][0]["scores"].keys()) == (winner, {"physics", "prompt"})
     assert "min_score" in manifest[1]["warnings"][0]
+    assert [line["min_score_met"] for line in manifest] == [None, False]
+
+
+def test_rejected_rows_are_tried_again_with_new_seeds_and_nothing_is_deleted(batch, gateway):
+    """The double scores a take by its seed."""
+    rows = (
+        "id,type,prompt,seed,best_of,min_score\ngood,,a,250,1,0.7\nweak,,b,1,1,0.7\nnever,image,c,2,1,1\nfree,,d,3,,\n"
+    )
+    result, first, _ = batch(rows)
+    assert [line["min_score_met"] for line in first] == [True, False, False, None]
+    assert [gateway.job({"id": first[row]["job"]})["min_score_met"] for row in (0, 1, 3)] == [True, False, None]
+    assert "1 of 3 rows with a min_score were accepted, and 2 rejected" in result.stderr
+
+    result, manifest, rendered = batch(rows, flags="--retry-rejected 6")
+    weak, never = ([line for line in manifest if line["line"] == number] for number in (3, 4))
+    assert [line["min_score_met"] for line in weak] == [False] * (len(weak) - 1) + [True]
+    assert [line["id"] for line in never] == ["never", *(f"never+r{number}" for number in range(1, 7))]
+    assert (never[2]["retry"], never[2]["retry_of"], len({line["seed"] for line in never})) == (2, "never", 7)
+    assert rendered == ["b"] * (len(weak) - 1) + ["c"] * 6
+    assert "2 of 3 rows with a min_score were accepted, and 1 rejected" in result.stderr
+    assert [line for line in manifest if "retry" not in line] == first
+    assert all(Path("out", *line["files"]).is_file() for line in manifest)
+    for flags in ("--retry-rejected 6", ""):
+        assert batch(rows, flags=flags)[1:] == (manifest, [])
+
+
+def test_repeats_share_no_seed_and_a_higher_count_renders_only_the_new_ones(batch):
+    rows = "id,type,prompt,seed,best_of,n\na,,one,10,,\nb,,two,20,2,\nc,image,three,30,,2\n"
+    rows += "d,,four,,,\ne,question,say yes\n"
+    batch(rows)
+    result, manifest, rendered = batch(rows, flags="--repeat 3")
+    assert [line["id"] for line in manifest[:3]] == ["a", "a+s2", "a+s3"]
+    assert [(line["source_id"], line["repeat"], line["seed"]) for line in manifest[:3]] == [
+        ("a", number, 9 + number) for number in (1, 2, 3)
+    ]
+    assert [take["seed"] for line in manifest[3:6] for take in line["candidates"]] == list(range(20, 26))
+    assert [image["seed"] for line in manifest[6:9] for image in line["pictures"]] == list(range(30, 36))
+    assert (len({line["seed"] for line in manifest[9:12]}), len(manifest)) == (3, 13)
+    assert Counter(rendered) == {"one": 2, "two": 4, "three": 4, "four": 2}
+    assert "Each question is asked once" in result.stderr
+
+
+def test_variations_are_written_once_and_name_their_row(batch, gateway):
+    def questions():
+        asked = json_lines(gateway.data_dir.parent / "questions.jsonl")
+        return [line["question"] for line in asked if line["stage"] == "varying" and "a dock" in line["question"]]
+
+    rows, flags = "id,prompt,seed\ndock,a dock,5\n", "--vary 'weather, lighting' --variations"
+    _, first, rendered = batch(rows, flags=f"{flags} 2")
+    assert rendered == ["a dock in weather number 1", "a dock in weather number 2"] == [it["prompt"] for it in first]
+    origin = {"id": "dock+v2", "source_id": "dock", "source_prompt": "a dock", "variation": 2}
+    assert first[1].items() >= (origin | {"varied_by": "acme/reasoner"}).items()
+    assert all("Change only this: weather, lighting." in question for question in questions())
+
+    with Path("out/.batch/variations.jsonl").open("a") as file:
+        file.write('{"source_id": "cut')
+    _, second, rendered = batch(rows, flags=f"{flags} 3 --repeat 2")
+    assert [line["id"] for line in second[:4]] == ["dock+v1", "dock+v1+s2", "dock+v2", "dock+v2+s2"]
+    assert ({line["source_id"] for line in second}, len(rendered), len(questions())) == ({"dock"}, 4, 3)
+    assert (batch(rows, flags=f"{flags} 3 --repeat 2")[1:], len(questions())) == ((second, []), 3)
+    shown = batch(rows, flags=f"{flags} 4 --dry-run")[0].stdout.splitlines()
+    assert [json.loads(line)["fields"]["prompt"] for line in shown[2:]] == ["a dock in weather number 3", "a dock"]
+
+
+def test_a_variation_that_cannot_be_written_fails_alone(batch):
+    result, manifest, rendered = batch('id,prompt\na,stubborn\nb,"{""scene"": 1}"\n', 1, "--variations 2")
+    assert [(line["id"], line["status"]) for line in manifest] == [
+        ("a+v1", "completed"),
+        ("a+v2", "failed"),
+        ("b", "invalid"),
+    ]
+    assert (manifest[1]["error"]["code"], rendered) == ("variation_failed", ["stubborn in weather number 1"])
+    assert "Line 3: prompt: --variations takes a prompt in plain words" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [("--vary rain", "goes with --variations"), ("--retry-rejected 1", "needs rows with a min_score")],
+)
+def test_a_flag_that_would_do_nothing_is_refused(batch, flags, cause):
+    assert cause in batch("prompt\na cup\n", 2, flags)[0].stderr
+
+
+def test_a_lost_image_is_fetched_again_and_a_failed_one_rendered_again(batch):
+    rows = "id,type,prompt\na,image,a cup\nb,image,forbidden\n"
+    _, first, _ = batch(rows, 1)
+    Path("out/a.png").unlink()
+    _, second, rendered = batch(rows, 1)
+    assert (rendered, second[0], Path("out/a.png").exists()) == (["forbidden"], first[0], True)
 
 
 def test_it_overwrites_no_file_that_it_did_not_make(batch, gateway):

@@ -52,7 +52,7 @@ def read(tmp_path):
         content = content if isinstance(content, bytes) else content.encode()
         path = tmp_path / ("rows.json" if content.startswith(b"[") else name)
         path.write_bytes(content)
-        return read_rows(path, defaults, read.warnings.append)
+        return list(read_rows(path, defaults, read.warnings.append))
 
     read.warnings = []
     return read

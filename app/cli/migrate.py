@@ -1,0 +1,45 @@
+"""What `migrate` does and says."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import sqlalchemy as sa
+
+from app.client.output import explain, progress_bars, say
+from app.config.settings import Settings
+from storage.data_dir import DataDir
+from storage.faults import SUSPECTS, StorageUnusable, cause_of
+from storage.stores import Locations, Stores
+from storage.transfer import Transfer, snapshot
+
+
+def run(settings: Settings) -> None:
+    """From its data folder to its database and bucket."""
+    folder = DataDir(settings.data_dir)
+    try:
+        with TemporaryDirectory() as name, snapshot(folder, scratch := Path(name)) as source:
+            target = Stores(Locations(scratch, scratch, settings.database_url, settings.storage_url))
+            target.prepare()
+            _transfer(Transfer(folder, source, target, lambda warning: say(f"Warning: {warning}")))
+    except (*SUSPECTS, sa.exc.DatabaseError) as error:
+        cause = explain(error) if isinstance(error, OSError) else f"{cause_of(error)}."
+        raise StorageUnusable(f"{cause} Run this again to go on.") from error
+    say(f"{folder.root} is unchanged. From now on, start `serve` with that --database-url and --storage-url.")
+
+
+def _transfer(transfer: Transfer) -> None:
+    if transfer.is_done():
+        return say("This folder has been moved there already.")
+    transfer.warn_of_losses()
+    size = sum(path.stat().st_size for path in transfer.blobs())
+    with progress_bars() as bars:
+        bar = bars.add_task("Copying", total=size, detail=f"{size / 1e6:,.1f} MB")
+        asyncio.run(transfer.copy_blobs(partial(bars.advance, bar)))
+        bars.update(bar, total=None, detail="the records")
+        transfer.copy_records()
+    counts = transfer.counts
+    earlier = f", of which {count:,} were there already" if (count := counts["blobs that were there"]) else ""
+    records = f"jobs: {counts['jobs']:,}, uploads: {counts['files']:,}, responses: {counts['responses']:,}"
+    say(f"Copied and read back {counts['blobs']:,} files ({size / 1e6:,.1f} MB){earlier}, and the records ({records}).")
