@@ -18,7 +18,7 @@ async def answer(reasoner, request, media):
         stage = "enhancing"
     elif question.endswith("Answer Yes or No."):
         stage = "judging"
-    elif question.startswith("Write a variation of a prompt"):
+    elif question.startswith("Rewrite a video prompt"):
         _record("varying", question, media)
         return {"message": {"content": json.dumps(_variation(question))}}
     elif "Your answer was" in question:
@@ -63,7 +63,7 @@ def _verdict(question, media):
 
 def _variation(question):
     """It counts the changes that it is told to avoid. A stubborn prompt gets only one."""
-    prompt, number = question.rpartition("The prompt: ")[2], question.count("weather number") + 1
+    prompt, number = question.rpartition("Prompt: ")[2], question.count("weather number") + 1
     change = f"weather number {1 if 'stubborn' in prompt else number}"
     return {"change": change, "prompt": f"{prompt} in {change}"}
 

@@ -17,17 +17,18 @@ USUAL_ASPECTS = "the surroundings, the weather, the lighting and the camera angl
 LONGEST_PROMPT = 4000
 # Beyond the prompt's own length, in characters.
 ROOM_TO_GROW, LONGEST_CHANGE = 240, 100
-TRIES = 5
+TRIES = 8
 # Of the earlier changes, so that a small context is not filled by them.
 SHOWN = 12
 INSTRUCTIONS = """\
-Write a variation of a prompt for a video generator. Change only this: {aspects}.
-Keep its subjects and what they do. Answer in JSON.
-- change: what is different in your variation, in a few words.
-- prompt: the whole new prompt, with that change in it.
-{earlier}
-The prompt: {prompt}"""
-EARLIER = "\nThese changes are taken, so choose one that is clearly different: {}\n"
+Rewrite a video prompt. Keep its subjects and what they do, and change only this: {aspects}.{earlier}
+Prompt: {prompt}"""
+EARLIER = "\nChoose a change that is clearly different from these: {}."
+# Without one, a small model writes about the instructions and loses the scene.
+EXAMPLE = [
+    {"role": "user", "content": INSTRUCTIONS.format(aspects="the ground", earlier="", prompt="A dog runs on a lawn.")},
+    {"role": "assistant", "content": json.dumps({"change": "wet sand", "prompt": "A dog runs on wet sand."})},
+]
 
 
 class Variations:
@@ -112,8 +113,9 @@ def _request(prompt: str, aspects: str, changes: list[str]) -> Json:
     fields = {name: {"type": "string", "maxLength": most} for name, most in lengths.items()}
     schema = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
     earlier = EARLIER.format("; ".join(changes)) if changes else ""
+    question = INSTRUCTIONS.format(aspects=aspects, earlier=earlier, prompt=prompt)
     return {
-        "messages": [{"role": "user", "content": INSTRUCTIONS.format(aspects=aspects, earlier=earlier, prompt=prompt)}],
+        "messages": [*EXAMPLE, {"role": "user", "content": question}],
         "structured_outputs": {"json": schema},
         "reasoning": False,
         "temperature": 0.9,

@@ -132,7 +132,7 @@ def test_variations_are_written_once_and_name_their_row(batch, gateway):
     assert rendered == ["a dock in weather number 1", "a dock in weather number 2"] == [it["prompt"] for it in first]
     origin = {"id": "dock+v2", "source_id": "dock", "source_prompt": "a dock", "variation": 2}
     assert first[1].items() >= (origin | {"varied_by": "acme/reasoner"}).items()
-    assert all("Change only this: weather, lighting." in question for question in questions())
+    assert all("change only this: weather, lighting." in question for question in questions())
 
     with Path("out/.batch/variations.jsonl").open("a") as file:
         file.write('{"source_id": "cut')
