@@ -24,7 +24,7 @@ class Caller:
     """Who it was before its key had a name, or before there were keys."""
     max_priority: Priority = "high"
     linked_job: str | None = None
-    """The one job that a signed URL opens."""
+    """The one job or file that a signed URL opens."""
     linked_until: float = math.inf
     """When that URL expires. It gets none that lasts longer."""
     request: HTTPConnection | None = None

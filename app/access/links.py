@@ -13,7 +13,7 @@ from app.config.settings import Settings
 
 LINKED_ROUTES = re.compile(
     r"/v1/(?:videos/(video_\w+)/(?:content|events)|images/(image_\w+)/content/\d+"
-    r"|analyses/(analysis_\w+)/(?:events|results|findings|findings/\w+/thumbnail))"
+    r"|analyses/(analysis_\w+)/(?:events|results|findings|findings/\w+/thumbnail)|files/(file-\w+)/content)"
 )
 
 
@@ -56,4 +56,4 @@ class Links:
 
 def job_of(path: str) -> str | None:
     found = LINKED_ROUTES.fullmatch(path)
-    return (found[1] or found[2] or found[3]) if found else None
+    return (found[1] or found[2] or found[3] or found[4]) if found else None

@@ -1,5 +1,6 @@
 """Puts the routes together, and answers every exception, the framework's too, with an error in OpenAI's shape."""
 
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp
 
 from app.access.gate import Gate
 from app.api.http.middleware import traced, with_final_slash
+from app.api.reference.schema import described
 from app.api.routes import (
     actions,
     analyses,
@@ -48,6 +50,7 @@ def create_app(services: Services) -> ASGIApp:
         title="cosmos-gateway",
         version=version("cosmos-gateway"),
         responses={"4XX": {"model": ErrorBody}, "5XX": {"model": ErrorBody}},
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=not settings.prefix,
         root_path=settings.prefix,
@@ -57,6 +60,7 @@ def create_app(services: Services) -> ASGIApp:
     of_reasoners, of_generators = (chat, responses, analyses, scores), (videos, images, actions, openpi)
     for routes in (*of_reasoners, *of_generators, files, models, health, playground):
         api.include_router(routes.router)
+    api.openapi = cache(partial(described, api.openapi))  # type: ignore[method-assign]
     app: ASGIApp = Gate(api, settings, services.keyring, services.links, playground.ASSETS.keys())
     app = with_final_slash(app, settings.prefix)
     if origins := settings.allowed_origins:

@@ -160,7 +160,7 @@ class Renderer:
         return stopped
 
     async def cancel_images(self, ids: Iterable[str]) -> list[str]:
-        """No route lists image jobs. The newest go first, and finished ones stay."""
+        """An image's job has no metadata to find it by. The newest go first, and finished ones stay."""
         stopped = []
         for job_id in sorted(ids, reverse=True):
             try:

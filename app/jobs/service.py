@@ -175,7 +175,7 @@ class JobService:
                         return
 
     async def drop_abandoned(self) -> None:
-        """For start-up. An image's id goes out only with its result, so only a key can claim an unfinished one."""
+        """For start-up. With no key, an image's job ends with its connection."""
         for job in await asyncio.to_thread(self._jobs.unfinished, "image"):
             if job.idempotency_key is None:
                 await self.delete(job)

@@ -73,7 +73,7 @@ class StoredMedia:
         query, asking = dict(parse_qsl(url.query)), caller.get()
         # Whoever holds a signed URL may download its content, and so may ask about it.
         is_signed = self.links.signed_until(f"/{path}", query) >= time.time()
-        token = caller.set(replace(asking, linked_job=video_id or image_id) if is_signed else asking)
+        token = caller.set(replace(asking, linked_job=video_id or image_id or file_id) if is_signed else asking)
         try:
             if file_id:
                 return await use((await self.files.get(file_id)).blob)

@@ -4,10 +4,19 @@ import json
 import re
 import secrets
 from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema, WrapValidator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    GetJsonSchemaHandler,
+    ValidationError,
+    WithJsonSchema,
+    WrapValidator,
+)
 
 from engines.generator.grid import SIDE_STEP
 
@@ -94,6 +103,14 @@ def as_numbers(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
+@dataclass(frozen=True)
+class _Refusal(BeforeValidator):
+    reason: str = ""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return handler(schema) | {"description": f"Refused: {self.reason}"}
+
+
 def refused(reason: str, unless: tuple[object, ...] = ()) -> BeforeValidator:
     """For a field that clients send and that cannot be honoured. `unless` has the values that ask for nothing."""
 
@@ -101,7 +118,7 @@ def refused(reason: str, unless: tuple[object, ...] = ()) -> BeforeValidator:
         if value not in unless:
             raise ValueError(reason)
 
-    return BeforeValidator(refuse)
+    return _Refusal(refuse, reason=reason)
 
 
 def _parse_rate(value: Any) -> Any:

@@ -1,9 +1,13 @@
+import json
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.user import MARKUP, grey_of
+from tests.browser.user import MARKUP, grey_of, plays, time_of
 from tests.support.gateway import eventually
 from tests.support.media import clock_video, disc, saved
+
+CLOCK = ("clock.mp4", "video/mp4", clock_video("-pix_fmt", "yuv420p"))
 
 
 @pytest.fixture
@@ -18,7 +22,7 @@ def files_of(user):
 
 
 def test_an_answer_folds_its_thinking_and_shows_the_moments_seen(user):
-    user.drop("clock.mp4", "video/mp4", clock_video("-pix_fmt", "yuv420p"))
+    user.drop(*CLOCK)
     answer = user.ask(f"say <think>{MARKUP} Hm.</think>{MARKUP}", reasoning=True, start=1, fps=2)
     expect(answer.get_by_role("status")).to_have_text("Done")
     expect(answer.locator(".text")).to_have_text(MARKUP)
@@ -38,7 +42,7 @@ def test_an_answer_folds_its_thinking_and_shows_the_moments_seen(user):
     moments.first.get_by_role("button").focus()
     user.page.keyboard.press("ArrowRight")
     user.page.keyboard.press("Enter")
-    shown = user.page.locator("#subject video").evaluate("(video) => video.currentTime")
+    shown = time_of(user.page.locator("#subject video"))
     assert shown == pytest.approx(times[1], abs=0.01)
 
 
@@ -61,22 +65,86 @@ def test_a_picked_render_needs_no_upload(user):
     assert files_of(user) == []
 
 
-def test_a_file_is_uploaded_once_and_removed_when_it_is_left(user):
+def test_a_file_is_uploaded_once_and_removed_when_it_is_replaced(user):
     for name in ("first.png", "second.png"):
         user.drop(name, "image/png", saved(disc("red")))
         for word in ("One", "Two"):
             expect(user.ask(f"say {word}").locator(".text")).to_have_text(word)
         eventually(lambda: files_of(user) == [name])  # noqa: B023
-    user.page.reload()
+    assert user.http.get("/v1/files").json()["data"][0]["expires_at"]
+    user.button("Remove").click()
     eventually(lambda: files_of(user) == [])
 
 
 def test_stop_ends_the_request_and_errors_are_shown(user):
     answer = user.ask("never finish")
     eventually(user.gateway.running_chats)
+    expect(answer.get_by_label("The model is working")).to_be_visible()
     user.button("Stop").click()
     expect(answer.get_by_role("status")).to_have_text("Stopped")
     eventually(lambda: user.gateway.running_chats() == 0)
     expect(user.ask("hit a bug").get_by_role("alert")).to_contain_text("The server failed")
-    user.drop("notes.mp4", "video/mp4", b"no video")
-    expect(user.ask("What is it?").get_by_role("alert")).to_contain_text("file:")
+    expect(user.field("question")).to_have_value("hit a bug")
+    expect(user.page.get_by_label("The model is working")).to_have_count(0)
+
+
+def request_for(user, question):
+    """The double answers with what it was asked."""
+    answer = user.ask(question)
+    expect(answer.get_by_role("status")).to_have_text("Done")
+    return json.loads(answer.locator(".text").inner_text())["request"]
+
+
+def test_a_conversation_stays_with_its_video_and_from_and_to_do_not(user):
+    answers, video = user.page.locator(".answer .text"), user.page.locator("#subject video")
+    user.drop(*CLOCK)
+    expect(user.ask("say It turns at 0:02, not at 9:00.", start=1, end=3).get_by_role("status")).to_have_text("Done")
+    expect(user.page.locator("#question summary")).to_contain_text("from 1, to 3")
+    asked = request_for(user, "Why?")
+    assert [message["role"] for message in asked["messages"]] == ["user", "assistant", "user"]
+    assert asked["messages"][1]["content"] == "It turns at 0:02, not at 9:00."
+
+    user.drop("other.mp4", "video/mp4", clock_video("-pix_fmt", "yuv420p", seconds=2))
+    expect(answers).to_have_count(0)
+    expect(user.field("start")).to_have_value("")
+    assert len(request_for(user, "And this?")["messages"]) == 1
+
+    user.drop(*CLOCK)
+    user.page.reload()
+    expect(answers).to_have_count(2)
+    plays(video)
+    expect(answers.last.get_by_role("button")).to_have_text(["0:02"])
+    user.button("0:02", answers.last).click()
+    assert time_of(video) == pytest.approx(2, abs=0.01)
+    user.page.locator(".answer").last.locator(".moments button").first.click()
+    assert time_of(video) == pytest.approx(1, abs=0.01)
+
+    user.fill(question='say it\'s "me"')
+    assert user.run_copied()["choices"][0]["message"]["content"] == 'it\'s "me"'
+    user.button("New conversation").click()
+    user.button("Delete", user.page.get_by_role("dialog")).click()
+    expect(answers).to_have_count(0)
+    assert len(request_for(user, "Anew")["messages"]) == 1
+
+
+def test_a_question_waits_for_the_answer_before_it(user):
+    held = []
+    user.page.route("**/chat/completions", lambda route: held.append(route), times=1)
+    user.ask("say First")
+    second = user.ask("Second")
+    expect(second.get_by_role("status")).to_have_text("Waiting for the earlier answer")
+    held[0].continue_()
+    expect(user.page.locator(".answer").get_by_role("status")).to_have_text(["Done", "Done"])
+    assert json.loads(second.locator(".text").inner_text())["request"]["messages"][1]["content"] == "First"
+
+
+def test_a_stream_that_breaks_keeps_its_text_and_says_so(user):
+    def cut(route):
+        frames = route.fetch().text().split("\n\n")
+        route.fulfill(content_type="text/event-stream", body="\n\n".join([*frames[:5], ""]))
+
+    user.page.route("**/chat/completions", cut, times=1)
+    answer = user.ask("say Half of an answer")
+    expect(answer.get_by_role("alert")).to_contain_text("The connection broke")
+    expect(answer.locator(".text")).to_have_text("Half")
+    assert len(request_for(user, "Again")["messages"]) == 1

@@ -1,6 +1,4 @@
 import json
-import os
-import subprocess
 
 import pytest
 from playwright.sync_api import expect
@@ -22,9 +20,7 @@ def test_a_prompt_becomes_a_video_that_plays_and_stays_text(user):
     assert user.page.locator("main b, img[src=x]").count() == 0
     [job] = user.videos()
     assert (job["seed"], job["generate_sound"], job["lora"]["name"]) == (7, True, "style")
-    with user.page.expect_download() as download:
-        user.button("Download").click()
-    assert decoded(download.value.path().read_bytes()).shape == (9, 48, 64, 3)
+    assert decoded(user.download("Download")).shape == (9, 48, 64, 3)
 
 
 def test_a_dropped_reference_chooses_the_mode_and_every_mode_renders(user):
@@ -54,11 +50,13 @@ def test_a_dropped_reference_chooses_the_mode_and_every_mode_renders(user):
 def test_a_preset_fills_in_the_settings_until_one_is_edited(user):
     user.page.get_by_label("Tall").check()
     expect(user.page.locator("#composer summary")).to_contain_text("size 48x64")
-    user.page.get_by_label("Quick").check()
-    user.generate(prompt="a draft", num_frames=13)
-    expect(user.page.get_by_label("Quick")).not_to_be_checked()
+    user.fill(size="16x16")
+    expect(user.page.get_by_label("Tall")).not_to_be_checked()
+    user.page.get_by_label("Draft").check()
+    user.generate(prompt="a sketch", num_frames=13)
+    expect(user.result().locator(".facts")).to_contain_text("Draft")
     [job] = user.videos()
-    assert (job["size"], job["num_frames"], job["num_inference_steps"]) == ("64x48", 13, 18)
+    assert (job["size"], job["num_frames"], job["quality"]) == ("32x32", 13, "draft")
 
 
 def test_progress_outlasts_a_reload_a_lost_connection_and_a_new_tab(user):
@@ -84,14 +82,15 @@ def test_cancel_frees_the_generator(user, mode):
     eventually(lambda: user.rendered(f"wait for {mode}"))
     user.button("Cancel").click()
     expect(user.stage).to_contain_text("Cancelled")
-    assert user.videos() == []
+    eventually(lambda: user.videos() == user.http.get("/v1/images").json()["data"] == [])
+    expect(user.field("prompt")).to_have_value(f"wait for {mode}")
     assert user.stored("next in the queue")
 
 
 def test_images_outlast_a_reload_and_are_rendered_once(user):
     user.generate(mode="text_to_image", prompt="wait for images", seed=100, n=2)
     user.page.reload()
-    expect(user.stage).to_contain_text("Rendering")
+    expect(user.stage).to_contain_text("Denoising")
     user.release("images")
     user.result()
     user.page.reload()
@@ -130,9 +129,11 @@ def test_images_have_takes_too(user):
 def test_refusals_and_failures_are_shown(user):
     alert = user.page.get_by_role("alert")
     user.generate(prompt="a", num_inference_steps=999)
-    expect(alert).to_contain_text("num_inference_steps")
+    expect(user.page.locator("label:has([name=num_inference_steps]) + [role=alert]")).to_contain_text("Steps: ")
     expect(user.field("num_inference_steps")).to_be_focused()
-    user.fill(mode="image_to_video", num_inference_steps="")
+    user.fill(num_inference_steps="")
+    expect(alert).to_have_count(0)
+    user.fill(mode="image_to_video")
     user.button("Generate").click()
     expect(alert).to_have_text("This mode needs an image.")
     for mode in ("text_to_video", "text_to_image"):
@@ -141,24 +142,84 @@ def test_refusals_and_failures_are_shown(user):
 
 
 def test_the_copied_command_renders_the_same_and_holds_no_key(user, tmp_path):
-    def run_copied():
-        user.button("Copy as curl").click()
-        expect(user.page.get_by_role("dialog")).to_contain_text("Copied.")
-        command = user.page.evaluate("navigator.clipboard.readText()")
-        user.page.keyboard.press("Escape")
-        assert user.key not in command
-        env = os.environ | {"COSMOS_GATEWAY_API_KEY": user.key}
-        return json.loads(subprocess.check_output(["sh", "-c", command], cwd=tmp_path, env=env))
-
     prompt, name = '@it\'s "$HOME" `id`;type=x \\n!\nzwölf \N{ROBOT FACE}', '-it\'s "a";b,c\\ $x.png'
     (tmp_path / name).write_bytes(IMAGE[2])
     user.drop(name, *IMAGE[1:])
     user.generate(prompt=prompt, negative_prompt="<blur", seed=2**63 - 1, generate_sound=True)
     user.result()
-    run_copied()
+    user.run_copied(tmp_path)
     eventually(lambda: len(user.rendered(prompt)) == 2)
     from_page, from_shell = user.rendered(prompt)
     assert from_page == from_shell
     assert (from_page["seed"], from_page["has_reference"]) == (2**63 - 1, True)
     user.fill(mode="text_to_image", seed=3)
-    assert run_copied()["data"][0].keys() == {"seed", "url"}
+    assert user.run_copied(tmp_path)["data"][0].keys() == {"seed", "url"}
+
+
+def test_the_form_and_its_reference_outlast_a_reload(user):
+    values = {"prompt": "wait for forms", "mode": "policy", "domain_name": "av", "seed": "5", "best_of": "2"}
+    user.drop(*IMAGE)
+    user.page.get_by_label("Draft").check()
+    user.generate(**values)
+    user.page.reload()
+    for name, value in values.items():
+        expect(user.field(name)).to_have_value(value)
+    expect(user.page.get_by_label("Draft")).to_be_checked()
+    assert grey_of(user.page.locator("#reference img")) > 0
+    user.release("forms")
+    user.result()
+    user.generate(prompt="again")
+    assert (user.videos()[0]["mode"], user.videos()[0]["quality"]) == ("policy", "draft")
+
+
+@pytest.mark.parametrize("mode", ["text_to_video", "text_to_image"])
+def test_cancel_keeps_the_finished_takes_and_each_downloads(user, mode):
+    user.generate(mode=mode, prompt=f"hold judging for never_{mode}", seed=255, best_of=2)
+    expect(user.button("Download", user.stage)).to_have_count(2)
+    user.button("Cancel").click()
+    expect(user.stage).to_contain_text("Its finished takes are kept")
+    user.page.reload()
+    expect(takes := user.stage.locator(".take")).to_have_count(2)
+    assert len({user.download("Download", take) for take in takes.all()}) == 2
+    expect(user.view("Library")).to_contain_text("Cancelled, 2 takes kept")
+
+
+def test_a_blank_prompt_renders_nothing_and_a_double_click_renders_once(user):
+    user.fill(prompt=" \n ")
+    user.button("Generate").click()
+    expect(user.page.get_by_role("alert")).to_have_text("Prompt: it is empty. Fill it in.")
+    user.fill(prompt="clicked twice")
+    expect(user.page.get_by_role("alert")).to_have_count(0)
+    user.button("Generate").dblclick(delay=120)
+    user.result()
+    assert [job["prompt"] for job in user.videos()] == ["clicked twice"]
+
+
+def test_a_file_that_is_no_media_is_refused_at_once_and_costs_no_reference(user):
+    beside = user.page.locator("#reference + div")
+    user.drop(*IMAGE)
+    user.drop("notes.mp4", "video/mp4", b"my notes")
+    expect(beside).to_have_text("“notes.mp4” is not an image or a video.")
+    expect(user.page.locator("#reference")).to_contain_text("disc.png")
+    user.drop(*VIDEO)
+    expect(beside).to_be_hidden()
+
+
+def test_a_render_shows_its_preview_and_says_when_it_is_paused(user):
+    user.generate(prompt="steps of 0.1", num_inference_steps=200, seed=20)
+    expect(preview := user.stage.get_by_alt_text("Live preview")).to_be_visible()
+    assert grey_of(preview) >= 20
+    user.http.post("/v1/videos", json={"prompt": "wait for pauses", "priority": "high"})
+    expect(user.stage).to_contain_text("Paused")
+    expect(preview).to_be_visible()
+    user.release("pauses")
+    expect(user.stage).to_contain_text("Denoising")
+    user.button("Cancel").click()
+    expect(user.stage).to_contain_text("Cancelled")
+
+
+def test_a_failing_judge_leaves_the_takes_and_says_so(user):
+    user.generate(prompt="fail judging", best_of=2)
+    assert plays(user.result().locator(".screen video"))
+    expect(user.stage.get_by_label("Warnings")).to_contain_text("Judging failed for 2 of the takes")
+    expect(user.stage.locator(".take .failed")).to_contain_text(["The reasoner failed"] * 2)

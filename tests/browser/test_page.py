@@ -9,6 +9,7 @@ from tests.browser.user import plays
 from tests.doubles.checkpoints import generator_folder
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import eventually
+from tests.support.videos import numbered_video
 
 
 def test_a_key_is_asked_for_checked_and_forgotten(arrive):
@@ -24,7 +25,7 @@ def test_a_key_is_asked_for_checked_and_forgotten(arrive):
     user.page.keyboard.press("Escape")
     user.button("Forget key").click()
     expect(user.page.get_by_label("API key")).to_be_visible()
-    assert user.key not in user.page.evaluate("JSON.stringify([sessionStorage, localStorage, document.cookie])")
+    assert user.page.evaluate("JSON.stringify([sessionStorage, localStorage, document.cookie])") == '[{},{},""]'
 
 
 def test_a_player_renews_a_url_that_no_longer_works(user):
@@ -68,6 +69,14 @@ def test_the_keyboard_alone_renders_asks_and_deletes(arrive):
     keyboard.type("say Yes")
     keyboard.press("Control+Enter")
     expect(user.page.locator(".answer .text")).to_have_text("Yes")
+    press(user.link("Analyse"))
+    press(user.button("Pick a render"))
+    expect(user.page.get_by_role("dialog").get_by_role("button", name="typed")).to_be_focused()
+    keyboard.press("Enter")
+    tab_to(user.field("find"))
+    keyboard.type("a cup")
+    keyboard.press("Control+Enter")
+    tab_to(user.button("Download CSV"))
     press(user.link("Library"))
     press(user.button("Delete"))
     press(user.button("Delete", user.page.get_by_role("dialog")))
@@ -86,6 +95,12 @@ def test_every_view_fits_a_phone(arrive):
     user.link("Ask", user.stage.locator(".summary")).tap()
     expect(user.page.locator("#subject video")).to_be_visible()
     expect(user.ask("say " + "unbroken" * 30, fps=24).locator(".drawn").first).to_be_visible()
+    assert_fits()
+    user.link("Analyse").tap()
+    user.drop("unbroken" * 20 + ".mp4", "video/mp4", numbered_video())
+    user.fill(find="frames 20 to 39 " + "unbroken" * 30, fps=10)
+    user.button("Analyse").tap()
+    expect(user.page.locator(".mark")).to_be_visible()
     assert_fits()
     user.link("Library").tap()
     expect(user.button("Delete")).to_be_visible()
@@ -132,11 +147,28 @@ def test_a_lone_generator_offers_only_what_it_can_do(visit, tmp_path):
     with gateway_with_doubles(tmp_path, "--reasoner", "none", "--generator", edge) as gateway:
         user = visit(gateway)
         expect(user.field("mode").locator("option")).to_have_text(
-            ["Text to video", "Image to video", "Text to image", "Remix a render", "Extend a video"]
+            ["Text to video", "Image to video", "Text to image", "Remix", "Extension"]
         )
         for name in ("best_of", "enhance_prompt", "generate_sound"):
             expect(user.field(name)).to_be_hidden()
         user.generate(prompt="alone")
         expect(user.result().get_by_role("link")).to_have_text(["Remix", "Extend"])
         user.link("Ask").click()
-        expect(user.page.get_by_text("This server has no reasoner")).to_be_visible()
+        expect(user.page.locator("#ask").get_by_text("This server has no reasoner")).to_be_visible()
+
+
+def test_a_render_waits_for_a_worker_and_outlasts_a_restart_of_the_server(visit, tmp_path):
+    with gateway_with_doubles(tmp_path, "--reasoner", "none", "--generator-replicas", "0") as first:
+        user = visit(first)
+        expect(user.page.locator("#notices")).to_contain_text("The generator has no worker. Renders wait")
+        user.generate(prompt="steps of 0.05", num_inference_steps=100)
+        expect(user.stage).to_contain_text("Queued")
+        expect(user.stage.get_by_label("Warnings")).to_contain_text("worker")
+    flags = ("--reasoner", "none", "--generator-replicas", "1", "--port", first.url.rpartition(":")[2])
+    with gateway_with_doubles(tmp_path, *flags):
+        expect(user.stage).to_contain_text("Denoising")
+    expect(user.stage).to_contain_text("Reconnecting")
+    with gateway_with_doubles(tmp_path, *flags):
+        assert plays(user.result().locator("video"))
+        expect(user.field("prompt")).to_have_value("steps of 0.05")
+        expect(user.page.locator("#notices")).to_be_hidden()

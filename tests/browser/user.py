@@ -1,4 +1,7 @@
 import base64
+import json
+import os
+import subprocess
 from dataclasses import dataclass
 
 import httpx
@@ -12,7 +15,8 @@ MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp;'
 
 DROP = """(target, [name, type, content]) => {
   const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([Uint8Array.from(atob(content), (c) => c.charCodeAt(0))], name, { type }));
+  const bytes = Uint8Array.from(atob(content), (c) => c.charCodeAt(0));
+  dataTransfer.items.add(new File([bytes], name, { type, lastModified: 0 }));
   target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
 }"""
 GREY = """(image) => {
@@ -57,6 +61,7 @@ class User:
     def drop(self, name, media_type, content):
         target = self.page.locator("main > :not([hidden]) .drop")
         target.evaluate(DROP, [name, media_type, base64.b64encode(content).decode()])
+        expect(target).not_to_contain_text("Uploading")
 
     def generate(self, **values):
         self.fill(**values)
@@ -67,7 +72,28 @@ class User:
     def ask(self, question, **values):
         self.fill(question=question, **values)
         self.button("Ask").click()
+        expect(self.page.locator(".answer .prompt").first).to_have_text(question)
         return self.page.locator(".answer").first
+
+    def view(self, name):
+        self.link(name).click()
+        expect(self.page.locator(f"#{name.lower()}")).to_be_visible()
+        return self.page.locator(f"#{name.lower()}")
+
+    def download(self, name, within=None):
+        with self.page.expect_download() as download:
+            self.button(name, within).click()
+        return download.value.path().read_bytes()
+
+    def run_copied(self, folder=None):
+        """The reply to the view's "Copy as curl"."""
+        self.button("Copy as curl").click()
+        expect(self.page.get_by_role("dialog")).to_contain_text("Copied.")
+        command = self.page.evaluate("navigator.clipboard.readText()")
+        self.page.keyboard.press("Escape")
+        assert self.key not in command
+        env = os.environ | {"COSMOS_GATEWAY_API_KEY": self.key}
+        return json.loads(subprocess.check_output(["sh", "-c", command], cwd=folder, env=env))
 
     @property
     def stage(self):
@@ -96,6 +122,10 @@ class User:
 
 def plays(video):
     return eventually(lambda: video.evaluate("(video) => video.videoWidth"))
+
+
+def time_of(video):
+    return video.evaluate("(video) => video.currentTime")
 
 
 def grey_of(image):

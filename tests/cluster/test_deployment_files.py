@@ -40,7 +40,7 @@ def test_urls_uploads_and_streams_work_behind_the_manual_s_nginx(tmp_path):
             assert next(chunks).choices[0].delta.role == "assistant"
         with robot_on(SimpleNamespace(url=base), key="key") as robot:
             assert robot.ask(observation())["actions"].shape == (32, 8)
-        assert "/cosmos/openapi.json" in httpx.get(f"{base}/docs", headers={"Authorization": "Bearer key"}).text
+        assert "API reference" in httpx.get(f"{base}/docs").text
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,10 @@ from contextlib import chdir
 
 import pytest
 
+from app.api.views.answers import ChatCompletion, Completion, StoredResponse
 from tests.support.gateway import COMMAND, ROOT
 from tests.support.media import assert_plays_everywhere
+from tests.support.reference import run_examples
 from tests.support.videos import numbered_video
 
 URL = "http://127.0.0.1:8000"
@@ -69,3 +71,14 @@ def test_the_datasets_example_exports_four_scored_videos(tiny, tmp_path):
     run_shell(commands.replace("cosmos-gateway", COMMAND[0]), tiny, tmp_path)
     assert len(list(tmp_path.glob("dataset/train/*/*.mp4"))) == 4
     assert "| Scored by | No score" not in (tmp_path / "dataset/README.md").read_text()
+
+
+def test_the_examples_of_the_api_reference_run(demo):
+    replies = run_examples(demo)
+    # The other routes build their replies from their schemas.
+    for route, schema in (
+        ("chat/completions", ChatCompletion),
+        ("completions", Completion),
+        ("responses", StoredResponse),
+    ):
+        schema.model_validate(replies[f"/v1/{route}"].json())

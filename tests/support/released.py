@@ -51,7 +51,8 @@ def assert_whole_and_finishing(gateway, released, receiver):
 
 def go_on_with_the_others(gateway, released, receiver):
     others = json.loads((released / "others.json").read_text())
-    assert gateway.http.get("/v1/files").json()["data"] == others["files"]
+    for now, before in zip(gateway.http.get("/v1/files").json()["data"], others["files"], strict=True):
+        assert now.items() >= before.items()
     for file in others["files"]:
         assert (
             gateway.sdk.files.content(file["id"]).read() == (released / "blobs" / file["id"] / "content").read_bytes()

@@ -14,7 +14,7 @@ def request_body(model: type[BaseModel], uploads: Collection[str] | None = None,
     schema = _inline(full, full.pop("$defs", {}))
     content = {"application/json": {"schema": schema}} if json else {}
     if uploads is not None:
-        files = {name: {"type": "string", "format": "binary"} for name in uploads}
+        files = {name: {"type": "string", "format": "binary", "description": "An upload."} for name in uploads}
         content["multipart/form-data"] = {"schema": schema | {"properties": schema["properties"] | files}}
     return {"requestBody": {"required": True, "content": content}}
 
@@ -32,5 +32,6 @@ def _inline(node: Any, definitions: Schema) -> Any:
     if not isinstance(node, dict):
         return node
     if "$ref" in node:
-        return _inline(definitions[node["$ref"].rpartition("/")[2]], definitions)
+        own = {key: value for key, value in node.items() if key != "$ref"}
+        return _inline(definitions[node["$ref"].rpartition("/")[2]] | own, definitions)
     return {key: _inline(value, definitions) for key, value in node.items()}

@@ -24,6 +24,10 @@ export const randomToken = () => [...crypto.getRandomValues(new Uint32Array(4))]
 /** The server's URLs begin with its public URL, which need not be where this page came from. */
 export const local = (url) => url && url.slice(url.lastIndexOf("/v1/") + 1);
 
+const COLLECTIONS = { video: "videos", image: "images", analysis: "analyses", file: "files" };
+
+export const pathOf = (id) => `v1/${COLLECTIONS[id.split(/[_-]/)[0]]}/${id}`;
+
 export async function call(path, { headers, ...options } = {}) {
   for (;;) {
     const response = await fetch(path, { ...options, headers: { ...authorization(), ...headers } }).catch((error) => {
@@ -48,21 +52,10 @@ export const remove = (path, options) =>
     if (error.status !== 404) throw error;
   });
 
-/** Sends JSON, or a form if a field is a file. */
-export function post(path, fields, { headers, signal } = {}) {
-  const hasFile = Object.values(fields).some((value) => value instanceof File);
-  const body = hasFile ? multipart(fields) : new Blob([JSON.stringify(fields)], { type: "application/json" });
+/** Sends a FormData as it is, and anything else as JSON. */
+export function post(path, fields = {}, { headers, signal } = {}) {
+  const body = fields instanceof FormData ? fields : new Blob([JSON.stringify(fields)], { type: "application/json" });
   return call(path, { method: "POST", body, headers, signal });
-}
-
-// FormData would turn a prompt's line ends into CRLF, and the render would differ from the copied command's.
-function multipart(fields) {
-  const boundary = randomToken();
-  const parts = Object.entries(fields).flatMap(([name, value]) => {
-    const filename = value instanceof File ? `; filename="${value.name.replace(/["\\\r\n]/g, "_")}"` : "";
-    return [`--${boundary}\r\nContent-Disposition: form-data; name="${name}"${filename}\r\n\r\n`, value, "\r\n"];
-  });
-  return new Blob([...parts, `--${boundary}--\r\n`], { type: `multipart/form-data; boundary=${boundary}` });
 }
 
 /** The events of a stream. Throws on an error event, and if the stream breaks off. */
@@ -98,4 +91,13 @@ export async function persistently(attempt, signal, onTrouble) {
       await sleep(1500);
     }
   }
+}
+
+/** Tells `update` of a job now and at each change, until it has ended. It outlasts a restart of the server. */
+export function follow(id, signal, update, onTrouble) {
+  async function listen() {
+    for await (const event of events(await call(`${pathOf(id)}/events`, { signal })))
+      if (event.id === id) await update(event);
+  }
+  return persistently(listen, signal, onTrouble);
 }

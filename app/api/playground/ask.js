@@ -1,98 +1,84 @@
-// The Ask view. Each question stands alone, with the video or image that is chosen at the time.
+// The Ask view. Each video or image has a conversation of its own.
 
-import { answerCard } from "./answer.js";
-import { get, post, remove } from "./api.js";
-import { $, errorMessage, fill, reveal, setOptions, submitOnControlEnter } from "./dom.js";
+import { get, pathOf } from "./api.js";
+import { conversationAbout, forgetConversation } from "./conversation.js";
+import { confirmed } from "./dialog.js";
+import { $, fill } from "./dom.js";
 import { Drop } from "./drop.js";
-import { has, modelsAs, onModels } from "./engines.js";
+import { has, onModels } from "./engines.js";
+import { Form } from "./form.js";
+import { seek } from "./player.js";
 
-const form = $("#question");
-const fields = form.elements;
-const subject = new Drop($("#subject"), $("#ask"), followSubject);
-/** The promise of the chosen file's id on the server, from the first question about it on. */
-let upload = null;
-let answering = new AbortController();
+const FOR_ONE_VIDEO = ["start", "end", "fps"];
+
+const subject = new Drop($("#subject"), { onChange: followSubject });
+const form = new Form($("#question"), subject, { read, send });
+let conversation;
+
+export const restoreAsk = () => form.restore();
 
 export async function openAsk(id) {
-  if (!id || id === subject.value?.job?.id) return;
+  if (!id || id === subject.value?.id) return markAddress();
   try {
-    subject.pick(await get(`v1/videos/${id}`));
-    fields.question.focus();
+    subject.pick(await get(pathOf(id)));
+    form.fields.question.focus();
   } catch (error) {
-    fill($("#question-error"), errorMessage(error));
+    subject.complain(error.message);
   }
 }
 
-function followSubject(value) {
-  discardUpload();
-  fill($("#question-error"));
-  for (const name of ["start", "end", "fps"]) {
-    fields[name].disabled = fields[name].closest("label").hidden =
-      Boolean(value?.isImage) && value.file.type !== "image/gif";
+function followSubject(value, earlier) {
+  for (const name of FOR_ONE_VIDEO) {
+    if (earlier) form.fields[name].value = "";
+    form.offer(name, !value?.isImage);
   }
-  if (!$("#ask").hidden) history.replaceState(null, "", value?.job ? `#ask/${value.job.id}` : "#ask");
+  form.showError(null);
+  form.showGivenSettings();
+  conversation = conversationAbout(value, (seconds) => seek(subject.video, seconds));
+  showConversation();
+  markAddress();
 }
 
-function discardUpload() {
-  upload?.then((id) => remove(`v1/files/${id}`, { keepalive: true })).catch(() => {}); // Nobody waits for it.
-  upload = null;
+function markAddress() {
+  if (!$("#ask").hidden) history.replaceState(null, "", subject.value?.job ? `#ask/${subject.value.id}` : "#ask");
 }
 
-async function partFor({ job, file }, onStatus) {
-  if (job) return { type: "video_url", video_url: { url: job.id } };
-  if (!upload) onStatus("Uploading");
-  const started = (upload ??= post("v1/files", { file, purpose: "playground" }).then(
-    async (reply) => (await reply.json()).id,
-  ));
-  try {
-    return { type: "file", file: { file_id: await started } };
-  } catch (error) {
-    if (upload === started) upload = null;
-    throw error;
-  }
+function showConversation() {
+  if (conversation.node.parentNode !== $("#turns")) fill($("#turns"), conversation.node);
+  $("#answers > .empty").hidden = !conversation.isEmpty;
+  $("#conversation").hidden = conversation.isEmpty;
+  form.fields.question.placeholder = conversation.isEmpty ? "What happens, and is it plausible?" : "Ask a follow-up";
 }
 
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  const [question, about] = [fields.question.value, subject.value];
-  const names = about ? ["model", "max_tokens", "start", "end", "fps"] : ["model", "max_tokens"];
-  const given = names.map((name) => fields[name]).filter((input) => input.value && !input.disabled);
-  const options = Object.fromEntries(
-    given.map((input) => [input.name, input.type === "number" ? input.valueAsNumber : input.value]),
-  );
-  if (fields.reasoning.checked) options.reasoning = true;
+function read() {
+  const { question, ...options } = form.values;
+  const unusable = subject.value ? null : FOR_ONE_VIDEO.find((name) => name in options);
+  if (unusable) throw { param: unusable, message: "it is for a video. Choose one, or leave this empty." };
+  const json = { ...options, messages: conversation.messages(subject.value, { question }) };
+  return { path: "v1/chat/completions", json, question, options };
+}
 
-  async function request(onStatus) {
-    const content = [...(about ? [await partFor(about, onStatus)] : []), { type: "text", text: question }];
-    return { ...options, messages: [{ role: "user", content }], stream: true };
-  }
+function send({ question, options }) {
+  const asked = conversation;
+  form.fields.question.value = "";
+  asked.ask(question, subject.value, options).then((failure) => {
+    if (!failure || asked !== conversation) return;
+    form.fields.question.value ||= question;
+    if (failure.param in form.values) form.showError(failure);
+  });
+  showConversation();
+}
 
-  function seek(seconds) {
-    if (subject.value !== about || !subject.video) return;
-    subject.video.pause();
-    subject.video.currentTime = seconds;
-    subject.video.scrollIntoView({ block: "nearest" });
-  }
-
-  answering.abort();
-  answering = new AbortController();
-  const card = answerCard({ question, about, request, seek, controller: answering });
-  $("#answers > .empty")?.remove();
-  $("#answers").prepend(card);
-  reveal(card);
+$("#new-conversation").addEventListener("click", async () => {
+  if (!(await confirmed("Start a new conversation?", "These questions and answers are deleted.", "Delete"))) return;
+  forgetConversation(subject.value?.key ?? "");
+  followSubject(subject.value);
+  form.fields.question.focus();
 });
 
 onModels(() => {
-  form.hidden = $("#answers").hidden = !has("reasoner");
-  $("#no-reasoner").hidden = has("reasoner");
-  setOptions(
-    fields.model,
-    modelsAs("reasoner").map(({ id }) => id),
-  );
-  fields.model.closest("label").hidden = fields.model.length < 2;
+  form.offerModels("reasoner");
+  $("#answers").hidden = !has("reasoner");
 });
-
 subject.invitation = "Drop a video or an image";
-submitOnControlEnter(form);
-addEventListener("pagehide", discardUpload);
-document.addEventListener("videodeleted", ({ detail }) => detail === subject.value?.job?.id && subject.clear());
+followSubject(null);

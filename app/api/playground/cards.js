@@ -1,9 +1,10 @@
-// Pages of stored videos, as cards with thumbnails.
+// Pages of stored renders, as cards with thumbnails.
 
-import { get, local } from "./api.js";
+import { get, local, pathOf, post, remove } from "./api.js";
 import { errorMessage, fill, h, reconcile, refill } from "./dom.js";
 import { has } from "./engines.js";
-import { duration, isUnfinished, stageOf, when } from "./format.js";
+import { count, duration, isCancelled, isUnfinished, stageOf, when } from "./format.js";
+import { kindOf } from "./modes.js";
 
 const POLL_MILLISECONDS = 1500;
 
@@ -16,7 +17,15 @@ export function nextSteps(id) {
   ];
 }
 
-/** A link to the video, or with `onPick` a button. `buttons(job)` go under it. */
+/** Says whether the job is kept, which it is if any of its work was finished. */
+export async function cancel(id) {
+  const job = await (await post(`${pathOf(id)}/cancel`)).json();
+  if (!isCancelled(job) || job.candidates.some((take) => take.status === "completed")) return true;
+  await remove(pathOf(id));
+  return false;
+}
+
+/** A link to the render, or with `onPick` a button. `buttons(job)` go under it. */
 export function card({ id, prompt }, { onPick, buttons } = {}) {
   let latest;
   const thumb = h("span", { class: "thumb" });
@@ -30,7 +39,7 @@ export function card({ id, prompt }, { onPick, buttons } = {}) {
   function update(job) {
     latest = job;
     refill(thumb, [job.thumbnail_url, job.progress, stageOf(job), job.score], () => thumbnail(job));
-    caption.textContent = `${job.width}×${job.height} · ${when(job.created_at)}`;
+    caption.textContent = `${kindOf(job)} · ${job.width}×${job.height} · ${when(job.created_at)}`;
     refill(footer, job.status, () => buttons?.(job));
   }
   return Object.assign(h("li", { class: "card" }, opener, footer), { update });
@@ -39,17 +48,29 @@ export function card({ id, prompt }, { onPick, buttons } = {}) {
 function thumbnail(job) {
   if (!job.thumbnail_url) {
     const bar = isUnfinished(job) && h("progress", { max: 100, value: job.progress, "aria-label": "Progress" });
-    return h("span", { class: `pending ${job.status}` }, stageOf(job), bar);
+    const kept = isCancelled(job) && job.candidates.filter((take) => take.status === "completed").length;
+    return h("span", { class: `pending ${job.status}` }, stageOf(job), kept && `, ${count(kept, "take")} kept`, bar);
   }
   return [
     h("img", { src: local(job.thumbnail_url), alt: "", loading: "lazy" }),
     job.score != null && h("span", { class: "tag left" }, `Score ${job.score.toFixed(2)}`),
-    h("span", { class: "tag" }, duration(job.duration_s)),
+    h("span", { class: "tag" }, job.data ? count(job.data.length, "image") : duration(job.duration_s)),
+    job.source_frames && h("span", { class: "tag above" }, kindOf(job)),
   ];
 }
 
+// After its prefix, an id sorts by age whatever its kind.
+const ageOf = (id) => id.split("_")[1];
+
+async function pageOf(kinds, query, after) {
+  const own = (kind) => new URLSearchParams({ ...query, ...(after && { after: `${kind}_${ageOf(after)}` }) });
+  const pages = await Promise.all(kinds.map((kind) => get(`v1/${kind}s?${own(kind)}`)));
+  const jobs = pages.flatMap((page) => page.data).sort((a, b) => (ageOf(a.id) < ageOf(b.id) ? 1 : -1));
+  return { data: jobs.slice(0, query.limit), has_more: jobs.length > query.limit || pages.some((it) => it.has_more) };
+}
+
 /** Keeps `list` filled with one page, which it reads again while it is in sight and a job on it runs. */
-export function gallery({ list, query, create, pages, errors, onLoad }) {
+export function gallery({ list, kinds = ["video", "image"], query, create, pages, errors, onLoad }) {
   const cursors = [];
   let latestLoad = 0;
   let timer, lastId;
@@ -64,13 +85,13 @@ export function gallery({ list, query, create, pages, errors, onLoad }) {
     list.querySelector(".opener")?.focus();
   }
 
-  async function load() {
+  async function load({ fromTheStart = false } = {}) {
+    if (fromTheStart) cursors.length = 0;
     clearTimeout(timer);
     const thisLoad = ++latestLoad;
-    const after = cursors.length ? { after: cursors.at(-1) } : {};
     let isChanging = true;
     try {
-      const page = await get(`v1/videos?${new URLSearchParams({ ...query, ...after })}`);
+      const page = await pageOf(kinds, query, cursors.at(-1));
       if (thisLoad !== latestLoad) return;
       if (!page.data.length && cursors.pop()) return await load();
       show(page);
@@ -83,7 +104,7 @@ export function gallery({ list, query, create, pages, errors, onLoad }) {
   }
 
   function show(page) {
-    lastId = page.last_id;
+    lastId = page.data.at(-1)?.id;
     reconcile(list, page.data, create);
     newer.disabled = !cursors.length;
     older.disabled = !page.has_more;

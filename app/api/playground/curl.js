@@ -2,22 +2,24 @@
 
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
-import { hasKey } from "./key.js";
+import { currentKey } from "./key.js";
 
 const quoted = (text) => (/^[\w=./:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
 function argument([name, value]) {
+  if (Array.isArray(value)) return value.map((item) => argument([name, item]));
   // With -F, curl would read a file for text that begins with @ or <, and cut it at a semicolon.
   if (!(value instanceof File)) return `--form-string ${quoted(`${name}=${value}`)}`;
   return `-F ${quoted(`${name}=@"./${value.name.replace(/["\\]/g, "\\$&")}"`)}`;
 }
 
-function command({ path, fields }) {
-  const isImage = path.startsWith("v1/images");
+/** A request has `fields` for a form, or `json`, or neither. */
+function command({ path, fields = {}, json }) {
   return [
     `curl -sS --fail-with-body ${quoted(new URL(path, location.href).href)}`,
-    ...(hasKey() ? ['-H "Authorization: Bearer $COSMOS_GATEWAY_API_KEY"'] : []),
-    ...Object.entries(isImage ? { ...fields, response_format: "url" } : fields).map(argument),
+    ...(currentKey() ? ['-H "Authorization: Bearer $COSMOS_GATEWAY_API_KEY"'] : []),
+    ...(json ? ["-H 'Content-Type: application/json'", `--data-raw ${quoted(JSON.stringify(json))}`] : []),
+    ...Object.entries(fields).flatMap(argument),
   ].join(" \\\n  ");
 }
 
@@ -25,9 +27,9 @@ export async function copyAsCurl(request) {
   const text = command(request);
   const block = h("pre", { tabindex: 0, "aria-label": "Command" }, text);
   const status = h("p", { role: "status" });
-  const file = Object.values(request.fields).find((value) => value instanceof File);
+  const file = Object.values(request.fields ?? {}).find((value) => value instanceof File);
   const needs = [
-    hasKey() && "Set COSMOS_GATEWAY_API_KEY to your key.",
+    currentKey() && "Set COSMOS_GATEWAY_API_KEY to your key.",
     file && `Run it in the folder of ${file.name}.`,
   ];
   openDialog("As curl", [block, status], { wide: true });

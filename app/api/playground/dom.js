@@ -34,7 +34,8 @@ export function refill(node, state, children) {
 /** Keeps one child for each item's id. `create` returns a node that has an `update(item)`. */
 export function reconcile(list, items, create) {
   const known = new Map([...list.children].map((node) => [node.dataset.id, node]));
-  for (const [id, node] of known) if (!items.some((item) => item.id === id)) node.remove();
+  const wanted = new Set(items.map((item) => item.id));
+  for (const [id, node] of known) if (!wanted.has(id)) node.remove();
   items.forEach((item, index) => {
     const node = known.get(item.id) ?? create(item, index);
     node.dataset.id = item.id;
@@ -66,14 +67,6 @@ export const factList = (facts) =>
     { class: "facts" },
     facts.filter(Boolean).map((fact) => h("li", {}, fact)),
   );
-
-export function submitOnControlEnter(form) {
-  form.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
-    event.preventDefault();
-    form.requestSubmit();
-  });
-}
 
 /** On a narrow screen, a result lies below its form. */
 export function reveal(node) {

@@ -3,6 +3,7 @@
 const STAGES = {
   enhancing: "Enhancing the prompt",
   waiting: "Waiting",
+  paused: "Paused. It goes on where it stopped",
   preparing: "Preparing",
   denoising: "Denoising",
   decoding: "Decoding",
@@ -21,6 +22,8 @@ export const rounded = (number) => String(Number(number.toPrecision(3)));
 
 export const isUnfinished = (job) => job.status === "queued" || job.status === "in_progress";
 
+export const isCancelled = (job) => job.error?.code === "cancelled";
+
 export function duration(seconds) {
   if (seconds < 60) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))} s`;
   const whole = Math.round(seconds);
@@ -29,10 +32,13 @@ export function duration(seconds) {
 
 export function clock(seconds) {
   const hundredths = Math.round(seconds * 100);
-  return `${Math.floor(hundredths / 6000)}:${((hundredths % 6000) / 100).toFixed(2).padStart(5, "0")}`;
+  const [hours, minutes] = [Math.floor(hundredths / 360000), Math.floor(hundredths / 6000) % 60];
+  const head = hours ? `${hours}:${String(minutes).padStart(2, "0")}` : minutes;
+  return `${head}:${((hundredths % 6000) / 100).toFixed(2).padStart(5, "0")}`;
 }
 
 export function stageOf(job) {
+  if (isCancelled(job)) return "Cancelled";
   if (job.stage === "queued" && job.queue_position) return `Queued, number ${job.queue_position}`;
   const stage = job.stage ?? job.status;
   return STAGES[stage] ?? sentence(stage);

@@ -1,13 +1,22 @@
 // The API key, and the form that asks for it.
 
-import { $, errorMessage, fill } from "./dom.js";
-import { recall, remember } from "./memory.js";
+import { $, errorMessage, fill, h } from "./dom.js";
+import { forgetAll, recall, remember } from "./memory.js";
 
-const form = $("#unlock");
+const errors = h("div", {});
+const form = h(
+  "form",
+  { id: "unlock", class: "panel stack" },
+  h("h2", {}, "This server needs an API key"),
+  h("label", {}, "API key ", h("input", { name: "key", type: "password", autocomplete: "off", required: true })),
+  errors,
+  h("button", { class: "primary" }, "Continue"),
+  h("p", { class: "hint" }, "It stays in this tab, and goes only to this server."),
+);
 let key = recall("key");
 let asking = null;
 
-export const hasKey = () => Boolean(key);
+export const currentKey = () => key;
 
 export const authorization = (token = key) => (token ? { Authorization: `Bearer ${token}` } : {});
 
@@ -20,7 +29,7 @@ export function askForKey() {
       event.preventDefault();
       const entered = form.elements.key.value.trim();
       const message = await objectionTo(entered);
-      fill($("#unlock-error"), message && errorMessage({ message }));
+      fill(errors, message && errorMessage({ message }));
       if (message) return form.elements.key.select();
       remember("key", (key = entered));
       form.reset();
@@ -48,10 +57,10 @@ function showForm(isShown) {
   $("#forget-key").hidden = isShown || !key;
 }
 
+$("main").before(form);
 showForm(false);
 $("#forget-key").addEventListener("click", () => {
-  remember("key", null);
-  remember("stage", null);
+  forgetAll();
   history.replaceState(null, "", location.pathname);
   location.reload();
 });

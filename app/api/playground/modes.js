@@ -10,6 +10,7 @@ const LOOK = [
   "guidance_scale",
   "seed",
   "lora",
+  "quality",
 ];
 const TAKES = ["best_of", "min_score", "criteria"];
 const VIDEO = [...LOOK, ...TAKES, "num_frames", "fps"];
@@ -39,7 +40,6 @@ export const MODES = {
   },
   text_to_image: {
     label: "Text to image",
-    hint: "Images are not kept in the library.",
     example: "A warehouse aisle, seen from a forklift",
     fields: [...LOOK, ...TAKES, "enhance_prompt", "n"],
   },
@@ -75,15 +75,15 @@ export const MODES = {
     fields: [...VIDEO, "enhance_prompt", "control"],
   },
   remix: {
-    label: "Remix a render",
-    hint: "The same settings and inputs, with a new prompt or seed.",
+    label: "Remix",
+    hint: "The same settings and inputs, with a new prompt. If the prompt stays, it gets a new seed.",
     example: "The same scene at dusk",
     needs: "render",
     isDerived: true,
     fields: ["prompt", "seed"],
   },
   extend: {
-    label: "Extend a video",
+    label: "Extension",
     hint: "Joins new frames to its end. The prompt says what happens next.",
     example: "The arm sets the cup down",
     needs: "video",
@@ -92,21 +92,24 @@ export const MODES = {
   },
 };
 
+/** What a job is called everywhere, which is its label in the Mode list. */
+export function kindOf({ mode = "text_to_image", source_frames }) {
+  return MODES[source_frames ? "extend" : mode].label;
+}
+
 export function fits(mode, reference) {
   const { needs } = MODES[mode];
   if (!needs || !reference) return !needs && !reference;
   if (needs === "render") return Boolean(reference.job);
-  // A GIF can be either, and the server tells which.
-  return needs.includes(reference.isImage ? "image" : "video") || reference.file?.type === "image/gif";
+  return needs.includes(reference.isImage ? "image" : "video");
 }
 
-/** The route and fields for a mode, given the form's values. */
-export function requestFor(mode, { control, ...fields }, reference) {
-  const source = reference?.file ?? reference?.job.id;
+/** The route and fields for a mode, given the form's values and what stands for the reference. */
+export function requestFor({ mode, control, ...fields }, source) {
   const videos = (more) => ({ path: "v1/videos", fields: { ...fields, ...more } });
   switch (mode) {
     case "text_to_image":
-      return { path: "v1/images/generations", fields };
+      return { path: "v1/images/generations", fields: { ...fields, response_format: "url" } };
     case "text_to_video":
       return videos({});
     case "image_to_video":

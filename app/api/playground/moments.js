@@ -1,14 +1,13 @@
 // The moments that the model saw. The server names their times, and the browser draws them from its own copy.
 
-import { get, local } from "./api.js";
+import { get, local, pathOf } from "./api.js";
 import { h } from "./dom.js";
 import { clock, count } from "./format.js";
+import { NUDGE_SECONDS } from "./player.js";
 
 const HEIGHT = 144;
 const DRAW_TRIES = 30;
 const TIMEOUT_MILLISECONDS = 15000;
-// Times are rounded to milliseconds, and one that was rounded down lies in the frame before.
-const NUDGE_SECONDS = 0.001;
 
 export function momentStrip(media, about, seek) {
   const isVideo = media.type === "video";
@@ -19,8 +18,9 @@ export function momentStrip(media, about, seek) {
   ];
   const note = h("p", { class: "hint" });
   const strip = h("ol", { class: "moments" });
+  const src = about.localUrl ?? local(about.url);
   if (isVideo) addMoments(strip, media, about, seek, note);
-  else strip.append(h("li", {}, h("img", { src: about.url, alt: "The image", onerror: () => strip.remove() })));
+  else strip.append(h("li", {}, h("img", { src, alt: "The image", onerror: () => strip.remove() })));
   const heading = h(
     "h3",
     { class: "heading" },
@@ -36,7 +36,7 @@ function addMoments(strip, { timestamps, width, height }, about, seek, note) {
     const attributes = {
       tabindex: index ? -1 : 0,
       "aria-label": `Go to ${clock(time)}`,
-      onclick: () => seek(time + NUDGE_SECONDS),
+      onclick: () => seek(time),
     };
     return Object.assign(h("li", {}, h("button", attributes, canvas, clock(time))), { time, canvas });
   });
@@ -75,9 +75,9 @@ function moveByArrows(event) {
   next.focus();
 }
 
-async function openVideo({ job, url }) {
-  // The job's URL may have expired since it was picked.
-  const src = job ? local((await get(`v1/videos/${job.id}`)).url) : url;
+async function openVideo({ id, localUrl }) {
+  // A signed URL may have expired since the video was chosen.
+  const src = localUrl ?? local((await get(pathOf(id))).url);
   const video = Object.assign(h("video", { src, preload: "auto", playsinline: true }), { muted: true });
   await once(video, "loadedmetadata");
   if (!video.videoWidth) throw new Error("Only its sound can be decoded.");

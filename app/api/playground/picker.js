@@ -17,6 +17,7 @@ export async function pickRender(onPick) {
 
   await gallery({
     list,
+    kinds: ["video"],
     query: { limit: 8, status: "completed" },
     create: (job) => card(job, { onPick: pick }),
     pages,

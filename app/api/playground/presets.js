@@ -2,13 +2,7 @@
 
 import { MODES } from "./modes.js";
 
-export const PRESET_FIELDS = ["size", "resolution", "num_frames", "num_inference_steps"];
-
-// The most pixels of the model's resolutions, largest first.
-const RESOLUTIONS = [
-  ["480", 640 * 640],
-  ["256", 320 * 256],
-];
+export const PRESET_FIELDS = ["size", "num_frames", "quality"];
 
 const onGrid = (side) => Math.max(16, Math.round(side / 16) * 16);
 
@@ -20,21 +14,16 @@ export const defaultsFor = (mode, generation) => (mode === "text_to_image" ? gen
 export function presetsFor(mode, generation) {
   const { needs, isAction, isDerived } = MODES[mode];
   if (isDerived) return {};
-  const { size, num_frames: frames, num_inference_steps: steps } = defaultsFor(mode, generation);
+  const { size, num_frames: frames } = defaultsFor(mode, generation);
   const [width, height] = size.split("x").map(Number);
   // Actions and controls set their own length.
   const hasLength = frames && !isAction && mode !== "transfer";
   const square = onGrid(Math.sqrt(width * height));
   const [long, short] =
     width === height ? [onGrid((square * 4) / 3), onGrid((square * 3) / 4)] : [width, height].sort((a, b) => b - a);
-  const quick = {
-    resolution: !isAction && RESOLUTIONS.find(([, pixels]) => pixels < width * height)?.[0],
-    num_frames: hasLength && Math.min(frames, asLength(frames / 2)),
-    num_inference_steps: !generation.fixed_steps && Math.ceil(steps / 2),
-  };
   return {
     Standard: {},
-    Quick: quick,
+    Draft: { quality: "draft" },
     ...(hasLength && { Long: { num_frames: asLength(frames * 1.5) } }),
     // A reference brings its own shape.
     ...(!needs && width <= height && { Wide: { size: `${long}x${short}` } }),

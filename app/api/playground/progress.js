@@ -1,7 +1,10 @@
-// The bar, the stage and the Cancel button of a render under way.
+// The bar, the stage and the Cancel button of a job under way, and a render's live preview.
 
+import { call, pathOf, sleep } from "./api.js";
 import { errorMessage, fill, h, refill } from "./dom.js";
 import { duration } from "./format.js";
+
+const PREVIEW_MILLISECONDS = 1000;
 
 export function progressPanel(cancel) {
   const [stage, figures] = [h("strong", { role: "status" }), h("span", { class: "hint grow" })];
@@ -19,4 +22,27 @@ export function progressPanel(cancel) {
     figures.textContent = [percent != null && `${percent}%`, left].filter(Boolean).join(" · ");
   }
   return Object.assign(h("div", { class: "progress stack" }, line, bar, errors), { update });
+}
+
+/** What the model now predicts, for as long as `isWanted()`. A preview costs GPU time, so only a seen one is fetched. */
+export function livePreview(id, signal, isWanted) {
+  const image = h("img", { alt: "Live preview" });
+  const node = h("figure", { class: "live", hidden: true }, image, h("figcaption", { class: "tag" }, "Live preview"));
+
+  async function refresh() {
+    const content = await (await call(`${pathOf(id)}/content?variant=preview`, { signal })).blob();
+    URL.revokeObjectURL(image.src);
+    image.src = URL.createObjectURL(content);
+    node.hidden = false;
+  }
+
+  async function watch() {
+    while (!signal.aborted) {
+      // There may be none yet, and the job's own stream tells of any other trouble.
+      if (isWanted() && !document.hidden && node.parentNode?.offsetParent) await refresh().catch(() => {});
+      await sleep(PREVIEW_MILLISECONDS);
+    }
+  }
+  watch();
+  return node;
 }

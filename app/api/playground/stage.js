@@ -6,11 +6,10 @@ import { $, fill, h, reveal } from "./dom.js";
 import { has } from "./engines.js";
 import { isUnfinished } from "./format.js";
 import { recall, remember } from "./memory.js";
-import { imageResult, requestImages } from "./image-result.js";
-import { videoResult } from "./video-result.js";
+import { result } from "./result.js";
 
 const stage = $("#stage");
-/** `{ video: id }`, `{ images: request }` or null. */
+/** A job's id, or null. */
 let shown = null;
 let following = new AbortController();
 let isFirstVisit = true;
@@ -23,17 +22,17 @@ const loadRecent = gallery({
     $("#recent").hidden = !jobs.length;
     const running = isFirstVisit && !shown && jobs.find(isUnfinished);
     isFirstVisit = false;
-    if (running) show({ video: running.id });
+    if (running) show(running.id);
   },
 });
 
 export function openStage(id) {
-  if (id && id !== shown?.video) {
-    show({ video: id });
+  if (id && id !== shown) {
+    show(id);
     reveal(stage);
     stage.focus({ preventScroll: true });
   } else {
-    if (!stage.firstChild) show(recall("stage"));
+    if (!stage.firstChild) show(recall("render"));
     markAddress();
   }
   loadRecent();
@@ -42,27 +41,24 @@ export function openStage(id) {
 /** Resolves once the server has taken the request. */
 export async function start({ path, fields }) {
   if (path.startsWith("v1/images")) {
-    const [request, controller] = [{ fields, key: randomToken() }, new AbortController()];
-    const response = await requestImages(request, controller.signal);
-    show({ images: request }, controller, response);
+    // A stream gives the job's id at once, and with a key the job outlasts the connection.
+    const response = await post(path, { ...fields, stream: true }, { headers: { "Idempotency-Key": randomToken() } });
+    show(response.headers.get("X-Video-Id"));
+    response.body.cancel();
   } else {
-    show({ video: (await (await post(path, fields)).json()).id });
-    loadRecent();
+    show((await (await post(path, fields)).json()).id);
   }
+  loadRecent();
   reveal(stage);
 }
 
-function show(subject, controller = new AbortController(), response = null) {
+function show(id) {
   following.abort();
-  following = controller;
-  remember("stage", (shown = subject));
+  const controller = (following = new AbortController());
+  remember("render", (shown = id));
   const host = {
     signal: controller.signal,
-    onEnd() {
-      if (controller.signal.aborted) return;
-      remember("stage", shown);
-      loadRecent();
-    },
+    onEnd: () => controller.signal.aborted || loadRecent(),
     onGone(title) {
       if (controller.signal.aborted) return;
       const hadFocus = stage.contains(document.activeElement);
@@ -72,14 +68,13 @@ function show(subject, controller = new AbortController(), response = null) {
       loadRecent();
     },
   };
-  if (subject?.video) fill(stage, videoResult(subject.video, host));
-  else if (subject?.images) fill(stage, imageResult(subject.images, host, response));
+  if (id) fill(stage, result(id, host));
   else fill(stage, has("generator") ? empty("Your render appears here") : h("div", {}));
   markAddress();
 }
 
 function markAddress() {
-  if (!$("#generate").hidden) history.replaceState(null, "", shown?.video ? `#generate/${shown.video}` : "#generate");
+  if (!$("#generate").hidden) history.replaceState(null, "", shown ? `#generate/${shown}` : "#generate");
 }
 
 const empty = (title) =>
@@ -90,4 +85,4 @@ const empty = (title) =>
     h("p", {}, "Describe a scene, or drop an image or video to start from."),
   );
 
-document.addEventListener("videodeleted", ({ detail }) => detail === shown?.video && show(null));
+document.addEventListener("renderdeleted", ({ detail }) => detail === shown && show(null));

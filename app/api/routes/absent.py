@@ -21,7 +21,8 @@ ADVICE = {
     r"messages|invocations|inference|generate|engines|edits": f"Ask with POST {ASK}.",
     r"infer": "Render with POST /v1/videos/sync, which answers with the MP4, or with /v1/images/generations.",
     r"embeddings|embed|pooling|rerank|ranking": "No model here makes embeddings or ranks. Use a vLLM server for that.",
-    r"classify|score|decisions": "Ask /v1/chat/completions, with structured_outputs.choice and logprobs.",
+    r"score": "To judge a video or an image, POST it to /v1/scores. For text, ask /v1/chat/completions.",
+    r"classify|decisions": "Ask /v1/chat/completions, with structured_outputs.choice and logprobs.",
     r"moderations|safety|content_provenance_checks": (
         "The guardrails check each render by themselves. To have other content judged, ask /v1/chat/completions."
     ),
@@ -42,7 +43,7 @@ ADVICE = {
     r"metrics": "Use GET /metrics.",
     r"metadata|manifest|license|version": "GET /v1/models names the checkpoints, and /openapi.json has the version.",
 }
-SERVED = r"chat/completions|completions|responses|models|files|videos|images|actions"
+SERVED = r"chat/completions|completions|responses|models|files|videos|images|actions|analyses|scores"
 
 
 def instead_of(path: str) -> str:

@@ -56,6 +56,7 @@ async def create_analysis(request: Request, services: ServicesDep, folder: Uploa
 
 @router.get("", openapi_extra=query_parameters(AnalysisQuery))
 async def list_analyses(request: Request, services: ServicesDep) -> AnalysisPage:
+    """Your analyses, newest first."""
     query = validate(AnalysisQuery, read_query(request, services.limits))
     snapshots = await services.jobs.snapshots(await services.jobs.page("analysis", **query.filters()))
     return AnalysisPage.of([Analysis.of(snapshot, services.links.to) for snapshot in snapshots], query.limit)
@@ -63,6 +64,7 @@ async def list_analyses(request: Request, services: ServicesDep) -> AnalysisPage
 
 @router.get("/{analysis_id}")
 async def get_analysis(analysis_id: str, services: ServicesDep) -> Analysis:
+    """How far the job is, and where its results are."""
     return await _describe(services, await services.jobs.get("analysis", analysis_id))
 
 

@@ -11,6 +11,7 @@ from app.api.http.streaming import EventStream, disconnected
 from app.api.routes.images import take_in_base64
 from app.api.routes.videos import describe
 from app.api.services import Services, ServicesDep, UploadFolder
+from app.api.views.answers import ChatCompletion, Completion
 from app.chat.replies import Reply
 from app.core.tasks import run_guarded
 from app.generation.from_chat import asks_for_a_render, read_render
@@ -34,7 +35,7 @@ async def one_chat(services: ServicesDep) -> AsyncIterator[None]:
 router = APIRouter(tags=["chat"], dependencies=[Depends(one_chat)])
 
 
-@router.post("/v1/chat/completions", openapi_extra=request_body(ChatBody))
+@router.post("/v1/chat/completions", openapi_extra=request_body(ChatBody), response_model=ChatCompletion)
 async def create_chat_completion(request: Request, services: ServicesDep, folder: UploadFolder) -> Response:
     """Answer a question about text, images and videos. With `modalities`, render a video or images."""
     fields = await read_chat(request, services.limits, spool := Spool(folder))
@@ -45,7 +46,7 @@ async def create_chat_completion(request: Request, services: ServicesDep, folder
     return await run_guarded(disconnected(request.receive), _answer(preparing, services))
 
 
-@router.post("/v1/completions", openapi_extra=request_body(CompletionBody))
+@router.post("/v1/completions", openapi_extra=request_body(CompletionBody), response_model=Completion)
 async def create_completion(request: Request, services: ServicesDep) -> Response:
     """Continue a text, with no chat template."""
     body = validate(CompletionBody, await read_json(request, services.limits))

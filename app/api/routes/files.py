@@ -1,5 +1,6 @@
 """The file routes, with what they accept and return."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
@@ -51,11 +52,12 @@ class File(Record):
     width: int
     height: int
     seconds: float | None
+    url: str
 
     @classmethod
-    def of(cls, file: StoredFile) -> "File":
+    def of(cls, file: StoredFile, link: Callable[[str], str]) -> "File":
         times = {"created_at": int(file.created_at), "expires_at": file.expires_at and int(file.expires_at)}
-        return cls(**vars(file) | times, bytes=file.size, type=file.kind)
+        return cls(**vars(file) | times, bytes=file.size, type=file.kind, url=link(f"/v1/files/{file.id}/content"))
 
 
 class FilePage(Page[File]):
@@ -75,23 +77,27 @@ async def create_file(request: Request, services: ServicesDep, folder: UploadFol
     with media_errors_for("file"):
         media = await services.media.open(partial(open_media, upload.path))
     keep_seconds = form.expires_after.seconds if form.expires_after else None
-    return File.of(await services.files.add(upload.path, upload.filename, form.purpose, media, keep_seconds))
+    file = await services.files.add(upload.path, upload.filename, form.purpose, media, keep_seconds)
+    return File.of(file, services.links.to)
 
 
 @router.get("")
 async def list_files(services: ServicesDep, query: Annotated[FileQuery, Query()]) -> FilePage:
+    """Your uploads, newest first."""
     found = await services.files.page(query.purpose, query.after, query.limit + 1, query.order == "desc")
-    return FilePage.of([File.of(file) for file in found], query.limit)
+    return FilePage.of([File.of(file, services.links.to) for file in found], query.limit)
 
 
 @router.get("/{file_id}")
 async def get_file(file_id: str, services: ServicesDep) -> File:
-    return File.of(await services.files.get(file_id))
+    """An upload's record."""
+    return File.of(await services.files.get(file_id), services.links.to)
 
 
 @router.head("/{file_id}/content", include_in_schema=False)
 @router.get("/{file_id}/content", responses={200: {"content": {"application/octet-stream": {}}}})
 async def get_file_content(file_id: str, request: Request, services: ServicesDep) -> Response:
+    """The bytes that were uploaded. Takes HEAD and Range too."""
     file = await services.files.get(file_id)
     return await content_response(request, services.blobs, file.blob)
 

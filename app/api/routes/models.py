@@ -54,11 +54,13 @@ class ModelList(BaseModel):
 
 @router.get("")
 async def list_models(services: ServicesDep) -> ModelList:
+    """The served models, with reasoners first."""
     return ModelList(data=[await _describe(services, name) for name in services.catalog.names])
 
 
 @router.get("/{model:path}")
 async def get_model(model: str, services: ServicesDep) -> Model:
+    """One model, with its state and its defaults."""
     return await _describe(services, services.catalog.find(model)[0].name)
 
 

@@ -1,6 +1,7 @@
-"""The playground's files. They hold no data, so they are served without a key."""
+"""The files of the playground and the API reference. They hold no data, so they are served without a key."""
 
 import hashlib
+from importlib.resources import files
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
@@ -14,35 +15,43 @@ MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript
 POLICY = (
     "default-src 'none'",
     "script-src 'self'",
-    "style-src 'self'",
     "connect-src 'self'",
-    "img-src 'self' blob:",
     "media-src 'self' blob:",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
-    # With these two, the browser refuses to turn any string into markup.
+)
+# With the last two, the browser refuses to turn any string into markup.
+STRICT_POLICY = (
+    *POLICY,
+    "img-src 'self' blob:",
+    "style-src 'self'",
     "require-trusted-types-for 'script'",
     "trusted-types 'none'",
 )
+# Swagger UI writes markup and styles, and has its icons in data URLs.
+DOCS_POLICY = (*POLICY, "img-src 'self' blob: data:", "style-src 'self' 'unsafe-inline'")
 HEADERS = {
-    "Content-Security-Policy": "; ".join(POLICY),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     # So that an upgrade never mixes old modules with new ones.
     "Cache-Control": "no-cache",
 }
 FILES = [file for file in FOLDER.iterdir() if file.suffix in MEDIA_TYPES]
-ASSETS = {"/" if file.name == "index.html" else f"/static/{file.name}": file for file in FILES}
+FILES += [Path(str(files("fastapi_offline")), "static", name) for name in ("swagger-ui-bundle.js", "swagger-ui.css")]
+PAGES = {"index.html": "/", "docs.html": "/docs"}
+ASSETS = {PAGES.get(file.name, f"/static/{file.name}"): file for file in FILES}
 
 
 @router.api_route("/", methods=["GET", "HEAD"])
+@router.api_route("/docs", methods=["GET", "HEAD"])
 @router.api_route("/static/{name}", methods=["GET", "HEAD"])
 def get_asset(request: Request) -> Response:
     if (file := ASSETS.get(request.scope["path"])) is None:
         raise HTTPException(404)
     content = file.read_bytes()
     headers = HEADERS | {"ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"'}
+    headers["Content-Security-Policy"] = "; ".join(DOCS_POLICY if file.name == "docs.html" else STRICT_POLICY)
     if headers["ETag"] in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     return Response(content, headers=headers, media_type=MEDIA_TYPES[file.suffix])

@@ -14,6 +14,7 @@ from app.api.http.spooling import Spool, read_chat
 from app.api.http.streaming import EventStream, disconnected
 from app.api.routes.chat import one_chat
 from app.api.services import ServicesDep, UploadFolder
+from app.api.views.answers import StoredResponse
 from app.api.views.results import Deleted, Page
 from app.core.tasks import run_guarded
 from app.responses.service import Responder
@@ -54,7 +55,9 @@ class InputItemPage(Page[InputItem]):
     pass
 
 
-@router.post("", openapi_extra=request_body(ResponseBody), dependencies=[Depends(one_chat)])
+@router.post(
+    "", openapi_extra=request_body(ResponseBody), response_model=StoredResponse, dependencies=[Depends(one_chat)]
+)
 async def create_response(request: Request, services: ServicesDep, folder: UploadFolder) -> Response:
     """Answer a question about text, images and videos, as chat does, and keep the turn for follow-ups."""
     fields = await read_chat(request, services.limits, spool := Spool(folder), conversation="input")
@@ -67,8 +70,9 @@ async def create_response(request: Request, services: ServicesDep, folder: Uploa
     return EventStream(first, events, flush_seconds=services.settings.stream_flush_seconds, named=True)
 
 
-@router.get("/{response_id}")
+@router.get("/{response_id}", response_model=StoredResponse)
 async def get_response(response_id: str, services: ServicesDep, query: Annotated[ResponseQuery, Query()]) -> Response:
+    """A stored response, as you first got it."""
     if query.stream:
         raise InvalidInput("stream", "a response's events are not stored. Get it whole.")
     return JSONResponse((await services.history.get(response_id)).body)

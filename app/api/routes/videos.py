@@ -1,9 +1,10 @@
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
 
 from app.api.http.body import read_generation, read_query
 from app.api.http.content import content_response
@@ -66,6 +67,7 @@ async def remix_video(video_id: str, request: Request, services: ServicesDep, fo
 
 @router.get("", openapi_extra=query_parameters(VideoQuery))
 async def list_videos(request: Request, services: ServicesDep) -> VideoPage:
+    """Your videos, newest first. The takes of a refinement are not listed."""
     query = validate(VideoQuery, read_query(request, services.limits))
     snapshots = await services.jobs.snapshots(await services.jobs.page("video", **query.filters()))
     return VideoPage.of([Video.of(snapshot, services.links.to) for snapshot in snapshots], query.limit)
@@ -73,13 +75,14 @@ async def list_videos(request: Request, services: ServicesDep) -> VideoPage:
 
 @router.get("/{video_id}")
 async def get_video(video_id: str, services: ServicesDep) -> Video:
+    """How far the job is, what it is rendered with, and its results once it is completed."""
     return await describe(services, await services.jobs.get("video", video_id))
 
 
 @router.get("/{video_id}/events", responses={200: {"content": {"text/event-stream": {}}}})
 async def stream_video_events(video_id: str, services: ServicesDep) -> Response:
     """The job now and at each change, until it has ended."""
-    changes = _changes(services, await services.jobs.get("video", video_id))
+    changes = changes_of(services, await services.jobs.get("video", video_id), Video.of)
     return EventStream(await anext(changes), changes, services.settings.heartbeat_seconds)
 
 
@@ -135,9 +138,9 @@ def approximations_header(job: Job) -> dict[str, str]:
     return {"X-Approximations": ", ".join(used)} if used else {}
 
 
-async def _changes(services: Services, job: Job) -> AsyncGenerator[dict[str, Any]]:
+async def changes_of(services: Services, job: Job, view: Callable[..., BaseModel]) -> AsyncGenerator[dict[str, Any]]:
     shown = None
     async with aclosing(services.jobs.follow(job)) as snapshots:
         async for snapshot in snapshots:
-            if (video := Video.of(snapshot, services.links.to)) != shown:
-                yield (shown := video).model_dump(mode="json")
+            if (latest := view(snapshot, services.links.to)) != shown:
+                yield (shown := latest).model_dump(mode="json")

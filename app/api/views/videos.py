@@ -6,26 +6,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.api.views.results import Page
+from app.api.views.results import Page, PageQuery
 from app.jobs.forecast import Snapshot
 from app.schemas.fields import Record
 from app.schemas.generation import Metadata
-from engines.base.validation import StrictModel
 from engines.generator.request import GenerationRequest, Lora, Mode, Quality, Shape
 from storage.records import PRIORITIES, Job, Priority, Status
 
 
-class VideoQuery(StrictModel):
+class VideoQuery(PageQuery):
     after: Annotated[str, Field(pattern=r"^video_[0-9a-f]+$")] | None = None
-    limit: Annotated[int, Field(ge=1, le=100)] = 20
-    order: Literal["asc", "desc"] = "desc"
-    status: Status | None = None
     metadata: Metadata = Field({}, description="As metadata[name]=value. A job must match them all.")
-
-    def filters(self) -> dict[str, Any]:
-        """For a page, and the one job that tells whether there are more."""
-        chosen = self.model_dump(include={"after", "status", "metadata"})
-        return chosen | {"limit": self.limit + 1, "newest_first": self.order == "desc"}
 
 
 class Action(BaseModel):
@@ -114,6 +105,7 @@ class Video(Record):
     completed_at: int | None
     expires_at: int | None = None
     remixed_from_video_id: str | None
+    source_frames: int | None
     error: JobError | None
     url: str | None
     thumbnail_url: str | None
@@ -171,7 +163,7 @@ class Video(Record):
             "id": job.id,
             "model": job.model,
             "status": job.status,
-            "stage": _stage(job),
+            "stage": stage_of(job),
             "priority": PRIORITIES[job.urgency],
             "progress": job.progress,
             "steps_done": job.steps_done,
@@ -183,12 +175,13 @@ class Video(Record):
             "created_at": int(job.created_at),
             "completed_at": job.finished_at and int(job.finished_at),
             "remixed_from_video_id": job.source_id,
+            "source_frames": request.extension and request.extension.source_frames,
             "error": JobError.of(job),
             "expires_at": job.expires_at and math.ceil(job.expires_at),
             "url": link(content) if completed else None,
             "thumbnail_url": link(content, variant="thumbnail") if completed else None,
             "spritesheet_url": link(content, variant="spritesheet") if completed else None,
-            "preview_url": link(content, variant="preview") if _stage(job) != job.status else None,
+            "preview_url": link(content, variant="preview") if stage_of(job) != job.status else None,
             "events_url": link(f"/v1/videos/{job.id}/events"),
             "file_name": f"{job.id}.mp4" if completed else None,
             "warnings": job.warnings,
@@ -217,7 +210,7 @@ class VideoPage(Page[Video]):
     pass
 
 
-def _stage(job: Job) -> str:
+def stage_of(job: Job) -> str:
     if job.status == "in_progress":
         return job.stage or "preparing"
     return "paused" if job.stage == "paused" and not job.finished else job.status

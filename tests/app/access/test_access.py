@@ -73,8 +73,22 @@ def test_only_the_health_routes_are_open(locked):
     routes = [(method, re.sub(r"{\w+}", "0", path)) for path in paths for method in paths[path]]
     for key in (None, "wrong", "alice"):
         with locked.client(key) as client:
-            statuses = {path: client.request(method, path).status_code for method, path in [*routes, ("GET", "/docs")]}
+            statuses = {
+                path: client.request(method, path).status_code for method, path in [*routes, ("GET", "/openapi.json")]
+            }
         assert {path for path, status in statuses.items() if status != 401} == {"/health", "/v1/health/ready"}
+
+
+def test_a_files_signed_url_opens_that_file_alone(locked, bob):
+    one, other = (locked.sdk.files.create(file=IMAGE, purpose="vision") for _ in range(2))
+    with locked.client(None) as stranger:
+        assert stranger.get(one.url).content == locked.sdk.files.content(one.id).read()
+        for url in (one.url.replace(one.id, other.id), one.url.replace("/content", "")):
+            error_of(stranger.get(url), 401)
+    image = locked.sdk.images.generate(prompt="a", response_format="url").id
+    assert image not in bob.get("/v1/images").text
+    for method, end in (("GET", ""), ("GET", "/events"), ("POST", "/cancel")):
+        error_of(bob.request(method, f"/v1/images/{image}{end}"), 404)
 
 
 def test_a_key_reaches_nothing_of_another_by_any_route_or_reference(locked, bob):

@@ -65,4 +65,4 @@ def test_the_wheel_holds_every_file(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         shipped = {name for name in wheel.namelist() if name.startswith("app/api/playground/")}
     assert shipped == {f"app/api/playground/{file.name}" for file in FOLDER.iterdir()}
-    assert len(shipped) == len(ASSETS)
+    assert {f"app/api/playground/{file.name}" for file in ASSETS.values()} > shipped

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from tests.doubles.launch import renders
-from tests.support.gateway import error_of
+from tests.support.gateway import chunks_of, error_of
 
 
 def generate(gateway, **fields):
@@ -76,7 +76,7 @@ def test_openai_s_hints_are_taken_with_a_warning(gateway):
         {"output_format": "gif"},
         {"response_format": "base64"},
         {"num_frames": 9},
-        {"stream": True, "response_format": "url"},
+        {"stream": True, "response_format": "file"},
     ],
 )
 def test_a_mistake_names_the_field(gateway, fields):
@@ -97,3 +97,20 @@ def test_vllm_omni_s_file_format_gives_a_image_or_an_archive(gateway):
     assert Image.open(io.BytesIO(one)).size == (32, 32)
     assert zipfile.ZipFile(io.BytesIO(two)).namelist() == ["image_0.png", "image_1.png"]
     assert "text alone" in error_of(gateway.http.post("/v1/images/edits", files={"image": one}), 400)["message"]
+
+
+def test_kept_images_are_a_job_that_is_listed_followed_and_cancelled(gateway):
+    def start(prompt):
+        body = {"prompt": prompt, "seed": 9, "n": 2, "stream": True, "response_format": "url"}
+        with gateway.http.stream(
+            "POST", "/v1/images/generations", json=body, headers={"Idempotency-Key": prompt}
+        ) as it:
+            return f"/v1/images/{it.headers['x-video-id']}"
+
+    done = chunks_of(gateway.http.get(f"{start('to be listed')}/events"))[-1]
+    assert (done["status"], [image["seed"] for image in done["data"]]) == ("completed", [9, 10])
+    assert gateway.http.get(done["thumbnail_url"]).headers["content-type"] == "image/png"
+    cancelled = gateway.http.post(f"{start('wait for no image')}/cancel").json()
+    assert (cancelled["error"]["code"], cancelled["data"]) == ("cancelled", [])
+    page = gateway.http.get("/v1/images", params={"limit": 1, "after": cancelled["id"]}).json()
+    assert page["data"] == [done] == [gateway.http.get(f"/v1/images/{done['id']}").json()]
