@@ -65,14 +65,19 @@ class Transfer:
 
     def __post_init__(self) -> None:
         self._origin = _digest(*_database_files(self.folder))
+        database.migrate(self.target.engine)
         self._began = self.target.jobs.now()
 
-    def is_done(self) -> bool:
+    def begin(self) -> bool:
+        """Says whether there is anything to do."""
         if self.target.facts.get(ORIGIN) == self._origin:
-            return True
-        with self.target.engine.connect() as connection:
-            self._require_unused(connection)
-        return False
+            return False
+        with self.target.engine.begin() as transaction:
+            self._require_unused(transaction)
+            # With no records, it is tied to no bucket, though a run that was stopped may have named another.
+            transaction.execute(facts.delete().filter_by(name=MARKED))
+        self.target.prepare()
+        return True
 
     def blobs(self) -> Iterator[Path]:
         """Those that a record owns, without what a crash has left half written."""

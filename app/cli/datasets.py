@@ -36,6 +36,7 @@ def batch(
 ) -> None:
     """Render or ask each row of a file on a running gateway. Run again, it does only what is missing."""
     from app.client.batch import commands
+    from app.client.output import from_shell
 
     # The other flags may stay, so that --cancel can be added to the command as it was run.
     if cancel and dry_run:
@@ -46,7 +47,8 @@ def batch(
         raise SettingsError("Name the FILE of rows.")
     if vary is not None and not (variations and vary.strip()):
         raise SettingsError('--vary needs some text, and goes with --variations: --variations 4 --vary "weather".')
-    out, multiples = out.expanduser(), commands.Multiples(repeat, variations, vary and vary.strip(), retry_rejected)
+    out, aspects = out.expanduser(), vary and from_shell(vary).strip()
+    multiples = commands.Multiples(repeat, variations, aspects, retry_rejected)
     rows = commands.read(file.expanduser(), defaults or [], multiples)
     if dry_run:
         raise typer.Exit(0 if commands.preview(rows, out, multiples) else 1)
@@ -71,10 +73,11 @@ def score(
     api_key: ApiKey = None,
 ) -> None:
     """Score videos and images on a running gateway, and show the spread. Run again, it does only what is missing."""
+    from app.client.output import from_shell
     from app.client.score.run import Scoring
 
     given = {"prompt": prompt, "criteria": criteria, "model": model}
-    asked = {name: value.strip() for name, value in given.items() if value is not None}
+    asked = {name: from_shell(value).strip() for name, value in given.items() if value is not None}
     if empty := [name for name, value in asked.items() if not value]:
         raise SettingsError(f"--{empty[0]} is empty. Give it a value.")
     raise typer.Exit(0 if Scoring(paths, asked, output and output.expanduser()).run(concurrency, url, api_key) else 1)

@@ -155,10 +155,12 @@ def analyze(
     from app.client.analyze.run import Analyze, request_of
     from app.client.analyze.videos import videos_in
     from app.client.fields import assignments
+    from app.client.output import from_shell
 
     if again and cancel:
         raise SettingsError("--again and --cancel do not go together. Remove one.")
-    request = request_of([*assignments(others or []), *fields.items()], question, find or [], prompt, schema)
+    events = list(map(from_shell, find or []))
+    request = request_of([*assignments(others or []), *fields.items()], question, events, prompt, schema)
     all_good = Analyze(request, videos_in(paths), output and output.expanduser(), again, cancel).run(url, api_key)
     raise typer.Exit(0 if all_good else 1)
 

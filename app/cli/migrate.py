@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 
-from app.client.output import explain, progress_bars, say
+from app.client.output import ending_on_sigterm, explain, progress_bars, say
 from app.config.settings import Settings
 from storage.data_dir import DataDir
 from storage.faults import SUSPECTS, StorageUnusable, cause_of
@@ -19,9 +19,8 @@ def run(settings: Settings) -> None:
     """From its data folder to its database and bucket."""
     folder = DataDir(settings.data_dir)
     try:
-        with TemporaryDirectory() as name, snapshot(folder, scratch := Path(name)) as source:
+        with ending_on_sigterm(), TemporaryDirectory() as name, snapshot(folder, scratch := Path(name)) as source:
             target = Stores(Locations(scratch, scratch, settings.database_url, settings.storage_url))
-            target.prepare()
             _transfer(Transfer(folder, source, target, lambda warning: say(f"Warning: {warning}")))
     except (*SUSPECTS, sa.exc.DatabaseError) as error:
         cause = explain(error) if isinstance(error, OSError) else f"{cause_of(error)}."
@@ -30,7 +29,7 @@ def run(settings: Settings) -> None:
 
 
 def _transfer(transfer: Transfer) -> None:
-    if transfer.is_done():
+    if not transfer.begin():
         return say("This folder has been moved there already.")
     transfer.warn_of_losses()
     size = sum(path.stat().st_size for path in transfer.blobs())

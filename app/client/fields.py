@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from app.client.gateway import Json
+from app.client.output import from_shell
 from app.config.settings import SettingsError
 from app.schemas.fields import either_separator
 from engines.base.errors import InvalidInput
@@ -43,7 +44,7 @@ def named(pairs: Iterable[tuple[str, Any]]) -> Json:
     """Without the empty values, and with `a.b` inside `a`."""
     fields: Json = {}
     for written, value in pairs:
-        value = value.strip() if isinstance(value, str) else value
+        value = from_shell(value).strip() if isinstance(value, str) else value
         if value is None or value == "":
             continue
         *parents, last = field_name(written).split(".", 1)

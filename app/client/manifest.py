@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.client.gateway import Json
-from app.client.output import explain, on_disk
+from app.client.output import explain, on_disk, whole_lines
 from app.config.settings import SettingsError
 
 MANIFEST, SCORES = "manifest.jsonl", "scores.jsonl"
@@ -30,6 +30,12 @@ class Sample:
         return take and {name: take[name] for name in ("score", "scores", "reason")} | {
             "model": self.line.get("reasoner")
         }
+
+
+def is_batch(folder: Path) -> bool:
+    """Other programs write files of that name too."""
+    first = next(whole_lines(folder / MANIFEST), None) if folder.is_dir() else None
+    return isinstance(first, dict) and first.keys() >= {"line", "id", "status", "files"}
 
 
 def samples_in(folder: Path, left_out: Counter[str]) -> Iterator[Sample]:

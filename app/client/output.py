@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import signal
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -30,6 +31,11 @@ def print_json(value: object) -> None:
 def on_disk(name: str) -> str:
     """Under an ASCII locale, Python opens a file with ë in its name only by the name's bytes."""
     return os.fsdecode(name.encode(errors="surrogateescape")) if sys.getfilesystemencoding() == "ascii" else name
+
+
+def from_shell(word: str) -> str:
+    """The reverse, for the text of a flag."""
+    return as_text(word) if sys.getfilesystemencoding() == "ascii" else word
 
 
 def as_text(name: str) -> str:
@@ -77,6 +83,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         part.unlink(missing_ok=True)
+
+
+@contextmanager
+def ending_on_sigterm() -> Iterator[None]:
+    """So that a command clears up after it, as it does after Ctrl-C."""
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def save(path: Path, content: bytes) -> None:

@@ -64,9 +64,10 @@ class Render:
         return fingerprint_of(self.body, {name: digest(path) for name, path in self.files.items()})
 
     def changed(self, fields: Json) -> "Render":
-        """For values that need no check."""
+        """For values that need no check. None takes a field out."""
         other = copy(self)
-        other.fields, other.body = self.fields | fields, self.body.model_copy(update=fields)
+        other.fields = {name: value for name, value in (self.fields | fields).items() if value is not None}
+        other.body = self.body.model_copy(update=fields)
         other.text = other.body.prompt
         return other
 

@@ -55,3 +55,10 @@ def test_mistakes_failed_windows_and_a_cancel_are_shown(user, view):
     user.button("Cancel").click()
     expect(view).to_contain_text("Cancelled.")
     expect(view.locator(".mark")).to_have_count(1)
+    expect(user.page.locator("#report")).to_be_focused()
+
+    user.fill(find="frames 900 to 901")
+    user.button("Analyse").click()
+    expect(view).to_contain_text("Done.")
+    view.locator("#earlier select").select_option(index=1)
+    expect(view.locator(".mark")).to_have_count(1)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -145,6 +146,34 @@ def test_a_stream_that_breaks_keeps_its_text_and_says_so(user):
 
     user.page.route("**/chat/completions", cut, times=1)
     answer = user.ask("say Half of an answer")
-    expect(answer.get_by_role("alert")).to_contain_text("The connection broke")
+    expect(answer.get_by_role("alert")).to_contain_text("The answer broke off")
     expect(answer.locator(".text")).to_have_text("Half")
     assert len(request_for(user, "Again")["messages"]) == 1
+
+
+def test_a_refused_question_leaves_no_turn_and_is_explained_in_the_pages_words(user):
+    alert = user.page.get_by_role("alert")
+    user.drop(*CLOCK)
+    for values, words in (
+        ({"start": "soon"}, "From: write a time such as"),
+        ({"start": 99}, "“clock.mp4”: nothing lies between “From” (99 s)"),
+        ({"start": 3, "end": 1}, "To: 1 s is not after “From” (3 s)"),
+    ):
+        user.fill(question="When?", **values)
+        user.button("Ask").click()
+        expect(alert).to_contain_text(words)
+        expect(user.field("question")).to_have_value("When?")
+    user.fill(start=0)
+    expect(user.page.locator(".answer").or_(alert)).to_have_count(0)
+
+
+def test_two_tabs_keep_each_others_answers(user):
+    user.ask("say One")
+    expect(user.page.locator(".answer").get_by_role("status")).to_have_text("Done")
+    other = replace(user, page=user.page.context.new_page())
+    other.page.goto(user.page.url.partition("#")[0])
+    other.unlock().view("Ask")
+    for who, word in ((user, "Two"), (other, "Three")):
+        expect(who.ask(f"say {word}").get_by_role("status")).to_have_text("Done")
+    user.page.reload()
+    expect(user.page.locator(".answer .text")).to_have_text(["Three", "Two", "One"])

@@ -26,6 +26,10 @@ def test_try_it_out_runs_as_it_stands_with_the_playgrounds_key(user):
     def as_a_form(route):
         route.locator(".body-param-content-type select").select_option("multipart/form-data")
 
+    def as_a_form_with_a_file(route):
+        as_a_form(route)
+        upload(route)
+
     def paste_an_id(route):
         route.get_by_placeholder("video_id").fill(user.videos()[0]["id"])
 
@@ -35,6 +39,7 @@ def test_try_it_out_runs_as_it_stands_with_the_playgrounds_key(user):
     for summary in ("Ask a question", "Render a video", "List videos", "Render images", "Start an analysis"):
         assert try_it_out(page, summary) == "200", summary
     steps = {"Upload a file": upload, "Render a video and wait for it": as_a_form, "Remix a video": paste_an_id}
+    steps["Get a robot's next actions"] = as_a_form_with_a_file
     for summary, prepare in steps.items():
         assert try_it_out(page, summary, prepare) == "200", summary
     assert len(user.videos()) == 3

@@ -50,8 +50,11 @@ def test_remix_and_extend_start_from_a_card(user):
 
 def test_a_remix_with_nothing_changed_is_no_copy(user):
     [source] = user.stored("unchanged", seed=5)
-    user.link("Remix", user.view("Library")).click()
-    expect(user.field("prompt")).to_have_value("unchanged")
+    user.fill(prompt="not yet rendered")
+    for choice, prompt in (("Keep", "not yet rendered"), ("Replace", "unchanged")):
+        user.link("Remix", user.view("Library")).click()
+        user.button(choice, user.page.get_by_role("dialog")).click()
+        expect(user.field("prompt")).to_have_value(prompt)
     user.fill(seed=5)
     user.button("Generate").click()
     expect(user.page.get_by_role("alert")).to_contain_text("would be a copy")

@@ -68,6 +68,7 @@ def test_a_killed_server_keeps_its_owners_urls_and_unfinished_work_through_broke
         patched.setattr(
             BucketStore, "_put", lambda self, key, content: self._store.put(key, content if "/" not in key else b"x")
         )
+        patched.setattr(move, "places", f"{move.places}-typo")
         assert "does not give" in move(1)
     with monkeypatch.context() as patched:
         patched.setattr(Queues, "take_over", fail)

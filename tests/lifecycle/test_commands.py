@@ -137,9 +137,9 @@ def test_no_command_fails_under_an_ascii_locale(gateway, gate, monkeypatch):
     run(BATCH)
     (video,) = Path("out").glob("zoë-waves-*.mp4")
     assert json_lines(Path("out/manifest.jsonl"))[0]["files"] == [video.name]
-    assert "100%" in run("score out")
-    assert json.loads(run(f"analyze {video} --question Why"))["video"] == str(video)
-    assert run("generate Zoe -o noël.png") == "noël.png\n"
+    assert "100%" in run("score out --criteria Zoë?")
+    assert json.loads(run(f"analyze {video} --question 'say Zoë'"))["video"] == str(video)
+    assert run("generate Zoë -o noël.png") == "noël.png\n"
     assert json_lines(Path("out/scores.jsonl"))[0]["file"] == video.name
 
 

@@ -68,7 +68,7 @@ def test_the_datasets_example_exports_four_scored_videos(tiny, tmp_path):
     commands = re.search(r"```sh\n(.*?)```", (ROOT / "docs/datasets.md").read_text(), re.DOTALL)[1]
     commands = re.sub(r"(?m)^cosmos-gateway (batch|score) ", rf"\g<0>--url {URL} ", commands)
     commands = commands.replace("--min-score 0.1", "--min-score 0")  # Random weights give any score.
-    run_shell(commands.replace("cosmos-gateway", COMMAND[0]), tiny, tmp_path)
+    run_shell(commands.replace("cosmos-gateway", ".venv/bin/cosmos-gateway"), tiny, tmp_path)
     assert len(list(tmp_path.glob("dataset/train/*/*.mp4"))) == 4
     assert "| Scored by | No score" not in (tmp_path / "dataset/README.md").read_text()
 

@@ -1,19 +1,19 @@
-// The Analyse view: finds events in a long video. The browser keeps which analysis was each video's last.
+// The Analyse view: finds events in a long video. The browser keeps a list of each video's analyses.
 
 import { follow, get, pathOf, post } from "./api.js";
-import { confirmed } from "./dialog.js";
 import { $, errorMessage, fill, h, refill, reveal, warningList } from "./dom.js";
 import { fileButton } from "./download.js";
 import { Drop } from "./drop.js";
 import { has, onModels } from "./engines.js";
 import { Form } from "./form.js";
-import { count, isCancelled, isUnfinished } from "./format.js";
+import { count, isCancelled, isUnfinished, when } from "./format.js";
 import { keepFor, keptFor } from "./memory.js";
 import { preview, seek } from "./player.js";
 import { progressPanel } from "./progress.js";
 import { referenceTo } from "./source.js";
 import { timeline } from "./timeline.js";
 
+const MOST_EVENTS = 32;
 const FILES = [
   ["Download CSV", "findings", "csv"],
   ["Download subtitles", "findings", "vtt"],
@@ -23,7 +23,9 @@ const FILES = [
 const footage = new Drop($("#footage"), { onChange: followFootage, videosOnly: true, showsPreview: false });
 const form = new Form($("#search"), footage, { read, send });
 const [screen, report] = [$("#analysis .screen"), $("#report")];
+const chooser = $("#earlier select");
 let following = new AbortController();
+/** The name of the video whose analysis is on show and unfinished. */
 let running = null;
 
 export const restoreAnalyse = () => form.restore();
@@ -33,26 +35,36 @@ function followFootage(source) {
   fill(screen, source && preview(source));
   $("#analysis .empty").hidden = Boolean(source);
   $("#analysis .panel").hidden = !source;
-  show(source && keptFor("analyses", source.key));
+  const left = running && `The analysis of “${running.slice(0, 80)}” goes on. Choose that video again to see it.`;
+  $("#elsewhere").textContent = left ?? "";
+  showLatest();
+}
+
+const analysesOf = (source) => (source && keptFor("analyses", source.key)) || [];
+
+function showLatest() {
+  const analyses = analysesOf(footage.value);
+  fill(chooser, analyses.map(({ id, label }) => h("option", { value: id }, label)));
+  $("#earlier").hidden = analyses.length < 2;
+  show(analyses[0]?.id);
 }
 
 function read({ forCurl }) {
   if (!footage.value) throw { param: "videos", message: "Choose the video to analyse." };
   const { find, ...options } = form.values;
-  const events = new Set(find.split("\n").map((line) => line.trim()));
+  const events = [...new Set(find.split("\n").map((line) => line.trim()))].filter(Boolean);
+  if (events.length > MOST_EVENTS) throw { param: "find", message: `name at most ${MOST_EVENTS}, not ${events.length}.` };
   const { id, name, job } = footage.value;
   const videos = forCurl ? referenceTo(footage.value, true) : [{ url: id, name: job ? id : name }];
-  return { path: "v1/analyses", fields: { videos, find: [...events].filter(Boolean), ...options } };
+  return { path: "v1/analyses", fields: { videos, find: events, ...options } };
 }
 
 async function send({ path, fields }) {
-  const [{ key }, earlier] = [footage.value, running];
-  const warning = "The analysis that is running is cancelled, and the new one takes its place.";
-  if (earlier && !(await confirmed("Start again?", warning, "Start again"))) return;
-  const { id } = await (await post(path, fields)).json();
-  if (earlier) post(`${pathOf(earlier)}/cancel`).catch(() => {}); // Then it only runs to its end.
-  keepFor("analyses", key, id);
-  if (key === footage.value?.key) show(id);
+  const source = footage.value;
+  const { id, created_at } = await (await post(path, fields)).json();
+  const label = `${when(created_at)}: ${fields.find.join(", ").slice(0, 100)}`;
+  keepFor("analyses", source.key, [{ id, label }, ...analysesOf(source)]);
+  if (source === footage.value) showLatest();
   reveal(screen);
 }
 
@@ -75,7 +87,7 @@ async function watch(id, signal) {
   async function update(job) {
     const [findings, failure] = await Promise.all([allFindings(id, signal), job.windows.failed && firstFailure(id)]);
     signal.throwIfAborted();
-    running = isUnfinished(job) ? id : null;
+    running = isUnfinished(job) ? footage.value.name : null;
     if (!lanes) {
       lanes = timeline(job.find, footage.value.seconds, (seconds) => seek($("video", screen), seconds));
       fill(report, state, warnings, lanes, h("div", { class: "buttons" }, files));
@@ -91,7 +103,7 @@ async function watch(id, signal) {
   }
 
   await follow(id, signal, update, () => progress.update("Reconnecting")).catch((error) => {
-    const message = error.status === 404 ? "This video's last analysis is no longer on the server." : error.message;
+    const message = error.status === 404 ? "This analysis is no longer on the server." : error.message;
     fill(report, errorMessage({ message }));
   });
 }
@@ -115,6 +127,7 @@ async function firstFailure(id) {
   return (await get(`${pathOf(id)}/results`)).data.find((row) => row.error)?.error.message;
 }
 
+chooser.addEventListener("change", () => show(chooser.value));
 onModels(() => {
   form.offerModels("reasoner");
   $("#analysis").hidden = !has("reasoner");

@@ -1,6 +1,6 @@
 // One turn of a conversation: its question, and its answer as it streams in.
 //
-// A turn is plain data, so that it can be kept: `{ question, thought, text, media, warnings, status, error }`.
+// A turn is plain data, so that it can be kept: `{ id, question, thought, text, media, warnings, status, error }`.
 
 import { events, persistently, post } from "./api.js";
 import { errorMessage, fill, h, refill, warningList } from "./dom.js";
@@ -78,7 +78,7 @@ export function answerCard(turn, about, seek) {
     } catch (error) {
       failure = controller.signal.aborted ? null : error;
       const isCut = failure?.code === "unreachable";
-      if (failure) turn.error = isCut ? "The connection broke before the answer was whole. Ask again." : error.message;
+      if (failure) turn.error = isCut ? "The answer broke off before it was whole. Ask again." : error.message;
       turn.status = failure ? "Failed" : "Stopped";
     }
     showEnd();

@@ -8,6 +8,11 @@ export class ApiError extends Error {
     Object.assign(this, { code, param, status });
   }
 
+  /** The request has a mistake, so nothing was done. */
+  get isRefusal() {
+    return this.status >= 400 && this.status < 500;
+  }
+
   /** The server or a proxy is away for now, and the same call may work later. */
   get isPassing() {
     return this.code === "unreachable" || this.code === "shutting_down" || [502, 503, 504].includes(this.status);

@@ -11,7 +11,7 @@ import { seek } from "./player.js";
 
 const FOR_ONE_VIDEO = ["start", "end", "fps"];
 
-const subject = new Drop($("#subject"), { onChange: followSubject });
+const subject = new Drop($("#subject"), { onChange: followSubject, onLeave: clearStretch });
 const form = new Form($("#question"), subject, { read, send });
 let conversation;
 
@@ -27,11 +27,13 @@ export async function openAsk(id) {
   }
 }
 
-function followSubject(value, earlier) {
-  for (const name of FOR_ONE_VIDEO) {
-    if (earlier) form.fields[name].value = "";
-    form.offer(name, !value?.isImage);
-  }
+function clearStretch() {
+  for (const name of FOR_ONE_VIDEO) form.fields[name].value = "";
+  form.showGivenSettings();
+}
+
+function followSubject(value) {
+  for (const name of FOR_ONE_VIDEO) form.offer(name, !value?.isImage);
   form.showError(null);
   form.showGivenSettings();
   conversation = conversationAbout(value, (seconds) => seek(subject.video, seconds));
@@ -64,7 +66,8 @@ function send({ question, options }) {
   asked.ask(question, subject.value, options).then((failure) => {
     if (!failure || asked !== conversation) return;
     form.fields.question.value ||= question;
-    if (failure.param in form.values) form.showError(failure);
+    if (failure.isRefusal) form.showError(failure);
+    showConversation();
   });
   showConversation();
 }

@@ -1,10 +1,12 @@
 // The Generate form: shows the fields of the chosen mode, and turns them into a request.
 
+import { confirmed } from "./dialog.js";
 import { $, h, refill, setOptions } from "./dom.js";
 import { Drop } from "./drop.js";
 import { has, modelsAs, onModels } from "./engines.js";
 import { Form } from "./form.js";
 import { withArticle } from "./format.js";
+import { recall, remember } from "./memory.js";
 import { fits, MODES, requestFor } from "./modes.js";
 import { defaultsFor, PRESET_FIELDS, presetsFor } from "./presets.js";
 import { referenceTo } from "./source.js";
@@ -14,7 +16,7 @@ const USUAL_DOMAIN = "droid_lerobot";
 const RANDOM_SEED = "-1";
 
 const reference = new Drop($("#reference"), { onChange: followReference });
-const form = new Form($("#composer"), reference, { read, send: start });
+const form = new Form($("#composer"), reference, { read, send });
 const { fields } = form;
 let shownMode;
 
@@ -30,13 +32,25 @@ function chosenPreset() {
 
 export const restoreComposer = () => form.restore(arrange);
 
+/** What only the form has. */
+const ownWork = () => `${fields.prompt.value} ${reference.value?.job ? "" : (reference.value?.id ?? "")}`;
+
+async function send(request) {
+  const sent = ownWork();
+  await start(request);
+  remember("sent", sent);
+}
+
 /** Sets the form up to remix or extend a job. */
-export function startFrom(job, mode) {
+export async function startFrom(job, mode) {
   if (!generator()) return;
+  const isUnsent = ownWork().trim() && ownWork() !== recall("sent");
+  if (isUnsent && !(await confirmed("Replace what is in the form?", "You have not rendered it.", "Replace"))) return;
   reference.pick(job);
   fields.mode.value = mode;
   fields.prompt.value = job.prompt;
   fields.seed.value = "";
+  remember("sent", ownWork());
   arrange();
   fields.prompt.focus();
 }

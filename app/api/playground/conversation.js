@@ -1,6 +1,7 @@
 // The questions and answers about one video or image. The browser keeps them, and sends them with each question.
 
 import { answerCard } from "./answer.js";
+import { randomToken } from "./api.js";
 import { h, reveal } from "./dom.js";
 import { keepFor, keptFor } from "./memory.js";
 
@@ -52,10 +53,10 @@ class Conversation {
     return messages;
   }
 
-  /** After the answers that are under way. Resolves with the error, if it fails. */
+  /** After the answers that are under way. Resolves with the error if it fails, and keeps no turn that is refused. */
   async ask(question, source, options) {
     // If the page closes first, this is how it stays.
-    const turn = { question, thought: "", text: "", media: [], warnings: [], status: "Stopped" };
+    const turn = { id: randomToken(), question, thought: "", text: "", media: [], warnings: [], status: "Stopped" };
     const card = answerCard(turn, source, this.#seek);
     this.#turns.push(turn);
     this.node.prepend(card);
@@ -66,12 +67,18 @@ class Conversation {
     if (source) source.inUse = this.#latest;
     const failure = await answering;
     this.#unanswered--;
+    if (failure?.isRefusal) {
+      this.#turns = this.#turns.filter((other) => other !== turn);
+      card.remove();
+    }
     this.save();
     return failure;
   }
 
+  /** With what another tab has added meanwhile. */
   save() {
-    if (!this.isEmpty) keepFor("conversations", this.#key, this.#turns);
+    const all = new Map([...(keptFor("conversations", this.#key) ?? []), ...this.#turns].map((it) => [it.id, it]));
+    if (!this.isEmpty) keepFor("conversations", this.#key, [...all.values()]);
   }
 
   end() {
@@ -80,5 +87,6 @@ class Conversation {
   }
 }
 
+addEventListener("beforeunload", (event) => [...open.values()].some((it) => it.isAnswering) && event.preventDefault());
 addEventListener("pagehide", () => open.forEach((conversation) => conversation.isAnswering && conversation.save()));
 document.addEventListener("renderdeleted", ({ detail }) => forgetConversation(detail));

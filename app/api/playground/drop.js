@@ -24,10 +24,10 @@ export class Drop {
   #errors = h("div", {});
   #input = h("input", { type: "file", accept: "image/*,video/*,.mkv,.ts", hidden: true });
 
-  /** Files may land anywhere in its view. `onChange` gets the new value and the old. */
-  constructor(root, { onChange, videosOnly = false, showsPreview = true }) {
+  /** Files may land anywhere in its view. `onLeave` comes as the user turns from a value, before any upload. */
+  constructor(root, { onChange, onLeave = () => {}, videosOnly = false, showsPreview = true }) {
     this.#root = root;
-    this.#options = { onChange, videosOnly, showsPreview };
+    this.#options = { onChange, onLeave, videosOnly, showsPreview };
     root.classList.add("drop");
     root.after(this.#errors);
     this.#input.addEventListener("change", () => {
@@ -42,7 +42,7 @@ export class Drop {
     view.addEventListener("dragleave", () => root.classList.remove("over"));
     view.addEventListener("drop", (event) => this.#take(event.dataTransfer.files));
     view.addEventListener("paste", ({ clipboardData: data }) => data.getData("text") || this.#take(data.files));
-    document.addEventListener("renderdeleted", ({ detail }) => detail === this.value?.id && this.#set(null));
+    document.addEventListener("renderdeleted", ({ detail }) => detail === this.value?.id && this.#choose(null));
     this.#draw();
   }
 
@@ -59,7 +59,7 @@ export class Drop {
   }
 
   pick(job) {
-    this.#set(renderSource(job));
+    this.#choose(renderSource(job));
   }
 
   /** Waits for a file that is on its way, and says whether that was taken. */
@@ -92,6 +92,7 @@ export class Drop {
     this.#root.classList.remove("over");
     if (files.length > 1) return this.#say("Drop one file at a time.");
     if (!files.length) return;
+    if (this.value) this.#options.onLeave();
     this.#uploading?.controller.abort();
     const controller = new AbortController();
     this.#uploading = { controller, name: files[0].name, isTaken: this.#upload(files[0], controller.signal) };
@@ -127,14 +128,18 @@ export class Drop {
     this.#draw();
   }
 
+  #choose(value) {
+    if (this.value) this.#options.onLeave();
+    this.#set(value);
+  }
+
   #set(value) {
-    const earlier = this.value;
+    release(this.value);
     this.value = value;
     remember(`drop ${this.#root.id}`, value && { id: value.id, key: value.key, name: value.name.slice(0, 300) });
-    release(earlier);
     this.#say(null);
     this.#stopUploading();
-    this.#options.onChange(value, earlier);
+    this.#options.onChange(value);
   }
 
   #draw() {
@@ -145,7 +150,7 @@ export class Drop {
       const cancel = button("Cancel", () => this.#stopUploading());
       content = [line(`Uploading ${this.#uploading.name}`, cancel), h("progress", { "aria-label": "Upload" })];
     } else if (value) {
-      const remove = button("Remove", () => this.#set(null));
+      const remove = button("Remove", () => this.#choose(null));
       content = [this.#options.showsPreview && preview(value), line(value.name.slice(0, 300), remove)];
     } else {
       const choose = button("Choose a file", () => this.#input.click());

@@ -7,7 +7,7 @@ import { recall, remember } from "./memory.js";
 
 const DOUBLE_CLICK_MILLISECONDS = 700;
 // The API's names for what a form's drop zone holds.
-const MEDIA = /^(videos?|file|(input|image|video|control)_reference|messages\[0\]\.content\[0\])\b/;
+const MEDIA = /^(videos?|file|(input|image|video|control)_reference|messages\[0\]\.content\[0)\b/;
 
 const labelOf = (input) => input.closest("label").firstChild.data.trim();
 
@@ -24,7 +24,9 @@ export class Form {
     this.inputs = [...root.querySelectorAll("[name]")];
     root.addEventListener("input", ({ target }) => {
       if (this.#quietUntil < Infinity) this.#quietUntil = 0;
-      if ([target, null].includes(this.#fault?.input) || target.name === "mode") this.showError(null);
+      // A mistake may lie between two fields that stand together, or between a setting and the video.
+      const place = this.#fault?.input?.closest(".pair") ?? this.#fault?.input ?? root;
+      if (place.contains(target) || target.name === "mode") this.showError(null);
       this.showGivenSettings();
     });
     root.addEventListener("keydown", (event) => {
@@ -83,17 +85,22 @@ export class Form {
   }
 
   showError(error) {
-    this.#fault?.node.remove();
-    this.#fault?.input?.removeAttribute("aria-invalid");
-    this.#fault?.input?.removeAttribute("aria-errormessage");
+    this.#fault?.clear();
     this.#fault = null;
     if (!error) return;
     const { param, message } = error;
     const cause = this.#inOwnLabels(message.startsWith(`${param}: `) ? message.slice(param.length + 2) : message);
-    if (MEDIA.test(param ?? "")) return this.#drop.complain(cause);
+    if (MEDIA.test(param ?? "")) {
+      this.#fault = { clear: () => this.#drop.complain(null) };
+      return this.#drop.complain(cause);
+    }
     const input = this.#named(param?.split(".").pop().replace(/\[.*/, "")) ?? null;
     const node = errorMessage({ message: input ? `${labelOf(input)}: ${cause}` : this.#inOwnLabels(message) });
-    this.#fault = { input, node };
+    function clear() {
+      node.remove();
+      for (const name of ["aria-invalid", "aria-errormessage"]) input?.removeAttribute(name);
+    }
+    this.#fault = { input, clear };
     if (!input) return fill($(".form-error", this.#root), node);
     node.id = `${this.#root.id}-fault`;
     input.closest("label").after(node);
@@ -107,9 +114,9 @@ export class Form {
     return this.inputs.find((input) => input.name === name && !input.disabled && input.closest("label"));
   }
 
-  /** Only names that are no ordinary words. */
+  /** A name that is an ordinary word counts only with its value behind it. */
   #inOwnLabels(text) {
-    return text.replace(/\b([a-z]+(_[a-z]+)+|fps)\b/g, (name) =>
+    return text.replace(/\b([a-z]+(_[a-z]+)+|fps|[a-z]+(?= \(\d))\b/g, (name) =>
       this.#named(name) ? `“${labelOf(this.#named(name))}”` : name,
     );
   }
@@ -134,7 +141,7 @@ export class Form {
       if (!(await this.#drop.settled())) return false;
       for (const input of this.inputs.filter((input) => !input.disabled)) {
         if (input.required && !input.value.trim()) throw { param: input.name, message: "it is empty. Fill it in." };
-        if (!input.checkValidity()) throw { param: input.name, message: input.validationMessage };
+        if (!input.checkValidity()) throw { param: input.name, message: input.title || input.validationMessage };
       }
       await work();
       return true;

@@ -1,7 +1,8 @@
 // The API key, and the form that asks for it.
 
+import { confirmed } from "./dialog.js";
 import { $, errorMessage, fill, h } from "./dom.js";
-import { forgetAll, recall, remember } from "./memory.js";
+import { forgetAll, keepsAny, recall, remember } from "./memory.js";
 
 const errors = h("div", {});
 const form = h(
@@ -59,7 +60,9 @@ function showForm(isShown) {
 
 $("main").before(form);
 showForm(false);
-$("#forget-key").addEventListener("click", () => {
+$("#forget-key").addEventListener("click", async () => {
+  const loss = "This browser also forgets its conversations, and which analyses belong to which video.";
+  if (keepsAny("conversations", "analyses") && !(await confirmed("Forget the key?", loss, "Forget"))) return;
   forgetAll();
   history.replaceState(null, "", location.pathname);
   location.reload();

@@ -34,6 +34,8 @@ export function keepFor(name, key, value) {
   write("localStorage", name, [...others, ...(value ? [[key, value]] : [])].slice(-MOST_KEPT));
 }
 
+export const keepsAny = (...names) => names.some((name) => read("localStorage", name)?.length);
+
 /** Nothing is written after this, not even as the page closes. */
 export function forgetAll() {
   isForgotten = true;

@@ -10,7 +10,10 @@ export function progressPanel(cancel) {
   const [stage, figures] = [h("strong", { role: "status" }), h("span", { class: "hint grow" })];
   const bar = h("progress", { max: 100, "aria-label": "Progress" });
   const errors = h("div", {});
-  const onclick = () => cancel().catch((error) => fill(errors, errorMessage(error)));
+  function onclick() {
+    line.closest("[tabindex]").focus({ preventScroll: true }); // The button is about to go.
+    cancel().catch((error) => fill(errors, errorMessage(error)));
+  }
   const line = h("div", { class: "buttons" }, stage, figures, h("button", { class: "small", onclick }, "Cancel"));
 
   /** With no `percent`, the bar only shows that something goes on. */

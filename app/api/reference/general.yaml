@@ -2,8 +2,9 @@ introduction: |
   This server answers questions about images and videos with Cosmos-Reason, and renders images, video, sound and robot
   actions with Cosmos3. It speaks OpenAI's API, so an OpenAI client needs only this server's address, with `/v1`.
 
-  **To try a route,** open it, press *Try it out* and then *Execute*. Each example runs as it stands, and carries its own
-  media. A route with an id in its path needs the `id` from an earlier reply. Start with `POST /v1/chat/completions` or
+  **To try a route,** open it, press *Try it out* and then *Execute*. Each JSON example runs as it stands, and carries its
+  own media. A form needs your file, and a route with an id in its path needs the `id` from an earlier reply.
+  Start with `POST /v1/chat/completions` or
   `POST /v1/videos`. Under *Schema*, the common fields come first.
 
   - `model` is optional. The default is the first reasoner or generator.

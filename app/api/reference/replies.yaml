@@ -43,6 +43,7 @@
     overlap: How many seconds of a window the next one sees again.
     results_url: Where its rows are.
     findings_url: Where its findings are, if it has `find`.
+    answer video start:
     event: Which of the events in `find` was seen.
     end: Where it ends, in the same seconds as `start`.
     ended_at: For a camera, `end` as a Unix time.
@@ -63,8 +64,18 @@
     domain_id: The number of the embodiment.
     index input_index: The observation's place in the batch.
     candidate_index: Always 0, as each observation gets one answer.
+    seed: The seed that gives these actions again.
     usage: The steps of the actions, their width, and the denoising steps.
     timings: How long the call took.
+
+- of: [Images]
+  fields:
+    data: The images.
+    id: The id of their job, if that is kept.
+
+- of: [Score]
+  fields:
+    score: From 0 to 1, the geometric mean of `scores`.
 
 - of: [Callback]
   fields:
@@ -86,7 +97,8 @@
 - of: [Model, Generation, RenderDefaults, Alive, Ready, ReadyEngine]
   fields:
     id: The name to send as `model`.
-    roles role: Whether it answers questions, renders, or both.
+    roles: Whether it answers questions, renders, or both.
+    role: Whether it answers questions or renders.
     states: For each role, whether it is ready.
     aliases: Its other names.
     max_model_len: A loaded reasoner's context, in tokens.
@@ -124,7 +136,7 @@
 - of: [Video, ImageJob, Images, Image, Candidate, Analysis, Row, Finding, Score, File, Model, RenderDefaults, ReadyEngine,
        ActionGeneration, ActionItem, Deleted, InputItem, ChatCompletion, Completion, StoredResponse, Seen]
   fields:
-    id: Its id. Images that are not kept have none.
+    id: Its id.
     object: What kind of thing this is.
     status: How far the job is. A cancelled one has `failed`, with the error code `cancelled`.
     progress: From 0 to 99 while it runs, and 100 once it is completed.
@@ -156,7 +168,7 @@
     quality: "`draft` if its steps and size were lowered."
     lora: The adapter that it is rendered with.
     action: In an action mode, the actions.
-    score: From 0 to 1, a reasoner's opinion of it, or of the winning take.
+    score: From 0 to 1, a reasoner's opinion of it. A job has its winning take's.
     scores: The score for each question, of which `score` is the geometric mean.
     reason: One sentence about the question with the lowest score.
     winner: Whether this take became the job's content.

@@ -81,12 +81,17 @@ def _describe_route(operation: Schema, route: Schema, general: Schema) -> None:
 def _short_form(model: Schema, example: Schema, text: str) -> Schema:
     """Swagger UI would show a box for each of a hundred fields, and send a made-up value in it."""
     fields = {
-        name: field if field.get("format") == "binary" else field | {"example": example[name]}
+        name: field if field.get("format") == "binary" else _with_example(field, example[name])
         for name, field in model["properties"].items()
         if name in example or field.get("format") == "binary"
     }
     required = [name for name in model.get("required", ()) if name in fields]
     return {"title": model["title"], "description": text, "type": "object", "properties": fields, "required": required}
+
+
+def _with_example(field: Schema, value: Any) -> Schema:
+    """Swagger UI prefers a default to an example."""
+    return {key: part for key, part in field.items() if key != "default"} | {"example": value}
 
 
 def _with_media(value: Any) -> Any:

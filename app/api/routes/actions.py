@@ -19,7 +19,7 @@ from app.core.tasks import run_guarded
 from app.generation.modes.actions import USUAL_CHUNK
 from app.policy.observations import MAX_BATCH, ONE_VIEW, from_sglang
 from app.policy.service import Prediction
-from app.schemas.fields import LowerCase
+from app.schemas.fields import JsonText, LowerCase
 from engines.base.validation import StrictModel, validate
 from engines.generator import droid
 from engines.generator.grid import BUCKETS
@@ -39,9 +39,13 @@ class Envelope(StrictModel):
     model: str | None = None
     request_id: Annotated[str, Field(max_length=200)] | None = None
     id: Annotated[str, Field(max_length=200)] | None = Field(None, description="Same as request_id.")
-    input: dict[str, Any] = Field({}, description="`task`, and an `observation` with an `image` or a `video`.")
-    parameters: dict[str, Any] = Field({}, description="`action_horizon`, and the options of /v1/videos.")
-    runtime: Runtime = Runtime()
+    input: Annotated[dict[str, Any], JsonText] = Field(
+        {}, description="`task`, and an `observation` with an `image` or a `video`."
+    )
+    parameters: Annotated[dict[str, Any], JsonText] = Field(
+        {}, description="`action_horizon`, and the options of /v1/videos."
+    )
+    runtime: Annotated[Runtime, JsonText] = Runtime()
 
 
 class ActionValues(BaseModel):
@@ -85,6 +89,9 @@ async def create_actions(request: Request, services: ServicesDep, folder: Upload
         else:
             fields, uploads = await read_json_or_form(request, services.limits, folder, UPLOADS)
         envelope = validate(Envelope, {name: fields[name] for name in Envelope.model_fields if name in fields})
+        fields |= {
+            name: getattr(envelope, name) for name in ("input", "parameters") if isinstance(fields.get(name), str)
+        }
         batch = await asyncio.to_thread(from_sglang, fields, {name: file.path for name, file in uploads.items()})
         predictions = await run_guarded(disconnected(request.receive), services.policy.predict(batch))
     reply = _generation(envelope, predictions, time.monotonic() - began).model_dump()

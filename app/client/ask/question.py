@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from app.client.gateway import Json
+from app.client.output import from_shell
 from app.config.documents import read_table, read_text
 from app.config.settings import SettingsError, as_settings_error
 from engines.base.validation import StrictModel, validate
@@ -61,7 +62,7 @@ def local_path(name: str) -> Path:
 def read_prompts(file: Path | None, question: str | None) -> tuple[str, str]:
     with as_settings_error(f"Bad prompt in {file}: "):
         prompts = validate(PromptFile, read_table(file.expanduser()) if file else {})
-    if not (user_prompt := (question or prompts.user_prompt).strip()):
+    if not (user_prompt := from_shell(question or prompts.user_prompt).strip()):
         raise SettingsError("There is nothing to ask. Pass --question, or --prompt with a user_prompt.")
     return prompts.system_prompt.strip(), user_prompt
 

@@ -88,8 +88,9 @@ def run(rows: Rows, out: Path, multiples: Multiples, concurrency: int, url: str,
         verdicts[next((line["min_score_met"] for line in reversed(lines) if line["status"] == "completed"), None)] += 1
     say(f"{', '.join(f'{count} {status}' for status, count in sorted(statuses.items()))}. See {folder.manifest}")
     if judged := verdicts[True] + verdicts[False]:
-        hint = f" For new seeds, add --retry-rejected {multiples.retries + 1}." * bool(verdicts[False])
-        say(f"{verdicts[True]} of {judged} rows with a min_score were accepted, and {verdicts[False]} rejected.{hint}")
+        say(f"{verdicts[True]} of {judged} rows with a min_score were accepted, and {verdicts[False]} rejected.")
+    if verdicts[False]:
+        say(f"Add --retry-rejected {multiples.retries + 1} for new seeds, or give `export` a lower --min-score.")
     return statuses.keys() == {"completed"}
 
 

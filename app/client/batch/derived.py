@@ -13,7 +13,11 @@ from app.schemas.fields import RANDOM_SEED
 
 def variation(row: Row, number: int, written: Json) -> Row:
     origin = {"variation": number, "source_prompt": row.work.text, "varied_by": written["model"]}
-    return _derived(row, f"+v{number}", origin, {"prompt": written["prompt"]})
+    assert isinstance(row.work, Render)
+    changes, body = {"prompt": written["prompt"]}, row.work.body
+    if body.reasoner and not (body.best_of or body.enhance_prompt):
+        changes["reasoner"] = None  # It has done all that it was named for.
+    return _derived(row, f"+v{number}", origin, changes)
 
 
 def repeats(row: Row | BadRow, count: int) -> Iterator[Row | BadRow]:

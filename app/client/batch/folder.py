@@ -118,6 +118,18 @@ class Folder:
             return [head | BLANK | {"error": {"code": row.code, "message": row.error}}]
         return [_line(one, state) for one, state in self.tries(row)]
 
+    def losses(self, rows: Iterable[Row | BadRow]) -> tuple[int, int]:
+        """How many of the manifest's finished results these rows would replace, and how many they would drop."""
+        states = Spilled(
+            (one.files[0], state["status"]) for row in rows if isinstance(row, Row) for one, state in self.tries(row)
+        )
+        replaced = dropped = 0
+        for line in whole_lines(self.manifest):
+            if line.get("status") == "completed" and self.file(line["files"][0]).exists():
+                status = states.get(line["files"][0])
+                replaced, dropped = replaced + (status == "pending"), dropped + (status is None)
+        return replaced, dropped
+
     def write_manifest(self, rows: Iterable[Row | BadRow]) -> None:
         self.manifest_is_stale = False
         save_lines(self.manifest, (line for row in rows for line in self.lines_of(row)))

@@ -50,6 +50,12 @@ class Runner:
     async def run(self, concurrency: int) -> None:
         if self._ended:
             say(f"{self._ended} of {self._total} rows are done already.")
+        replaced, dropped = self._folder.losses(self._rows.values())
+        if replaced:
+            say(f"Warning: finished rows that have changed, and whose results are replaced: {replaced:,}.")
+        if dropped:
+            remedy = "Their files stay, and the earlier rows and flags bring them back."
+            say(f"Warning: finished results that leave the manifest, and so any export: {dropped:,}. {remedy}")
         for name, entry in self._folder.submitted():
             if name not in self._on_the_gateway:
                 say(f"Warning: {name} was changed or removed, and its job {entry['job']} may still run. See --cancel.")

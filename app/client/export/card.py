@@ -22,7 +22,7 @@ TEXT = """\
 may break the laws of physics. The licences of the models below may set terms for its use.
 
 **Its scores are model-labelled.** A score is a reasoner's opinion, from 0 to 1, of whether a sample is physically
-plausible and shows its prompt. No person gave or checked them.
+plausible, shows its prompt, and meets its `criteria` if it has any. No person gave or checked them.
 {selection}
 
 ## How it was made

@@ -16,7 +16,7 @@ COLUMNS = {
     "seed": pa.int64(),
     **dict.fromkeys(("model", "revision", "quality"), pa.string()),
     "score": pa.float64(),
-    "scored_by": pa.string(),
+    **dict.fromkeys(("scored_by", "criteria"), pa.string()),
     "approximations": pa.list_(pa.string()),
     "faces_blurred": pa.bool_(),
     "metadata": pa.list_(pa.struct({"name": pa.string(), "value": pa.string()})),

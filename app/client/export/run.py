@@ -1,15 +1,18 @@
 """What `export` does: chooses a batch's samples, and has them written as a dataset that is whole or not there."""
 
+import shutil
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+from filelock import FileLock, Timeout
 
 from app.client.export import lerobot, media_folder
 from app.client.export.card import Card
 from app.client.manifest import MANIFEST, SCORES, Sample, samples_in, spelt
-from app.client.output import PART_SUFFIX, explain, progress_bars, say
+from app.client.output import PART_SUFFIX, ending_on_sigterm, explain, progress_bars, say
 from app.client.renders import digest
 from app.client.score.scores_file import ScoresFile
 from app.config.settings import SettingsError
@@ -19,9 +22,7 @@ from engines.base.errors import StartFailed
 def export(folder: Path, format_name: str, out: Path, min_score: float | None) -> None:
     card, left_out = Card(format_name, min_score), Counter[str]()
     try:
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise SettingsError(f"{out} is there already, and an export replaces nothing. Choose another --out.")
-        with progress_bars() as bars:
+        with ending_on_sigterm(), progress_bars() as bars:
             bar = bars.add_task("export", total=sum(1 for _ in samples_in(folder, Counter())), detail="")
 
             def chosen() -> Iterator[Sample]:
@@ -35,13 +36,10 @@ def export(folder: Path, format_name: str, out: Path, min_score: float | None) -
                 if not card.count:
                     raise SettingsError(f"There is nothing to export. Left out of {MANIFEST}: {spelt(left_out) or 0}.")
 
-            (out := out.resolve()).parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(PART_SUFFIX, ".", out.parent) as name:
-                (staged := Path(name, "dataset")).mkdir()
+            with _staged(out) as staged:
                 write = lerobot.write if format_name == "lerobot" else media_folder.write
                 about = write(chosen(), staged)
                 (staged / "README.md").write_text(card.text(about), encoding="utf-8")
-                staged.rename(out)
     except OSError as error:
         raise StartFailed(explain(error)) from error
     if left_out:
@@ -49,13 +47,39 @@ def export(folder: Path, format_name: str, out: Path, min_score: float | None) -
     say(f"Exported {card.count:,} to {out}. Its README.md says how to load it.")
 
 
+@contextmanager
+def _staged(out: Path) -> Iterator[Path]:
+    """A hidden folder inside `out`, which may be a mount point. The next export clears what a killed one has left."""
+    part, is_new = out / PART_SUFFIX, not out.exists()
+    if not is_new and (not out.is_dir() or any(entry != part for entry in out.iterdir())):
+        raise SettingsError(f"{out} is there already, and an export replaces nothing. Choose another --out.")
+    part.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(part / "lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise SettingsError(f"Another export is writing {out}. Wait for it, or stop it.") from None
+    try:
+        shutil.rmtree(staged := part / "dataset", ignore_errors=True)
+        staged.mkdir()
+        yield staged
+        for entry in list(staged.iterdir()):
+            entry.rename(out / entry.name)
+    finally:
+        lock.release()
+        shutil.rmtree(part, ignore_errors=True)
+        if is_new and not any(out.iterdir()):
+            out.rmdir()
+
+
 def _scored(folder: Path, left_out: Counter[str]) -> Iterator[Sample]:
     """A score from the `score` command is later than the take's own, and so counts instead."""
     scores = ScoresFile(folder / SCORES)
     for sample in samples_in(folder, left_out):
-        later = scores.has(sample.name) and scores.get(sample.name, digest(sample.path))
-        verdict = later or sample.verdict or {}
-        judged = {"score": verdict.get("score"), "scored_by": verdict.get("model")}
+        later = scores.verdicts(sample.name, digest(sample.path)) if scores.has(sample.name) else []
+        verdict = later[-1] if later else sample.verdict or {}
+        criteria = verdict.get("asked", sample.line).get("criteria")
+        judged = {"score": verdict.get("score"), "scored_by": verdict.get("model"), "criteria": criteria}
         yield replace(sample, line=sample.line | judged)
 
 

@@ -4,15 +4,15 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from app.client.folders import IMAGE_SUFFIXES, VIDEO_SUFFIXES, media_in
+from app.client.folders import IMAGE_SUFFIXES
 from app.client.gateway import Gateway, Json, RequestFailed, failure_of, label_of, run_command, stops_all_work
-from app.client.manifest import MANIFEST, SCORES, samples_in, spelt
+from app.client.manifest import SCORES, spelt
 from app.client.output import as_text, explain, progress_bars, say
-from app.client.renders import digest, is_remote
+from app.client.renders import digest
+from app.client.score.items import Item, items_in
 from app.client.score.scores_file import ScoresFile
 from app.client.spill import Spilled
 from app.config.settings import SettingsError, as_settings_error
@@ -21,19 +21,8 @@ from app.schemas.scores import ScoreBody
 from engines.base.validation import validate
 
 BINS, BAR_WIDTH = 10, 30
+NO_JUDGE = ("model_not_found", "wrong_model_type")
 NO_VERDICT: Json = {"score": None, "scores": None, "reason": None, "model": None, "warnings": [], "error": None}
-
-
-@dataclass(frozen=True)
-class Item:
-    name: str
-    """As it was typed or found."""
-    path: Path | None
-    asked: Json
-    batch: tuple[Path, str] | None = None
-    """Its batch's file of scores, and its name there."""
-    verdict: Json | None = None
-    """The one that it got as a take, if that answers what is asked."""
 
 
 class Scoring:
@@ -44,7 +33,7 @@ class Scoring:
         if output and output.suffix.lower() != ".jsonl":
             raise SettingsError(f"--output should end in .jsonl, but got {output}.")
         try:
-            found = (item for name in names for item in _items(name, asked))
+            found = items_in(names, asked)
             self._items = Spilled((str(item.path.resolve() if item.path else item.name), item) for item in found)
         except OSError as error:
             raise SettingsError(explain(error)) from error
@@ -83,11 +72,11 @@ class Scoring:
         line: Json = {"sha256": "", "asked": item.asked} | NO_VERDICT
         try:
             line["sha256"] = await asyncio.to_thread(digest, item.path) if item.path else ""
-            earlier = (self._files[path].get(name, line["sha256"]) for path, name in places.items())
-            known = next((found for found in earlier if found and found["asked"] == item.asked), item.verdict)
+            earlier = (it for path, name in places.items() for it in self._files[path].verdicts(name, line["sha256"]))
+            known = next((found for found in earlier if found["asked"] == item.asked), item.verdict)
             line |= known or await gateway.answering(item.asked.get("model"), partial(_send, gateway, item))
         except (RequestFailed, OSError) as error:
-            if stops_all_work(error) or getattr(error, "code", "") == "model_not_found":
+            if stops_all_work(error) or getattr(error, "code", "") in NO_JUDGE:
                 raise
             line["error"] = failure_of(error)
             say(f"{item.name}: {line['error']['message']}")
@@ -112,31 +101,6 @@ async def _send(gateway: Gateway, item: Item) -> Json:
                 "POST", "/v1/scores", data=item.asked, files={field: (label_of(item.path), file)}
             )
     return {name: value for name, value in reply.items() if name in NO_VERDICT}
-
-
-def _items(name: str, asked: Json) -> Iterator[Item]:
-    path = Path(name).expanduser()
-    if is_remote(name):
-        yield Item(name, None, asked)
-    elif name and (path / MANIFEST).is_file():
-        yield from _batch_items(path, asked)
-    elif name and path.is_dir():
-        files = media_in(name, "video or image", VIDEO_SUFFIXES | IMAGE_SUFFIXES)
-        yield from (Item(str(file), file, asked) for file in files)
-    elif path.is_file():
-        yield Item(name, path, asked)
-    else:
-        raise SettingsError(f"There is no file or folder {name!r}.")
-
-
-def _batch_items(folder: Path, asked: Json) -> Iterator[Item]:
-    left_out, scores = Counter[str](), (folder / SCORES).resolve()
-    for sample in samples_in(folder, left_out):
-        own = {name: sample.line[name] for name in ("prompt", "criteria") if sample.line.get(name)}
-        verdict = None if asked else sample.verdict
-        yield Item(str(sample.path), sample.path, own | asked, (scores, sample.name), verdict)
-    if left_out:
-        say(f"Left out of {folder}: {spelt(left_out)}.")
 
 
 def _histogram(spread: Counter[int]) -> Iterator[str]:

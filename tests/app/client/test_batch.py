@@ -186,3 +186,15 @@ def test_a_dry_run_shows_the_rows_and_does_nothing(batch, gateway):
     result, _, rendered = batch("id;prompt;fps\na;a cup;12,5\n", flags="--dry-run")
     assert (json.loads(result.stdout)["fields"]["fps"], rendered, Path("out").exists()) == ("12.5", [], False)
     assert "No batch has run in out" in invoke(gateway, "batch --out out --cancel", 2).stderr
+
+
+def test_a_run_says_what_it_replaces_and_what_leaves_the_manifest(batch):
+    batch("id,prompt\na,one\nb,two\n", flags="--repeat 2")
+    said = batch("id,prompt\na,changed\nb,two\n")[0].stderr
+    assert ("whose results are replaced: 1." in said, "and so any export: 2." in said) == (True, True)
+    assert "Warning" not in batch("id,prompt\na,changed\nb,two\n")[0].stderr
+
+
+def test_a_rows_reasoner_may_be_named_for_its_variations_alone(batch):
+    _, [line], _ = batch("prompt,reasoner\na yard,gpt-4o\n", flags="--variations 1")
+    assert (line["status"], line["varied_by"]) == ("completed", "acme/reasoner")

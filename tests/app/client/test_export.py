@@ -77,6 +77,20 @@ def test_min_score_takes_later_scores_unless_the_video_has_changed(export, gatew
     shutil.copy("out/weak.mp4", "out/again.mp4")
     export("--format videofolder --out scored --min-score 0.01")
     assert list(exported("scored")) == ["test-drive", "turn", "good", "weak"]
+    invoke(gateway, "score out --criteria 'Is it dark?'")
+    export("--format videofolder --out dark --min-score 0")
+    dark, plain = exported("dark")["weak"], exported("scored")["weak"]
+    assert (dark["criteria"], plain["criteria"], dark["score"] > plain["score"]) == ("Is it dark?", None, True)
+
+
+def test_it_fills_the_folder_that_is_there_and_clears_what_a_killed_run_left(export):
+    Path("here/.cosmos-part/dataset/train").mkdir(parents=True)
+    inode = Path("here").stat().st_ino
+    export("--format videofolder --out here")
+    assert (sorted(path.name for path in Path("here").iterdir()), Path("here").stat().st_ino) == (
+        ["README.md", "train"],
+        inode,
+    )
 
 
 def test_a_manifest_of_an_earlier_release_says_what_it_did_not_record(export):

@@ -51,6 +51,10 @@ def test_a_folder_is_scored_past_a_broken_file_and_only_what_changed_is_scored_a
     assert (score("clips")[1], scores_in("scores.jsonl")["clips/night/b.png"]) == (1, 0.5)
     assert score("clips")[1] == 0
     assert score("clips --criteria 'Is it dark?'")[1] == 2
+    score("clips --criteria 'fail judging'", 1)
+    assert (score("clips")[1], score("clips --criteria 'Is it dark?'")[1]) == (0, 0)
+    Path("clips/manifest.jsonl").write_text('{"clip": "a.MP4"}\n')
+    assert score("clips")[1] == 0
 
 
 def test_a_batch_is_scored_by_its_own_prompts_and_its_takes_are_not_judged_again(score, gateway):
@@ -66,6 +70,7 @@ def test_a_batch_is_scored_by_its_own_prompts_and_its_takes_are_not_judged_again
     assert (lines["a.mp4"]["asked"], lines["a.mp4"]["scores"].keys()) == ({"prompt": "one"}, {"physics", "prompt"})
     assert lines["b.mp4"]["model"] == lines["a.mp4"]["model"] == "acme/reasoner"
 
+    assert (score("out/a.mp4")[1], score(".")[1], Path("scores.jsonl").exists()) == (0, 0, False)
     job = json_lines(Path("out/manifest.jsonl"))[0]["job"]
     score(f"{job} -o id.jsonl")
     assert scores_in("id.jsonl") == {job: 0.2}
@@ -80,6 +85,7 @@ def test_a_batch_is_scored_by_its_own_prompts_and_its_takes_are_not_judged_again
         ("a.png -o a.png", 2, "should end in .jsonl"),
         ("a.png --prompt ' '", 2, "--prompt is empty"),
         ("a.png --model nobody", 1, "nobody"),
+        ("a.png --model acme/generator", 1, "Error: "),
     ],
 )
 def test_a_mistake_is_named_and_costs_no_file(score, line, status, cause):
