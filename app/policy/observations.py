@@ -55,6 +55,7 @@ def from_openpi(message: Mapping[str, Any]) -> Observation:
 
 def from_sglang(body: Mapping[str, Any], uploads: Mapping[str, Path]) -> list[Observation]:
     """A form, like a body with no `input`, has all of its fields at the top level."""
+    body = {name: value for name, value in body.items() if value is not None}  # A browser sends its empty fields.
     if "input" in body and (stray := body.keys() - ENVELOPE):
         raise unknown_field(min(stray), ENVELOPE)
     loose = {name: value for name, value in body.items() if name == "model" or name not in ENVELOPE}

@@ -52,6 +52,7 @@ def test_mistakes_failed_windows_and_a_cancel_are_shown(user, view):
     user.fill(overlap="")
     user.button("Analyse").click()
     expect(view.get_by_label("Warnings")).to_contain_text("1 window failed.")
+    expect(view.locator(".mark")).to_have_count(1)
     user.button("Cancel").click()
     expect(view).to_contain_text("Cancelled.")
     expect(view.locator(".mark")).to_have_count(1)

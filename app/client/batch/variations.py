@@ -119,7 +119,7 @@ def _request(prompt: str, aspects: str, changes: list[str]) -> Json:
         "structured_outputs": {"json": schema},
         "reasoning": False,
         "temperature": 0.9,
-        "max_tokens": sum(lengths.values()) + 64,
+        "max_tokens": 4 * sum(lengths.values()),  # In some scripts, a character takes a token for each of its bytes.
     }
 
 
