@@ -23,7 +23,7 @@ from storage.tables import NOW, facts, files, heartbeats, jobs, schema
 
 # The fact that says from which state of which folder the records came.
 ORIGIN = "migrated_from"
-ROWS_AT_ONCE, BLOBS_AT_ONCE = 500, 8
+ROWS_AT_ONCE = 500
 QUIET_SECONDS = 60
 
 
@@ -102,16 +102,6 @@ class Transfer:
             for row in batch:
                 check(f"{row['id']}/{CONTENT}", row["size"])
 
-    async def copy_blobs(self, advance: Callable[[int], None]) -> None:
-        """`advance` gets the size of each one that is known to be in the bucket."""
-        waiting = self.blobs()
-
-        async def work() -> None:
-            for path in waiting:
-                advance(await self._copy_blob(path))
-
-        await asyncio.gather(*(work() for _ in range(BLOBS_AT_ONCE)))
-
     def copy_records(self) -> None:
         with self.target.engine.begin() as transaction:
             transaction.execute(sa.text("LOCK TABLE jobs, files, responses, heartbeats IN EXCLUSIVE MODE"))
@@ -126,12 +116,10 @@ class Transfer:
                 raise StorageUnusable(f"{self.folder.root} was used meanwhile. Stop its server, and run this again.")
             transaction.execute(facts.insert().values(name=ORIGIN, value=self._origin))
 
-    async def _copy_blob(self, path: Path) -> int:
-        key, bucket, digest = (
-            f"{path.parent.name}/{path.name}",
-            self.target.blobs,
-            await asyncio.to_thread(_digest, path),
-        )
+    async def copy_blob(self, path: Path) -> int:
+        """Gives its size, once it is known to be in the bucket."""
+        key, bucket = f"{path.parent.name}/{path.name}", self.target.blobs
+        digest = await asyncio.to_thread(_digest, path)
         self.counts["blobs"] += 1
         with suppress(FileNotFoundError):
             if await bucket.digest(key) == digest:

@@ -1,7 +1,6 @@
 """What `migrate` does and says."""
 
 import asyncio
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,10 +8,13 @@ import sqlalchemy as sa
 
 from app.client.output import ending_on_sigterm, explain, progress_bars, say
 from app.config.settings import Settings
+from app.core.tasks import in_turns
 from storage.data_dir import DataDir
 from storage.faults import SUSPECTS, StorageUnusable, cause_of
 from storage.stores import Locations, Stores
 from storage.transfer import Transfer, snapshot
+
+BLOBS_AT_ONCE = 8
 
 
 def run(settings: Settings) -> None:
@@ -35,7 +37,11 @@ def _transfer(transfer: Transfer) -> None:
     size = sum(path.stat().st_size for path in transfer.blobs())
     with progress_bars() as bars:
         bar = bars.add_task("Copying", total=size, detail=f"{size / 1e6:,.1f} MB")
-        asyncio.run(transfer.copy_blobs(partial(bars.advance, bar)))
+
+        async def copy(path: Path) -> None:
+            bars.advance(bar, await transfer.copy_blob(path))
+
+        asyncio.run(in_turns(transfer.blobs(), BLOBS_AT_ONCE, copy))
         bars.update(bar, total=None, detail="the records")
         transfer.copy_records()
     counts = transfer.counts

@@ -165,13 +165,11 @@ class Renderer:
         stopped = []
         for job_id in sorted(ids, reverse=True):
             try:
-                async with self._gateway.open("HEAD", f"/v1/images/{job_id}/content/0"):
-                    pass
-            except RequestFailed as error:
-                if error.status == 409:
-                    await self._gateway.delete(f"/v1/images/{job_id}")
+                if (await self._gateway.call("GET", path := f"/v1/images/{job_id}"))["status"] != "completed":
+                    await self._gateway.delete(path)
                     stopped.append(job_id)
-                elif error.status != 404:
+            except RequestFailed as error:
+                if error.status != 404:
                     raise
         return stopped
 

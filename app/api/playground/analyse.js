@@ -99,7 +99,6 @@ async function watch(id, signal) {
     const notes = [...job.warnings, ...(failed ? [`${count(failed, "window")} failed. ${failure ?? ""}`] : [])];
     refill(warnings, notes, () => warningList(notes));
     lanes.update(findings);
-    report.dataset.status = job.status;
   }
 
   await follow(id, signal, update, () => progress.update("Reconnecting")).catch((error) => {

@@ -3,7 +3,7 @@
 import { get, local, pathOf, post, remove } from "./api.js";
 import { errorMessage, fill, h, reconcile, refill } from "./dom.js";
 import { has } from "./engines.js";
-import { count, duration, isCancelled, isUnfinished, stageOf, when } from "./format.js";
+import { count, duration, finishedTakes, isCancelled, isUnfinished, stageOf, when } from "./format.js";
 import { kindOf } from "./modes.js";
 
 const POLL_MILLISECONDS = 1500;
@@ -20,7 +20,7 @@ export function nextSteps(id) {
 /** Says whether the job is kept, which it is if any of its work was finished. */
 export async function cancel(id) {
   const job = await (await post(`${pathOf(id)}/cancel`)).json();
-  if (!isCancelled(job) || job.candidates.some((take) => take.status === "completed")) return true;
+  if (!isCancelled(job) || finishedTakes(job)) return true;
   await remove(pathOf(id));
   return false;
 }
@@ -48,7 +48,7 @@ export function card({ id, prompt }, { onPick, buttons } = {}) {
 function thumbnail(job) {
   if (!job.thumbnail_url) {
     const bar = isUnfinished(job) && h("progress", { max: 100, value: job.progress, "aria-label": "Progress" });
-    const kept = isCancelled(job) && job.candidates.filter((take) => take.status === "completed").length;
+    const kept = isCancelled(job) && finishedTakes(job);
     return h("span", { class: `pending ${job.status}` }, stageOf(job), kept && `, ${count(kept, "take")} kept`, bar);
   }
   return [

@@ -79,7 +79,8 @@ export class Form {
 
   /** So that nothing in the folded part takes effect unseen. */
   showGivenSettings() {
-    const given = this.inputs.filter((input) => input.closest("details") && input.name in this.values);
+    const { values } = this;
+    const given = this.inputs.filter((input) => input.closest("details") && input.name in values);
     const words = given.map((input) => `${labelOf(input).toLowerCase()} ${input.value}`);
     $("summary .hint", this.#root).textContent = words.join(", ");
   }

@@ -24,6 +24,8 @@ export const isUnfinished = (job) => job.status === "queued" || job.status === "
 
 export const isCancelled = (job) => job.error?.code === "cancelled";
 
+export const finishedTakes = (job) => job.candidates.filter((take) => take.status === "completed").length;
+
 export function duration(seconds) {
   if (seconds < 60) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))} s`;
   const whole = Math.round(seconds);

@@ -4,7 +4,7 @@ import { follow, local } from "./api.js";
 import { cancel, nextSteps } from "./cards.js";
 import { errorMessage, factList, fill, h, refill, warningList } from "./dom.js";
 import { downloadButton, downloadButtons } from "./download.js";
-import { count, duration, isCancelled, isUnfinished, rounded, stageOf } from "./format.js";
+import { count, duration, finishedTakes, isCancelled, isUnfinished, rounded, stageOf } from "./format.js";
 import { kindOf } from "./modes.js";
 import { autoplay, player } from "./player.js";
 import { actionPlot } from "./plot.js";
@@ -53,8 +53,7 @@ export function result(id, { signal, onEnd, onGone }) {
 
 function outcome(job) {
   if (isCancelled(job)) {
-    const hasTakes = job.candidates.some((take) => take.status === "completed");
-    const words = hasTakes ? "Cancelled. Its finished takes are kept." : "Cancelled";
+    const words = finishedTakes(job) ? "Cancelled. Its finished takes are kept." : "Cancelled";
     return h("p", { class: "pending", role: "status" }, words);
   }
   if (job.error) return errorMessage({ message: `The render failed: ${job.error.message} (${job.error.code})` });

@@ -1,14 +1,13 @@
 """The file routes, with what they accept and return."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from app.api.http.body import MULTIPART, content_type_of, read_json_or_form
+from app.api.http.body import MULTIPART, Limits, content_type_of, read_json_or_form
 from app.api.http.content import content_response
 from app.api.http.openapi import request_body
 from app.api.services import ServicesDep, UploadFolder
@@ -67,7 +66,7 @@ class FilePage(Page[File]):
 @router.post("", openapi_extra=request_body(FileForm, ["file"], json=False))
 async def create_file(request: Request, services: ServicesDep, folder: UploadFolder) -> File:
     """Store a video or image. Its id then works wherever a media URL does."""
-    limits = replace(services.limits, body_bytes=services.settings.max_file_bytes, setting="max_file_bytes")
+    limits = Limits.for_footage(request, services.settings)
     is_multipart = content_type_of(request) == MULTIPART
     fields, uploads = await read_json_or_form(request, limits, folder, ["file"]) if is_multipart else ({}, {})
     if "file" not in uploads:

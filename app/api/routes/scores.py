@@ -2,7 +2,7 @@ import asyncio
 from typing import Literal
 
 from fastapi import APIRouter, Depends, Request
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from app.api.http.body import Limits, read_json_or_form
 from app.api.http.openapi import request_body
@@ -19,10 +19,10 @@ router = APIRouter(tags=["scores"], dependencies=[Depends(one_chat)])
 
 class Score(BaseModel):
     object: Literal["score"] = "score"
-    model: str = Field(description="The reasoner that judged.")
-    score: float = Field(description="From 0 to 1: the geometric mean of `scores`.")
-    scores: dict[str, float] = Field(description="For physics, and for prompt and criteria if they were sent.")
-    reason: str = Field(description="One sentence about the question with the lowest score.")
+    model: str
+    score: float
+    scores: dict[str, float]
+    reason: str
     warnings: list[str]
 
 

@@ -120,7 +120,7 @@ class Video(Record):
     action: Action | None
     revised_prompt: str | None
     score: float | None
-    min_score_met: bool | None = Field(description="Null without min_score, and until the job has completed.")
+    min_score_met: bool | None
     candidates: list[Candidate]
     enhance_prompt: bool = False
     best_of: int | None = None

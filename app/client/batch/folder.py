@@ -73,7 +73,8 @@ class Folder:
             if name not in owned and (path := self.file(name)).exists():
                 raise OSError(errno.EEXIST, "this row did not make it. Move it, or change the id", str(path))
         # A job that is on the gateway stays noted, so that --cancel can find it at any moment.
-        state = self.state_of(row) if self.state_of(row)["status"] == "submitted" else {"status": "pending"}
+        if (state := self.state_of(row))["status"] != "submitted":
+            state = {"status": "pending"}
         self.note(row, state | {"owns": sorted({*owned, *names})})
         return names
 

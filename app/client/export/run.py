@@ -7,12 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from app.client.export import lerobot, media_folder
 from app.client.export.card import Card
 from app.client.manifest import MANIFEST, SCORES, Sample, samples_in, spelt
-from app.client.output import PART_SUFFIX, ending_on_sigterm, explain, progress_bars, say
+from app.client.output import PART_SUFFIX, ending_on_sigterm, explain, holding, progress_bars, say
 from app.client.renders import digest
 from app.client.score.scores_file import ScoresFile
 from app.config.settings import SettingsError
@@ -54,22 +52,17 @@ def _staged(out: Path) -> Iterator[Path]:
     if not is_new and (not out.is_dir() or any(entry != part for entry in out.iterdir())):
         raise SettingsError(f"{out} is there already, and an export replaces nothing. Choose another --out.")
     part.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(part / "lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise SettingsError(f"Another export is writing {out}. Wait for it, or stop it.") from None
-    try:
-        shutil.rmtree(staged := part / "dataset", ignore_errors=True)
-        staged.mkdir()
-        yield staged
-        for entry in list(staged.iterdir()):
-            entry.rename(out / entry.name)
-    finally:
-        lock.release()
-        shutil.rmtree(part, ignore_errors=True)
-        if is_new and not any(out.iterdir()):
-            out.rmdir()
+    with holding(part / "lock", f"Another export is writing {out}."):
+        try:
+            shutil.rmtree(staged := part / "dataset", ignore_errors=True)
+            staged.mkdir()
+            yield staged
+            for entry in list(staged.iterdir()):
+                entry.rename(out / entry.name)
+        finally:
+            shutil.rmtree(part, ignore_errors=True)
+            if is_new and not any(out.iterdir()):
+                out.rmdir()
 
 
 def _scored(folder: Path, left_out: Counter[str]) -> Iterator[Sample]:

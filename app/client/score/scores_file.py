@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from app.client.gateway import Json
-from app.client.output import append_line, require_writable, save_lines, whole_lines
+from app.client.output import append_line, holding, require_writable, save_lines, whole_lines
 from app.client.spill import Spilled
 from app.config.settings import SettingsError
 
@@ -29,19 +27,12 @@ class ScoresFile:
     @contextmanager
     def open(cls, path: Path) -> Iterator["ScoresFile"]:
         require_writable(path)
-        lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise SettingsError(f"Another run is writing {path}. Wait for it, or stop it.") from None
-        try:
+        with holding(path.with_name(f".{path.name}.lock"), f"Another run is writing {path}."):
             (scores := cls(path))._tidy()
             try:
                 yield scores
             finally:
                 scores._tidy()
-        finally:
-            lock.release()
 
     def verdicts(self, name: str, sha256: str) -> list[Json]:
         """Its lines that have a score, if the file is still the same. The last is that of the latest run."""
