@@ -191,12 +191,13 @@ def _prompt_warnings(request: GenerationRequest) -> Iterator[str]:
         yield "system_prompt has no effect while use_system_prompt is false."
     if request.modality == "image" and given.use_duration_template:
         yield "use_duration_template has no effect on an image."
-    if given.view_point and not given.canvas and not is_instruction(request.prompt):
-        yield "view_point has no effect on a prompt that is blank or a JSON object."
+    camera = "framing" if given.framing else "view_point" if given.view_point else None
+    if camera and not given.canvas and not is_instruction(request.prompt):
+        yield f"{camera} has no effect on a prompt that is blank or a JSON object."
     templates = ("use_resolution_template", "use_duration_template")
     if given.negative_metadata_mode and not any(effective[name] for name in templates):
         yield "negative_metadata_mode has no effect unless one of the templates is on."
-    is_json = isinstance(parse_prompt(request.prompt), dict) or (given.view_point and is_instruction(request.prompt))
+    is_json = isinstance(parse_prompt(request.prompt), dict) or (camera and is_instruction(request.prompt))
     if is_json and (on := [name for name in templates if getattr(given, name)]):
         yield f"With a JSON prompt, {' and '.join(on)} act on negative_prompt only."
 

@@ -42,6 +42,7 @@ SYNONYMS = {
     "sound_gen": "generate_sound",
     "audio_duration": "sound_duration",
     "action_view_point": "view_point",
+    "action_cinematography_framing": "framing",
 }
 # What clients send for an option that they leave alone.
 NEUTRAL = (None, False, "auto", "false", "False", "0")

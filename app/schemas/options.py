@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from app.schemas.fields import (
     Boolean,
@@ -106,6 +106,7 @@ Timestep = Annotated[float, Field(ge=0, le=1000), Numeric]
 Interval = Annotated[tuple[Timestep, Timestep], BeforeValidator(as_numbers), AfterValidator(_ordered)]
 FrameNumber = Annotated[int, Field(ge=0, le=MAX_FRAMES), Numeric]
 Resolution = Annotated[Literal["256", "480", "704", "720"], BeforeValidator(_resolution)]
+Framing = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 Strength = Annotated[Literal["none", "very_low", "low", "medium", "high", "very_high"], LowerCase]
 # Not Numeric, which takes twice as long over a large array.
 ActionRow = Annotated[
@@ -179,6 +180,7 @@ class ActionOptions(StrictModel):
     raw_action_dim: Annotated[int, Field(ge=1, le=MAX_ACTION_WIDTH), Numeric] | None = None
     action_chunk_size: Annotated[int, Field(ge=1, lt=MAX_FRAMES), Numeric] | None = None
     action_fps: Annotated[float, Field(ge=0.1, le=10_000), Numeric] | None = None
+    framing: Framing | None = Field(None, description="Your own sentence about the camera, in place of view_point's.")
     rollout: Boolean | None = Field(None, description="In forward dynamics, render all the rows, chunk by chunk.")
     joint_position: Joints | None = Field(None, description="A policy's state: the arm's seven joints, in radians.")
     gripper_position: Gripper | None = Field(None, description="And its gripper, from 0 (open) to 1 (closed).")
@@ -240,5 +242,6 @@ class UnusedOptions(StrictModel):
 class VideoOptions(PromptOptions, ConditionOptions, SoundOptions, ActionOptions, TransferOptions, UnusedOptions):
     source_fps: SourceFps | None = Field(None, description="The rate of a reference or control that records no times.")
     action_view_point: Any = Field(None, description="Same as view_point.")
+    action_cinematography_framing: Framing | None = Field(None, description="Same as framing.")
     observation: Annotated[RobotState | None, JsonText] = Field(None, description="Holds a policy's state.")
     robot_obs: Annotated[RobotState | None, JsonText] = Field(None, description="Same as observation.")

@@ -21,11 +21,11 @@ ASPECT_RATIOS = ("1,1", "4,3", "16,9", "3,4", "9,16")
 
 def framed_prompt(request: GenerationRequest) -> str:
     """vLLM-Omni reads no view point, so one that is given goes into the prompt here."""
-    view_point = request.extra_params.view_point
-    if view_point is None or not is_instruction(request.prompt):
+    framing = request.extra_params.framing or FRAMINGS.get(request.extra_params.view_point or "")
+    if framing is None or not is_instruction(request.prompt):
         return request.prompt
     size = request.width, request.height
-    return action_caption(request.prompt, FRAMINGS[view_point], request.frames_at_once, request.fps, size)
+    return action_caption(request.prompt, framing, request.frames_at_once, request.fps, size)
 
 
 def is_instruction(prompt: str) -> bool:

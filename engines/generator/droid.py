@@ -44,13 +44,13 @@ def joined_views(wrist: Pixels, left: Pixels, right: Pixels) -> Pixels:
 def caption(request: GenerationRequest) -> str:
     options, seconds = request.extra_params, request.num_frames / int(request.fps)
     assert options.canvas
-    (width, height), task = options.canvas, request.prompt.rstrip()
+    (width, height), task, framing = options.canvas, request.prompt.rstrip(), options.framing or FRAMING
     if not options.format_prompt_as_json:
         length = f"The video is {int(seconds):.1f} seconds long and is of {int(request.fps)} FPS."
         return (
-            f"{task}{'.' * (not task.endswith('.'))} {FRAMING} {length} This video is of {height}x{width} resolution."
+            f"{task}{'.' * (not task.endswith('.'))} {framing} {length} This video is of {height}x{width} resolution."
         )
-    return action_caption(task, FRAMING, request.num_frames, int(request.fps), options.canvas)
+    return action_caption(task, framing, request.num_frames, int(request.fps), options.canvas)
 
 
 def state_row(joints: list[float], gripper: float) -> list[float]:

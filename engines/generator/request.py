@@ -88,6 +88,7 @@ class ActionParams(Params):
     action_fps: float | None = None
     rollout: bool | None = None
     view_point: str | None = None
+    framing: str | None = None
     # The rest are for a policy that is given the robot's state.
     joint_position: list[float] | None = None
     gripper_position: float | None = None

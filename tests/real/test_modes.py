@@ -52,8 +52,9 @@ def test_a_mode_equals_a_direct_call(demo, direct, equals, name):
         assert np.array_equal(np.float32(job["action"]["data"]), direct[name]["actions"][0])
         assert job["action"]["shape"] == [8, options.get("raw_action_dim", 9)]
     if name == "policy":
-        framed, _ = rendered(demo, settings, options | {"action_view_point": "ego_view"}, input_reference=reference)
-        assert framed["action"]["data"] != job["action"]["data"]
+        for camera in ({"action_view_point": "ego_view"}, {"action_cinematography_framing": "From above."}):
+            framed, _ = rendered(demo, settings, options | camera, input_reference=reference)
+            assert framed["action"]["data"] != job["action"]["data"]
     if "generate_sound" in options:
         ours, theirs = sound_of(mp4), direct[name]["audio"][0]
         assert ours.shape == theirs.shape == (2, 0.9 * 48000)

@@ -48,7 +48,7 @@
     domain_name: The kind of robot or vehicle, such as `av`. GET /v1/models lists them.
     action: For forward dynamics, a row of numbers for each step. In a form, JSON text, or a JSON, CSV or .npy file.
     action_chunk_size: How many actions there are, which is `num_frames` or one less. The default is 16.
-    action_path rollout joint_position gripper_position view_point:
+    action_path rollout joint_position gripper_position view_point framing:
     domain_id: In place of `domain_name`, for a fine-tune with an embodiment of its own.
     raw_action_dim: How many numbers an action has. The default is the embodiment's.
     action_fps: The rate of the actions, if it differs from the video's.

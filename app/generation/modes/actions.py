@@ -51,7 +51,9 @@ class Actions(VideoMode):
         if self.body.view_point is None:
             return None
         name = str(self.body.view_point).strip().lower()
-        if self.body.joint_position and name != "concat_view":
+        if self.body.framing:
+            self.ignore(["view_point"], "beside framing, which replaces its sentence")
+        elif self.body.joint_position and name != "concat_view":
             self.ignore(["view_point"], "beside a state, whose view is concat_view")
         elif name not in FRAMINGS:
             self.ignore(["view_point"], f"unless it is one of {', '.join(FRAMINGS)}")

@@ -166,11 +166,24 @@ def test_a_view_point_makes_the_prompt_the_caption_of_nvidia_s_framework(name):
     }
 
 
+@pytest.mark.parametrize("name", ["framing", "action_cinematography_framing"])
+def test_a_framing_is_the_caption_s_sentence_about_the_camera(name):
+    framing = {name: ' Seen "from above". '}
+    for view_point, warning in ((None, ""), ("concat_view", "view_point has no effect beside framing")):
+        request, warnings = video(image(), **FORWARD, action=[[0, 0]] * 4, extra_params=framing, view_point=view_point)
+        assert json.loads(framed_prompt(request))["cinematography"] == {"framing": 'Seen "from above".'}
+        assert warnings.split(",")[0] == warning
+    assert droid.caption(video(image(), **STATE, **framing)[0]).startswith('a. Seen "from above". The video is')
+    with pytest.raises(InvalidInput, match="framing: it needs an action_mode"):
+        video(image(), **framing)
+
+
 @pytest.mark.parametrize(
     ("fields", "warning"),
     [
         ({"view_point": "front"}, "unless it is one of ego_view"),
         ({"view_point": "ego_view", "prompt": '{"actions": []}'}, "blank or a JSON object"),
+        ({"framing": "From above.", "prompt": '{"actions": []}'}, "framing has no effect on a prompt"),
         (STATE | {"view_point": "ego_view"}, "beside a state"),
     ],
 )
