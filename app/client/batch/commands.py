@@ -52,6 +52,9 @@ def read(file: Path, defaults: list[str], multiples: Multiples) -> Rows:
     if has_questions and (multiples.repeat > 1 or multiples.variations):
         say("Warning: --repeat and --variations are for renders. Each question is asked once.")
     if multiples.retries and not has_min_score:
+        # A row that is invalid may be the one that has it.
+        if bad := next((row for row in rows.values() if isinstance(row, BadRow)), None):
+            raise SettingsError(f"--retry-rejected needs a valid row with a min_score. Line {bad.line}: {bad.error}")
         raise SettingsError("--retry-rejected needs rows with a min_score. Add --set min_score=0.5 --set best_of=1.")
     return rows
 

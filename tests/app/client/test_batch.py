@@ -163,6 +163,11 @@ def test_a_flag_that_would_do_nothing_is_refused(batch, flags, cause):
     assert cause in batch("prompt\na cup\n", 2, flags)[0].stderr
 
 
+def test_retries_name_the_fault_of_the_only_row_with_a_min_score(batch):
+    result = batch("prompt,min_score\na cup,\na bowl,100\n", 2, "--retry-rejected 1")[0]
+    assert "Line 3: min_score" in result.stderr
+
+
 def test_a_lost_image_is_fetched_again_and_a_failed_one_rendered_again(batch):
     rows = "id,type,prompt\na,image,a cup\nb,image,forbidden\n"
     _, first, _ = batch(rows, 1)
