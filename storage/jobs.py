@@ -149,6 +149,10 @@ class JobStore(Store):
     def unfinished(self, kind: Kind) -> list[Job]:
         return self._all(jobs.select().where(UNFINISHED, jobs.c.kind == kind, jobs.c.parent_id.is_(None)))
 
+    def tied_to_connections(self) -> list[Job]:
+        """With no Idempotency-Key, an image's job ends with the connection that waits for it."""
+        return [job for job in self.unfinished("image") if job.idempotency_key is None]
+
     def takes_of(self, ids: Collection[str]) -> list[Job]:
         return list(map(Job.of, self.read_in(jobs.select().order_by(jobs.c.sequence), jobs.c.parent_id, ids)))
 

@@ -47,9 +47,8 @@ def snapshot(folder: DataDir, scratch: Path) -> Iterator[Stores]:
         database.migrate(copy.engine)
         if copy.facts.get(MARKED) and not (folder.blobs / MARK).exists():
             raise StorageUnusable(f"The files of this database are not in {folder.blobs}. Copy them there first.")
-        for job in copy.jobs.unfinished("image"):
-            if job.idempotency_key is None:  # Its client went when the server did.
-                copy.jobs.delete(job.id)
+        for job in copy.jobs.tied_to_connections():  # Those went when the server did.
+            copy.jobs.delete(job.id)
         yield copy
 
 

@@ -175,10 +175,9 @@ class JobService:
                         return
 
     async def drop_abandoned(self) -> None:
-        """For start-up. With no key, an image's job ends with its connection."""
-        for job in await asyncio.to_thread(self._jobs.unfinished, "image"):
-            if job.idempotency_key is None:
-                await self.delete(job)
+        """For start-up."""
+        for job in await asyncio.to_thread(self._jobs.tied_to_connections):
+            await self.delete(job)
 
     async def wait(self, job: Job, disconnected: Coroutine[Any, Any, NoReturn]) -> Job:
         """The completed job, or else an ApiError that names it."""
