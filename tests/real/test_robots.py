@@ -2,13 +2,17 @@
 
 import json
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.real.cases import ACTIONS, CONTROL_FRAMES, FRAMES, MANY_STEPS, PLAIN, REFERENCE, SMALL, TRANSFER
 from tests.real.test_modes import as_file
 from tests.support.environments import python_with
+from tests.support.gateway import eventually
 from tests.support.media import data_url, decoded, saved
 from tests.support.robot import JOINTS, OMNI_PATH, observation, robot_on
 
@@ -88,6 +92,35 @@ def test_a_render_that_yields_in_its_steps_and_in_its_decoder_comes_out_the_same
     fields = MANY_STEPS | {"size": "128x128", "num_inference_steps": 8, "num_frames": 33, "lora": "style"}
     with robot_on(demo) as robot:
         assert yields_to_calls(demo, fields, robot, small()) >= {"denoising", "decoding"}
+
+
+def test_a_render_that_yields_in_its_encoder_comes_out_the_same(demo):
+    frames = [*map(Image.fromarray, np.random.default_rng(3).integers(0, 256, (33, 128, 128, 3), dtype=np.uint8))]
+    fields = {"size": "128x128", "num_frames": 33, "num_inference_steps": 1, "seed": 1, "domain_name": "av"}
+    fields |= {"action_mode": "inverse_dynamics", "input_reference": data_url(as_file(frames))}
+    with robot_on(demo) as robot:
+        # The first fills the cache of encodings, so it is the one that must meet the calls.
+        expected, job, stages = robot.ask(small())["actions"], demo.submit(**fields), []
+        while (now := demo.job(job))["status"] not in ("completed", "failed"):
+            assert np.array_equal(robot.ask(small())["actions"], expected)
+            stages.append(now["stage"])
+    assert stages.count("preparing") > 2
+    files = {"input_reference": as_file(frames)}
+    form = {name: value for name, value in fields.items() if name not in files} | {"prompt": demo.job(job)["prompt"]}
+    call = demo.http.post("/v1/actions/generations", data=form, files=files).json()
+    assert call["data"][0]["action"]["values"] == demo.job(job)["action"]["data"]
+
+
+def test_a_render_that_is_deleted_while_it_has_yielded_in_its_decoder_leaves_nothing_behind(demo):
+    undisturbed = demo.content(demo.submit(**SMALL))
+    job = demo.submit(size="256x256", num_frames=49, num_inference_steps=1)
+    eventually(lambda: demo.job(job)["stage"] == "decoding")
+    with robot_on(demo) as robot, ThreadPoolExecutor() as pool:
+        slow = pool.submit(robot.ask, small() | {"sampling_params": SMALL_VIEW | {"num_inference_steps": 60}})
+        time.sleep(0.3)
+        demo.http.delete(f"/v1/videos/{job['id']}").raise_for_status()
+        assert slow.result()["actions"].shape == (32, 8)
+    assert demo.content(demo.submit(**SMALL)) == undisturbed
 
 
 def test_two_ranks_yield_together_and_a_call_s_prompt_is_guarded(tiny):

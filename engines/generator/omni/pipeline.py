@@ -1,4 +1,4 @@
-"""The stock Cosmos3 pipeline, made to report its guardrails, and to hand each step and each chunk of its VAE to a Run.
+"""The stock Cosmos3 pipeline, made to report its guardrails, and to hand each step and each use of its VAE to a Run.
 
 The engine finds the class and the three functions by name, so they keep theirs. Its other hook,
 `custom_pipeline_args`, silently turns off VAE tiling, quantisation and step caching.
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from diffusers.models.autoencoders.autoencoder_kl_wan import WanResidualBlock
 from numpy.typing import NDArray
 from vllm_omni.diffusion.cancellation import check_request_cancellation
 from vllm_omni.diffusion.models.cosmos3 import pipeline_cosmos3 as stock
@@ -154,18 +155,19 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
 
     def _begin(self, channel: Channel, sampling: Any, hooks: ExitStack) -> None:
         run = self._yielded if channel.has_yielded else None
-        if ACTIONS_ONLY not in self._options:
+        is_call = ACTIONS_ONLY in self._options
+        if self._yielded and not is_call:
+            if not run:  # It was cancelled while a call had the engine.
+                self._yielded.release_vae()
             self._yielded = None
         self._run = run = run or Run(channel, self.vae, super()._decode_latents)
         run.begin_turn()
         hooks.callback(self._end, run)
         hooks.enter_context(_replaced(self.scheduler, "step", partial(run.step, self.scheduler)))
-        hooks.enter_context(self.vae.encoder.register_forward_pre_hook(run.before_vae_chunk))
-        decoder = self.vae.decoder
-        if self.vae.is_distributed_enabled():  # The engine wraps its `forward` for good, and it cannot stop anyway.
-            hooks.enter_context(decoder.register_forward_pre_hook(run.before_vae_chunk))
-        else:
-            hooks.enter_context(_replaced(decoder, "forward", partial(run.decode_chunk, decoder.forward)))
+        for half in (self.vae.encoder, self.vae.decoder):
+            hooks.enter_context(half.register_forward_pre_hook(run.before_vae_chunk))
+        for layer in () if is_call else self._vae_layers:
+            hooks.enter_context(layer.register_forward_pre_hook(run.before_vae_layer))
         # Ranks that fetch their weights from each other must all run the text tower, or none.
         if not (self.od_config.parallel_config.use_hsdp or self.od_config.enable_distributed_layerwise_offload):
             cache, adapter = self._text_cache, sampling.lora_request
@@ -175,8 +177,16 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
 
     def _end(self, run: Run) -> None:
         self._run, self._yielded = None, run if run.has_yielded else self._yielded
+        if not run.has_yielded:
+            run.release_vae()
         self.vae.clear_cache()  # A decode that was stopped leaves it full.
         run.wait_for_saving()
+
+    @cached_property
+    def _vae_layers(self) -> list[torch.nn.Module]:
+        """The engine's fast decoder for CUDA does not call its convolutions as modules, but does call its blocks."""
+        kinds = torch.nn.Conv2d, torch.nn.Conv3d, WanResidualBlock
+        return [module for module in self.vae.modules() if isinstance(module, kinds)]
 
     def progress_bar(self, iterable: Iterable[Any], total: int | None = None) -> Iterable[Any]:
         return self._run.denoise(iterable) if self._run else iterable
@@ -199,6 +209,10 @@ class Cosmos3OmniDiffusersPipeline(stock.Cosmos3OmniDiffusersPipeline):
             return self._run.encode(encode)
         scope = self._run.channel.owner, self.vae.use_tiling, self._latent_hw_from_image_size(image_size)
         return self._run.encode(lambda: self._latent_cache.encoded(scope, video_tensor, encode).to(self.device))
+
+    def _encode_conditioning_image_latent(self, image_tensor: torch.Tensor) -> torch.Tensor:
+        encode = partial(super()._encode_conditioning_image_latent, image_tensor)
+        return self._run.encode(encode) if self._run and ACTIONS_ONLY not in self._options else encode()
 
     def _prepare_transfer_latents(self, *args: Any, **kwargs: Any) -> Any:
         """Each rank has decoded these frames for itself, so one might find them in its cache and another not."""

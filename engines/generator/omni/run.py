@@ -18,14 +18,18 @@ import torch
 from torch import distributed
 from vllm_omni.diffusion.cancellation import check_request_cancellation
 from vllm_omni.diffusion.distributed.parallel_state import get_world_group
+from vllm_omni.platforms import current_omni_platform
 
 from engines.generator.channel import Channel, Event, Wish
 from engines.generator.grid import FRAME_STEP
 from engines.generator.omni import state
+from engines.generator.omni.vae_pass import VaePass, is_inside_a_pass
 
 logger = logging.getLogger(__name__)
 
 CANCEL_POLL_SECONDS = 0.002
+# Unless it finishes a chunk sooner. A robot that never rests would otherwise leave it one layer between two calls.
+SHORTEST_VAE_TURN_SECONDS = 0.05
 _saver = ThreadPoolExecutor(1, thread_name_prefix="save-state")
 
 
@@ -35,27 +39,39 @@ def from_first_rank(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
+def _shares_before_chunks(vae: Any, latents: torch.Tensor) -> list[float]:
+    frames, height, width = latents.shape[2:]
+    side, stride = (
+        n // vae.spatial_compression_ratio for n in (vae.tile_sample_min_width, vae.tile_sample_stride_width)
+    )
+    is_tiled = vae.use_tiling and max(height, width) > side
+    tiles = math.ceil(height / stride) * math.ceil(width / stride) if is_tiled else 1
+    done = list(accumulate([1, *[FRAME_STEP] * (frames - 1)] * tiles, initial=0))
+    return [count / done[-1] for count in done]
+
+
 class Run:
     def __init__(self, channel: Channel, vae: Any, decode: Callable[[torch.Tensor], torch.Tensor]) -> None:
         self.channel, self._vae, self._decode = channel, vae, decode
         self.is_first_rank = not distributed.is_initialized() or distributed.get_rank() == 0
         self._loops = state.read(channel.earlier_state) if channel.earlier_state.exists() else []
         """Transfer and rollouts have one for each chunk."""
-        self._decoded_chunks: list[torch.Tensor] = []
-        self._decoder_cache: list[Any] = []
-        """After the last of them."""
-        self._encoded: list[torch.Tensor] = []
+        self._vae_results: list[torch.Tensor] = []
+        self._pass: VaePass | None = None
         self.rolled_out: list[Any] = []
-        """With these four, a render that has yielded encodes and decodes nothing twice."""
+        """With these three, a render that has yielded encodes and decodes nothing twice."""
+        self._decoded: Iterator[float] | None = None
+        """How many of its videos are decoded before each chunk that is left."""
+        self._is_only_rank = not distributed.is_initialized() or distributed.get_world_size() == 1
+        self._has_ever_yielded = False
         self._saved_steps, self._saved_at = self._steps, time.monotonic()
         self._saving: Future[None] | None = None
         self.video_shape, self.has_given_frames = torch.Size(), False
 
     def begin_turn(self) -> None:
         self._loop = len(self.rolled_out) - 1
-        self._step = self._chunk = self._encoding = -1
+        self._step = self._vae_result = -1
         self._predict: Callable[[], torch.Tensor] | None = None
-        self._decoder_calls: Iterator[float] | None = None
         self._has_moved_on = self.has_yielded = False
 
     @property
@@ -99,54 +115,69 @@ class Run:
         return result
 
     def encode(self, encoder: Callable[[], torch.Tensor]) -> torch.Tensor:
-        self._encoding += 1
-        if self._encoding == len(self._encoded):
-            self._encoded.append(encoder())
-        return self._encoded[self._encoding].clone()
+        return self._through_vae(encoder).clone()
 
     def keep_rolled_out(self, chunk: Any) -> None:
         """A later turn begins after this chunk."""
         self.rolled_out.append(chunk)
-        self._decoded_chunks, self._encoded, self._chunk, self._encoding = [], [], -1, -1
+        self._vae_results, self._vae_result = [], -1
 
     def decode(self, latents: torch.Tensor) -> torch.Tensor:
-        vae, (frames, height, width) = self._vae, latents.shape[2:]
-        side, stride = (
-            n // vae.spatial_compression_ratio for n in (vae.tile_sample_min_width, vae.tile_sample_stride_width)
-        )
-        is_tiled = vae.use_tiling and max(height, width) > side
-        tiles = math.ceil(height / stride) * math.ceil(width / stride) if is_tiled else 1
-        frames_of_calls = [1, *[FRAME_STEP] * (frames - 1)] * tiles
-        whole = sum(frames_of_calls)
-        self._decoder_calls = (done / whole for done in accumulate(frames_of_calls, initial=0))
-        video, self._decoder_calls = self._decode(latents), None
-        if self._chunk == len(self._decoded_chunks) - 1:
-            self._decoder_cache = []
+        def decoder() -> torch.Tensor:
+            self._decoded = (self._loop + share for share in _shares_before_chunks(self._vae, latents))
+            video, self._decoded = self._decode(latents), None
+            return video
+
+        video = self._through_vae(decoder)
         self.send(Event("decoded", count=self._loop + 1))
         return video
 
-    def decode_chunk(self, decoder: Callable[..., torch.Tensor], latents: torch.Tensor, **options: Any) -> torch.Tensor:
-        """In place of the decoder, which the VAE calls for every four frames of every tile."""
-        if not self._decoder_calls:  # A preview.
-            return decoder(latents, **options)
-        self._chunk += 1
-        if self._chunk < len(self._decoded_chunks):
-            next(self._decoder_calls, None)
-            if self._chunk == len(self._decoded_chunks) - 1 and self._decoder_cache:
-                options["feat_cache"][:] = self._decoder_cache
-            return self._decoded_chunks[self._chunk].to(latents.device)
-        self.before_vae_chunk()
-        if self._has_moved_on and "yield" in self._wishes():
-            self._yield()
-        self._decoder_cache = []
-        frames = decoder(latents, **options)
-        self._decoded_chunks.append(frames.cpu())
-        self._decoder_cache, self._has_moved_on = list(options["feat_cache"]), True
-        return frames
-
     def before_vae_chunk(self, *_: object) -> None:
-        if self._decoder_calls:
-            self.send(Event("decoded", count=self._loop + next(self._decoder_calls, 1)))
+        if self._pass and is_inside_a_pass():
+            self._pass.stand_still("chunk")
+        else:
+            self._between_chunks()
+
+    def before_vae_layer(self, *_: object) -> None:
+        """Ranks would have to agree at every layer, so with several, a call waits for the chunk."""
+        if self._pass and is_inside_a_pass() and self._is_only_rank:
+            if self._has_ever_yielded:  # Or the next call would wait for all that is queued on the GPU.
+                current_omni_platform.synchronize()
+            if self.channel.is_asked("yield"):
+                self._pass.stand_still("layer")
+
+    def release_vae(self) -> None:
+        if self._pass:
+            self._pass.abandon()
+        self._pass, self._decoded, self._vae_results = None, None, []
+
+    def _through_vae(self, work: Callable[[], torch.Tensor]) -> torch.Tensor:
+        """A later turn gets the same result, or goes on from the layer where this one has yielded."""
+        self._vae_result += 1
+        if self._vae_result < len(self._vae_results):
+            return self._vae_results[self._vae_result].to(self._vae.device)
+        self._vae_results = [result.cpu() for result in self._vae_results]
+        self._vae_results.append(work() if self._vae.is_distributed_enabled() else self._follow_pass(work))
+        return self._vae_results[-1]
+
+    def _follow_pass(self, work: Callable[[], torch.Tensor]) -> torch.Tensor:
+        is_in_a_chunk, began = self._pass is not None, time.monotonic()
+        self._pass = self._pass or VaePass(self._vae, work)
+        while isinstance(reached := self._pass.go_on(), str):
+            if reached == "chunk":
+                current_omni_platform.synchronize()
+                self._between_chunks()
+                self._has_moved_on, is_in_a_chunk = self._has_moved_on or is_in_a_chunk, True
+            else:
+                self._has_moved_on |= time.monotonic() - began > SHORTEST_VAE_TURN_SECONDS
+            if self._has_moved_on and "yield" in self._wishes():
+                self._yield()
+        self._pass = None
+        return reached
+
+    def _between_chunks(self) -> None:
+        if self._decoded:
+            self.send(Event("decoded", count=next(self._decoded, self._loop + 1)))
             # It is too late to pause, but the worker may be about to end.
             if self.channel.is_asked("pause") or self._is_time_to_save():
                 self._save()
@@ -186,7 +217,7 @@ class Run:
         self._stop(Event("paused"))
 
     def _yield(self) -> NoReturn:
-        self.has_yielded = True
+        self.has_yielded = self._has_ever_yielded = True
         self._stop(Event("yielded"))
 
     def _stop(self, event: Event) -> NoReturn:

@@ -192,6 +192,16 @@ def test_a_view_point_that_cannot_act_says_why(fields, warning):
     assert (framed_prompt(request), warning in warnings) == (request.prompt, True)
 
 
+def test_a_droid_checkpoint_takes_both_requests_of_nvidia_s_policy_notebook():
+    options = {"domain_name": "droid_lerobot", "raw_action_dim": 8, "action_view_point": "concat_view"}
+    options["action_cinematography_framing"] = "Three cameras."
+    shared = {"profile": profile_of("Nano-Policy-DROID"), "num_frames": 17, "fps": 15, "guidance_scale": 1.0}
+    for own in ({"action_mode": "policy"}, {"action_mode": "forward_dynamics", "action": [[0] * 8] * 16}):
+        request, _ = video(image((640, 540)), width=736, height=544, extra_params=options | own, **shared)
+        assert (request.extra_params.action_chunk_size, request.extra_params.raw_action_dim) == (16, 8)
+        assert json.loads(framed_prompt(request))["cinematography"] == {"framing": "Three cameras."}
+
+
 def test_the_gripper_is_inverted_both_ways_and_the_state_s_row_is_dropped():
     rows = np.float32([droid.state_row(JOINTS, 0.25), [*JOINTS, 1]])
     assert (rows[0, -1], droid.robot_actions(rows).tolist()) == (0.75, [[*JOINTS, 0]])
