@@ -6,6 +6,7 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import Context
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -14,9 +15,14 @@ from typing import TypeVar
 from app.config.settings import Settings
 from engines.base.errors import BadMedia, InvalidInput
 from engines.base.processes import lower_priority
+from engines.media.decoding import decoder_threads
 from engines.media.items import MediaItem
 from engines.media.source import Source
 from engines.media.urls import Fetcher
+
+CORES = os.cpu_count() or 1
+# The most that FFmpeg picks by itself. Each thread holds frames of its own.
+MAX_DECODER_THREADS = 16
 
 Result = TypeVar("Result")
 Fetch = Callable[[str], Awaitable[Source]]
@@ -45,9 +51,11 @@ class MediaReader:
         self.scratch = scratch
         self.settings = settings
         self._finders: tuple[Finder, ...] = ()
+        self._for_jobs = for_jobs
+        self._under_way: set[object] = set()
         # Its own pool, so that long videos never hold up the database calls of other requests.
         self._decoders = ThreadPoolExecutor(
-            min(8, os.cpu_count() or 1),
+            min(8, CORES),
             thread_name_prefix="decode",
             initializer=partial(lower_priority, times=1 + for_jobs),
         )
@@ -80,7 +88,19 @@ class MediaReader:
                 await asyncio.to_thread(path.unlink, missing_ok=True)
 
     async def run(self, work: Callable[[], Result]) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._decoders, work)
+        def on_its_share_of_the_cores() -> Result:
+            # Threads cost a decoder a tenth more work, which pays only while cores are spare or a client waits.
+            if self._for_jobs and (calls := len(self._under_way)) > 1:
+                decoder_threads.set(min(MAX_DECODER_THREADS, -(-CORES // calls)))
+            return work()
+
+        self._under_way.add(call := object())
+        try:
+            return await asyncio.get_running_loop().run_in_executor(
+                self._decoders, Context().run, on_its_share_of_the_cores
+            )
+        finally:
+            self._under_way.remove(call)
 
     async def open(self, opener: Callable[[], MediaItem]) -> MediaItem:
         """Measures it, and holds it against the limits."""

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain, islice
@@ -21,6 +22,9 @@ BYTE_SEEK_FORMATS = ("mpegts", "h264", "hevc", "mjpeg", "jpeg_pipe")
 TIME_SEEK_FORMATS = ("mov", "matroska", "avi", "flv")
 # Passing over this many packets costs about as much as a seek.
 NEAR_PACKETS = 32
+
+# For each decoder that is opened in this context. With 0, FFmpeg uses every core.
+decoder_threads: ContextVar[int] = ContextVar("decoder_threads", default=0)
 
 NumberedPackets = Iterator[tuple[int, "av.Packet[av.VideoStream]"]]
 
@@ -108,7 +112,7 @@ class FrameReader:
             decoder.flush_buffers()
         else:
             decoder.thread_type = ThreadType.AUTO
-            decoder.thread_count = 0 if self._threaded else 1
+            decoder.thread_count = decoder_threads.get() if self._threaded else 1
         start = int(self._index.entry_numbers[entry])
         skips, frame_of_packet = self._skips, self._index.frame_of_packet
         for packet in chain(self._labelled_packets(start), [None]):
