@@ -7,6 +7,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from engines.reasoner.instructions import READ_THE_OVERLAY
+from tests.real import adapters
 from tests.support.gateway import chat_body, chunks_of, error_of, streamed
 from tests.support.media import disc, ffmpeg, part, saved, text
 from tests.support.videos import RATE_DROP, numbered_video
@@ -46,6 +47,13 @@ def test_qwen3_vl_s_markers_are_the_frames_true_times(tiny):
     # A marker is the mean of a pair, and the odd frame is doubled.
     assert re.findall(r"<([\d.]+) seconds>", prompt) == ["1.5", "3.5", "5.0"]
     assert prompt.count("<|video_pad|>") == 3 * (96 // 32)
+
+
+def test_qwen3_vl_gets_the_very_numbers_that_stock_vllm_would_give_it(tiny, forked):
+    size = {"size": {"shortest_edge": 1024, "longest_edge": 2**20}}
+    cases = [("bfloat16", size), ("float32", {}), ("bfloat16", {"image_std": [0.1, 0.2, 0.3]})]
+    compared = forked.call(adapters.patches_against_stock, tiny.data_dir.parent / "tiny-reason2", cases)
+    assert compared == [(True, True), (True, True), (True, False)]
 
 
 def test_cosmos3_edge_gets_a_marker_for_every_frame(tiny):

@@ -68,7 +68,8 @@ def build_reason2(folder):
     limits = {"shortest_edge": 65536, "longest_edge": 4096 * 1024}
     transformers.Qwen3VLProcessor(
         image_processor=transformers.Qwen2VLImageProcessor(patch_size=16, size=limits),
-        video_processor=transformers.Qwen3VLVideoProcessor(size=limits),
+        # Unequal, so that a test notices colours that change places.
+        video_processor=transformers.Qwen3VLVideoProcessor(size=limits, image_mean=[0.4, 0.5, 0.6]),
         tokenizer=tokenizer,
         chat_template=template,
     ).save_pretrained(folder)

@@ -35,7 +35,7 @@ from engines.reasoner.plain_text import with_invisible_marks
 from engines.reasoner.replies import chunks_of, translated
 from engines.reasoner.thinking import THINK
 from engines.reasoner.vllm import arguments as vllm_arguments
-from engines.reasoner.vllm.hooks import CONNECTOR, register_qwen2_5_processor, request_media
+from engines.reasoner.vllm.hooks import CONNECTOR, register_qwen2_5_processor, register_qwen3_processor, request_media
 from engines.reasoner.vllm.renderer import plain_text_for
 
 # Text past this is not counted, where it cannot fit in any case.
@@ -50,6 +50,8 @@ class VllmReasoner:
         self._spec = spec
         if spec.family.tells_time_by == "positions":
             register_qwen2_5_processor()
+        if spec.family.tells_time_by == "markers":
+            register_qwen3_processor()
         arguments = vllm_arguments.for_engine(spec)
         with explained_start():
             # The context selects the batch sizes that `vllm serve` has.

@@ -1,4 +1,4 @@
-"""What we register with vLLM: a media connector, and processors that mend two of its own."""
+"""What we register with vLLM: a media connector, and processors in place of some of its own."""
 
 from contextvars import ContextVar
 from typing import Any
@@ -13,6 +13,8 @@ from engines.reasoner.family import Family
 from engines.reasoner.interface import Media, TimedFrames
 
 CONNECTOR = "cosmos-gateway"
+# Their floats fit in a core's cache.
+PATCHES_AT_ONCE = 128
 request_media: ContextVar[tuple[Media, Family]] = ContextVar("request_media")
 
 
@@ -61,6 +63,40 @@ def register_qwen2_5_processor() -> None:
     MULTIMODAL_REGISTRY.register_processor(
         Processor, info=stock.Qwen2_5_VLProcessingInfo, dummy_inputs=stock.Qwen2_5_VLDummyInputsBuilder
     )(stock.Qwen2_5_VLForConditionalGeneration)
+
+
+def register_qwen3_processor() -> None:
+    """vLLM's own turns a video into floats first, and then copies it five times over to cut it into patches."""
+    from vllm.model_executor.models import qwen3_vl as stock
+
+    class Processor(stock.Qwen3VLMultiModalProcessor):
+        def _apply_hf_processor_main(self, mm_items: Any, hf_processor_mm_kwargs: Any) -> Any:
+            options, context = hf_processor_mm_kwargs, self.info.ctx
+            kinds = {kind for kind, count in mm_items.get_all_counts().items() if count}
+            # Any other option may change how pixels become floats.
+            if kinds != {"video"} or context.get_merged_mm_kwargs(options).keys() - {"size", "do_resize"}:
+                return super()._apply_hf_processor_main(mm_items, options)
+            as_bytes = {**options, "do_rescale": False, "do_normalize": False}
+            processed = super()._apply_hf_processor_main(mm_items, as_bytes)
+            processed["pixel_values_videos"] = _normalized(
+                processed["pixel_values_videos"], self.info.get_video_processor(), context.model_config.dtype
+            )
+            return processed
+
+    MULTIMODAL_REGISTRY.register_processor(
+        Processor, info=stock.Qwen3VLProcessingInfo, dummy_inputs=stock.Qwen3VLDummyInputsBuilder
+    )(stock.Qwen3VLForConditionalGeneration)
+
+
+def _normalized(patches: torch.Tensor, processor: Any, dtype: torch.dtype) -> torch.Tensor:
+    """Each row is a patch, with one colour after the other."""
+    rescaling = processor.do_rescale, processor.rescale_factor
+    normalizing = processor.do_normalize, tuple(processor.image_mean), tuple(processor.image_std)
+    floats = torch.empty_like(patches, dtype=dtype)
+    for source, target in zip(patches.split(PATCHES_AT_ONCE), floats.split(PATCHES_AT_ONCE), strict=True):
+        by_colour = source.view(len(source), 3, 1, -1)
+        target.copy_(processor.rescale_and_normalize(by_colour, *rescaling, *normalizing).view_as(target))
+    return floats
 
 
 def register_idefics3_processors() -> None:
