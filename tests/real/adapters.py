@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 
 from engines.base.errors import BadArgument
-from engines.reasoner.family import OTHER
+from engines.reasoner.family import OTHER, QWEN3_VL
 from engines.reasoner.interface import ReasonerSpec, TimedFrames
 
 
@@ -36,6 +36,13 @@ def dtypes_on_cpus(*instruction_sets):
         with mock.patch.object(arguments, "torch", **{"cpu.get_capabilities.return_value": instructions}):
             dtypes.append(arguments.for_engine(spec).dtype)
     return dtypes
+
+
+def prefill_chunks(*operators_arguments):
+    from engines.reasoner.vllm.arguments import for_engine
+
+    specs = (ReasonerSpec("a", "a", QWEN3_VL, True, arguments) for arguments in operators_arguments)
+    return [for_engine(spec).long_prefill_token_threshold for spec in specs]
 
 
 def patches_against_stock(checkpoint, cases):

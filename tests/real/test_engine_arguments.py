@@ -91,6 +91,20 @@ def test_a_cpu_that_only_emulates_bfloat16_gets_float32(forked):
     assert forked.call(adapters.dtypes_on_cpus, emulating, native) == ["float32", "auto"]
 
 
+def test_a_long_prompt_leaves_room_in_a_step_unless_the_operator_s_flags_rule_that_out(forked):
+    cases = [
+        ({}, 1792),
+        ({"max_model_len": "8k", "scheduling_policy": "fcfs"}, 1792),
+        ({"long_prefill_token_threshold": 0}, 0),
+        ({"long_prefill_token_threshold": 512}, 512),
+        ({"max_model_len": 1024}, 0),
+        ({"enable_chunked_prefill": False}, 0),
+        ({"disable_chunked_mm_input": True}, 0),
+    ]
+    flags, chunks = zip(*cases, strict=True)
+    assert forked.call(adapters.prefill_chunks, *flags) == list(chunks)
+
+
 def test_a_misspelt_flag_stops_the_server_before_it_listens(tmp_path):
     command = [*COMMAND, "serve", "--demo", "--port", "0", "--data-dir", tmp_path, "--max-modle-len", "5"]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=300)

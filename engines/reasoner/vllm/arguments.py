@@ -31,6 +31,8 @@ SET_BY_GATEWAY = {
 }
 # The dummy video of Qwen2.5-VL's profile run has this many pairs of frames, each of the largest size.
 PROFILED_PAIRS = 7
+# The most of one prompt in a step. vLLM's smallest default step has 2,048 tokens, so a chat finds room beside it.
+PREFILL_CHUNK = 1792
 # torch claims bfloat16 on any CPU with AVX-512, and without one of these emulates it more slowly than it runs float32.
 BFLOAT16_INSTRUCTIONS = ("amx_bf16", "avx512_bf16", "bf16")
 
@@ -81,8 +83,16 @@ def for_engine(spec: ReasonerSpec) -> Namespace:
     if _chooses_a_backend(spec.arguments):
         del ours["structured_outputs_config"]
     namespace = parse(make_arg_parser(FlexibleArgumentParser()), merged(ours, spec.arguments))
+    if spec.family.takes_video and "long_prefill_token_threshold" not in spec.arguments and _chunks_prefills(namespace):
+        namespace.long_prefill_token_threshold = PREFILL_CHUNK
     namespace.device_ids = list(spec.devices) or None
     return namespace
+
+
+def _chunks_prefills(parsed: Namespace) -> bool:
+    """vLLM applies a threshold even where chunks are turned off, and refuses one that is longer than the context."""
+    is_turned_off = parsed.enable_chunked_prefill is False or parsed.disable_chunked_mm_input
+    return not is_turned_off and not 0 < (parsed.max_model_len or 0) < PREFILL_CHUNK
 
 
 def _chooses_a_backend(arguments: Arguments) -> bool:
