@@ -64,7 +64,11 @@ def build_reason2(folder):
     rope = {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [12, 10, 10], "mrope_interleaved": True}
     vision = {"num_position_embeddings": 64, "deepstack_visual_indexes": [0]}
     config = transformers.Qwen3VLConfig(**configured(tokenizer, vision, head_dim=64, rope_parameters=rope))
-    transformers.Qwen3VLForConditionalGeneration(config).to(torch.bfloat16).save_pretrained(folder)
+    model = transformers.Qwen3VLForConditionalGeneration(config).to(torch.bfloat16)
+    # Only bytes make the top 20, or an unseeded answer would now and then be empty: ended at once, or all thought.
+    model.lm_head.weight.data[len(ByteLevel.alphabet()) :] = 0
+    model.generation_config.update(do_sample=True, top_k=20)
+    model.save_pretrained(folder)
     limits = {"shortest_edge": 65536, "longest_edge": 4096 * 1024}
     transformers.Qwen3VLProcessor(
         image_processor=transformers.Qwen2VLImageProcessor(patch_size=16, size=limits),
