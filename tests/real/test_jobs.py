@@ -93,7 +93,7 @@ def test_tiling_and_step_caching_still_take_effect_under_our_pipeline(tiny):
     # A small frame is one tile, and the cache skips none of the first steps.
     assert not differs(size="128x128", num_inference_steps=2)
     assert differs(size="512x512", num_inference_steps=2)
-    assert differs(size="128x128", num_inference_steps=40)
+    assert differs(size="128x128", num_inference_steps=150)
 
 
 def test_a_job_names_the_lossy_accelerators_of_its_worker(tiny):

@@ -33,13 +33,12 @@ def test_a_video_that_an_image_pauses_comes_out_the_same(demo):
 
 
 def test_two_ranks_pause_together_and_the_job_says_that_step_caching_may_have_changed_it(tiny):
-    """The cache skips none of the first four steps, so this result is exact all the same."""
+    """The cache skips none of the first 40 steps, so this result is exact all the same."""
     own = {"model": "two-ranks", "guardrails": False}
-    fields = own | {"size": "256x256", "num_frames": 65, "num_inference_steps": 4, "seed": 1}
-    undisturbed = tiny.content(tiny.submit(**fields))
-    tries = (interrupted(tiny, fields, **own) for _ in range(4))  # So few steps may be over before the image comes.
-    job, mp4 = next(tried for tried in tries if tried[0]["resumed_from_step"])
-    assert (0 < job["resumed_from_step"] < 4, mp4 == undisturbed) == (True, True)
+    fields = own | {"size": "256x256", "num_frames": 65, "num_inference_steps": 40, "seed": 1}
+    job, mp4 = interrupted(tiny, fields, **own)
+    assert 0 < job["resumed_from_step"] < 40
+    assert mp4 == tiny.content(tiny.submit(**fields))
     assert ["empty step cache" in warning for warning in job["warnings"]] == [True]
 
 

@@ -89,7 +89,7 @@ def yields_to_calls(gateway, fields, robot, ask):
 
 
 def test_a_render_that_yields_in_its_steps_and_in_its_decoder_comes_out_the_same(demo):
-    fields = MANY_STEPS | {"size": "128x128", "num_inference_steps": 8, "num_frames": 33, "lora": "style"}
+    fields = MANY_STEPS | {"size": "128x128", "num_inference_steps": 40, "num_frames": 33, "lora": "style"}
     with robot_on(demo) as robot:
         assert yields_to_calls(demo, fields, robot, small()) >= {"denoising", "decoding"}
 
