@@ -105,6 +105,8 @@ class Counts:
     """When the latest windows ended, and at first when the work began."""
     outage: str | None = None
     """Why its camera does not answer."""
+    clock: float | None = None
+    """The Unix time of its camera's time 0, for a gateway that takes over before the first window is on record."""
 
 
 @dataclass
@@ -173,12 +175,14 @@ class AnalysisStore(Store):
                 ledger.counts.ends = [*ledger.counts.ends[-PACED_WINDOWS:], ledger.now]
         return ledger.change
 
-    def add_live(self, attempt: Attempt, first: int, ended: Sequence[Window], outage: str | None) -> Change:
+    def add_live(
+        self, attempt: Attempt, first: int, ended: Sequence[Window], outage: str | None, clock: float | None
+    ) -> Change:
         """A camera's windows are recorded once they have ended. `first` is the number of the first of these."""
         with self._changing(attempt, 0) as ledger:
             if ledger.total == first:
                 ledger.add(0, ended)
-            ledger.counts.outage = outage
+            ledger.counts.outage, ledger.counts.clock = outage, clock
         return ledger.change
 
     def close(self, job_id: str) -> None:

@@ -53,15 +53,19 @@ class LiveAnalysis:
         request: AnalysisRequest,
         camera: Footage,
         last: Window | None,
+        clock: float | None,
         outbound: Outbound,
         answerer_for: Callable[[bytes], Answerer],
-        write: Callable[[int, Sequence[Window], str | None], Awaitable[object]],
+        write: Callable[[int, Sequence[Window], str | None, float | None], Awaitable[object]],
     ) -> None:
-        """`last` is the last window on record. `write` takes the next one's number, windows and an outage."""
+        """`last` is the last window on record, and `clock` the Unix time of 0, if the camera has ever sent a frame.
+
+        `write` takes the next window's number, windows, an outage and the clock.
+        """
         self._request, self._source, self._outbound = request, camera.source, outbound
         self._answerer_for, self._write = answerer_for, write
         self._number, self._covered = (last.number + 1, last.end or 0) if last else (0, 0)
-        self._clock = last.outcome.clock if last and last.outcome else None
+        self._clock = clock
         self._backlog: list[Window | _Unanswered] = []
         self._outage: str | None = None
         self._offset: float | None = None
@@ -69,7 +73,7 @@ class LiveAnalysis:
         self._changed = asyncio.Event()
 
     async def run(self) -> None:
-        await self._write(self._number, [], None)
+        await self._record([])
         while isinstance(window := self._request.window or await or_failure(self._default_window()), Outcome):
             assert window.error
             if window.error["code"] != "reasoner_failed":
@@ -92,10 +96,13 @@ class LiveAnalysis:
         loop, pause = asyncio.get_running_loop(), FIRST_PAUSE_SECONDS
 
         def recorded(local_url: str) -> Awaitable[None]:
+            def begin(clock: float) -> None:
+                loop.call_soon_threadsafe(self._start_clock, clock)
+
             def deliver(recording: Recording) -> None:
                 loop.call_soon_threadsafe(self._add, recording)
 
-            return in_daemon_thread(lambda: record(local_url, window, self._request.overlap, deliver), "camera")
+            return in_daemon_thread(lambda: record(local_url, window, self._request.overlap, begin, deliver), "camera")
 
         while True:
             try:
@@ -111,14 +118,18 @@ class LiveAnalysis:
             self._changed.set()
             await asyncio.sleep(pause)
 
+    def _start_clock(self, clock: float) -> None:
+        """It goes on record at once, so that a first window that is lost leaves a gap as any other does."""
+        if self._clock is None:
+            self._clock, self._offset, self._outage = clock, 0, None
+            self._changed.set()
+
     def _add(self, recording: Recording) -> None:
+        assert self._clock is not None
         if self._offset is None:
-            self._offset = 0 if self._clock is None else round(max(self._covered, recording.clock - self._clock), 3)
-            if self._clock is not None:
-                cause = f"The camera was not recorded: {self._outage or RESTARTED}."
-                self._backlog.append(
-                    Window(self._covered, self._offset, Outcome.failed("gap", cause, clock=self._clock))
-                )
+            self._offset = round(max(self._covered, recording.clock - self._clock), 3)
+            cause = f"The camera was not recorded: {self._outage or RESTARTED}."
+            self._backlog.append(Window(self._covered, self._offset, Outcome.failed("gap", cause, clock=self._clock)))
         self._skip_what_waits()
         start, self._covered = (round(self._offset + seconds, 3) for seconds in (recording.start, recording.end))
         self._clock, self._outage = recording.clock - self._offset, None
@@ -142,7 +153,7 @@ class LiveAnalysis:
             await self._changed.wait()
             self._changed.clear()
             backlog, self._backlog = self._backlog, []
-            if not backlog:
+            if not backlog or not self._number:
                 await self._record([])
             for item in backlog:
                 await self._record([item if isinstance(item, Window) else await self._answered(item)])
@@ -153,7 +164,7 @@ class LiveAnalysis:
         return Window(window.start, window.end, replace(outcome, clock=window.clock))
 
     async def _record(self, windows: Sequence[Window]) -> None:
-        await self._write(self._number, windows, self._outage)
+        await self._write(self._number, windows, self._outage, self._clock)
         self._number += len(windows)
 
 

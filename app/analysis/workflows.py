@@ -102,8 +102,9 @@ class Analyst:
         if request.is_live:
             camera = await retry_in_thread(analyses.video, job.id, 0)
             last = await retry_in_thread(analyses.window, job.id, job.steps - 1) if job.steps else None
+            clock = last.outcome.clock if last and last.outcome else job.result.get("clock")
             record = partial(self._record, analyses.add_live, attempt)
-            live = LiveAnalysis(request, camera, last, self._outbound, partial(self._answerer, job), record)
+            live = LiveAnalysis(request, camera, last, clock, self._outbound, partial(self._answerer, job), record)
             return await self._until_ended(job, live.run())
         for number in range(job.result.get("videos_cut", 0), request.video_count):
             video, windows = await retry_in_thread(analyses.video, job.id, number), [Window(outcome=CRASHED)]

@@ -46,13 +46,18 @@ class _Packet(NamedTuple):
     clock: float
 
 
-def record(url: str, window: float, overlap: float, deliver: Callable[[Recording], None]) -> None:
-    """Blocks until the stream ends. Raises CameraLost, since FFmpeg's own errors have the URL."""
+def record(
+    url: str, window: float, overlap: float, begin: Callable[[float], None], deliver: Callable[[Recording], None]
+) -> None:
+    """Blocks until the stream ends. Raises CameraLost, since FFmpeg's own errors have the URL.
+
+    `begin` gets the Unix time of the first key frame, as soon as that comes.
+    """
     try:
         with av.open(url, "r", "rtsp", {"max_pixels": str(MAX_PIXELS)}, OPTIONS, timeout=SILENCE_SECONDS) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise CameraLost("it sends no video that can be read")
-            _cut(container, window, overlap, deliver)
+            _cut(container, window, overlap, begin, deliver)
     except av.ExitError:
         raise CameraLost(f"it sent nothing for {SILENCE_SECONDS} s") from None
     except av.EOFError:
@@ -63,7 +68,13 @@ def record(url: str, window: float, overlap: float, deliver: Callable[[Recording
         raise CameraLost("its codec is not one that can be recorded. Choose H.264, H.265 or MJPEG") from None
 
 
-def _cut(container: InputContainer, window: float, overlap: float, deliver: Callable[[Recording], None]) -> None:
+def _cut(
+    container: InputContainer,
+    window: float,
+    overlap: float,
+    begin: Callable[[float], None],
+    deliver: Callable[[Recording], None],
+) -> None:
     held, size, start, covered = list[_Packet](), 0, 0.0, 0.0
 
     def deliver_until(end: float) -> None:
@@ -72,6 +83,8 @@ def _cut(container: InputContainer, window: float, overlap: float, deliver: Call
 
     try:
         for packet in _packets(container):
+            if not held:
+                begin(packet.clock)
             held.append(packet)
             size += len(packet.data)
             while packet.decoded_at >= start + window:

@@ -128,16 +128,23 @@ def test_a_camera_that_cannot_be_used_fails_its_job_with_the_cause(gateway, rtsp
     assert (error["code"], cause in error["message"], "the-log" in str(error)) == ("camera_refused", True, False)
 
 
-def test_it_goes_on_after_a_kill_and_reports_the_gap(rtsp, tmp_path):
+def test_it_goes_on_after_a_kill_and_reports_the_gap_even_before_its_first_row(rtsp, tmp_path):
     with rtsp.camera("steady", footage()) as url:
         with gateway_with_doubles(tmp_path, *FLAGS) as first:
             analysis = Analysis(first.ready(), [url], max_frames=4, response_format=ANY_OBJECT)
             untrusted = watch(first, rtsp.url("steady", tls=True))
             assert "certificate is not trusted" in untrusted.finished()["error"]["message"]
             before = eventually(analysis.rows)
+            began, unanswered = time.time(), watch(first, url, question="Which frames? hold answer for restart")
+            eventually(lambda: asked(tmp_path, "for restart"))
             first.kill()
-        with gateway_with_doubles(tmp_path, *FLAGS) as analysis.gateway:
-            rows = rows_after(analysis, "gap")
+        killed = time.time()
+        (tmp_path / "restart").touch()
+        with gateway_with_doubles(tmp_path, *FLAGS) as second:
+            analysis.gateway = unanswered.gateway = second
+            rows, (gap, *_) = rows_after(analysis, "gap"), rows_after(unanswered, "gap")
+    assert (codes([gap]), gap["start"]) == (["gap"], 0)
+    assert began - 2 < gap["started_at"] < killed - 0.5 < gap["ended_at"]
     assert (rows[: len(before)], has_no_holes(rows), before[0]["end"]) == (before, True, 1)
     assert "no gateway was watching" in rows[codes(rows).index("gap")]["error"]["message"]
     frames_passed = rows[-1]["answer"]["first"] - rows[0]["answer"]["first"]
