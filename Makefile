@@ -78,7 +78,7 @@ services:
 	  && ln -sf "$$(command -v pgbouncer)" "$(SERVICES)/bin"; }
 
 test-real: .venv/.tests-installed
-	.venv/bin/pytest tests/real $(ARGS)
+	PATH="$$PATH:$(SERVICES)/bin" .venv/bin/pytest tests/real $(ARGS)
 
 test-install: .venv-quick/.installed
 	.venv-quick/bin/pytest tests/install $(ARGS)

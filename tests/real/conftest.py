@@ -33,7 +33,7 @@ def demo(tmp_path_factory):
     """`cosmos-gateway serve --demo`, as on a machine with no C++ compiler."""
     folder = tmp_path_factory.mktemp("demo")
     tiny_lora.build(folder / "tiny-lora")
-    flags = ("--demo", "--lora", "style=tiny-lora", "--checkpoint-seconds", "1")
+    flags = ("--demo", "--lora", "style=tiny-lora", "--checkpoint-seconds", "1", "--allowed-media-host", "localhost")
     with Gateway(folder, *flags, env={"CXX": "missing"}, timeout=TIMEOUT) as gateway:
         yield gateway.ready()
 
