@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import av
 from av.container import InputContainer
@@ -18,15 +19,18 @@ MAX_HELD_BYTES = 2**28
 LONGEST_GOP_SECONDS = 60
 # What is left when a stream ends is a window too, if it lasts this long.
 SHORTEST_REST_SECONDS = 0.5
+# So many frames can follow a key frame and be shown before it.
+MOST_LEADING_FRAMES = 16
 MILLISECOND = Fraction(1, 1000)
 OPTIONS = {"rtsp_transport": "tcp", "allowed_media_types": "video", "protocol_whitelist": "rtsp,tcp"}
 # Or FFmpeg holds the first frames back to measure their rate, and the windows that then come at once are skipped.
 OPTIONS["fpsprobesize"] = "0"
+VideoPacket: TypeAlias = "av.Packet[av.VideoStream]"
 
 
 @dataclass(frozen=True)
 class Recording:
-    """One window. Its times count from the connection's first key frame."""
+    """One window. Its times count from the connection's first frame that has a time and can be decoded."""
 
     start: float
     end: float
@@ -51,7 +55,7 @@ def record(
 ) -> None:
     """Blocks until the stream ends. Raises CameraLost, since FFmpeg's own errors have the URL.
 
-    `begin` gets the Unix time of the first key frame, as soon as that comes.
+    `begin` gets the Unix time of 0, as soon as that is known.
     """
     try:
         with av.open(url, "r", "rtsp", {"max_pixels": str(MAX_PIXELS)}, OPTIONS, timeout=SILENCE_SECONDS) as container:
@@ -105,17 +109,44 @@ def _cut(
 
 def _packets(container: InputContainer) -> Iterator[_Packet]:
     """From the first key frame on."""
-    stream, zero, latest = container.streams.video[0], None, 0.0
-    for packet in container.demux(stream):
-        if not packet.size or (zero is None and not packet.is_keyframe):
-            continue
-        # FFmpeg gives a stream's very first packet no time.
-        shown = latest if packet.pts is None else float(packet.pts * packet.time_base)
-        decoded = shown if packet.dts is None else min(shown, float(packet.dts * packet.time_base))
-        if zero is not None and abs(shown - latest) > SILENCE_SECONDS:
+    packets = (packet for packet in container.demux(container.streams.video[0]) if packet.size)
+    lead_in, first = _until_time_zero(packets)
+    zero = latest = _seconds(first, first.pts, 0)
+    if lead_in:
+        times = [_seconds(packet, packet.pts, zero) - zero for packet in lead_in]
+        times[0] = min(times) - float(MILLISECOND)
+        for packet, seconds in zip(lead_in, times, strict=True):
+            yield _Packet(bytes(packet), packet.is_keyframe, seconds, min(seconds, 0), time.time())
+    for packet in chain([first], packets):
+        shown = _seconds(packet, packet.pts, latest)
+        decoded = min(shown, _seconds(packet, packet.dts, shown))
+        if abs(shown - latest) > SILENCE_SECONDS:
             raise CameraLost("its clock jumped")
-        zero, latest = shown if zero is None else zero, shown
+        latest = shown
         yield _Packet(bytes(packet), packet.is_keyframe, shown - zero, decoded - zero, time.time() - (shown - zero))
+
+
+def _until_time_zero(packets: Iterator[VideoPacket]) -> tuple[list[VideoPacket], VideoPacket]:
+    """Gives the packet at which times begin, after those that are needed to decode it.
+
+    FFmpeg gives a stream's very first packet no time. If that is a key frame, the next may be long in coming, so times
+    begin at a frame that is sure to be shown after it.
+    """
+    lead_in: list[VideoPacket] = []
+    for packet in packets:
+        if packet.is_keyframe:
+            if packet.pts is not None:
+                return [], packet
+            lead_in = [packet]
+        elif len(lead_in) > MOST_LEADING_FRAMES:
+            return lead_in, packet
+        elif lead_in:
+            lead_in.append(packet)
+    raise CameraLost("it ended the stream")
+
+
+def _seconds(packet: VideoPacket, ticks: int | None, unknown: float) -> float:
+    return unknown if ticks is None else float(ticks * packet.time_base)
 
 
 def _as_file(template: av.VideoStream, packets: list[_Packet]) -> bytes:
