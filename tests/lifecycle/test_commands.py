@@ -114,12 +114,14 @@ def test_a_killed_batch_follows_its_images_and_cancel_stops_them(gateway, gate):
     cancelled = ids()
     assert "Cancelled 3 jobs" in invoke(gateway, f"{images} --cancel").stderr
     assert [gateway.http.get(f"/v1/images/{job}/content/0").status_code for job in cancelled] == [404] * 3
+    gateway.finished(gateway.submit())  # Between two cancels, the worker may have begun the next image.
+    begun = render_count(gateway, gate)
     with started(gateway, images):
         eventually(lambda: statuses().count("submitted") == 3)
     submitted = ids()
     gate.open()
     invoke(gateway, images)
-    assert (ids(), statuses(), render_count(gateway, gate)) == (submitted, ["completed"] * 5, 1 + 5)
+    assert (ids(), statuses(), render_count(gateway, gate)) == (submitted, ["completed"] * 5, begun + 5)
 
 
 def test_no_command_fails_under_an_ascii_locale(gateway, gate, monkeypatch):
