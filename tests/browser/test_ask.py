@@ -9,6 +9,18 @@ from tests.support.gateway import eventually
 from tests.support.media import clock_video, disc, saved
 
 CLOCK = ("clock.mp4", "video/mp4", clock_video("-pix_fmt", "yuv420p"))
+# As a busy browser does, a video says that it has got there while it still has its earlier frame.
+LATE_FRAMES = """() => {
+  const { set } = Object.getOwnPropertyDescriptor(HTMLMediaElement.prototype, "currentTime");
+  Object.defineProperty(HTMLMediaElement.prototype, "currentTime", {
+    get() { return this.wanted ?? 0; },
+    set(time) {
+      this.wanted = time;
+      queueMicrotask(() => this.dispatchEvent(new Event("seeked")));
+      setTimeout(() => set.call(this, time), 50);
+    },
+  });
+}"""
 
 
 @pytest.fixture
@@ -45,6 +57,14 @@ def test_an_answer_folds_its_thinking_and_shows_the_moments_seen(user):
     user.page.keyboard.press("Enter")
     shown = time_of(user.page.locator("#subject video"))
     assert shown == pytest.approx(times[1], abs=0.01)
+
+
+def test_a_moment_waits_for_a_frame_that_comes_after_its_seek_has_ended(user):
+    user.drop(*CLOCK)
+    user.page.evaluate(LATE_FRAMES)
+    moments = user.ask("say Late.", start=1, fps=1).locator(".drawn canvas")
+    expect(moments).to_have_count(3)
+    assert [grey_of(canvas) for canvas in moments.all()] == pytest.approx([50, 100, 150], abs=2)
 
 
 def test_a_video_that_the_browser_cannot_decode_leaves_the_times(user):
@@ -134,7 +154,8 @@ def test_a_question_waits_for_the_answer_before_it(user):
     user.ask("say First")
     second = user.ask("Second")
     expect(second.get_by_role("status")).to_have_text("Waiting for the earlier answer")
-    held[0].continue_()
+    # Playwright runs a route's handler only during one of its own calls.
+    eventually(lambda: user.page.wait_for_timeout(0) or held)[0].continue_()
     expect(user.page.locator(".answer").get_by_role("status")).to_have_text(["Done", "Done"])
     assert json.loads(second.locator(".text").inner_text())["request"]["messages"][1]["content"] == "First"
 
@@ -168,12 +189,18 @@ def test_a_refused_question_leaves_no_turn_and_is_explained_in_the_pages_words(u
 
 
 def test_two_tabs_keep_each_others_answers(user):
+    def wait_until_stored(word, *tabs):
+        """What one tab stores reaches another a little later."""
+        eventually(lambda: all(f"say {word}" in tab.page.evaluate("JSON.stringify(localStorage)") for tab in tabs))
+
     user.ask("say One")
     expect(user.page.locator(".answer").get_by_role("status")).to_have_text("Done")
     other = replace(user, page=user.page.context.new_page())
     other.page.goto(user.page.url.partition("#")[0])
+    wait_until_stored("One", other)
     other.unlock().view("Ask")
     for who, word in ((user, "Two"), (other, "Three")):
         expect(who.ask(f"say {word}").get_by_role("status")).to_have_text("Done")
+        wait_until_stored(word, user, other)
     user.page.reload()
     expect(user.page.locator(".answer .text")).to_have_text(["Three", "Two", "One"])

@@ -23,6 +23,18 @@ def test_a_prompt_becomes_a_video_that_plays_and_stays_text(user):
     assert decoded(user.download("Download")).shape == (9, 48, 64, 3)
 
 
+@pytest.mark.parametrize(("mode", "tag"), [("text_to_video", "video"), ("text_to_image", "img")])
+def test_a_result_has_its_height_before_it_loads(user, mode, tag):
+    user.page.route("**/content*", lambda route: None)  # They wait until the route is removed.
+    user.generate(mode=mode, prompt="slow to load", size="192x64")
+    media = user.result().locator(tag)
+    before = media.bounding_box()
+    assert before["width"] / before["height"] == pytest.approx(3, abs=0.01)
+    user.page.unroute("**/content*")
+    eventually(lambda: media.evaluate("(media) => media.videoWidth || media.naturalWidth"))
+    assert media.bounding_box() == before
+
+
 def test_a_dropped_reference_chooses_the_mode_and_every_mode_renders(user):
     def renders_as(expected, **values):
         user.generate(prompt=expected, **values)
@@ -111,7 +123,7 @@ def test_takes_stand_side_by_side_with_their_scores(user):
     expect(takes.filter(has_text="Best")).to_contain_text(f"Seed {job['seed']}")
     expect(takes.last.locator(".meter")).to_contain_text(["Physics", "Prompt", "Criteria"])
     expect(takes.last).to_contain_text("Its grey is 0.")
-    assert len({take.bounding_box()["y"] for take in takes.all()}) == 1
+    assert len(set(takes.evaluate_all("(takes) => takes.map((take) => take.getBoundingClientRect().y)"))) == 1
     user.stage.get_by_text("Enhanced prompt").click()
     assert json.loads(user.stage.locator("pre").inner_text()) == json.loads(job["revised_prompt"])
 
@@ -190,6 +202,8 @@ def test_a_blank_prompt_renders_nothing_and_a_double_click_renders_once(user):
     expect(user.page.get_by_role("alert")).to_have_text("Prompt: it is empty. Fill it in.")
     user.fill(prompt="clicked twice")
     expect(user.page.get_by_role("alert")).to_have_count(0)
+    # For the page, the clicks are 120 ms apart however busy the machine is.
+    user.page.evaluate("let now = 0; performance.now = () => now; addEventListener('mousedown', () => (now += 120))")
     user.button("Generate").dblclick(delay=120)
     user.result()
     assert [job["prompt"] for job in user.videos()] == ["clicked twice"]

@@ -37,8 +37,9 @@ def test_the_library_pages_and_deletes(user):
 def test_remix_and_extend_start_from_a_card(user):
     [source] = user.stored("the source", seed=5)
     for action, values, frames in (("Remix", {}, 9), ("Extend", {"seconds": 0.5}, 21)):
-        user.link("Library").click()
-        user.link(action, user.page.locator("#library .card", has_text="the source")).click()
+        # The view opens on its earlier list, whose cards move when the new one arrives.
+        expect(cards := user.view("Library").locator(".card")).to_have_count(len(user.videos()))
+        user.link(action, cards.filter(has_text="the source")).click()
         expect(user.field("prompt")).to_have_value("the source")
         user.generate(prompt=action, **values)
         expect(user.result().locator(".prompt")).to_have_text(action)

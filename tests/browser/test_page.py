@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.browser.chromium import LAN_NAME
 from tests.browser.user import plays
+from tests.cluster.services import free_ports
 from tests.doubles.checkpoints import generator_folder
 from tests.doubles.launch import gateway_with_doubles
 from tests.support.gateway import eventually
@@ -97,6 +98,7 @@ def test_every_view_fits_a_phone(arrive):
     expect(user.ask("say " + "unbroken" * 30, fps=24).locator(".drawn").first).to_be_visible()
     assert_fits()
     user.link("Analyse").tap()
+    expect(user.page.locator("#analyse")).to_be_visible()
     user.drop("unbroken" * 20 + ".mp4", "video/mp4", numbered_video())
     user.fill(find="frames 20 to 39 " + "unbroken" * 30, fps=10)
     user.button("Analyse").tap()
@@ -158,17 +160,18 @@ def test_a_lone_generator_offers_only_what_it_can_do(visit, tmp_path):
 
 
 def test_a_render_waits_for_a_worker_and_outlasts_a_restart_of_the_server(visit, tmp_path):
-    with gateway_with_doubles(tmp_path, "--reasoner", "none", "--generator-replicas", "0") as first:
+    flags = ("--reasoner", "none", "--port", str(*free_ports(1)), "--generator-replicas")
+    with gateway_with_doubles(tmp_path, *flags, "0") as first:
         user = visit(first)
         expect(user.page.locator("#notices")).to_contain_text("The generator has no worker. Renders wait")
-        user.generate(prompt="steps of 0.05", num_inference_steps=100)
+        user.generate(prompt="wait for restart")
         expect(user.stage).to_contain_text("Queued")
         expect(user.stage.get_by_label("Warnings")).to_contain_text("worker")
-    flags = ("--reasoner", "none", "--generator-replicas", "1", "--port", first.url.rpartition(":")[2])
-    with gateway_with_doubles(tmp_path, *flags):
+    with gateway_with_doubles(tmp_path, *flags, "1"):
         expect(user.stage).to_contain_text("Denoising")
     expect(user.stage).to_contain_text("Reconnecting")
-    with gateway_with_doubles(tmp_path, *flags):
+    user.release("restart")
+    with gateway_with_doubles(tmp_path, *flags, "1"):
         assert plays(user.result().locator("video"))
-        expect(user.field("prompt")).to_have_value("steps of 0.05")
+        expect(user.field("prompt")).to_have_value("wait for restart")
         expect(user.page.locator("#notices")).to_be_hidden()

@@ -19,10 +19,11 @@ DROP = """(target, [name, type, content]) => {
   dataTransfer.items.add(new File([bytes], name, { type, lastModified: 0 }));
   target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
 }"""
-GREY = """(image) => {
+COLOUR = """(image) => {
+  if (image instanceof HTMLImageElement && !(image.complete && image.naturalWidth)) return null;
   const pen = new OffscreenCanvas(1, 1).getContext("2d");
   pen.drawImage(image, 0, 0, 1, 1);
-  return pen.getImageData(0, 0, 1, 1).data[1];
+  return [...pen.getImageData(0, 0, 1, 1).data];
 }"""
 
 
@@ -129,5 +130,5 @@ def time_of(video):
 
 
 def grey_of(image):
-    eventually(lambda: image.evaluate("(image) => image.naturalWidth ?? true"))
-    return image.evaluate(GREY)
+    """Checks and draws in one call, since a live preview may change between two."""
+    return eventually(lambda: image.evaluate(COLOUR))[1]

@@ -1,6 +1,6 @@
 // The moments that the model saw. The server names their times, and the browser draws them from its own copy.
 
-import { get, local, pathOf } from "./api.js";
+import { get, local, pathOf, sleep } from "./api.js";
 import { h } from "./dom.js";
 import { clock, count } from "./format.js";
 import { NUDGE_SECONDS } from "./player.js";
@@ -85,16 +85,31 @@ async function openVideo({ id, localUrl }) {
 }
 
 async function draw(video, tile) {
+  const isBackwards = tile.time < video.currentTime;
   video.currentTime = tile.time + NUDGE_SECONDS;
   await once(video, "seeked");
   const context = tile.canvas.getContext("2d");
-  // A busy browser can end its first seek before it has a frame, and the canvas then stays clear.
-  for (let tries = 0; tries < DRAW_TRIES && !context.getImageData(0, 0, 1, 1).data[3]; tries++) {
-    if (tries) await new Promise((resolve) => setTimeout(resolve, 100));
+  // A busy browser can end a seek while it still has the frame before, or none, which leaves the canvas clear.
+  for (let tries = 0; tries < DRAW_TRIES; tries++) {
+    const isStale = lagsBehind(video, isBackwards);
     context.drawImage(video, 0, 0, tile.canvas.width, tile.canvas.height);
+    if (!isStale && context.getImageData(0, 0, 1, 1).data[3]) break;
+    await sleep(100);
   }
   tile.classList.add("drawn");
   return video;
+}
+
+/** False if the browser cannot tell. `requestVideoFrameCallback` would not do: it leaves some frames unreported. */
+function lagsBehind(video, isBackwards) {
+  try {
+    const frame = new VideoFrame(video);
+    const [elapsed, duration] = [video.currentTime * 1e6 - frame.timestamp, frame.duration];
+    frame.close();
+    return duration > 0 && (isBackwards ? elapsed < 0 : elapsed > duration);
+  } catch (error) {
+    return error.name === "InvalidStateError"; // It has no frame yet.
+  }
 }
 
 function once(video, type) {

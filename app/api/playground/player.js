@@ -5,7 +5,13 @@ import { h } from "./dom.js";
 
 const CANNOT_SHOW = "This browser cannot show the file, but the server can read it.";
 
-export function player({ id, url, thumbnail_url, localUrl }, label, { loop = true } = {}) {
+/** Gives it its height before it loads, so that what lies below does not move. The file's own shape wins after that. */
+export function shaped(media, { width, height }) {
+  if (width && height) media.style.aspectRatio = `auto ${width} / ${height}`;
+  return media;
+}
+
+export function player({ id, url, thumbnail_url, localUrl, width, height }, label, { loop = true } = {}) {
   const attributes = { controls: true, loop, playsinline: true, preload: "metadata", "aria-label": label };
   const video = h("video", { ...attributes, src: localUrl ?? local(url), poster: local(thumbnail_url) });
   const giveUp = (why) => video.replaceWith(h("p", { class: "pending" }, why));
@@ -17,7 +23,7 @@ export function player({ id, url, thumbnail_url, localUrl }, label, { loop = tru
   });
   // A browser that knows only the sound's codec plays that alone.
   video.addEventListener("loadedmetadata", () => video.videoWidth || giveUp(CANNOT_SHOW));
-  return video;
+  return shaped(video, { width, height });
 }
 
 /** Of a source. A browser shows an animated GIF or WebP only as an image. */

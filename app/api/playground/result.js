@@ -6,7 +6,7 @@ import { errorMessage, factList, fill, h, refill, warningList } from "./dom.js";
 import { downloadButton, downloadButtons } from "./download.js";
 import { count, duration, finishedTakes, isCancelled, isUnfinished, rounded, stageOf } from "./format.js";
 import { kindOf } from "./modes.js";
-import { autoplay, player } from "./player.js";
+import { autoplay, player, shaped } from "./player.js";
 import { actionPlot } from "./plot.js";
 import { livePreview, progressPanel } from "./progress.js";
 import { revisedPrompt, takesPanel } from "./takes.js";
@@ -57,7 +57,8 @@ function outcome(job) {
     return h("p", { class: "pending", role: "status" }, words);
   }
   if (job.error) return errorMessage({ message: `The render failed: ${job.error.message} (${job.error.code})` });
-  if (job.data) return h("div", { class: "images" }, job.data.map((image, n) => picture(image, `Image ${n + 1}`)));
+  const images = job.data?.map((image, n) => shaped(picture(image, `Image ${n + 1}`), job));
+  if (images) return h("div", { class: "images" }, images);
   const video = player(job, "Result");
   // A video with sound waits for a click, so that it is not taken for a silent one.
   return job.generate_sound ? video : autoplay(video);
