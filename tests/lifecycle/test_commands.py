@@ -5,11 +5,14 @@ import os
 import pty
 import re
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from app.client.batch import folder
 from tests.doubles.launch import gateway_with_doubles, json_lines, renders
 from tests.support.commands import ends_with, invoke, started
 from tests.support.gateway import eventually
@@ -54,6 +57,21 @@ def test_ctrl_c_cancels_the_job(gateway, gate, output, number):
         assert "Cancelled" in ends_with(process, 128 + number)
     assert (jobs(gateway, gate), os.listdir()) == ({}, ["rows.csv"])  # noqa: PTH208
     assert gateway.finished(gateway.submit())["status"] == "completed"  # The only worker is free again.
+
+
+def test_one_slow_write_does_not_freeze_the_manifest(gateway, gate, monkeypatch):
+    delays, save = [1], folder.save_lines
+
+    def slow_at_first(path, lines):
+        time.sleep(delays.pop() if delays and path.name == "manifest.jsonl" else 0)
+        save(path, lines)
+
+    monkeypatch.setattr(folder, "save_lines", slow_at_first)
+    with ThreadPoolExecutor() as pool:
+        watched = pool.submit(eventually, lambda: "submitted" in statuses())
+        watched.add_done_callback(lambda _: gate.open())
+        invoke(gateway, BATCH)
+    assert (watched.result(), statuses()) == (True, ["completed"] * 5)
 
 
 @pytest.mark.parametrize(("line", "shown"), [("generate '{}' -o x.mp4", b"denoising"), (BATCH, b"0/5")])

@@ -87,10 +87,11 @@ class Runner:
     async def _watch(self) -> NoReturn:
         due = 0.0
         while not self._folder.stop_file.exists():
-            if self._folder.manifest_is_stale and (start := time.monotonic()) >= due:
+            if self._folder.manifest_is_stale and time.monotonic() >= due:
+                spent = time.thread_time()
                 self._folder.write_manifest(self._rows.values())
-                # A long manifest is written less often.
-                due = start + 50 * (time.monotonic() - start)
+                # A long manifest is written less often. A wait for the disk says nothing of its length.
+                due = time.monotonic() + 50 * (time.thread_time() - spent)
             await asyncio.sleep(WATCH_SECONDS)
         raise StartFailed("This run was stopped by --cancel.")
 
