@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 GRACE_SECONDS = 10
 EXIT_SECONDS = 10
+# Longer than clients and proxies keep an idle connection, or else a request could cross its closing.
+KEEP_ALIVE_SECONDS = 75
 
 
 def serve(settings: Settings) -> None:
@@ -73,7 +75,7 @@ async def _run(services: Services, listener: socket.socket, url: str) -> None:
     options: dict[str, Any] = {"lifespan": "off", "access_log": False, "log_config": None}
     # Compressing a camera's frames would take longer than sending them.
     options |= {"ws": "websockets-sansio", "ws_per_message_deflate": False}
-    options["ws_max_size"] = services.settings.max_request_bytes
+    options |= {"ws_max_size": services.settings.max_request_bytes, "timeout_keep_alive": KEEP_ALIVE_SECONDS}
     server = _Server(uvicorn.Config(create_app(services), timeout_graceful_shutdown=GRACE_SECONDS, **options))
     async with services.running(), in_background(_say_when_ready(services, url)):
         http = asyncio.create_task(server.serve([listener]))

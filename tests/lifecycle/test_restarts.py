@@ -1,9 +1,12 @@
 """Starting, stopping and being killed, with real processes."""
 
+import http.client
 import shutil
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from PIL import Image
@@ -38,6 +41,15 @@ def test_the_server_answers_and_queues_while_engines_load(tmp_path):
         assert gateway.ready().finished(job)["status"] == "completed"
 
 
+def test_an_idle_connection_outlasts_the_five_seconds_for_which_clients_keep_one(gateway):
+    with closing(http.client.HTTPConnection(gateway.url.removeprefix("http://"))) as connection:
+        for idle_seconds in (0, 5.5):
+            time.sleep(idle_seconds)
+            connection.request("GET", "/health")
+            with connection.getresponse() as response:
+                assert (response.status, bool(response.read())) == (200, True)
+
+
 def records_of(gateway):
     return JobStore(database.connect(DataDir(gateway.data_dir).database))
 
@@ -60,6 +72,7 @@ def test_finished_running_and_queued_jobs_outlive_a_stop_and_then_a_kill(tmp_pat
         done = first.submit()
         mp4 = first.content(done)
         running = first.reaches(first.submit("wait for restart"), "in_progress")
+        eventually(lambda: len(renders(first)) == 2)
         queued = first.submit(input_reference=data_url(saved(Image.new("RGB", (64, 48), "blue"))))
         waiting = pool.submit(first.http.post, "/v1/videos/sync", json={"prompt": "waited on"})
         waited_on = eventually(lambda: [video for video in first.sdk.videos.list() if video.prompt == "waited on"])[0]
