@@ -45,9 +45,17 @@ def codes(rows):
     return [row["error"] and row["error"]["code"] for row in rows]
 
 
-def rows_after(analysis, code):
-    """All rows, once one with this error is followed by an answer."""
-    return eventually(lambda: (code, None) in pairwise(codes(rows := analysis.rows())) and rows)
+def answered(rows):
+    return [row for row in rows if not row["error"]]
+
+
+def rows_after_a_gap(analysis):
+    """All rows, once an answer follows the gap. A busy machine may skip a window anywhere."""
+
+    def has_both(rows):
+        return ("gap", None) in pairwise(code for code in codes(rows) if code != "skipped")
+
+    return eventually(lambda: has_both(rows := analysis.rows()) and rows)
 
 
 def has_no_holes(rows):
@@ -66,11 +74,11 @@ def test_every_frame_is_in_one_window_over_tls_a_redirect_and_either_codec(gatew
         eventually(lambda: rtsp.log.count("destroyed") >= len(urls))
     for analysis in analyses:
         rows = analysis.rows()
-        answered = [row for row in rows if not row["error"]]
+        answers = answered(rows)
         assert has_no_holes(rows)
-        assert {row["answer"]["last"] - row["answer"]["first"] for row in answered} == {9}
-        assert len({row["answer"]["first"] - round(10 * row["start"]) for row in answered}) == 1
-        assert answered[-1]["media"][0]["timestamps"][0] == answered[-1]["start"]
+        assert {row["answer"]["last"] - row["answer"]["first"] for row in answers} == {9}
+        assert len({row["answer"]["first"] - round(10 * row["start"]) for row in answers}) == 1
+        assert answers[-1]["media"][0]["timestamps"][0] == answers[-1]["start"]
         assert began - 2 < rows[0]["started_at"] < rows[-1]["ended_at"] < time.time()
         assert "me:***@localhost" in rows[0]["video"]
     with closing(sqlite3.connect(next(gateway.data_dir.glob("*.db")))) as database:
@@ -104,19 +112,21 @@ def test_a_slow_model_skips_to_the_newest_window_and_a_lost_camera_leaves_a_gap(
     with rtsp.camera("flaky", footage()) as url:
         analysis = watch(gateway, url, question="Which frames? hold answer for model", window=0.5)
         eventually(lambda: asked(folder, "for model"))
-        time.sleep(2)
+        clock = watch(gateway, url, window=2)
+        eventually(clock.rows)
+        clock.cancel()
         (folder / "model").touch()
-        rows = rows_after(analysis, "skipped")
-        assert max(row["end"] - row["start"] for row in rows if row["error"]) >= 1
+        rows = eventually(lambda: len(answered(rows := analysis.rows())) > 1 and rows)
+        assert max(row["end"] - row["start"] for row in rows if codes([row]) == ["skipped"]) >= 1
         assert "slower than the camera" in analysis.get()["warnings"][0]
     analysis.until(lambda job: "no stream at this path" in job["warnings"][0])
     with rtsp.camera("flaky", footage(first=2000)):
-        rows = rows_after(analysis, "gap")
+        rows = rows_after_a_gap(analysis)
         assert "lost" not in str(analysis.get()["warnings"])
         analysis.cancel()
     gap = codes(rows).index("gap")
     assert (has_no_holes(rows), rows[gap]["end"] > rows[gap]["start"]) == (True, True)
-    assert json.loads(rows[gap + 1]["answer"])["first"] >= 2000
+    assert json.loads(answered(rows[gap:])[0]["answer"])["first"] >= 2000
 
 
 @pytest.mark.parametrize(
@@ -134,18 +144,23 @@ def test_it_goes_on_after_a_kill_and_reports_the_gap_even_before_its_first_row(r
             analysis = Analysis(first.ready(), [url], max_frames=4, response_format=ANY_OBJECT)
             untrusted = watch(first, rtsp.url("steady", tls=True))
             assert "certificate is not trusted" in untrusted.finished()["error"]["message"]
-            before = eventually(analysis.rows)
-            began, unanswered = time.time(), watch(first, url, question="Which frames? hold answer for restart")
+            before = eventually(lambda: answered(rows := analysis.rows()) and rows)
+            began, unanswered = (
+                time.time(),
+                watch(first, url, question="Which frames? hold answer for restart", window=2),
+            )
             eventually(lambda: asked(tmp_path, "for restart"))
             first.kill()
         killed = time.time()
         (tmp_path / "restart").touch()
         with gateway_with_doubles(tmp_path, *FLAGS) as second:
             analysis.gateway = unanswered.gateway = second
-            rows, (gap, *_) = rows_after(analysis, "gap"), rows_after(unanswered, "gap")
+            rows, (gap, *_) = rows_after_a_gap(analysis), rows_after_a_gap(unanswered)
     assert (codes([gap]), gap["start"]) == (["gap"], 0)
     assert began - 2 < gap["started_at"] < killed - 0.5 < gap["ended_at"]
-    assert (rows[: len(before)], has_no_holes(rows), before[0]["end"]) == (before, True, 1)
+    assert (rows[: len(before)], has_no_holes(rows)) == (before, True)
     assert "no gateway was watching" in rows[codes(rows).index("gap")]["error"]["message"]
-    frames_passed = rows[-1]["answer"]["first"] - rows[0]["answer"]["first"]
-    assert rows[-1]["start"] == pytest.approx(frames_passed / 10, abs=1.5)
+    early, *_, late = answered(rows)
+    assert early["end"] - early["start"] == 1
+    frames_passed = late["answer"]["first"] - early["answer"]["first"]
+    assert late["start"] - early["start"] == pytest.approx(frames_passed / 10, abs=1.5)

@@ -8,7 +8,9 @@ SMALL_TOWER = {"hidden_size": 256, "num_hidden_layers": 2, "num_attention_heads"
 def _write(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(json.dumps(content))
+        # A server that started before may be reading it.
+        (draft := folder / f"{name}.draft").write_text(json.dumps(content))
+        draft.replace(folder / name)
     return str(folder)
 
 

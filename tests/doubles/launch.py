@@ -46,6 +46,11 @@ def steps_taken(folder, prompt=None):
     return taken if prompt is None else [number for text, number in taken if text == prompt]
 
 
+def turns(folder):
+    """["arrived" or "withdrawn", prompt] for each robot's call that waited for the generator, in order."""
+    return json_lines(folder / "turns.jsonl")
+
+
 def calls(folder):
     """Every robot's call that reached the generator, in order."""
     return json_lines(folder / "calls.jsonl")

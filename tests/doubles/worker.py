@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import time
 from collections import defaultdict
@@ -12,13 +13,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from app.worker import outputs
+from app.worker import outputs, previews
+from app.worker.calls import Turns
 from app.worker.main import main
 from app.worker.outputs import write_video
 from engines.base.errors import OutOfMemory, RenderFailed
 from engines.generator.channel import FRAMES, TEXT, Event
 from engines.generator.interface import RenderedVideo
 from engines.media.sound import Sound
+from storage.attempts import Attempt
 from tests.doubles.queries import log_queries
 from tests.support.videos import SIZE, numbers_in
 
@@ -54,7 +57,7 @@ class FlatColourGenerator:
         else:
             for step in range(steps):
                 if step == steps // 2:
-                    await _obey(request.prompt)
+                    await _obey(request.prompt.replace("SEED", str(seed)))
                 note(Event("step", count=step + 1))
         note(Event("stage", "decoding"))
         note(Event("decoded", count=request.chunks))
@@ -97,7 +100,11 @@ class FlatColourGenerator:
 
 
 async def _denoise(request, steps, grey, channel):
-    """For "steps of SECONDS". Each adds 1 to the grey, so the result shows a step that was lost or taken twice."""
+    """For "steps of SECONDS". Each adds 1 to the grey, so the result shows a step that was lost or taken twice.
+
+    With "until NAME", steps take no time once that file exists. So a render can last as long as its test needs.
+    """
+    gate = re.search(r"until (\S+)", request.prompt)
     seconds, done, saved_at = float(request.prompt.split()[2]), 0, time.monotonic()
     if channel.has_yielded:
         done, grey = _yielded.pop(channel.folder)
@@ -105,7 +112,7 @@ async def _denoise(request, steps, grey, channel):
         done, grey = json.loads(channel.earlier_state.read_text())
         await _die_once("resume", request)
     for step in range(done + 1, steps + 1):
-        await asyncio.sleep(seconds)
+        await asyncio.sleep(0 if gate and Path(gate[1]).exists() else seconds)  # noqa: ASYNC240
         grey = (grey + 1) % 256
         with Path("steps.jsonl").open("a") as log:  # noqa: ASYNC230
             print(json.dumps([request.prompt, step]), file=log)
@@ -191,14 +198,39 @@ async def _obey(prompt):
 
 
 def _write_video(request, *others):
-    while (
-        request.prompt.startswith("encode after ") and not Path(request.prompt.removeprefix("encode after ")).exists()
-    ):
+    gate = re.search("encode after (.+)", request.prompt)
+    while gate and not Path(gate[1]).exists():
         time.sleep(0.01)
     return write_video(request, *others)
 
 
+def _write_record(attempt, write=Attempt.write, **fields):
+    """The file hold-progress holds up one report of a render's steps."""
+    if fields.get("stage") != "denoising" or not Path("hold-progress").exists():
+        return write(attempt, **fields)
+    held = Path("hold-progress").rename("progress-held")
+    while held.exists():
+        time.sleep(0.01)
+    job = write(attempt, **fields)
+    Path("progress-written").touch()
+    return job
+
+
+async def _wait_for_turn(turns, call, wait=Turns.wait_for_turn):
+    def log(what):
+        with Path("turns.jsonl").open("a") as file:
+            print(json.dumps([what, call.request["prompt"]]), file=file)
+
+    log("arrived")
+    try:
+        await wait(turns, call)
+    except asyncio.CancelledError:
+        log("withdrawn")
+        raise
+
+
 if __name__ == "__main__":
     log_queries()
-    outputs.write_video = _write_video
+    outputs.write_video, Attempt.write, Turns.wait_for_turn = _write_video, _write_record, _wait_for_turn
+    previews.TIME_SHARE = 1  # Or else one stall in a preview would put off the next for 50 times as long.
     main(FlatColourGenerator)

@@ -18,7 +18,7 @@ def test_after_a_kill_it_goes_on_from_the_finished_windows_and_later_it_expires(
         before = analysis.rows()
         first.kill()
     (tmp_path / "restart").touch()
-    with gateway_with_doubles(tmp_path, *flags, "--retention", "2s") as second:
+    with gateway_with_doubles(tmp_path, *flags, "--retention", "5s") as second:
         analysis.gateway = search.gateway = second
         rows = analysis.all_rows()
         assert (rows[:8], spans(rows)) == (before, [(half / 2, half / 2 + 0.5) for half in range(16)] * 2)

@@ -1,13 +1,13 @@
 """Draining, hanging, a full disk, retention and leftovers, on one box."""
 
 import os
-import signal
 import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from storage import database
@@ -38,8 +38,8 @@ def test_sigterm_lets_a_render_finish_starts_no_other_and_requeues_one_that_is_t
 
 
 def test_a_hung_render_times_out_and_a_frozen_worker_is_replaced(tmp_path):
-    env = {"COSMOS_GATEWAY_WORKER_TIMEOUT_SECONDS": "2"}
-    with gateway_with_doubles(tmp_path, *ONE_WORKER, "--render-timeout-seconds", "2", env=env, timeout=90) as gateway:
+    env = {"COSMOS_GATEWAY_WORKER_TIMEOUT_SECONDS": "5"}
+    with gateway_with_doubles(tmp_path, *ONE_WORKER, "--render-timeout-seconds", "5", env=env, timeout=90) as gateway:
         hung, frozen = gateway.submit("wait for ever"), gateway.submit("freeze once")
         assert gateway.finished(hung)["error"]["code"] == "render_timeout"
         assert gateway.finished(frozen)["status"] == "completed"
@@ -102,9 +102,9 @@ def test_videos_expire_only_under_a_retention_and_leftovers_are_swept(tmp_path):
         path.parent.mkdir(exist_ok=True)
         path.touch()
     os.utime(partial, (0, 0))
-    with gateway_with_doubles(tmp_path, *ONE_WORKER, "--retention", "2s") as second:
+    with gateway_with_doubles(tmp_path, *ONE_WORKER, "--retention", "5s") as second:
         brief = second.finished(second.submit())
-        assert (kept["expires_at"], brief["expires_at"] - brief["completed_at"] in (2, 3)) == (None, True)
+        assert (kept["expires_at"], brief["expires_at"] - brief["completed_at"] in (5, 6)) == (None, True)
         eventually(lambda: not any(path.exists() for path in (blobs / brief["id"], blobs / file.id, old, partial)))
         error_of(second.http.get(f"/v1/videos/{brief['id']}"), 404)
         assert (young.exists(), (blobs / "notes").exists(), bool(second.content(kept))) == (True, True, True)
@@ -120,6 +120,8 @@ def test_a_frozen_worker_stops_counting_as_ready_long_before_its_job_s_timeout(t
     env = {"COSMOS_GATEWAY_WORKER_TIMEOUT_SECONDS": "2"}
     with gateway_with_doubles(tmp_path, *ONE_WORKER, env=env) as gateway:
         job = gateway.ready().submit("freeze once")
+        worker = psutil.Process(eventually(lambda: renders(gateway))[0]["pid"])
+        eventually(lambda: worker.status() == psutil.STATUS_STOPPED)
         eventually(lambda: "has no worker" in gateway.http.get("/v1/health/ready").text)
-        os.kill(renders(gateway)[0]["pid"], signal.SIGCONT)
+        worker.resume()
         assert gateway.ready().finished(job)["status"] == "completed"

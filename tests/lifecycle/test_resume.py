@@ -14,8 +14,8 @@ STEPS = 100
 WHOLE = list(range(1, STEPS + 1))
 
 
-def submit(gateway, name):
-    return gateway.submit(f"steps of 0.03 {name}", seed=20, num_inference_steps=STEPS)
+def submit(gateway, name, **fields):
+    return gateway.submit(f"steps of 0.2 until {name}", seed=20, num_inference_steps=STEPS, **fields)
 
 
 def completed(gateway, job):
@@ -33,6 +33,7 @@ def test_after_sigterm_no_step_is_taken_twice_and_after_a_kill_only_the_unsaved_
         assert first.stop() == 0
     paused_at = len(steps_taken(tmp_path))
     assert paused_at < STEPS
+    (tmp_path / "stopped").touch()
 
     with gateway_with_doubles(tmp_path, *flags, "--checkpoint-seconds", "0.2") as second:
         done = completed(second, stopped)
@@ -40,8 +41,9 @@ def test_after_sigterm_no_step_is_taken_twice_and_after_a_kill_only_the_unsaved_
         assert steps_taken(tmp_path, stopped["prompt"]) == WHOLE
 
         killed = submit(second, "killed")
-        second.past_step(killed, 40)
+        eventually(lambda: second.saved_steps(killed) > 2)
         os.kill(renders(second)[-1]["pid"], signal.SIGKILL)
+        (tmp_path / "killed").touch()
         resumed_from = completed(second, killed)["resumed_from_step"]
     taken = steps_taken(tmp_path, killed["prompt"])
     reached = len(taken) - (STEPS - resumed_from)
@@ -56,13 +58,12 @@ def test_a_state_that_cannot_be_trusted_is_dropped_with_a_warning(tmp_path):
     with gateway_with_doubles(tmp_path, *ONE_WORKER, "--drain-seconds", "600") as first:
         jobs = []
         for priority in ("low", "normal", "high"):  # Each pauses the one before, and the stop the last.
-            jobs.append(
-                first.submit(f"steps of 0.03 {priority}", seed=20, num_inference_steps=STEPS, priority=priority)
-            )
+            jobs.append(submit(first, "restart", priority=priority))
             first.past_step(jobs[-1], 2)
     damaged, lost, foreign = jobs
     state_of(damaged).write_bytes(state_of(damaged).read_bytes() + b" ")
     state_of(lost).unlink()
+    (tmp_path / "restart").touch()
 
     flags = ("--reasoner", "none", "--generator-replicas", "2")
     with gateway_with_doubles(tmp_path, *flags, env={"DOUBLE_VERSION": "2"}) as second:

@@ -23,8 +23,10 @@ def test_a_robot_outlasts_the_faults_of_its_worker(tmp_path):
                     pass
             assert robot.ask(observation("no verdict")).startswith("guardrails_failed")
 
+            (tmp_path / "hold-generator").touch()
             assert robot.ask(observation("crash")).startswith("worker_lost")
             assert robot.ask(observation()).startswith("model_not_ready")
+            (tmp_path / "hold-generator").unlink()
             eventually(lambda: isinstance(robot.ask(observation()), dict))
 
             os.kill(worker := calls(tmp_path)[-1]["pid"], signal.SIGSTOP)

@@ -125,14 +125,15 @@ def test_a_delete_stops_it_and_leaves_nothing(gateway, folder):
 def test_one_window_at_a_time_is_in_prefill_and_a_higher_analysis_goes_first(gateway, folder):
     low = Analysis(gateway, question="Which frames? low, hold prefill for turns", window=0.2, priority="low")
     eventually(lambda: asked(folder, "for turns"))
-    high = Analysis(gateway, question="Which frames? high, for turns", window=2, priority="high")
+    high = Analysis(gateway, question="Which frames? high, hold answer for turns_taken", window=2, priority="high")
     high.until(lambda job: job["windows"]["total"] == 4)
     assert gateway.answer("say hello")["choices"][0]["message"]["content"] == "hello"
     assert len(asked(folder, "for turns")) == 1
     (folder / "turns").touch()
+    eventually(lambda: len(asked(folder, "for turns_taken")) == 4)
+    assert len(asked(folder, "for turns")) <= 8  # With the low ones that had a slot already.
+    (folder / "turns_taken").touch()
     assert (len(high.all_rows()), len(low.all_rows())) == (4, 40)
-    order = ["high" in entry["question"] for entry in asked(folder, "for turns")]
-    assert sum(order[:12]) == 4
 
 
 def test_findings_are_in_the_file_s_time_and_merged_across_windows(gateway):

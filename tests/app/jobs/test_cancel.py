@@ -39,7 +39,8 @@ def test_a_paused_job_that_is_cancelled_or_deleted_leaves_no_state(gateway):
 
 
 def test_a_cancelled_refinement_keeps_its_finished_takes(gateway):
-    job = gateway.submit("steps of 0.03 in three takes", num_inference_steps=50, best_of=3)
+    (gateway.data_dir.parent / "take 70").touch()
+    job = gateway.submit("wait for take SEED", seed=70, best_of=3)
     first, second, _ = eventually(
         lambda: (takes := gateway.job(job)["candidates"])[0]["status"] == "completed" and takes
     )
@@ -47,11 +48,10 @@ def test_a_cancelled_refinement_keeps_its_finished_takes(gateway):
     assert error_of(refusal, 409)["code"] == "take_in_use"
 
     cancelled = gateway.cancel(job)
-    assert (cancelled["error"]["code"], cancelled["candidates"][2]["status"]) == ("cancelled", "failed")
+    assert cancelled["error"]["code"] == "cancelled"
     gateway.finished(gateway.submit())
-    assert [take["status"] for take in gateway.job(job)["candidates"]] == [
-        take["status"] for take in cancelled["candidates"]
-    ]
+    for now in (cancelled, gateway.job(job)):
+        assert [take["status"] for take in now["candidates"]] == ["completed", "failed", "failed"]
     assert len(decoded(gateway.content(first))) == 9
 
 

@@ -1,14 +1,12 @@
 """The double answers with the state in every row, and three corners of the view in the last."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from tests.doubles.launch import calls, steps_taken
+from tests.doubles.launch import calls, steps_taken, turns
 from tests.support.gateway import eventually
 from tests.support.media import decoded
 from tests.support.robot import JOINTS, OMNI_PATH, flat, observation, packed, robot_on
@@ -128,38 +126,46 @@ def test_origins_sizes_and_models_are_checked_as_on_http(gateway):
 
 
 def test_a_render_yields_to_each_call_and_takes_no_step_twice(gateway, robot, folder):
-    prompt = "steps of 0.02 between calls"
+    prompt = "steps of 0.1 until called"
     video = gateway.past_step(gateway.submit(prompt, seed=10, num_inference_steps=100, priority="high"), 1)
     taken = []
     for _ in range(5):
         assert robot.ask(observation())["actions"].shape == (32, 8)
         taken.append(len(steps_taken(folder, prompt)))
     assert taken[0] < taken[-1] < 100
+    (folder / "called").touch()
     assert decoded(gateway.content(video)).mean() == pytest.approx(110, abs=1.5)
     assert steps_taken(folder, prompt) == list(range(1, 101))
     assert (gateway.job(video)["resumed_from_step"], gateway.job(video)["warnings"]) == (None, [])
 
 
-def test_robots_take_turns(gateway, folder):
-    def run(name):
-        with robot_on(gateway) as robot:
-            for _ in range(5):
-                robot.ask(observation(f"take 0.1{name}"))
+def send_to_the_worker(robot, folder, prompt):
+    robot.send(observation(prompt))
+    eventually(lambda: ["arrived", prompt] in turns(folder))
 
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(run, "123"))
-    order = [call["prompt"] for call in calls(folder)[-15:]]
-    assert [one for one, other in pairwise(order[3:-3]) if one == other] == []
+
+def test_robots_take_turns(gateway, folder):
+    """Each asks again as soon as it has its answer, and the others are still waiting."""
+    prompts = [f"wait for turn {number}" for number in range(9)]
+    with ExitStack() as connected:
+        robots = [connected.enter_context(robot_on(gateway)) for _ in range(3)]
+        for number in range(3):
+            send_to_the_worker(robots[number], folder, prompts[number])
+        for number, robot in enumerate(robots * 3):
+            (folder / f"turn {number}").touch()
+            assert robot.receive()["actions"].shape == (32, 8)
+            if number < 6:
+                send_to_the_worker(robot, folder, prompts[number + 3])
+    assert [call["prompt"] for call in calls(folder)[-9:]] == prompts
 
 
 def test_the_observation_of_a_client_that_has_gone_is_never_computed(gateway, robot, folder):
     robot.send(observation("wait for the other to go"))
     eventually(lambda: [call for call in calls(folder) if call["prompt"] == "wait for the other to go"])
     with robot_on(gateway, additional_headers={"X-Request-Id": "leaving"}) as gone:
-        gone.send(observation("for nobody"))
-        time.sleep(0.3)  # For it to reach the worker.
+        send_to_the_worker(gone, folder, "for nobody")
     eventually(lambda: "[leaving] WEBSOCKET / 101" in gateway.log)
-    time.sleep(0.3)  # For the worker to see that it is withdrawn.
+    eventually(lambda: ["withdrawn", "for nobody"] in turns(folder))
     (folder / "the other to go").touch()
     assert robot.receive()["actions"].shape == robot.ask(observation())["actions"].shape
     assert "for nobody" not in [call["prompt"] for call in calls(folder)]

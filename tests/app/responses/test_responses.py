@@ -174,7 +174,7 @@ def test_nothing_is_kept_without_store_after_a_failure_or_for_a_client_that_leav
     with gateway.sdk.responses.create(input=asking("never finish\n", video()), stream=True) as events:
         left = next(events).response.to_dict()
         assert blobs_of(gateway, left) == [VIDEO]
-    eventually(lambda: not gateway.running_chats() and not blobs_of(gateway, left))
+    eventually(lambda: not gateway.running_chats() and not (gateway.data_dir / "blobs" / left["id"]).exists())
     for response in (unstored, failed["response"], left):
         error_of(gateway.http.get(f"/v1/responses/{response['id']}"), 404)
         assert blobs_of(gateway, response) == []

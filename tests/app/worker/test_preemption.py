@@ -1,5 +1,6 @@
 """Priorities and pauses. The double adds 1 to its grey in each step, so a result shows the steps that went into it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 
 import pytest
@@ -42,7 +43,7 @@ def test_one_render_pauses_for_each_higher_job_that_no_idle_worker_takes(front, 
 
 
 def test_a_video_pauses_for_higher_work_and_takes_no_step_twice(gateway):
-    prompt = "steps of 0.025 that pause"
+    prompt = "steps of 0.2 until resumed"
     video = gateway.submit(prompt, seed=10, num_inference_steps=120)
     before = gateway.past_step(video, 2)
     urgent = gateway.reaches(gateway.submit("wait for the pause", priority="HIGH"), "in_progress")
@@ -53,7 +54,8 @@ def test_a_video_pauses_for_higher_work_and_takes_no_step_twice(gateway):
     later = gateway.submit("steps of 0 behind the paused one", num_inference_steps=1)
     assert [gateway.job(job)["queue_position"] for job in (video, later)] == [1, 2]
 
-    (gateway.data_dir.parent / "the pause").touch()
+    for gate in ("resumed", "the pause"):
+        (gateway.data_dir.parent / gate).touch()
     assert decoded(gateway.content(video)).mean() == pytest.approx(130, abs=1.5)
     done = gateway.job(video)
     assert steps_taken(gateway.data_dir.parent, prompt) == list(range(1, 121))
@@ -76,10 +78,12 @@ def test_an_image_does_not_wait_for_a_video(gateway, path, body):
 
 
 def test_work_of_the_same_or_a_lower_priority_waits(gateway):
-    video = gateway.submit("steps of 0.02 undisturbed", num_inference_steps=80)
+    video = gateway.submit("steps of 0.2 until passed_over", num_inference_steps=80)
     gateway.past_step(video, 1)
     low, normal = (gateway.submit(f"is {priority}", priority=priority) for priority in ("low", "normal"))
     assert [gateway.job(job)["queue_position"] for job in (normal, low)] == [1, 2]
+    gateway.past_step(video, gateway.job(video)["steps_done"] + 3)
+    (gateway.data_dir.parent / "passed_over").touch()
     gateway.finished(low)
     assert [render["prompt"] for render in renders(gateway)[-3:]] == [video["prompt"], "is normal", "is low"]
     assert gateway.job(video)["resumed_from_step"] is None
@@ -104,11 +108,15 @@ def test_a_stream_of_higher_work_leaves_a_paused_job_a_tenth_of_its_steps_each_t
 
 
 def test_a_render_whose_state_cannot_be_saved_says_so_and_is_not_paused_again(gateway):
-    video = gateway.submit("steps of 0.02 and no state", seed=0, num_inference_steps=150)
+    video = gateway.submit("steps of 0.2 until waited_for with no state", seed=0, num_inference_steps=150)
     gateway.past_step(video, 2)
     gateway.sdk.images.generate(prompt="pauses it")
     eventually(lambda: len(steps := steps_taken(gateway.data_dir.parent, video["prompt"])) > len(set(steps)) + 1)
-    gateway.sdk.images.generate(prompt="waits for it")
+    with ThreadPoolExecutor() as pool:
+        image = pool.submit(gateway.sdk.images.generate, prompt="waits for it")
+        gateway.past_step(video, gateway.job(video)["steps_done"] + 5)
+        (gateway.data_dir.parent / "waited_for").touch()
+        assert image.result().data
     assert gateway.job(video)["steps_done"] == 150
     assert ["could not be saved" in warning for warning in gateway.finished(video)["warnings"]] == [True]
 

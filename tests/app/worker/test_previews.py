@@ -1,7 +1,13 @@
+import asyncio
 import base64
+from types import SimpleNamespace
+from unittest import mock
 
+import numpy as np
 import pytest
 
+from app.worker import previews
+from engines.generator.channel import Channel, Event
 from tests.support.gateway import error_of, eventually
 from tests.support.media import grey_of
 
@@ -24,6 +30,16 @@ def test_a_preview_shows_the_render_as_it_now_is_and_is_made_only_when_asked_for
     assert gateway.cancel(job)["preview_url"] is None
     assert "cancelled" in error_of(gateway.http.get(running["preview_url"]), 409)["message"]
     eventually(lambda: gateway.files_of(job) == [])
+
+
+@pytest.mark.parametrize(("seconds_later", "is_made"), [(4, False), (6, True)])
+def test_previews_get_a_fiftieth_of_a_render_s_time(tmp_path, seconds_later, is_made):
+    tracker, channel = SimpleNamespace(result={}, stage="denoising"), Channel(str(tmp_path))
+    previewer = previews.Previewer(mock.Mock(), SimpleNamespace(partial_images=0), tracker, mock.AsyncMock(), None)
+    np.save(channel.file("first.npy"), np.zeros((8, 8, 3), np.uint8))
+    with mock.patch.object(previews, "time", SimpleNamespace(time=iter([0.1, seconds_later]).__next__)):
+        asyncio.run(previewer.store(Event("preview", "first.npy"), 0, channel))
+        assert (previewer.consider(1, channel), channel.is_asked("preview")) == (not is_made, is_made)
 
 
 def test_a_watcher_that_comes_too_late_gets_the_thumbnail(gateway):

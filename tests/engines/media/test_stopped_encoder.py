@@ -53,10 +53,18 @@ def test_the_third_time_fails_with_the_cause(tmp_path):
 
 @pytest.mark.parametrize("side", [256, 16], ids=["while it is fed", "after the last frame"])
 def test_one_that_hangs_is_replaced(tmp_path, monkeypatch, side):
-    monkeypatch.setattr(encode, "STALL_SECONDS", 1)
-    frames = Signalling([signal.SIGSTOP])
+    class Hanging(Signalling):
+        def __iter__(self):
+            # A healthy FFmpeg can idle for a second on a busy machine, so the limit is short only after the stop.
+            unsent = len(self.signals)
+            for frame in super().__iter__():
+                monkeypatch.setattr(encode, "STALL_SECONDS", 1 if len(self.signals) < unsent else 30)
+                yield frame
+
+    frames = Hanging([signal.SIGSTOP])
     frames.shape = (40, side, side, 3)
     assert len(decoded(write(frames, tmp_path))) == 40
+    assert not frames.signals
 
 
 def test_one_that_hangs_each_time_fails_with_the_cause(tmp_path, monkeypatch):

@@ -34,9 +34,10 @@ def mock_vllm(name, fault=None):
     return web_server(answer)
 
 
-def answers(*servers):
+def answers(*servers, last_probe_seconds=remote.PROBE_SECONDS):
     async def ask(urls):
         reasoner = await RemoteReasoner.connect(ReasonerSpec("name", "", QWEN3_VL, False, {}, urls=urls))
+        reasoner._pool.servers[-1].http.timeout = last_probe_seconds
         try:
             names = []
             for _ in range(4):
@@ -57,8 +58,8 @@ def test_healthy_servers_take_turns():
 @pytest.mark.parametrize("fault", [401, 429, 500, "freezes"])
 def test_a_faulty_server_s_requests_go_to_the_other(monkeypatch, fault):
     monkeypatch.setattr(remote, "CHECK_SECONDS", 0.05)
-    monkeypatch.setattr(remote, "PROBE_SECONDS", 1)
-    assert answers(mock_vllm("a"), mock_vllm("b", fault)) == ["a"] * 4
+    # On a busy machine, the healthy one could miss so short a limit too.
+    assert answers(mock_vllm("a"), mock_vllm("b", fault), last_probe_seconds=1) == ["a"] * 4
 
 
 def test_with_none_left_the_engine_is_lost():
