@@ -1,5 +1,6 @@
 """The layout of the data folder."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ class DataDir:
 
     @contextmanager
     def claimed(self, *, alone: bool = True) -> Iterator[Path]:
-        """Gives a scratch folder for this process and its workers, and clears those whose process is gone."""
+        """Gives a scratch folder for this process and its workers, and clears those whose processes are gone."""
         own = self.scratch / secrets.token_hex(4)
         with ExitStack() as held:
             try:
@@ -54,5 +55,13 @@ class DataDir:
             if not entry.is_dir():
                 entry.unlink()
                 continue
-            with suppress(Timeout), FileLock(entry / "lock", blocking=False):
+            # One that is ending removes its own.
+            with suppress(Timeout, FileNotFoundError), ExitStack() as held:
+                for lock in entry.glob("lock*"):
+                    held.enter_context(FileLock(lock, blocking=False))
                 shutil.rmtree(entry, ignore_errors=True)
+
+
+def keep_scratch(scratch: Path) -> FileLock:
+    """For a worker, which outlives a killed gateway for long enough to store what it has rendered."""
+    return FileLock(scratch / f"lock-{os.getpid()}")

@@ -27,6 +27,7 @@ from engines.base.errors import OutOfMemory
 from engines.base.processes import claim_child_processes, freeze_heap, reserve_rendezvous_port
 from engines.generator.channel import channel_folder
 from engines.generator.interface import Generator, GeneratorSpec
+from storage.data_dir import keep_scratch
 from storage.stores import Stores
 
 logger = logging.getLogger("app.worker.main")
@@ -77,6 +78,7 @@ async def _serve(spec: Load, generator: Generator, gateway: socket.socket, ready
             connection.send(Reply(id=message.id))
 
     async with AsyncExitStack() as stack:
+        stack.enter_context(keep_scratch(spec.locations.scratch))
         await stack.enter_async_context(in_background(link.run(), connection.receive(answer_ping)))
         folder = stack.enter_context(channel_folder(spec.locations.scratch))
         calls = CallRunner(generator, spec.generator, turns, folder)

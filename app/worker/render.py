@@ -270,7 +270,8 @@ class Render:
         """The record as it now is, unless the database is away. Raises JobGone."""
         with suppress_outages():
             async with self._reporting:
-                job = await asyncio.to_thread(self._attempt.write, **self._tracker.progress)
+                # A thread that was left to write on its own could land after a later write.
+                job = await uninterrupted(asyncio.to_thread(self._attempt.write, **self._tracker.progress))
             self._link.send(Progress(job_id=self.job.id))
             return job
         return None
