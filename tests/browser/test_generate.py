@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -25,12 +26,12 @@ def test_a_prompt_becomes_a_video_that_plays_and_stays_text(user):
 
 @pytest.mark.parametrize(("mode", "tag"), [("text_to_video", "video"), ("text_to_image", "img")])
 def test_a_result_has_its_height_before_it_loads(user, mode, tag):
-    user.page.route("**/content*", lambda route: None)  # They wait until the route is removed.
+    user.page.route(content := re.compile("/content"), lambda route: None)  # They wait until the route is removed.
     user.generate(mode=mode, prompt="slow to load", size="192x64")
     media = user.result().locator(tag)
     before = media.bounding_box()
     assert before["width"] / before["height"] == pytest.approx(3, abs=0.01)
-    user.page.unroute("**/content*")
+    user.page.unroute(content)
     eventually(lambda: media.evaluate("(media) => media.videoWidth || media.naturalWidth"))
     assert media.bounding_box() == before
 
