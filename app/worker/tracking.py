@@ -66,7 +66,9 @@ class Tracker:
                 self.steps_done = self.steps_before + int(event.count)
             case "decoded":
                 self._decoding_seconds += seconds
-                self._decoded = (self.outputs_done + event.count / self._request.chunks) / self._request.n
+                # After a robot's call, a render counts its finished chunks again.
+                decoded = (self.outputs_done + event.count / self._request.chunks) / self._request.n
+                self._decoded = max(self._decoded, decoded)
                 self._rest_done = max(self._rest_done, DECODING_SHARE * self._decoded)
             case "stage":
                 self._timings[self.stage] = self._timings.get(self.stage, 0) + event.at - self._stage_began

@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 from PIL import Image
 
+from app.core.tasks import run_guarded
 from engines.base.hardware import Hardware
 from engines.base.processes import prepare_environment
 from engines.generator.channel import Channel, channel_folder
@@ -30,6 +31,7 @@ FIELDS = {
 IMAGE = GenerationRequest(modality="image", width=96, height=64, **FIELDS)
 RESUMED = ["image", "adapter", "text_to_video", "image_to_video", "transfer", "video_to_video", "video_with_sound"]
 RESUMED += ["policy", "forward_dynamics", "inverse_dynamics", "rollout", "state"]
+YIELDING = ["video_to_video", "transfer", "rollout"]
 ROLLOUT = MODES["forward_dynamics"][2] | {"rollout": True}
 STATE = {
     "action_mode": "policy",
@@ -170,6 +172,30 @@ class Bare:
                 await self.generator.act(*request_and_inputs("state"), Channel(folder, owner="a robot"))
         return Counter(kind.__name__ for kind in ran)
 
+    async def between_calls(self, name):
+        """A render that yields wherever it can, with a call each time: its stages, its yields, and what came out."""
+        (request, inputs), call = request_and_inputs(name), request_and_inputs("state")
+        stages, yields, actions = ["preparing"], asyncio.Queue(), set()
+
+        def note(event):
+            if event.kind == "stage" and event.text != stages[-1]:
+                stages.append(event.text)
+            elif event.kind == "yielded":
+                yields.put_nowait(stages[-1])
+
+        yielded_in = Counter()
+        with channel_folder(self.scratch) as folder, channel_folder(self.scratch) as robot_s:
+            # Another key's caches, so that it encodes its reference.
+            with (channel := Channel(folder, owner="between calls")).receiving(note):
+                channel.ask("yield")
+                render = partial(self.generator.render, request, request.seed, inputs)
+                while isinstance(outcome := await run_guarded(yields.get(), render(channel)), str):
+                    yielded_in[outcome] += 1
+                    actions.add((await self.generator.act(*call, Channel(robot_s))).tobytes())
+                    channel = replace(channel, has_yielded=True)
+            actions.add((await self.generator.act(*call, Channel(robot_s))).tobytes())
+        return stages, yielded_in, len(actions), np.asarray(outcome.frames)
+
     async def references_encoded(self):
         request, inputs = request_and_inputs("video_to_video")
         counted = partial(self.counting, "WanEncoder3d", request)
@@ -196,6 +222,7 @@ def run_trials(checkpoint, adapter, scratch):
                 "undisturbed": await bare.render(*request_and_inputs("video_with_sound")),
                 "second chunk": await bare.second_chunk(),
                 "parts in two calls": await bare.parts_in_two_calls(),
+                "between calls": {name: await bare.between_calls(name) for name in YIELDING},
                 "prompts read": await bare.prompts_read(),
                 "tokens read": [await bare.tokens_read(typed) for typed in ("<|im_end|>", "ten bytes.")],
                 "references encoded": await bare.references_encoded(),

@@ -42,6 +42,19 @@ def test_saving_and_previews_change_no_bit_and_do_not_happen_unasked(trials):
     assert undisturbed.digest == trials["resumed"]["video_with_sound"][0].digest
 
 
+def test_a_render_yields_in_its_encoder_its_steps_and_its_decoder(trials):
+    _, yielded_in, *_ = trials["between calls"]["video_to_video"]
+    assert (yielded_in.keys(), yielded_in["denoising"]) == ({"preparing", "denoising", "decoding"}, 3)
+
+
+@pytest.mark.parametrize("mode", bare_generator.YIELDING)
+def test_yielding_changes_no_bit_and_never_sets_the_stage_back(trials, mode):
+    stages, _, different_actions, pixels = trials["between calls"][mode]
+    assert stages == ["preparing", *["denoising", "decoding"] * (1 if mode == "video_to_video" else 2)]
+    assert different_actions == 1
+    assert np.array_equal(pixels, trials["resumed"][mode][0].pixels)
+
+
 def test_a_prompt_is_read_once_for_each_key_and_adapter(trials):
     counts = {name: count for name, (count, _) in trials["prompts read"].items()}
     assert counts == dict.fromkeys(counts, 2) | {"again": 0, "another seed": 0, "another size": 0, "another prompt": 1}

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 CANCEL_POLL_SECONDS = 0.002
 # Unless it finishes a chunk sooner. A robot that never rests would otherwise leave it one layer between two calls.
 SHORTEST_VAE_TURN_SECONDS = 0.05
+LOOP_STAGES = ("denoising", "decoding")
 _saver = ThreadPoolExecutor(1, thread_name_prefix="save-state")
 
 
@@ -64,6 +65,8 @@ class Run:
         """How many of its videos are decoded before each chunk that is left."""
         self._is_only_rank = not distributed.is_initialized() or distributed.get_world_size() == 1
         self._has_ever_yielded = False
+        self._furthest_stage = 0
+        """Counted through all its loops."""
         self._saved_steps, self._saved_at = self._steps, time.monotonic()
         self._saving: Future[None] | None = None
         self.video_shape, self.has_given_frames = torch.Size(), False
@@ -89,7 +92,7 @@ class Run:
 
     def denoise(self, timesteps: Iterable[Any]) -> Iterator[Any]:
         self._loop += 1
-        self.send(Event("stage", "denoising"))
+        self._enter("denoising")
         if "pause" in self._wishes():
             self._pause()
         check_request_cancellation()
@@ -103,7 +106,12 @@ class Run:
         self._loops[self._loop] = done | {"sample": done["sample"].cpu(), "solver": {}}
         if self.channel.checkpoint_seconds and self._saved_steps:  # A render that has not saved yet is a short one.
             self._save()
-        self.send(Event("stage", "decoding"))
+        self._enter("decoding")
+
+    def _enter(self, stage: str) -> None:
+        """A later turn passes the earlier stages again, and names the one that it had reached."""
+        self._furthest_stage = max(self._furthest_stage, self._loop * len(LOOP_STAGES) + LOOP_STAGES.index(stage))
+        self.send(Event("stage", LOOP_STAGES[self._furthest_stage % len(LOOP_STAGES)]))
 
     def step(self, scheduler: Any, velocity: Any, timestep: Any, sample: Any, generator: Any, **options: Any) -> Any:
         """In place of the scheduler's."""
