@@ -18,6 +18,8 @@ FIELDS = {
 VIDEO = FIELDS | {"num_frames": 9, "fps": 12}
 SLOW_VIDEO = {"size": "512x512", "num_frames": 17, "num_inference_steps": 200}
 MANY_STEPS = {"size": "256x256", "num_frames": 17, "num_inference_steps": 200, "seed": 5}
+# Its steps last for long enough to be interrupted, though the test or the server stalls for seconds.
+SECONDS_OF_STEPS = MANY_STEPS | {"size": "512x512", "num_frames": 9}
 REFERENCE = disc("red", (120, 70))
 
 

@@ -1,6 +1,5 @@
 """Two servers and one bare engine serve this whole tier, because each start takes most of a minute."""
 
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 
 from app.config.settings import DEMO_GENERATOR
 from tests.real import stock, tiny_guardrails, tiny_lora, tiny_reasoners
-from tests.real.cases import MANY_STEPS
+from tests.real.cases import SECONDS_OF_STEPS
 from tests.real.forked import Forked
 from tests.support.gateway import ROOT, Gateway, eventually, is_gone
 
@@ -69,11 +68,10 @@ def successor(demo, forked, guardrails_home):
     folder = demo.data_dir.parent
     forked.call(tiny_reasoners.build, folder)
     forked.call(stock.cache_model_info, *tiny_reasoners.ARCHITECTURES)
-    finished = demo.submit(**MANY_STEPS)
+    finished = demo.submit(**SECONDS_OF_STEPS)
     finished_mp4 = demo.content(finished)
-    interrupted, queued = demo.submit(**MANY_STEPS), demo.submit()
-    eventually(lambda: demo.files_of(interrupted) == ["state"])
-    time.sleep(0.2)  # For its record to name the state.
+    interrupted, queued = demo.submit(**SECONDS_OF_STEPS), demo.submit()
+    eventually(lambda: demo.saved_steps(interrupted))
     assert demo.job(interrupted)["status"] == "in_progress"
     children = demo.children()
     demo.process.kill()

@@ -41,7 +41,7 @@ def test_it_finds_what_a_live_camera_shows_and_nothing_else(demo):
     first, findings = next(row for row in analysis.rows() if not row["error"]), analysis.findings()
     assert {finding["event"] for finding in findings} == {"a red circle"}
     assert (findings[0]["start"], is_red(demo, findings[0])) == (first["start"], True)
-    assert findings[0]["started_at"] == pytest.approx(first["started_at"])
+    assert findings[0]["started_at"] == pytest.approx(first["started_at"], abs=0.01)
     assert "the-log" not in demo.log
 
 

@@ -24,9 +24,16 @@ def test_a_stream_says_what_the_whole_reply_says_and_both_count_usage(demo):
     *chunks, last = ask(demo, "What is the capital of France?", stream=True, stream_options={"include_usage": True})
 
     assert "paris" in answer(whole)
-    assert len(chunks) > 2
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks).lower() == answer(whole)
     assert last.usage.total_tokens == whole.usage.total_tokens > whole.usage.completion_tokens > 0
+
+
+def test_a_stream_arrives_in_pieces_while_the_answer_is_written(demo):
+    with ask(demo, "Count to a million.", stream=True, max_tokens=4000, extra_body={"ignore_eos": True}) as stream:
+        pieces = (chunk for chunk in stream if chunk.choices[0].delta.content)
+        assert [next(pieces).choices[0].finish_reason for _ in range(3)] == [None] * 3
+        assert demo.running_chats() == 1
+    eventually(lambda: demo.running_chats() == 0)
 
 
 @pytest.mark.parametrize("colour", ["red", "blue"])

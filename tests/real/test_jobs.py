@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import psutil
 
-from tests.real.cases import CONTROL_FRAMES, MANY_STEPS, PLAIN, SLOW_VIDEO, TRANSFER
+from tests.real.cases import CONTROL_FRAMES, PLAIN, SECONDS_OF_STEPS, SLOW_VIDEO, TRANSFER
 from tests.support.gateway import Gateway, eventually
 from tests.support.media import data_url, decoded, video_of
 
@@ -54,8 +54,7 @@ def test_progress_moves_and_deleting_frees_the_engine_on_two_ranks(tiny):
 
 
 def test_a_worker_joins_by_its_own_command_and_another_goes_on_from_where_it_stops(demo):
-    fields = MANY_STEPS | {"num_frames": 9}
-    undisturbed = demo.content(demo.submit(**fields))
+    undisturbed = demo.content(demo.submit(**SECONDS_OF_STEPS))
     flags = ("--demo", "--data-dir", demo.data_dir, "--drain-seconds", "600")
     with Gateway(demo.data_dir.parent, *flags, role=("worker",), timeout=demo.timeout) as worker:
         blockers = [demo.submit(**LONG) for _ in range(2)]
@@ -63,7 +62,7 @@ def test_a_worker_joins_by_its_own_command_and_another_goes_on_from_where_it_sto
         (its_own,) = eventually(lambda: [job for job in blockers if job["id"] in worker.log])
         (blocker,) = [job for job in blockers if job is not its_own]
         demo.sdk.videos.delete(its_own["id"])
-        demo.past_step(job := demo.submit(**fields), 1)
+        demo.past_step(job := demo.submit(**SECONDS_OF_STEPS), 1)
         assert worker.stop() == 0
     paused = demo.job(job)
     assert (paused["status"], paused["stage"], paused["steps_done"] < 200) == ("queued", "paused", True)
@@ -74,11 +73,11 @@ def test_a_worker_joins_by_its_own_command_and_another_goes_on_from_where_it_sto
 
 def test_progress_counts_every_chunk_of_a_transfer(demo):
     control = {"control_type": "depth", "control_reference": data_url(video_of(CONTROL_FRAMES))}
-    seen = list(followed(demo, demo.submit(**PLAIN | TRANSFER | control | {"num_inference_steps": 60})))
+    seen = list(followed(demo, demo.submit(**PLAIN | TRANSFER | control | {"num_inference_steps": 200})))
     progress = [job["progress"] for job in seen]
     assert progress == sorted(progress)
-    assert [job for job in seen if 0 < job["steps_done"] < 60 and 0 < job["progress"] < 50]
-    assert [job for job in seen if 60 < job["steps_done"] < 120 and 45 < job["progress"] < 99]
+    assert [job for job in seen if 0 < job["steps_done"] < 200 and 0 < job["progress"] < 50]
+    assert [job for job in seen if 200 < job["steps_done"] < 400 and 45 < job["progress"] < 99]
     assert (seen[-1]["status"], progress[-1]) == ("completed", 100)
 
 

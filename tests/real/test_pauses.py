@@ -6,7 +6,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from tests.real.cases import MANY_STEPS, SLOW_VIDEO
+from tests.real.cases import MANY_STEPS, SECONDS_OF_STEPS, SLOW_VIDEO
 from tests.real.test_jobs import all_output
 from tests.support.gateway import eventually
 
@@ -26,7 +26,7 @@ def interrupted(gateway, fields, **image):
 
 
 def test_a_video_that_an_image_pauses_comes_out_the_same(demo):
-    fields = MANY_STEPS | {"num_frames": 9, "generate_sound": True, "lora": "style"}
+    fields = SECONDS_OF_STEPS | {"generate_sound": True, "lora": "style"}
     job, mp4 = interrupted(demo, fields)
     assert (0 < job["resumed_from_step"] < 200, job["warnings"]) == (True, [])
     assert mp4 == demo.content(demo.submit(**fields))
@@ -44,7 +44,7 @@ def test_two_ranks_pause_together_and_the_job_says_that_step_caching_may_have_ch
 
 def test_a_preview_has_the_faces_blurred_that_the_result_would_have(tiny):
     def roughness(**fields):
-        job = tiny.submit(**MANY_STEPS | {"model": "two-ranks", "num_frames": 65} | fields)
+        job = tiny.submit(**MANY_STEPS | {"model": "two-ranks", "num_frames": 193} | fields)
         preview = pixels(tiny.http.get(tiny.past_step(job, 1)["preview_url"]).content)
         tiny.cancel(job)
         assert preview.shape == (256, 256, 3)

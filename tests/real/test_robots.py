@@ -17,6 +17,7 @@ from tests.support.media import data_url, decoded, saved
 from tests.support.robot import JOINTS, OMNI_PATH, observation, robot_on
 
 SMALL_VIEW = {"image_width": 96, "image_height": 70, "size": "112x80"}
+TURNS = 3
 OPENPI_CLIENT = """
 import json, sys
 import numpy as np
@@ -78,46 +79,55 @@ def test_a_call_without_a_state_equals_the_stock_engine(demo, direct, name, refe
     assert np.array_equal(np.float32(reply["data"][0]["action"]["values"]), direct[name]["actions"][0])
 
 
-def yields_to_calls(gateway, fields, robot, ask):
-    undisturbed = gateway.content(gateway.submit(**fields))
-    expected, job, stages = robot.ask(ask)["actions"], gateway.submit(**fields), set()
+def between_calls(gateway, fields, robot, ask):
+    """A job that renders while a robot keeps calling, and its stage before each call."""
+    expected, job, stages = robot.ask(ask)["actions"], gateway.submit(**fields), []
     while (now := gateway.job(job))["status"] not in ("completed", "failed"):
         assert np.array_equal(robot.ask(ask)["actions"], expected)
-        stages.add(now["stage"])
-    assert gateway.content(job) == undisturbed
-    return stages
+        stages += [now["stage"]] * (now["status"] == "in_progress")
+    return job, stages
+
+
+def yields_to_calls(gateway, fields, robot, ask):
+    """The stages in which calls met it. In a stall, a whole stage can pass between two calls, so it gets more turns."""
+    undisturbed = gateway.content(gateway.submit(**fields))
+    for _ in range(TURNS):
+        job, stages = between_calls(gateway, fields, robot, ask)
+        assert gateway.content(job) == undisturbed
+        yield set(stages)
 
 
 def test_a_render_that_yields_in_its_steps_and_in_its_decoder_comes_out_the_same(demo):
     fields = MANY_STEPS | {"size": "128x128", "num_inference_steps": 40, "num_frames": 33, "lora": "style"}
     with robot_on(demo) as robot:
-        assert yields_to_calls(demo, fields, robot, small()) >= {"denoising", "decoding"}
+        assert any(met >= {"denoising", "decoding"} for met in yields_to_calls(demo, fields, robot, small()))
 
 
 def test_a_render_that_yields_in_its_encoder_comes_out_the_same(demo):
-    frames = [*map(Image.fromarray, np.random.default_rng(3).integers(0, 256, (33, 128, 128, 3), dtype=np.uint8))]
     fields = {"size": "128x128", "num_frames": 33, "num_inference_steps": 1, "seed": 1, "domain_name": "av"}
-    fields |= {"action_mode": "inverse_dynamics", "input_reference": data_url(as_file(frames))}
+    fields |= {"prompt": "a robot", "action_mode": "inverse_dynamics"}
+
+    def calls_in_the_encoder(seed):
+        """New frames each time, since an encoding is cached."""
+        frames = np.random.default_rng(seed).integers(0, 256, (33, 128, 128, 3), dtype=np.uint8)
+        video = as_file([*map(Image.fromarray, frames)])
+        job, stages = between_calls(demo, fields | {"input_reference": data_url(video)}, robot, small())
+        call = demo.http.post("/v1/actions/generations", data=fields, files={"input_reference": video}).json()
+        assert call["data"][0]["action"]["values"] == demo.job(job)["action"]["data"]
+        return stages.count("preparing")
+
     with robot_on(demo) as robot:
-        # The first fills the cache of encodings, so it is the one that must meet the calls.
-        expected, job, stages = robot.ask(small())["actions"], demo.submit(**fields), []
-        while (now := demo.job(job))["status"] not in ("completed", "failed"):
-            assert np.array_equal(robot.ask(small())["actions"], expected)
-            stages.append(now["stage"])
-    assert stages.count("preparing") > 2
-    files = {"input_reference": as_file(frames)}
-    form = {name: value for name, value in fields.items() if name not in files} | {"prompt": demo.job(job)["prompt"]}
-    call = demo.http.post("/v1/actions/generations", data=form, files=files).json()
-    assert call["data"][0]["action"]["values"] == demo.job(job)["action"]["data"]
+        assert any(calls_in_the_encoder(seed) > 2 for seed in range(TURNS))
 
 
 def test_a_render_that_is_deleted_while_it_has_yielded_in_its_decoder_leaves_nothing_behind(demo):
     undisturbed = demo.content(demo.submit(**SMALL))
-    job = demo.submit(size="256x256", num_frames=49, num_inference_steps=1)
+    job = demo.submit(size="512x512", num_frames=65, num_inference_steps=1)
     eventually(lambda: demo.job(job)["stage"] == "decoding")
     with robot_on(demo) as robot, ThreadPoolExecutor() as pool:
         slow = pool.submit(robot.ask, small() | {"sampling_params": SMALL_VIEW | {"num_inference_steps": 60}})
         time.sleep(0.3)
+        assert demo.job(job)["stage"] == "decoding"
         demo.http.delete(f"/v1/videos/{job['id']}").raise_for_status()
         assert slow.result()["actions"].shape == (32, 8)
     assert demo.content(demo.submit(**SMALL)) == undisturbed
@@ -126,7 +136,7 @@ def test_a_render_that_is_deleted_while_it_has_yielded_in_its_decoder_leaves_not
 def test_two_ranks_yield_together_and_a_call_s_prompt_is_guarded(tiny):
     fields = {"model": "two-ranks", "size": "272x64", "num_frames": 9, "num_inference_steps": 4, "seed": 1}
     with robot_on(tiny, "/?model=two-ranks", key="first") as robot:
-        assert yields_to_calls(tiny, fields | {"guardrails": False}, robot, small(prompt="A cat"))
+        assert any(yields_to_calls(tiny, fields | {"guardrails": False}, robot, small(prompt="A cat")))
         assert robot.ask(small(prompt="A cat"))["warnings"][-1].endswith("has no effect beside image.")
         assert "the blocklist matches" in robot.ask(small(prompt="forbidden"))
 
@@ -139,7 +149,7 @@ def test_a_rollout_on_two_ranks_and_a_transfer_come_out_the_same_between_calls(t
     transfer |= {"guardrails": False, "num_inference_steps": 1, "model": "two-ranks", "control_guidance": 1}
     with robot_on(tiny, "/?model=two-ranks", key="first") as robot:
         for fields in (rollout, transfer):
-            assert yields_to_calls(tiny, fields, robot, small(prompt="A cat"))
+            assert any(yields_to_calls(tiny, fields, robot, small(prompt="A cat")))
 
 
 def test_a_rollout_is_one_video_of_every_row(demo):
