@@ -56,8 +56,8 @@ test-browser: .venv-quick/.installed
 	.venv-quick/bin/pytest tests/browser $(ARGS)
 
 chromium:
-	command -v chromium || command -v chromium-browser \
-	  || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium; }
+	command -v chromium-headless-shell || command -v chromium || command -v chromium-browser \
+	  || { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium-headless-shell; }
 
 test-cluster: .venv-quick/.installed
 	PATH="$(SERVICES)/bin:$$PATH" .venv-quick/bin/pytest tests/cluster $(ARGS)

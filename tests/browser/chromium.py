@@ -5,6 +5,8 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import sync_playwright
 
+# The headless shell comes first, since a whole Chromium builds a window for every test.
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser"]
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 # A name that is no secure context, as a server on the local network is not.
 LAN_NAME = "gateway.test"
@@ -12,7 +14,7 @@ LAN_NAME = "gateway.test"
 
 @contextmanager
 def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    path = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if path is None:
         (pytest.fail if os.environ.get("REQUIRE_SERVICES") else pytest.skip)(
             "chromium is not installed: run `make chromium`"
