@@ -1,5 +1,6 @@
 import json
 import sys
+from functools import cache
 
 from tests.doubles.checkpoints import generator_folder, reasoner_folder
 from tests.support.forks import ForkedProcess
@@ -33,11 +34,15 @@ def gateway_with_doubles(folder, *flags, env=None, **options):
 
 def renders(gateway):
     """Every request that reached the generator, in order."""
-    return json_lines(gateway.data_dir.parent / "renders.jsonl")
+    return json_lines(gateway.data_dir.parent / "renders.jsonl", _parse_once)
 
 
-def json_lines(log):
-    return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+# A shared gateway's log of renders grows to megabytes, and tests poll it. Do not change what it returns.
+_parse_once = cache(json.loads)
+
+
+def json_lines(log, parse=json.loads):
+    return [parse(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
 
 
 def steps_taken(folder, prompt=None):
