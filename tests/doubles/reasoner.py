@@ -13,6 +13,7 @@ from engines.reasoner.instructions import text_of
 from engines.reasoner.interface import Abilities, Prompt, TimedFrames
 from tests.doubles import refinement_answers as loop_answers
 from tests.doubles import window_answers
+from tests.doubles.logs import append_line
 from tests.support.videos import SIZE, numbers_in
 
 
@@ -145,5 +146,4 @@ async def start_reasoner(spec):
 
 
 def _record(spec):
-    with Path("reasoners.jsonl").open("a") as log:
-        print(json.dumps(asdict(spec)), file=log)
+    append_line("reasoners.jsonl", asdict(spec))

@@ -10,6 +10,7 @@ import numpy as np
 
 from engines.base.errors import EngineLost
 from engines.reasoner.instructions import text_of
+from tests.doubles.logs import append_line
 
 
 async def answer(reasoner, request, media):
@@ -44,8 +45,7 @@ async def answer(reasoner, request, media):
 
 
 def _record(stage, question, media):
-    with Path("questions.jsonl").open("a") as log:
-        print(json.dumps({"stage": stage, "question": question, "grey": _grey(media) if media else None}), file=log)
+    append_line("questions.jsonl", {"stage": stage, "question": question, "grey": _grey(media) if media else None})
 
 
 def _grey(media):

@@ -13,6 +13,7 @@ import numpy as np
 
 from engines.base.errors import InvalidInput
 from engines.reasoner.instructions import text_of
+from tests.doubles.logs import append_line
 from tests.support.videos import numbers_in
 
 EVENT = re.compile(r"frames (\d+) to (\d+)")
@@ -34,9 +35,8 @@ async def answer(reasoner, request, media):
     numbers = numbers_in(getattr(seen, "frames", np.asarray(seen)[None]))
 
     def log(stage):
-        with Path("windows.jsonl").open("a") as file:
-            entry = {"stage": stage, "question": question, "first": numbers[0], "pid": os.getpid(), "request": request}
-            print(json.dumps(entry), file=file)
+        entry = {"stage": stage, "question": question, "first": numbers[0], "pid": os.getpid(), "request": request}
+        append_line("windows.jsonl", entry)
 
     reasoner.running_requests += 1
     try:

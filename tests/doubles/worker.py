@@ -22,6 +22,7 @@ from engines.generator.channel import FRAMES, TEXT, Event
 from engines.generator.interface import RenderedVideo
 from engines.media.sound import Sound
 from storage.attempts import Attempt
+from tests.doubles.logs import append_line
 from tests.doubles.queries import log_queries
 from tests.support.videos import SIZE, numbers_in
 
@@ -78,8 +79,7 @@ class FlatColourGenerator:
     async def act(self, request, inputs, channel):
         """Each row is the state, or else the seed. The last begins with the red of three corners instead."""
         options, frame = request.extra_params, np.asarray(inputs.image or inputs.videos["reference"][0])
-        with Path("calls.jsonl").open("a") as log:  # noqa: ASYNC230
-            print(json.dumps(request.model_dump() | {"shape": frame.shape, "pid": os.getpid()}), file=log)
+        append_line("calls.jsonl", request.model_dump() | {"shape": frame.shape, "pid": os.getpid()})
         if self._spec.runs_guardrails(options.guardrails):
             _guard(request.prompt, request.seed, channel.send)
         await _obey(request.prompt)
@@ -114,8 +114,7 @@ async def _denoise(request, steps, grey, channel):
     for step in range(done + 1, steps + 1):
         await asyncio.sleep(0 if gate and Path(gate[1]).exists() else seconds)  # noqa: ASYNC240
         grey = (grey + 1) % 256
-        with Path("steps.jsonl").open("a") as log:  # noqa: ASYNC230
-            print(json.dumps([request.prompt, step]), file=log)
+        append_line("steps.jsonl", [request.prompt, step])
         channel.send(Event("step", count=step))
         pauses = channel.is_asked("pause")
         is_due = pauses or 0 < channel.checkpoint_seconds <= time.monotonic() - saved_at
@@ -166,8 +165,7 @@ def _record(request, inputs):
     numbers = {name: numbers_in(video) for name, video in inputs.videos.items() if video.shape[1:3] == SIZE[::-1]}
     seen = {"shapes": shapes, "numbers": numbers, "gpu": os.environ.get("CUDA_VISIBLE_DEVICES"), "pid": os.getpid()}
     seen |= {"port": os.environ["MASTER_PORT"], "inherited": os.environ.get("SET_BY_THE_REASONER")}
-    with Path("renders.jsonl").open("a") as log:
-        print(json.dumps(request.model_dump() | seen), file=log)
+    append_line("renders.jsonl", request.model_dump() | seen)
 
 
 def _guard(prompt, seed, note):
@@ -217,15 +215,11 @@ def _write_record(attempt, write=Attempt.write, **fields):
 
 
 async def _wait_for_turn(turns, call, wait=Turns.wait_for_turn):
-    def log(what):
-        with Path("turns.jsonl").open("a") as file:
-            print(json.dumps([what, call.request["prompt"]]), file=file)
-
-    log("arrived")
+    append_line("turns.jsonl", ["arrived", call.request["prompt"]])
     try:
         await wait(turns, call)
     except asyncio.CancelledError:
-        log("withdrawn")
+        append_line("turns.jsonl", ["withdrawn", call.request["prompt"]])
         raise
 
 

@@ -10,12 +10,10 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from storage import database
-from storage.data_dir import DataDir
-from storage.jobs import JobStore
 from tests.doubles.launch import ONE_WORKER, gateway_with_doubles, renders
 from tests.support.gateway import error_of, eventually
 from tests.support.media import data_url, decoded, disc, saved
+from tests.support.records import records_of
 from tests.support.responses import asking, respond, said
 
 
@@ -33,7 +31,7 @@ def test_sigterm_lets_a_render_finish_starts_no_other_and_requeues_one_that_is_t
     with gateway_with_doubles(tmp_path, *ONE_WORKER, "--drain-seconds", "0.5") as second:
         second.reaches(slow, "in_progress")
         assert second.stop() == 0
-    record = JobStore(database.connect(DataDir(second.data_dir).database)).get(slow["id"])
+    record = records_of(second).get(slow["id"])
     assert (record.status, record.attempts) == ("queued", 0)
 
 

@@ -2,11 +2,10 @@
 
 import time
 
-from storage import database
 from storage.data_dir import DataDir
-from storage.jobs import JobStore
 from tests.doubles.launch import ONE_WORKER, gateway_with_doubles, renders
 from tests.support.gateway import eventually, is_gone
+from tests.support.records import records_of
 
 
 def prompts(gateway):
@@ -77,7 +76,7 @@ def test_sigterm_waits_for_the_encoder_and_past_its_deadline_counts_no_crash(tmp
         assert second.job(drained)["status"] == "completed"
         late = second.submit("encode after deadline")
         eventually(lambda: second.job(late)["stage"] == "encoding")
-    assert JobStore(database.connect(DataDir(second.data_dir).database)).get(late["id"]).attempts == 0
+    assert records_of(second).get(late["id"]).attempts == 0
     (tmp_path / "deadline").touch()
     with gateway_with_doubles(tmp_path, *ONE_WORKER) as third:
         assert third.content(late)

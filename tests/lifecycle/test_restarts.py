@@ -11,13 +11,13 @@ from contextlib import closing
 import pytest
 from PIL import Image
 
-from storage import database, tables
+from storage import tables
 from storage.data_dir import DataDir
-from storage.jobs import JobStore
 from tests.doubles.guardrail_cache import offline_with_guardrails
 from tests.doubles.launch import gateway_with_doubles, renders
 from tests.support.gateway import error_of, eventually, is_gone
 from tests.support.media import data_url, decoded, saved
+from tests.support.records import records_of
 from tests.support.requests import abandoned_post
 from tests.support.web import web_server
 
@@ -48,10 +48,6 @@ def test_an_idle_connection_outlasts_the_five_seconds_for_which_clients_keep_one
             connection.request("GET", "/health")
             with connection.getresponse() as response:
                 assert (response.status, bool(response.read())) == (200, True)
-
-
-def records_of(gateway):
-    return JobStore(database.connect(DataDir(gateway.data_dir).database))
 
 
 def wait_for_an_image(gateway, pool):

@@ -9,6 +9,7 @@ from tests.doubles.guardrail_cache import offline_with_guardrails
 from tests.doubles.launch import ONE_WORKER, gateway_with_doubles, renders, steps_taken
 from tests.support.gateway import error_of, eventually
 from tests.support.media import decoded, grey_of
+from tests.support.records import saved_steps
 
 STEPS = 100
 WHOLE = list(range(1, STEPS + 1))
@@ -41,7 +42,7 @@ def test_after_sigterm_no_step_is_taken_twice_and_after_a_kill_only_the_unsaved_
         assert steps_taken(tmp_path, stopped["prompt"]) == WHOLE
 
         killed = submit(second, "killed")
-        eventually(lambda: second.saved_steps(killed) > 2)
+        eventually(lambda: saved_steps(second, killed) > 2)
         os.kill(renders(second)[-1]["pid"], signal.SIGKILL)
         (tmp_path / "killed").touch()
         resumed_from = completed(second, killed)["resumed_from_step"]

@@ -10,6 +10,7 @@ from tests.real import stock, tiny_guardrails, tiny_lora, tiny_reasoners
 from tests.real.cases import SECONDS_OF_STEPS
 from tests.real.forked import Forked
 from tests.support.gateway import ROOT, Gateway, eventually, is_gone
+from tests.support.records import saved_steps
 
 TIMEOUT = 500
 
@@ -71,7 +72,7 @@ def successor(demo, forked, guardrails_home):
     finished = demo.submit(**SECONDS_OF_STEPS)
     finished_mp4 = demo.content(finished)
     interrupted, queued = demo.submit(**SECONDS_OF_STEPS), demo.submit()
-    eventually(lambda: demo.saved_steps(interrupted))
+    eventually(lambda: saved_steps(demo, interrupted))
     assert demo.job(interrupted)["status"] == "in_progress"
     children = demo.children()
     demo.process.kill()

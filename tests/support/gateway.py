@@ -3,11 +3,10 @@
 import json
 import os
 import re
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -146,11 +145,6 @@ class Gateway:
 
     def past_step(self, job, step):
         return self._wait(lambda: (now := self.job(job))["steps_done"] >= step and now)
-
-    def saved_steps(self, job):
-        """What its record names, which is a moment behind the state's file."""
-        with closing(sqlite3.connect(self.data_dir / "gateway.db")) as database:
-            return database.execute("SELECT saved_steps FROM jobs WHERE id = ?", [job["id"]]).fetchone()[0]
 
     def cancel(self, job):
         response = self.http.post(f"/v1/videos/{job['id']}/cancel")
